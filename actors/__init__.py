@@ -1,0 +1,1 @@
+"""What is costly, scarce or unsafe, kept warm in Ray actors. Knows nothing of experiments."""

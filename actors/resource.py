@@ -1,0 +1,36 @@
+"""The one interface for anything that is worth keeping warm between steps."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+
+class Resource:
+    """Something that steps use and that is slow to start: a checker, a MATLAB, a game server.
+
+    Write a subclass as a dataclass whose fields are plain settings. Steps that name equal resources share a
+    pool. Each worker of the pool starts its own copy and lends it to one step at a time.
+    """
+
+    cpus: ClassVar[float] = 1
+    """Cores that one copy keeps busy. With `memory`, it sets how many copies a machine runs."""
+    memory: ClassVar[int] = 0
+    """Bytes that one copy needs."""
+    start_limit: ClassVar[float] = 120
+    """Seconds that `start` may take. They count against no step."""
+
+    def versions(self) -> Mapping[str, str]:
+        """The versions of the tools behind it, found without starting it. They are part of its steps' keys."""
+        return {}
+
+    def start(self) -> None:
+        """Gets ready, once, in the worker."""
+
+    def reset(self) -> None:
+        """Forgets the last step, before the next one."""
+
+    def healthy(self) -> bool:
+        """Asked before each reuse. A copy that says no is closed and started again."""
+        return True
+
+    def close(self) -> None:
+        """Releases what `start` took."""

@@ -1,0 +1,1 @@
+"""The bundled benchmarks: tasks, steps, scoring and headline metrics."""

@@ -1,0 +1,1 @@
+"""Benchgrid's public API."""

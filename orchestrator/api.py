@@ -1,0 +1,246 @@
+"""The whole vocabulary of a benchmark or an agent. Nothing here knows of Ray, the store or MLflow."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
+
+from actors.resource import Resource
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+AGENT = "generate"
+"""The name of every trial's first step, in which the agent works."""
+
+
+class BadInput(Exception):
+    """The user's input is wrong. The message names the place, the cause and the way out."""
+
+
+def _existing(path: Path, info: ValidationInfo) -> Path:
+    found = Path((info.context or {}).get("folder", "."), path.expanduser()).resolve()
+    if not found.exists():
+        raise ValueError(f"{found} does not exist (paths are relative to the experiment file)")
+    return found
+
+
+InputPath = Annotated[Path, AfterValidator(_existing)]
+"""A setting that names a file or folder, relative to the experiment file. Keys use its content, not its place."""
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """Bytes known by their SHA-256. Make one with `File.at` or `File.of`."""
+
+    digest: str
+    _source: Path | bytes = field(compare=False, repr=False)
+
+    @classmethod
+    def at(cls, path: Path | str) -> File:
+        """A task's file, which stays on disk until a step needs it. A step returns `File.of(bytes)` instead."""
+        with open(path, "rb") as stream:
+            return cls(hashlib.file_digest(stream, "sha256").hexdigest(), Path(path).absolute())
+
+    @classmethod
+    def of(cls, content: bytes) -> File:
+        return cls(hashlib.sha256(content).hexdigest(), content)
+
+    def read_bytes(self) -> bytes:
+        if isinstance(self._source, bytes):
+            return self._source
+        content = self._source.read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.digest:
+            raise OSError(f"{self._source} has changed since it was first read")
+        return content
+
+    def __reduce__(self) -> tuple[type[File], tuple[str, bytes]]:
+        # Workers share no file system with the driver, so a file travels as its content.
+        return File, (self.digest, self.read_bytes())
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    """What a step consumed. `input_tokens` includes those read from and written to the provider's cache."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    """None when unknown, 0 only when free."""
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """What a step made. Later steps see `text`, `files` and `data` (any JSON), and their keys hash just those."""
+
+    text: str = ""
+    _: KW_ONLY
+    files: Mapping[str, File] = field(default_factory=dict)
+    data: Any = None
+    transcript: str = ""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a trial ends. Make one with `scored`, `failed` or `error`; any step may return one."""
+
+    status: Literal["scored", "failed", "error"]
+    _: KW_ONLY
+    score: float | None = None
+    reason: str = ""
+    stage: str = ""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    output: Output | None = None
+    """Evidence and usage to keep with it."""
+    retry: bool = False
+
+    @classmethod
+    def scored(
+        cls, score: float, reason: str = "", *, metrics: Mapping[str, float] | None = None, output: Output | None = None
+    ) -> Outcome:
+        """The verifier's score, from 0 to 1."""
+        if math.isnan(score) or not 0 <= score <= 1:
+            raise ValueError(f"a score lies between 0 and 1, not {score!r}")
+        return cls("scored", score=float(score), reason=reason, metrics=metrics or {}, output=output)
+
+    @classmethod
+    def failed(
+        cls, reason: str, *, stage: str = "", metrics: Mapping[str, float] | None = None, output: Output | None = None
+    ) -> Outcome:
+        """The agent's fault, which counts as 0. `stage` is the step's name unless given."""
+        return cls("failed", score=0.0, reason=reason, stage=stage, metrics=metrics or {}, output=output)
+
+    @classmethod
+    def error(cls, reason: str, *, retry: bool = True, output: Output | None = None) -> Outcome:
+        """Not the agent's fault, so there is no score. With `retry=False` it waits for the next run."""
+        return cls("error", reason=reason, retry=retry, output=output)
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """One problem. The agent gets the public half (`id`, `prompt`, `files`, `time_limit`) and nothing else."""
+
+    id: str
+    prompt: str
+    _: KW_ONLY
+    files: Mapping[str, File] = field(default_factory=dict)
+    time_limit: float | None = None
+    hidden: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values and `File`s for the steps that name them in `reads`."""
+    solution: Output | str | None = None
+    """What the `oracle` agent delivers."""
+    tags: Mapping[str, str | int | float | bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """An item of a data set that cannot become a task. It is named and counted wherever results are shown."""
+
+    id: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Brief:
+    """All that an agent is given: a task's public half, and which repeat this is."""
+
+    id: str
+    prompt: str
+    files: Mapping[str, File]
+    repeat: int
+    time_limit: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Inputs:
+    """All that a step is given. Its key hashes the same things, so it must depend on nothing else."""
+
+    outputs: Mapping[str, Output]
+    """By name, the outputs of the steps that it comes after."""
+    hidden: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    resource: Any = None
+    """The started `Resource` that the step needs."""
+
+    @property
+    def reply(self) -> Output:
+        """What the agent delivered."""
+        return self.outputs[AGENT]
+
+
+StepFunction = Callable[[Inputs], Output | Outcome]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One stage of verification, named after its function, which stands at the top level of a module."""
+
+    function: StepFunction
+    _: KW_ONLY
+    after: StepFunction | str | Sequence[StepFunction | str] = AGENT
+    """Whose outputs it takes. With `after=()` it sees no agent's work, so it runs once for all of a task's trials."""
+    reads: Sequence[str] = ()
+    """Which entries of `Task.hidden` it takes."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    needs: Resource | None = None
+    sources: Sequence[Path] = ()
+    """Files and folders that count as its code, beyond the Python modules that it imports."""
+    time_limit: float = 600
+    deterministic: bool = True
+    """If not, identical outputs are verified again for each repeat."""
+
+
+class Settings(BaseModel):
+    """Fields are settings in the experiment file, where an unknown one is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Agent(Settings, ABC):
+    """Something that attempts tasks. Its fields and source files are its identity."""
+
+    operational: ClassVar[frozenset[str]] = frozenset()
+    """Fields of a subclass that cannot change a reply, and so stay out of keys."""
+
+    concurrency: int | None = Field(None, ge=1, le=10_000)
+    time_limit: float | None = Field(None, gt=0)
+    environments: list[str] | None = None
+    salt: str | None = None
+
+    def check(self) -> None:
+        """Raises `BadInput` if it could not work, for want of a key or a program. Called before any work."""
+
+    @abstractmethod
+    def solve(self, task: Brief) -> str | Output | Outcome | Awaitable[str | Output | Outcome]:
+        """Attempts one task. Write it `async def` if it mostly waits; a plain `def` gets a process to itself."""
+
+
+class Environment(Settings, ABC):
+    """A benchmark: its tasks, the steps that verify an attempt, and its own headline figures."""
+
+    select: dict[str, Any] = Field(default_factory=dict)
+    limit: int | None = Field(None, ge=1)
+    seed: int = 0
+
+    @abstractmethod
+    def tasks(self) -> Iterable[Task | Skipped]:
+        """Every task. `select` and `limit` are applied afterwards."""
+
+    @abstractmethod
+    def steps(self, task: Task) -> Sequence[Step]:
+        """What follows the agent, each step listed after those it needs. The last returns the `Outcome`."""
+
+    def headline(self, trials: pa.Table) -> Mapping[str, float]:
+        """Figures from 0 to 1, besides the mean score, for one agent's scored and failed trials."""
+        return {}
