@@ -29,7 +29,7 @@ class Resource:
         """Forgets the last step, before the next one."""
 
     def healthy(self) -> bool:
-        """Asked before each reuse. A copy that says no is closed and started again."""
+        """Asked before each reuse. A copy that says no is closed, and a new one takes its place."""
         return True
 
     def close(self) -> None:

@@ -1,1 +1,73 @@
-"""Benchgrid's public API."""
+"""Benchgrid's public API: the vocabulary of benchmarks and agents, and the commands as functions."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from actors.resource import Resource
+    from orchestrator.api import (
+        AGENT,
+        Agent,
+        BadInput,
+        Brief,
+        Environment,
+        File,
+        InputPath,
+        Inputs,
+        Outcome,
+        Output,
+        Skipped,
+        Step,
+        Task,
+        Usage,
+    )
+    from orchestrator.commands import plan, rescore, run, show
+    from orchestrator.tables import read_rows
+
+__all__ = [
+    "AGENT",
+    "Agent",
+    "BadInput",
+    "Brief",
+    "Environment",
+    "File",
+    "InputPath",
+    "Inputs",
+    "Outcome",
+    "Output",
+    "Resource",
+    "Skipped",
+    "Step",
+    "Task",
+    "Usage",
+    "plan",
+    "read_rows",
+    "rescore",
+    "run",
+    "show",
+]
+
+_HOMES = {**dict.fromkeys(("plan", "rescore", "run", "show"), "commands"), "read_rows": "tables"}
+
+
+def __getattr__(name: str) -> Any:
+    # Late, so that `--help` and workers import only what they use.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+
+
+def _claim(package: str) -> None:
+    """Imports our package of that name, even if the user's script has a folder so named beside it."""
+    spec = importlib.machinery.PathFinder.find_spec(package, [str(Path(__file__).parent.parent)])
+    if package not in sys.modules and spec and spec.loader:
+        sys.modules[package] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[package])
+
+
+_claim("actors")
+_claim("environments")

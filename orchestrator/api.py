@@ -10,7 +10,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, SerializationInfo, ValidationInfo
 
 from actors.resource import Resource
 
@@ -32,7 +32,11 @@ def _existing(path: Path, info: ValidationInfo) -> Path:
     return found
 
 
-InputPath = Annotated[Path, AfterValidator(_existing)]
+def _dumped(path: Path, info: SerializationInfo) -> Any:
+    return (info.context or {}).get("input_path", str)(path)
+
+
+InputPath = Annotated[Path, AfterValidator(_existing), PlainSerializer(_dumped)]
 """A setting that names a file or folder, relative to the experiment file. Keys use its content, not its place."""
 
 

@@ -1,0 +1,90 @@
+"""A private Ray on this machine: loopback only, behind a token, and silent towards the outside."""
+
+import contextlib
+import logging
+import os
+import secrets
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest.mock import patch
+
+# Ray reads its token once in a process, so every Ray that this process starts has the same one.
+_ENVIRONMENT = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's switch for binding to loopback, on Linux too.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the folder and build an environment.
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Plug-ins keep the GPUs that the user's shell shows them.
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
+# Ray keeps Unix sockets in its folder, and a socket's whole path must fit in 107 bytes.
+_LONGEST_TEMP_PATH = 20
+
+
+@contextlib.contextmanager
+def embedded_ray() -> Iterator[Callable[[], bool]]:
+    """Runs Ray for the length of the block, and gives a function that tells whether it is still alive.
+
+    A Ray that the calling program has already started is used as it is.
+    """
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield lambda: True
+        return
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
+        import ray
+
+        short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
+        folder = tempfile.mkdtemp(prefix="bg-", dir=None if short else "/tmp")
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        stack.enter_context(patch.object(sys, "excepthook", sys.excepthook))
+        stack.callback(ray.shutdown, wait_for_processes=True)
+        _start(folder)
+        yield ray._private.worker._global_node.remaining_processes_alive  # type: ignore[attr-defined]
+
+
+def _start(folder: str) -> None:
+    import ray
+    from ray._private import ray_constants, worker
+    from ray._private.accelerators.tpu import TPUAcceleratorManager
+    from ray._private.node import Node
+    from ray.job_config import JobConfig
+
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    with (
+        # The dashboard process asks cloud metadata addresses where it runs, even with the dashboard and usage
+        # statistics off. Nothing here needs it, so it is never started. Finding a TPU would ask them too.
+        patch.object(Node, "start_api_server", lambda *_, **__: None),
+        patch.object(TPUAcceleratorManager, "get_current_node_num_accelerators", staticmethod(lambda: 0)),
+        patch.object(Node, "start_monitor", lambda _: None),
+        patch.object(Node, "start_log_monitor", lambda _: None),
+        # The calling program may have imported Ray before the environment was set.
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        patch.object(worker, "print_worker_logs", lambda *_: None),
+        # This and `_client_job` keep the script's folder and the working directory off the workers' import path.
+        patch.object(sys, "argv", [sys.executable]),
+    ):
+        compiled: Any = ray._raylet
+        compiled.Config.initialize("")
+        compiled.AuthenticationTokenLoader.instance().reset_cache()
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            object_store_memory=512 * 2**20,
+            job_config=JobConfig(_client_job=True),
+            _temp_dir=folder,
+        )
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)

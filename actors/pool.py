@@ -1,0 +1,100 @@
+"""The driver's side of the workers. It never queues or retries: the caller decides what runs where."""
+
+from __future__ import annotations
+
+import contextlib
+import pickle
+import queue
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import ray
+
+from actors.resource import Resource
+from actors.worker import Job, Report, Worker
+
+_CLOSE_SECONDS = 5
+
+
+class Started(NamedTuple):
+    worker: int
+
+
+class Answered(NamedTuple):
+    worker: int
+    batch: int
+    report: Report
+
+
+class Died(NamedTuple):
+    worker: int
+    reason: str
+
+
+class Pool:
+    """Ray actors, known by numbers that the caller chooses. Needs a running Ray."""
+
+    def __init__(self) -> None:
+        self._actor = ray.remote(Worker).options(num_cpus=0, max_restarts=0, max_task_retries=0, max_concurrency=100_000)
+        self._workers: dict[int, Any] = {}
+        self._inbox: queue.SimpleQueue[tuple[int, int | None, Future[Any]]] = queue.SimpleQueue()
+
+    def start(self, worker: int, setup: Callable[[], Resource | None], *, blocking: bool) -> None:
+        """Starts a worker, which calls `setup` to get its resource."""
+        actor = self._workers[worker] = self._actor.remote(blocking)
+        self._expect(worker, None, actor.start.remote(pickle.dumps(setup)))
+
+    def submit(self, worker: int, batch: int, jobs: Sequence[Job]) -> None:
+        self._expect(worker, batch, self._workers[worker].run.remote(batch, pickle.dumps(jobs)))
+
+    def events(self, timeout: float) -> Iterator[Started | Answered | Died]:
+        """Waits for news, then gives all that has come. A worker that died or was stopped says no more."""
+        try:
+            news = [self._inbox.get(timeout=max(timeout, 0))]
+        except queue.Empty:
+            return
+        news += [self._inbox.get() for _ in range(self._inbox.qsize())]
+        # Results first: a worker's death must not hide what it had already sent.
+        for worker, batch, future in sorted(news, key=lambda item: item[2].exception() is not None):
+            if worker not in self._workers:
+                continue
+            if error := future.exception():
+                self.kill(worker)
+                yield Died(worker, _describe(error))
+            elif batch is not None:
+                if future.result().running:
+                    self._expect(worker, batch, self._workers[worker].finish.remote(batch))
+                yield Answered(worker, batch, future.result())
+            elif problem := future.result():
+                self.stop([worker])
+                yield Died(worker, problem)
+            else:
+                yield Started(worker)
+
+    def kill(self, worker: int) -> None:
+        ray.kill(self._workers.pop(worker))
+
+    def stop(self, workers: Sequence[int]) -> None:
+        """Lets idle workers close their resources, then ends them."""
+        closing = [self._workers[worker].close.remote() for worker in workers]
+        with contextlib.suppress(ray.exceptions.RayError):
+            ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_SECONDS)
+        for worker in workers:
+            self.kill(worker)
+
+    def close(self) -> None:
+        """Ends every worker at once."""
+        for worker in list(self._workers):
+            self.kill(worker)
+
+    def _expect(self, worker: int, batch: int | None, reference: Any) -> None:
+        reference.future().add_done_callback(lambda future: self._inbox.put((worker, batch, future)))
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, ray.exceptions.RayTaskError):
+        return f"the worker failed: {error.cause!r}"
+    if isinstance(error, ray.exceptions.OutOfMemoryError):
+        return "the worker was ended because the machine ran out of memory"
+    return "the worker process died"

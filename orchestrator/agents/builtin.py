@@ -1,0 +1,20 @@
+"""What the built-in agents can tell the orchestrator beyond `Agent`."""
+
+from typing import Any
+
+from orchestrator.api import Agent
+
+
+class BuiltIn(Agent):
+    """Its keys never hash its code, so that an upgrade repeats no run. Its defaults must never change.
+
+    It keeps to `time_limit` itself, so that it can still report what it used and made.
+    """
+
+    def identity(self) -> dict[str, Any]:
+        """What decides its replies besides its settings, or in place of those that are `operational`."""
+        return {}
+
+    def secret_names(self) -> tuple[str, ...]:
+        """The environment variables that hold its keys."""
+        return ()

@@ -1,0 +1,76 @@
+"""Agents whose replies exist before the run: `replay`, `oracle` and `nothing`."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from orchestrator.agents.builtin import BuiltIn
+from orchestrator.api import BadInput, Brief, InputPath, Outcome, Output, Task
+from orchestrator.tables import read_rows
+
+Replies = Callable[[Task, int], Output | Outcome]
+
+
+class Canned(BuiltIn):
+    """The driver looks each reply up and hashes it into the key, so an edited reply redoes only its own trial."""
+
+    @abstractmethod
+    def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
+        """The reply by task and repeat, in the environment that goes by those names."""
+
+    async def solve(self, task: Brief) -> Any:
+        raise TypeError("a canned agent's replies come from `replies`")
+
+
+class Nothing(Canned):
+    """Delivers nothing. Any score above 0 is a verifier's fault."""
+
+    def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
+        empty = Output()
+        return lambda task, repeat: empty
+
+
+class Oracle(Canned):
+    """Delivers the reference solution. Any score below 1 is a verifier's or a task's fault."""
+
+    def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
+        def solution(task: Task, repeat: int) -> Output | Outcome:
+            if task.solution is None:
+                return Outcome.error("the task has no reference solution", retry=False)
+            return Output(task.solution) if isinstance(task.solution, str) else task.solution
+
+        return solution
+
+
+class Replay(Canned):
+    """Delivers saved replies. A row without `repeat` serves every repeat that has no row of its own."""
+
+    operational = frozenset({"path"})
+
+    path: InputPath
+
+    def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
+        saved: dict[tuple[str, int | None], str] = {}
+        for place, cells in read_rows(self.path, ["task", "reply"], ["repeat", "environment"]):
+            if cells.get("environment", "").strip() not in ("", *environment):
+                continue
+            task, repeat = cells["task"].strip(), cells.get("repeat", "").strip().removesuffix(".0")
+            if repeat and not (repeat.isdecimal() and len(repeat) < 10):
+                raise BadInput(f'{place}: "repeat" is a whole number that counts from 0, not {repeat!r}')
+            slot = task, int(repeat) if repeat else None
+            if slot in saved:
+                raise BadInput(f'{place}: a second reply to "{task}". Give each its own "repeat" or "environment".')
+            saved[slot] = cells["reply"]
+        if {task for task, _ in saved}.isdisjoint(task.id for task in tasks):
+            raise BadInput(
+                f'{self.path} has no reply to any task of "{environment[0]}", whose ids look like "{tasks[0].id}". '
+                "Correct the ids, or limit this agent with `environments`."
+            )
+
+        def reply(task: Task, repeat: int) -> Output | Outcome:
+            text = saved.get((task.id, repeat), saved.get((task.id, None)))
+            if text is None:
+                return Outcome.error(f"{self.path.name} has no reply for this task and repeat", retry=False)
+            return Output(text)
+
+        return reply

@@ -1,0 +1,46 @@
+"""What tokens cost."""
+
+import dataclasses
+
+from pydantic import Field
+
+from orchestrator.api import Settings, Usage
+
+
+class Price(Settings):
+    """USD per million tokens. Tokens read from or written to a cache cost as `input` unless priced apart."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
+
+    def of(self, input_tokens: int, cached_tokens: int, cache_write_tokens: int, output_tokens: int) -> float:
+        return (
+            (input_tokens - cached_tokens - cache_write_tokens) * self.input
+            + cached_tokens * (self.input if self.cached is None else self.cached)
+            + cache_write_tokens * (self.input if self.cache_write is None else self.cache_write)
+            + output_tokens * self.output
+        ) / 1e6
+
+
+def priced(usage: Usage, model: str, price: Price | None) -> Usage:
+    """With its cost, from `price` or else from the list that ships in genai-prices; unknown if neither has one."""
+    tokens = usage.input_tokens, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens
+    return dataclasses.replace(usage, cost_usd=price.of(*tokens) if price else _listed(usage, model))
+
+
+def _listed(usage: Usage, model: str) -> float | None:
+    import genai_prices
+
+    provider, _, name = model.partition("/")
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        cache_read_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        output_tokens=usage.output_tokens,
+    )
+    try:
+        return float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
+    except (LookupError, ValueError):
+        return None

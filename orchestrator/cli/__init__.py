@@ -1,0 +1,118 @@
+"""The `benchgrid` command. Each subcommand imports what it needs only when it runs."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+app = typer.Typer(
+    help="Run agent × task × repeat grids. Exit status: 0 complete, 1 trials missing, 2 bad input, 130 interrupted.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Experiment = Annotated[Path, typer.Argument(metavar="EXP", help="The experiment file.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to override.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
+    """Write the starter experiments."""
+    from orchestrator.cli.starters import write_starters
+
+    write_starters(folder)
+
+
+@app.command()
+def plan(experiment: Experiment, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Say what would run and why, what is reused, and the likely cost and time."""
+    from orchestrator import commands
+    from orchestrator.cli import printing
+
+    (_print_json if as_json else printing.plan)(commands.plan(experiment, *overrides or ()))
+
+
+@app.command()
+def run(
+    experiment: Experiment,
+    overrides: Overrides = None,
+    regenerate: Annotated[bool, typer.Option("--regenerate", help="Buy changed trials again, unasked.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run, resume or extend a sweep."""
+    from orchestrator.cli import running
+
+    summary, status = running.run(experiment, overrides or [], regenerate=regenerate, printed=not as_json)
+    if as_json:
+        _print_json(summary)
+    raise typer.Exit(status)
+
+
+@app.command()
+def rescore(
+    arguments: Annotated[list[str], typer.Argument(metavar="EXP... [KEY=VALUE]...")], as_json: AsJson = False
+) -> None:
+    """Verify stored replies again where something changed. Never calls an agent."""
+    from orchestrator.cli import running
+
+    overrides = [word for word in arguments[1:] if "=" in word and not Path(word).is_file()]
+    experiments = [Path(word) for word in arguments if word not in overrides]
+    summaries, status = running.rescore(experiments, overrides, printed=not as_json)
+    if as_json:
+        _print_json(summaries)
+    raise typer.Exit(status)
+
+
+@app.command()
+def show(
+    experiment: Experiment,
+    agent: str,
+    task: str,
+    overrides: Overrides = None,
+    environment: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
+    repeat: Annotated[int | None, typer.Option(help="Only this repeat, from 0.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a trial's prompt, reply, transcript, files and verdict."""
+    from orchestrator import commands
+    from orchestrator.cli import printing
+
+    trials = commands.show(experiment, agent, task, *overrides or (), environment=environment, repeat=repeat)
+    (_print_json if as_json else printing.stories)(trials)
+
+
+@app.command()
+def doctor(
+    experiment: Annotated[Path | None, typer.Argument(metavar="[EXP]")] = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what is installed, what is missing, and how to get it."""
+    from orchestrator.cli import checkup, printing
+
+    findings = [vars(finding) for finding in checkup.examine(experiment, overrides or [])]
+    (_print_json if as_json else printing.findings)(findings)
+    raise typer.Exit(0 if all(finding["ok"] for finding in findings) else 1)
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as error:
+        from orchestrator import terminal
+        from orchestrator.api import BadInput
+        from orchestrator.redaction import Redactor
+
+        if not isinstance(error, BadInput):
+            raise
+        terminal.say(Redactor().text(str(error)), "red", stderr=True)
+        sys.exit(2)

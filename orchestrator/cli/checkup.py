@@ -1,0 +1,61 @@
+"""`benchgrid doctor`."""
+
+import importlib.metadata
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator import agents, plugins, terminal
+from orchestrator.api import BadInput
+from orchestrator.experiment import load
+from orchestrator.suites import blamed_on
+from orchestrator.sweep import make_plan
+
+_LITTLE_ROOM = 100 * 2**20
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    ok: bool
+    detail: str
+
+
+def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Finding]:
+    yield Finding("benchgrid", True, f"{importlib.metadata.version('benchgrid')} on Python {platform.python_version()}")
+    for requirement in importlib.metadata.requires("benchgrid") or ():
+        if "extra ==" not in requirement:
+            name = re.split(r"[^\w.-]", requirement)[0]
+            try:
+                yield Finding(name, True, importlib.metadata.version(name))
+            except importlib.metadata.PackageNotFoundError:
+                yield Finding(name, False, f'not installed. Run: pip install "{requirement}"')
+    yield Finding("agent kinds", True, ", ".join(sorted({*agents.KINDS, *plugins.entry_points("agents")})))
+    yield Finding("environment kinds", True, ", ".join(sorted(plugins.entry_points("environments"))))
+    if experiment:
+        yield from _examine_experiment(experiment, overrides)
+
+
+def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Finding]:
+    grid = make_plan(load(path, overrides)).grid
+    for suite in grid.suites:
+        left_out = f", {len(suite.skipped):,} items left out (see `plan`)" if suite.skipped else ""
+        yield Finding(f"environment {suite.name}", True, terminal.count(len(suite.items), "task") + left_out)
+    for contestant in grid.contestants:
+        try:
+            with blamed_on(contestant.entry.place):
+                contestant.entry.value.check()
+            yield Finding(contestant.lane, True, contestant.entry.kind)
+        except BadInput as problem:
+            yield Finding(contestant.lane, False, str(problem))
+    store = grid.experiment.store
+    existing = next(folder for folder in (store, *store.parents) if folder.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        yield Finding("store", False, f"cannot write to {existing}. Set `store` to another folder.")
+    else:
+        free = shutil.disk_usage(existing).free
+        yield Finding("store", free > _LITTLE_ROOM, f"{store}, with {free / 2**30:,.1f} GiB free")

@@ -1,0 +1,197 @@
+"""The commands' results, for a person. Each function takes what `--json` would print."""
+
+import itertools
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orchestrator.api import AGENT
+from orchestrator.terminal import count, duration, money, percent, say, show_table
+
+Json = Mapping[str, Any]
+_EXAMPLES = 10
+
+
+def _reasons(plan: Json) -> list[str]:
+    totals: Counter[tuple[str, str]] = Counter()
+    for redo in plan["work"]:
+        totals[redo["step"], redo["why"]] += redo["trials"]
+    return [f"  {step} {count(trials, 'trial')}: {why}" for (step, why), trials in totals.most_common()]
+
+
+def _skipped(plan: Json) -> list[str]:
+    groups = defaultdict(list)
+    for item in plan["skipped"]:
+        groups[item["environment"], item["reason"]].append(item["id"])
+    lines = [
+        f"{environment}: {count(len(ids), 'item')} left out ({', '.join(ids[:3])}{', ...' * (len(ids) > 3)}): {reason}"
+        for (environment, reason), ids in groups.items()
+    ]
+    if len(lines) > _EXAMPLES:
+        lines[_EXAMPLES:] = [f"{len(plan['skipped']):,} items are left out in all; `plan --json` lists each."]
+    return lines
+
+
+def _totals(plan: Json, agents: bool = True) -> str:
+    return (
+        f"{plan['experiment']}: {count(plan['trials'], 'trial')}; {plan['reused']:,} reused, {plan['to_verify']:,} "
+        f"only to verify, {plan['to_generate']:,} {'to run' if agents else 'without a reply, which only `run` gets'}"
+    )
+
+
+def opening(plan: Json, *, agents: bool = True) -> None:
+    say(_totals(plan, agents), "bold", stderr=True)
+    for line in _reasons(plan)[:_EXAMPLES]:
+        say(line, stderr=True)
+    for line in _skipped(plan):
+        say(line, "yellow", stderr=True)
+
+
+def plan(plan: Json) -> None:
+    say(_totals(plan) + "\n", "bold")
+    counts = ("trials", "reused", "to_verify", "to_generate")
+    show_table(
+        ["environment", "agent", "trials", "reused", "to verify", "to run", "est. cost"],
+        [
+            [cell["environment"], cell["agent"], *(f"{cell[name]:,}" for name in counts), money(cell["cost_usd"])]
+            for cell in plan["cells"]
+        ],
+        text_columns=2,
+    )
+    say("\nWhy:" if plan["work"] else "\nNothing to do.")
+    for redo in plan["work"]:
+        paid = money(redo["paid_before_usd"])
+        again = f" ({redo['paid_before']:,} paid for before, cost {paid})" if redo["paid_before"] else ""
+        what = f"{redo['step']} {count(redo['trials'], 'trial')}"
+        say(f"  {redo['agent']} on {redo['environment']}: {what}: {redo['why']}{again}")
+    if plan["work"]:
+        cost, seconds = plan["estimated_cost_usd"], plan["estimated_seconds"]
+        say(f"\nEstimated cost: {money(cost)}. Estimated time, start-up apart: {duration(seconds)}.")
+        if cost is None or seconds is None:
+            say(
+                "Estimates come from stored trials. For a pilot, whose trials are reused, set an environment's `limit`."
+            )
+    for line in [*_skipped(plan), *plan["problems"]]:
+        say(line, "yellow")
+
+
+def _leaderboard(environment: str, cells: list[Json]) -> None:
+    cells = sorted(cells, key=lambda cell: -1 if cell["score"] is None else cell["score"], reverse=True)
+    left_out = f" ({count(skipped, 'item')} of the data left out)" if (skipped := cells[0]["skipped_items"]) else ""
+    say(f"\n{environment}{left_out}", "bold")
+    show_table(
+        ["agent", "score", "95% interval", "done", "failed", "errors", "cost"],
+        [
+            [
+                cell["agent"],
+                percent(cell["score"]),
+                "-" if cell["ci_low"] is None else f"{percent(cell['ci_low'])} to {percent(cell['ci_high'])}",
+                f"{cell['scored'] + cell['failed']:,}/{cell['trials']:,}",
+                f"{cell['failed']:,}",
+                f"{cell['error']:,}",
+                money(cell["cost_usd"]) if cell["pending"] < cell["trials"] or cell["cost_usd"] else "-",
+            ]
+            for cell in cells
+        ],
+    )
+    if names := list(dict.fromkeys(name for cell in cells for name in cell["headline"])):
+        say()
+        show_table(
+            ["agent", *names], [[cell["agent"], *(percent(cell["headline"].get(n)) for n in names)] for cell in cells]
+        )
+    for cell in cells:
+        if cell["coverage"] < 1:
+            say(
+                f"{cell['agent']}: {percent(cell['coverage'])}% of trials have a score; with the rest, the score lies "
+                f"between {percent(cell['score_if_missing_are_0'])} and {percent(cell['score_if_missing_are_1'])}.",
+                "yellow",
+            )
+        if cell["settings"]["agent"].get("sandbox") == "none":
+            say(f"{cell['agent']} ran without a sandbox, so it could have read the truths.", "yellow")
+        if "headline_error" in cell:
+            say(f"{cell['agent']}: the environment's own figures failed: {cell['headline_error']}", "yellow")
+
+
+def results(summary: Json, table: pa.Table) -> None:
+    for environment, cells in itertools.groupby(summary["cells"], lambda cell: cell["environment"]):
+        _leaderboard(environment, list(cells))
+    errors = table.filter(pc.equal(table["status"], "error")).select(["agent", "stage", "reason", "task"]).to_pylist()
+    groups = defaultdict(list)
+    for error in errors:
+        groups[error["agent"], error["stage"], error["reason"][:200]].append(error["task"])
+    if groups:
+        say("\nErrors, which have no score and are tried again by the next run:", "bold")
+    for (agent, stage, reason), tasks in sorted(groups.items(), key=lambda group: -len(group[1]))[:_EXAMPLES]:
+        say(f"  {agent}, {stage}, {count(len(tasks), 'trial')} such as {tasks[0]}: {reason}")
+
+    spend = money(summary["new_spend_usd"]) + ("" if summary["new_spend_is_known"] else ", plus runs of unknown cost")
+    say(f"\nRevision {summary['revision']} is {summary['state']}. New spend: {spend}. "
+        f"Reused: {count(summary['reused_trials'], 'trial')}.")  # fmt: skip
+    say(f"Trials: {_near(summary['trials_path'])}")
+    if uri := summary["mlflow_uri"]:
+        path = uri.removeprefix("sqlite:///")
+        say(f"MLflow: {uri if path == uri else f'mlflow ui --backend-store-uri sqlite:///{_near(path)}'}")
+
+
+def _near(path: str) -> str:
+    return min(path, os.path.relpath(path), key=len)
+
+
+def changes(changed: Sequence[Json], before: Json | None, after: Json) -> None:
+    say(f"\n{count(len(changed), 'trial')} changed.", "bold")
+    earlier = {(cell["environment"], cell["agent"]): cell["score"] for cell in (before or {}).get("cells", ())}
+    touched = Counter((change["environment"], change["agent"]) for change in changed)
+    for cell in after["cells"]:
+        if trials := touched[place := (cell["environment"], cell["agent"])]:
+            scores = f"{percent(earlier.get(place))} -> {percent(cell['score'])}"
+            say(f"  {cell['agent']} on {cell['environment']}: {scores} ({count(trials, 'trial')})")
+    for change in changed[:_EXAMPLES]:
+        old, new = (_verdict(change[side]) for side in ("before", "after"))
+        trial = f"{change['agent']}, {change['task']}, repeat {change['repeat']}"
+        say(f"    {trial}: {old} -> {new}  {change['after']['reason']}")
+    if len(changed) > _EXAMPLES:
+        say(f"    and {len(changed) - _EXAMPLES:,} more; --json lists each.")
+
+
+def _verdict(trial: Json) -> str:
+    return f"{trial['score']:g}" if trial["status"] == "scored" else str(trial["status"])
+
+
+def _section(title: str, text: str) -> None:
+    if text:
+        say(f"\n{title}", "bold")
+        say(text.rstrip())
+
+
+def stories(trials: Sequence[Json]) -> None:
+    for index, trial in enumerate(trials):
+        if not index or trial["environment"] != trials[index - 1]["environment"]:
+            say(f"{trial['agent']} on {trial['environment']}, task {trial['task']}", "bold")
+            _section("Prompt", trial["prompt"])
+            _section("Files given", "\n".join(trial["files"]))
+            _section("Hidden from the agent", "\n".join(f"{name}: {value}" for name, value in trial["hidden"].items()))
+        score = "" if trial["score"] is None else f", score {trial['score']:g}"
+        stage = f" at {trial['stage']}" if trial["stage"] else ""
+        say(f"\n=== Repeat {trial['repeat']}: {trial['status']}{stage}{score} ===", "bold")
+        say("; ".join(filter(None, [trial["reason"], *(f"{k} {v:g}" for k, v in trial["metrics"].items())])))
+        say(f"{trial['input_tokens']:,} tokens in, {trial['output_tokens']:,} out, cost {money(trial['cost_usd'])}, "
+            f"{duration(trial['seconds'])}, {count(trial['attempts'], 'attempt')}")  # fmt: skip
+        for step in trial["steps"]:
+            name = step["step"]
+            _section(f"Error in {name}", step["reason"] if step["status"] == "error" else "")
+            _section("Reply" if name == AGENT else f"Output of {name}", step["text"])
+            _section(f"Data of {name}", "" if step["data"] is None else json.dumps(step["data"], ensure_ascii=False))
+            _section(f"Files of {name}", "\n".join(f"{file}: {_near(path)}" for file, path in step["files"].items()))
+            _section(f"Transcript of {name}", step["transcript"])
+
+
+def findings(found: Sequence[Json]) -> None:
+    width = max(len(finding["subject"]) for finding in found)
+    for finding in found:
+        mark, style = ("ok     ", None) if finding["ok"] else ("MISSING", "red")
+        say(f"{mark} {finding['subject']:{width}}  {finding['detail']}", style)

@@ -1,0 +1,219 @@
+"""Drives the scheduler with Ray, the clock and the store. It decides nothing itself."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from actors import pool as workers
+from actors.worker import SLICE, Job, Report
+from orchestrator import jobs, scheduler
+from orchestrator.api import Outcome
+from orchestrator.grid import Grid, Stop, Trial, walk
+from orchestrator.interrupts import Interrupts
+from orchestrator.placement import Placement
+from orchestrator.progress import Progress
+from orchestrator.scheduler import Need, Ran, Work
+from orchestrator.store.records import Attempt
+from orchestrator.store.segments import NewRecord
+from orchestrator.store.steps import Store
+from orchestrator.trials import make_row
+
+_TICK = 0.2
+
+
+@dataclass
+class _Flight:
+    worker: int
+    work: Sequence[Work]
+    limits: Sequence[float]
+    sent: float
+    deadline: float
+
+
+class Engine:
+    """One pass over `trials`. Results are committed before the scheduler hears of them, so a crash can lose
+    only the steps that are in flight."""
+
+    def __init__(
+        self, grid: Grid, store: Store, placement: Placement, trials: Iterable[int], progress: Progress
+    ) -> None:
+        self._grid = grid
+        self._store = store
+        self._placement = placement
+        self._progress = progress
+        self._scheduler = scheduler.Scheduler(
+            trials, self._needs, placement.lanes, placement.pools, grid.experiment.limits.attempts
+        )
+        self._pool = workers.Pool()
+        self._open: dict[int, tuple[Trial, list[Stop]]] = {}
+        self._flights: dict[int, _Flight] = {}
+        self._starting: dict[int, float] = {}
+        self._up: set[int] = set()
+        self._events: list[scheduler.Event] = []
+        self._unsaved: list[NewRecord] = []
+        self._write_error: OSError | None = None
+        self._give_up_at: float | None = None
+
+    def run(self, interrupts: Interrupts, ray_is_alive: Callable[[], bool], on_tick: Callable[[], None]) -> None:
+        try:
+            while True:
+                self._commit()
+                events, self._events = self._events, []
+                for command in self._scheduler.step(time.monotonic(), events):
+                    self._obey(command)
+                on_tick()
+                if self._over(interrupts) or not self._ray_works(ray_is_alive):
+                    break
+                self._listen()
+            self._commit()
+            self._pool.stop(sorted(self._up - {flight.worker for flight in self._flights.values()}))
+        finally:
+            self._pool.close()
+        for number in list(self._open):
+            self._needs(number)
+            self._close(number)
+        if self._unsaved:
+            self._progress.notice(f"{len(self._unsaved)} finished steps could not be saved, and will run again.")
+
+    def _ray_works(self, ray_is_alive: Callable[[], bool]) -> bool:
+        if not (alive := ray_is_alive()):
+            self._progress.notice("One of Ray's own processes has died. Run the same command to continue.")
+        return alive
+
+    def _over(self, interrupts: Interrupts) -> bool:
+        now, grace = time.monotonic(), self._grid.experiment.limits.grace_seconds
+        if interrupts.count and self._give_up_at is None:
+            self._give_up_at = now + grace
+            self._events.append(scheduler.Drain())
+            self._progress.notice(f"Stopping: steps in flight have {grace:g} s to finish. Ctrl-C again stops at once.")
+        if self._scheduler.finished and not self._events:
+            if not self._unsaved:
+                return True
+            self._give_up_at = self._give_up_at or now + grace
+        return interrupts.count > 1 or (self._give_up_at is not None and now >= self._give_up_at)
+
+    def _needs(self, number: int) -> list[Need]:
+        trial = self._open[number][0] if number in self._open else self._grid.trial(number)
+        stops = walk(trial, self._store.done)
+        self._open[number] = trial, stops
+        return [
+            Need(stop.key, stop.node.lane if stop.node else trial.cell.contestant.lane, (trial, stop))
+            for stop in stops
+            if stop.record is None
+        ]
+
+    def _close(self, number: int) -> None:
+        self._progress.closed(number, make_row(*self._open.pop(number), self._store))
+
+    def _commit(self) -> None:
+        if not self._unsaved:
+            return
+        try:
+            self._store.commit(self._unsaved)
+            self._unsaved = []
+        except OSError as error:
+            if self._write_error is None:
+                self._events.insert(0, scheduler.Drain())
+                self._progress.notice(
+                    f"Cannot write to {self._store.data}: {error.strerror}. No new step starts. Finished steps are "
+                    "held in memory, and saved if there is room before the run ends."
+                )
+            self._write_error = error
+
+    def _obey(self, command: scheduler.Command) -> None:
+        match command:
+            case scheduler.Close(trial):
+                self._close(trial)
+            case scheduler.Run():
+                self._send(command)
+            case scheduler.StartWorker(worker, pool):
+                recipe = self._placement.recipes[pool]
+                self._starting[worker] = time.monotonic() + recipe.start_limit
+                self._pool.start(worker, recipe.setup, blocking=not self._placement.pools[pool].shared)
+            case scheduler.Blame(work, reason):
+                self._keep(work, jobs.pack(work.need.detail[1].name, Outcome.error(reason), 0), work.ready_at)
+                self._commit()
+            case scheduler.Paused(lane, reason):
+                self._progress.notice(f"Paused {lane} until the next run: {reason}")
+
+    def _send(self, run: scheduler.Run) -> None:
+        try:
+            made = [self._placement.job(*work.need.detail) for work in run.work]
+            self._pool.submit(run.worker, run.batch, [job for job, _ in made])
+        except (OSError, pickle.PicklingError):
+            made = [self._job_or_error(work) for work in run.work]
+            self._pool.submit(run.worker, run.batch, [job for job, _ in made])
+        now, limits = time.monotonic(), [limit for _, limit in made]
+        self._flights[run.batch] = _Flight(run.worker, run.work, limits, now, now + SLICE + max(limits))
+
+    def _job_or_error(self, work: Work) -> tuple[Job, float]:
+        """An input that can no longer be read is an error of its own step, not of the batch or the run."""
+        try:
+            job, limit = self._placement.job(*work.need.detail)
+            pickle.dumps(job)
+            return job, limit
+        except (OSError, pickle.PicklingError) as error:
+            attempt = jobs.pack(
+                work.need.detail[1].name, Outcome.error(f"cannot send its input: {error}", retry=False), 0
+            )
+            shared = self._placement.pools[self._placement.lanes[work.need.lane].pool].shared
+            return jobs.Known(attempt, awaited=shared), 60
+
+    def _listen(self) -> None:
+        wake_at = self._scheduler.wake_at
+        wait = 0 if self._events else min(_TICK, wake_at - time.monotonic()) if wake_at else _TICK
+        for news in self._pool.events(wait):
+            match news:
+                case workers.Answered(worker, batch, report):
+                    self._land(batch, report)
+                    if report.unhealthy:
+                        self._pool.stop([worker])
+                        self._lose(worker, "its resource is no longer healthy")
+                case workers.Started(worker):
+                    del self._starting[worker]
+                    self._up.add(worker)
+                    self._events.append(scheduler.WorkerUp(worker))
+                case workers.Died(worker, reason):
+                    self._lose(worker, reason)
+        self._enforce_deadlines()
+
+    def _land(self, batch: int, report: Report) -> None:
+        flight = self._flights.pop(batch)
+        ran = [
+            self._keep(work, attempt, flight.sent) for work, attempt in zip(flight.work, report.results, strict=False)
+        ]
+        if report.running:
+            slow = slice(len(ran), len(ran) + 1)
+            limits = flight.limits[slow]
+            self._flights[batch] = _Flight(
+                flight.worker, flight.work[slow], limits, flight.sent, time.monotonic() + limits[0]
+            )
+        self._events.append(scheduler.Reported(batch, ran, report.unstarted))
+
+    def _keep(self, work: Work, attempt: Attempt, sent: float) -> Ran:
+        result = attempt.result
+        self._unsaved.append(NewRecord(work.need.key, max(sent - work.ready_at, 0), attempt))
+        self._progress.spent(result)
+        paid = bool(result.cost_usd or result.input_tokens or result.output_tokens)
+        return Ran(result.status != "error", result.seconds, attempt.retry, paid, result.reason)
+
+    def _lose(self, worker: int, reason: str) -> None:
+        self._starting.pop(worker, None)
+        self._up.discard(worker)
+        self._flights = {batch: flight for batch, flight in self._flights.items() if flight.worker != worker}
+        self._events.append(scheduler.WorkerDown(worker, reason))
+
+    def _enforce_deadlines(self) -> None:
+        now = time.monotonic()
+        overdue = {worker: "the worker did not start in time" for worker, at in self._starting.items() if at < now}
+        for batch, flight in list(self._flights.items()):
+            if flight.deadline < now:
+                overdue[flight.worker] = "the worker stopped answering"
+                # With others aboard, this step may be a victim of the one that hangs.
+                if sum(len(other.work) for other in self._flights.values() if other.worker == flight.worker) == 1:
+                    trial, stop = flight.work[0].need.detail
+                    self._land(batch, Report([jobs.out_of_time(stop.name, self._placement.time_limit(trial, stop))]))
+        for worker, reason in overdue.items():
+            self._pool.kill(worker)
+            self._lose(worker, reason)

@@ -1,0 +1,228 @@
+"""The experiment file: read, overridden, swept and validated."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+import os
+import typing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, Field, ValidationError
+
+from orchestrator import agents, plugins
+from orchestrator.api import Agent, BadInput, Environment, Settings
+from orchestrator.tables import read_text
+
+MOST_VARIANTS = 1000
+
+ExperimentSource = str | os.PathLike[str] | Mapping[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Limits(Settings):
+    attempts: int = Field(3, ge=1)
+    workers: int | None = Field(None, ge=1)
+    grace_seconds: float = Field(30, ge=0)
+
+
+class Tracking(Settings):
+    uri: str | None = None
+    enabled: bool = True
+    trial_runs: Literal["auto"] | bool = "auto"
+
+
+class _File(Settings):
+    name: str = Field(pattern=r"^[^_./\\\x00-\x1f][^/\\\x00-\x1f]*$", max_length=100)
+    environments: dict[str, dict[str, Any]] = Field(min_length=1)
+    agents: dict[str, dict[str, Any]] = Field(min_length=1)
+    repeats: int = Field(1, ge=1)
+    limits: Limits = Limits()
+    store: Path = Path("results")
+    mlflow: Tracking = Tracking()
+
+
+@dataclass(frozen=True)
+class Entry(Generic[Model]):
+    """One agent or environment, after sweeping."""
+
+    name: str
+    written_as: str
+    """Its name in the file, which a sweep's variants share."""
+    kind: str
+    place: str
+    value: Model
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    environments: Sequence[Entry[Environment]]
+    agents: Sequence[Entry[Agent]]
+    repeats: int
+    limits: Limits
+    store: Path
+    mlflow: Tracking
+
+
+def suggest(word: str, valid: Iterable[str]) -> str:
+    """The nearest valid word, or else the first few of them."""
+    valid = list(valid)
+    by_case = {choice.lower(): choice for choice in valid}
+    if close := difflib.get_close_matches(word.lower(), by_case, n=1):
+        return f'Did you mean "{by_case[close[0]]}"?'
+    return f"Choose from: {', '.join(sorted(valid)[:20]) or 'nothing'}{', ...' if len(valid) > 20 else ''}."
+
+
+def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
+    """Reads a file, or a mapping of the same shape whose paths are relative to the working directory."""
+    path = Path("experiment") if isinstance(source, Mapping) else Path(source)
+    folder = path.absolute().parent
+    settings = _read(source, path, overrides)
+    file = _validate(_File, {"name": path.stem, **settings}, f"{path}: ", folder)
+    if "://" in str(settings.get("store")):
+        raise BadInput(f"{path}: store: must be a folder on this machine or a mounted file system")
+
+    def entries(group: str, base: Any, kinds: Mapping[str, str]) -> list[Any]:
+        found = [
+            Entry(name, written_as, *_build(base, variant, kinds, f"{path}: {group}.{written_as}", folder))
+            for written_as, written in getattr(file, group).items()
+            for name, variant in _sweep(written_as, written, f"{path}: {group}.{written_as}")
+        ]
+        names = [entry.name for entry in found]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise BadInput(f'{path}: {group}: "{twice}" appears twice. Remove the repeated value.')
+        return found
+
+    experiment = Experiment(
+        file.name,
+        entries("environments", Environment, plugins.entry_points("environments")),
+        entries("agents", Agent, plugins.entry_points("agents") | agents.KINDS),
+        file.repeats,
+        file.limits,
+        file.store.expanduser().absolute(),
+        file.mlflow,
+    )
+    known = {name for entry in experiment.environments for name in (entry.name, entry.written_as)}
+    for agent in experiment.agents:
+        for name in agent.value.environments or ():
+            if name not in known:
+                raise BadInput(f'{agent.place}.environments: there is no "{name}". {suggest(name, known)}')
+    return experiment
+
+
+def _read(source: ExperimentSource, path: Path, overrides: Sequence[str]) -> dict[str, Any]:
+    place = str(path)
+    try:
+        config = OmegaConf.create(dict(source) if isinstance(source, Mapping) else read_text(path))
+        if not isinstance(config, DictConfig):
+            raise BadInput(f"{path}: expected settings such as `environments:` and `agents:`, not a list")
+        for override in overrides:
+            place = f"the override {override!r}"
+            key, equals, text = override.partition("=")
+            if not key or not equals:
+                raise BadInput(f"{place}: expected key=value, such as repeats=3")
+            parsed = typing.cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))
+            OmegaConf.update(config, key, parsed["value"], merge=False)
+        place = str(path)
+        return typing.cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadInput(f"{place}{line}: not valid YAML: {error.problem}") from None
+    except OmegaConfBaseException as error:
+        key = f" {error.full_key}:" if error.full_key else ""
+        raise BadInput(f"{place}:{key} {str(error).splitlines()[0]}") from None
+    except (yaml.YAMLError, ValueError, AssertionError, RecursionError) as error:
+        raise BadInput(f"{place}: not valid settings: {str(error) or 'expected keys with values'}") from None
+
+
+def _axes(value: Any, path: tuple[str, ...], place: str) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    if not isinstance(value, dict):
+        return
+    if "sweep" not in value:
+        for key, item in value.items():
+            yield from _axes(item, (*path, key), place)
+    elif path and len(value) == 1 and isinstance(value["sweep"], list) and value["sweep"]:
+        yield path, value["sweep"]
+    else:
+        raise BadInput(f"{'.'.join([place, *map(str, path)])}: write a sweep as `setting: {{sweep: [first, second]}}`")
+
+
+def _replaced(settings: dict[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
+    return {**settings, path[0]: _replaced(settings[path[0]], path[1:], value) if path[1:] else value}
+
+
+def _sweep(name: str, settings: dict[str, Any], place: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    axes = dict(_axes(settings, (), place))
+    for count, values in enumerate(itertools.product(*axes.values())):
+        if count == MOST_VARIANTS:
+            raise BadInput(f"{place}: its sweeps multiply to more than {MOST_VARIANTS} variants")
+        variant, labels = settings, []
+        for path, value in zip(axes, values, strict=True):
+            variant = _replaced(variant, path, value)
+            shown = str(value).lower() if isinstance(value, bool) else "null" if value is None else value
+            labels.append(f"{'.'.join(map(str, path))}={shown}")
+        yield (f"{name}[{','.join(labels)}]" if labels else name), variant
+
+
+def _build(
+    base: type[Model], settings: dict[str, Any], kinds: Mapping[str, str], place: str, folder: Path
+) -> tuple[str, str, Model]:
+    settings = dict(settings)
+    kind = settings.pop("kind", None)
+    if not isinstance(kind, str):
+        if close := difflib.get_close_matches("kind", [str(key) for key in settings], n=1):
+            raise BadInput(f'{place}.{close[0]}: unknown setting. Did you mean "kind"?')
+        raise BadInput(f"{place}.kind: missing. Choose from: {', '.join(sorted(kinds))}, or ./file.py:Class.")
+    if kind not in kinds and ":" not in kind:
+        raise BadInput(f'{place}.kind: there is no "{kind}". {suggest(kind, kinds)} A plug-in is ./file.py:Class.')
+    try:
+        cls = plugins.load(kinds[kind], None) if kind in kinds else plugins.load(kind, folder)
+    except BadInput as error:
+        raise BadInput(f"{place}.kind: {error}") from None
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise BadInput(f"{place}.kind: {kind} is not a subclass of orchestrator.{base.__name__}")
+    if missing := sorted(getattr(cls, "__abstractmethods__", ())):
+        raise BadInput(f"{place}.kind: {kind} must define {' and '.join(missing)}")
+    return kind, place, _validate(cls, settings, f"{place}.", folder)
+
+
+def _validate(model: type[Model], settings: dict[str, Any], prefix: str, folder: Path) -> Model:
+    try:
+        return model.model_validate(settings, context={"folder": folder})
+    except ValidationError as failure:
+        # A misspelt key also shows as a missing one, which is only its echo.
+        errors = failure.errors()
+        errors = [error for error in errors if error["type"] == "extra_forbidden"] or errors
+    lines = []
+    for error in errors:
+        location = [str(part) for part in error["loc"]]
+        if error["type"] == "extra_forbidden":
+            cause = f"unknown setting. {suggest(location[-1], _fields(model, location[:-1]))}"
+        elif error["type"] == "missing":
+            cause = "this setting is required"
+        elif error["type"] == "value_error":
+            cause = error["msg"].removeprefix("Value error, ")
+        elif error["type"] == "string_pattern_mismatch" and location == ["name"]:
+            cause = "names a folder, so it holds no slash and starts with neither . nor _"
+        else:
+            cause = error["msg"]
+        lines.append(f"{(prefix + '.'.join(location)).rstrip('.')}: {cause}")
+    raise BadInput("\n".join(lines))
+
+
+def _fields(annotation: Any, location: Sequence[str]) -> list[str]:
+    """The valid keys at a place within a model."""
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [name for argument in typing.get_args(annotation) for name in _fields(argument, location)]
+    fields = annotation.model_fields
+    for index, part in enumerate(location):
+        if part in fields:
+            return _fields(fields[part].annotation, location[index + 1 :])
+    return list(fields)

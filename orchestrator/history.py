@@ -1,0 +1,163 @@
+"""Records a plan as a revision, and reads earlier ones to say why a step has to run."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from orchestrator import keys
+from orchestrator.grid import Grid, Stop, Trial, node_key
+from orchestrator.redaction import Redactor
+from orchestrator.store.revisions import Revision
+from orchestrator.store.segments import Record
+from orchestrator.store.steps import Store
+
+
+def describe_plan(grid: Grid) -> dict[str, Any]:
+    """The digest leaves out what changes no row: paths, concurrency, prices and limits."""
+    cells = [(cell.suite.name, cell.contestant.name, cell.contestant.digest) for cell in grid.cells]
+    tasks = [
+        keys.digest(
+            [(item.public, item.reads, [node.digest for node in item.nodes], item.tags) for item in suite.items]
+        )
+        for suite in grid.suites
+    ]
+    replies = [
+        keys.step_key(*(grid.trial(number).reply_key() for number in range(cell.first, cell.first + cell.count)))
+        for cell in grid.cells
+        if cell.replies
+    ]
+    redactor = Redactor()
+    return {
+        "digest": keys.digest([cells, tasks, replies, grid.experiment.repeats]),
+        "repeats": grid.experiment.repeats,
+        "agents": {each.name: {"digest": each.digest, "parts": redactor.json(each.parts)} for each in grid.contestants},
+        "steps": {node.digest: _fingerprints(node.parts) for suite in grid.suites for node in suite.nodes},
+    }
+
+
+def _fingerprints(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, str]]:
+    return {part: {name: keys.digest(value) for name, value in values.items()} for part, values in parts.items()}
+
+
+def describe_tasks(grid: Grid) -> pa.Table:
+    pairs = [(suite.name, item) for suite in grid.suites for item in suite.items]
+    return pa.table(
+        {
+            "environment": [name for name, _ in pairs],
+            "task": [item.task.id for _, item in pairs],
+            "public": [item.public for _, item in pairs],
+            "steps": [[node.name for node in item.nodes] for _, item in pairs],
+            "digests": [[node.digest for node in item.nodes] for _, item in pairs],
+            "reads": [item.reads for _, item in pairs],
+        }
+    )
+
+
+class _PastTask(NamedTuple):
+    public: str
+    steps: list[str]
+    digests: list[str]
+    reads: list[str]
+
+
+class _Past:
+    def __init__(self, revision: Revision) -> None:
+        self.plan = revision.plan
+        self._revision = revision
+
+    @functools.cached_property
+    def _tasks(self) -> tuple[pa.Table | None, dict[tuple[str, str], int]]:
+        table = self._revision.tasks()
+        places = zip(table["environment"].to_pylist(), table["task"].to_pylist(), strict=True) if table else ()
+        return table, {place: index for index, place in enumerate(places)}
+
+    def knows(self, trial: Trial) -> bool:
+        return (trial.cell.suite.name, trial.item.task.id) in self._tasks[1]
+
+    def task(self, trial: Trial) -> _PastTask | None:
+        table, places = self._tasks
+        index = places.get((trial.cell.suite.name, trial.item.task.id))
+        if table is None or index is None:
+            return None
+        return _PastTask(*(table[name][index].as_py() for name in _PastTask._fields))
+
+
+class Cause(NamedTuple):
+    why: str
+    replaces: Record | None = None
+    """The stored result that the step's new one takes the place of."""
+
+
+def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+class History:
+    def __init__(self, revisions: Sequence[Revision], store: Store) -> None:
+        self._pasts = [_Past(revision) for revision in reversed(revisions)]
+        self._store = store
+        self._redactor = Redactor()
+        self._step_changes: dict[tuple[str, str], list[str]] = {}
+
+    def cause(self, trial: Trial, stop: Stop) -> Cause:
+        if stop.key in self._store.errors:
+            return Cause("it ended in an error last time")
+        for past in self._pasts:
+            if found := (self._changed_step if stop.node else self._changed_reply)(past, trial, stop):
+                return found
+        return Cause("this output has not been verified yet" if stop.node else self._novelty(trial))
+
+    def _novelty(self, trial: Trial) -> str:
+        if not self._pasts:
+            return "first run"
+        latest = self._pasts[0]
+        if trial.cell.contestant.name not in latest.plan["agents"]:
+            return "new agent"
+        if not latest.knows(trial):
+            return "new task"
+        if trial.repeat >= latest.plan["repeats"]:
+            return "new repeat"
+        return "the reply to deliver is new or has changed" if trial.cell.replies else "not run yet"
+
+    def _changed_reply(self, past: _Past, trial: Trial, stop: Stop) -> Cause | None:
+        contestant = trial.cell.contestant
+        agent = past.plan["agents"].get(contestant.name)
+        if trial.cell.replies or not agent or trial.repeat >= past.plan["repeats"] or not (task := past.task(trial)):
+            return None
+        record = self._store.done.get(keys.reply_key(agent["digest"], task.public, trial.repeat))
+        if record is None:
+            return None
+        changes = []
+        if agent["digest"] != contestant.digest:
+            names = _differing(agent["parts"], self._redactor.json(contestant.parts)) or ["settings"]
+            changes.append(f"the agent changed ({_listed(names)})")
+        if task.public != trial.item.public:
+            changes.append("the task's prompt, files or time limit changed")
+        return Cause(" and ".join(changes), record)
+
+    def _changed_step(self, past: _Past, trial: Trial, stop: Stop) -> Cause | None:
+        node, task = stop.node, past.task(trial)
+        if node is None or task is None or node.name not in task.steps:
+            return None
+        index = task.steps.index(node.name)
+        digest, reads = task.digests[index], task.reads[index]
+        record = self._store.done.get(node_key(node, digest, reads, stop.inputs, trial.repeat))
+        if record is None:
+            return None
+        if (digest, node.digest) not in self._step_changes:
+            old, new = past.plan["steps"][digest], _fingerprints(node.parts)
+            self._step_changes[digest, node.digest] = [
+                f"its {part} changed ({_listed(names)})"
+                for part in new
+                if digest != node.digest and (names := _differing(old.get(part, {}), new[part]))
+            ]
+        changes = self._step_changes[digest, node.digest]
+        if reads != next(now for each, now in zip(trial.item.nodes, trial.item.reads, strict=True) if each is node):
+            changes = [*changes, f"the task's {' or '.join(node.step.reads) or 'hidden data'} changed"]
+        return Cause(" and ".join(changes) or "its definition changed", record)

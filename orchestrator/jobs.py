@@ -1,0 +1,189 @@
+"""What runs inside workers: one attempt at one step, packed for the store."""
+
+import asyncio
+import dataclasses
+import functools
+import inspect
+import json
+import pickle
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from actors.resource import Resource
+from orchestrator import keys, plugins
+from orchestrator.api import AGENT, Agent, Brief, Inputs, Outcome, Output, StepFunction, Usage
+from orchestrator.redaction import Redactor
+from orchestrator.store.records import Attempt, Result, encode_output
+
+LONGEST_REASON = 2000
+FREE = Usage(cost_usd=0.0)
+_UNKNOWN = Usage()
+_EMPTY = Output()
+_redactor = Redactor()
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Prepares a worker, and gives it its resource."""
+
+    plugins: Sequence[plugins.Plugin]
+    modules: Sequence[tuple[str, bytes]]
+    secret_names: Sequence[str]
+    resource: bytes
+    """Pickled apart, because its class may come from one of the plug-ins."""
+    versions: Mapping[str, str]
+
+    def __call__(self) -> Resource | None:
+        global _redactor
+        _redactor = Redactor(self.secret_names)
+        plugins.require_same_code(self.modules)
+        for plugin in self.plugins:
+            plugin.install()
+        resource: Resource | None = pickle.loads(self.resource)
+        if resource and (found := dict(resource.versions())) != self.versions:
+            raise RuntimeError(f"this worker has {found}, but the driver has {self.versions}")
+        return resource
+
+
+def _storable(text: str) -> str:
+    """Arrow refuses the lone surrogates that JSON lets through."""
+    return _redactor.text(str(text)).encode(errors="replace").decode()
+
+
+def pack(step: str, value: object, seconds: float, *, last: bool = False, usage: Usage = FREE) -> Attempt:
+    """What a step returned, as an attempt. `usage` applies if it reported none."""
+    if isinstance(value, str) and step == AGENT:
+        value = Output(value)
+    if not isinstance(value, Outcome if last else Output | Outcome):
+        expected = "an Outcome" if last else "an Output or an Outcome"
+        return pack(step, Outcome.error(f"{step} returned {type(value).__name__}, not {expected}"), seconds)
+    outcome = value if isinstance(value, Outcome) else None
+    output = value if isinstance(value, Output) else value.output or _EMPTY
+    usage = output.usage or (_UNKNOWN if outcome and outcome.status == "error" else usage)
+    try:
+        if outcome and outcome.status == "scored" and step == AGENT:
+            raise ValueError("an agent cannot score itself")
+        return _attempt(step, _redactor.output(output), outcome, usage, seconds)
+    except Exception as error:
+        reason = f"{step} returned something that cannot be stored: {plugins.describe(error)}"
+        return pack(step, Outcome.error(reason, retry=False), seconds)
+
+
+def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, seconds: float) -> Attempt:
+    metrics = {**output.metrics, **outcome.metrics} if outcome else output.metrics
+    result = Result(
+        outcome.status if outcome else "done",
+        "" if outcome else keys.output_digest(output),
+        json.dumps({name: file.digest for name, file in output.files.items()}) if output.files else "",
+        json.dumps({_storable(name): float(number) for name, number in metrics.items()}) if metrics else "",
+        outcome.score if outcome else None,
+        _storable(outcome.stage or step) if outcome else step,
+        _storable(outcome.reason)[:LONGEST_REASON] if outcome else "",
+        int(usage.input_tokens),
+        int(usage.cached_tokens),
+        int(usage.cache_write_tokens),
+        int(usage.output_tokens),
+        None if usage.cost_usd is None else float(usage.cost_usd),
+        seconds,
+    )
+    return Attempt(
+        result,
+        encode_output(output) if output.text or output.data is not None else b"",
+        output.transcript.encode(errors="replace"),
+        {file.digest: file.read_bytes() for file in output.files.values()},
+        outcome.retry if outcome else False,
+    )
+
+
+def out_of_time(step: str, seconds: float) -> Attempt:
+    reason = f"out of time after {seconds:g} s"
+    return pack(step, Outcome.failed(reason) if step == AGENT else Outcome.error(reason), seconds, usage=_UNKNOWN)
+
+
+def _crashed(error: BaseException) -> Outcome:
+    cause = f" ({error.__cause__})" if error.__cause__ and str(error.__cause__) else ""
+    trace = "".join(traceback.format_exception(error))
+    return Outcome.error(plugins.describe(error) + cause, output=Output(transcript=trace))
+
+
+@functools.cache
+def _agent(pickled: bytes) -> Agent:
+    """One instance for the worker's life, so that what it loads stays loaded."""
+    return pickle.loads(pickled)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, slots=True)
+class Deliver:
+    """Packs a reply that already exists."""
+
+    reply: Output | Outcome
+
+    async def __call__(self, resource: None) -> Attempt:
+        return pack(AGENT, self.reply, 0.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    """Takes the place in a batch of a job that could not be sent."""
+
+    attempt: Attempt
+    awaited: bool
+
+    def __call__(self, resource: Resource | None) -> Any:
+        return asyncio.sleep(0, self.attempt) if self.awaited else self.attempt
+
+
+@dataclass(frozen=True, slots=True)
+class Solve:
+    agent: bytes
+    brief: Brief
+
+    def __call__(self, resource: None) -> Attempt:
+        start = time.perf_counter()
+        try:
+            value: Any = _agent(self.agent).solve(self.brief)
+            if inspect.iscoroutine(value):
+                value = asyncio.run(value)
+        except (Exception, SystemExit) as error:
+            value = _crashed(error)
+        return pack(AGENT, value, time.perf_counter() - start, usage=_UNKNOWN)
+
+
+@dataclass(frozen=True, slots=True)
+class SolveAsync:
+    agent: bytes
+    brief: Brief
+    deadline: float
+
+    async def __call__(self, resource: None) -> Attempt:
+        start = time.perf_counter()
+        limit = asyncio.timeout(self.deadline)
+        try:
+            async with limit:
+                value = await _agent(self.agent).solve(self.brief)  # type: ignore[misc]
+        except (Exception, SystemExit) as error:
+            if limit.expired():
+                return out_of_time(AGENT, self.brief.time_limit)
+            value = _crashed(error)
+        return pack(AGENT, value, time.perf_counter() - start, usage=_UNKNOWN)
+
+
+@dataclass(frozen=True, slots=True)
+class Verify:
+    function: StepFunction
+    inputs: Inputs
+    last: bool
+
+    def __call__(self, resource: Resource | None) -> Attempt:
+        start = time.perf_counter()
+        try:
+            value = self.function(dataclasses.replace(self.inputs, resource=resource) if resource else self.inputs)
+        except (Exception, SystemExit) as error:
+            value = _crashed(error)
+        if not self.inputs.outputs and isinstance(value, Outcome) and value.status == "failed":
+            # It saw nothing of the agent's, so the fault cannot be the agent's.
+            value = Outcome.error(value.reason, output=value.output)
+        return pack(self.function.__name__, value, time.perf_counter() - start, last=self.last)

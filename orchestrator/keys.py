@@ -1,0 +1,74 @@
+"""Content keys. Stores hold them, so what goes into `reply_key` must never change: users would pay again."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Set
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from orchestrator.api import File, Output, Settings, Task
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, File):
+        return {"sha256": value.digest}
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} is neither JSON nor a File")
+
+
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain).encode
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def digest(value: Any) -> str:
+    """128 bits for a JSON value, in which a `File` stands for its content."""
+    return _hash(_encode(value))
+
+
+def path_digest(path: Path) -> str:
+    """A file's content, or the names and content of a folder's files, hidden ones and bytecode apart."""
+    if not path.is_dir():
+        return File.at(path).digest
+    names = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
+    kept = (name for name in names if not any(part.startswith((".", "__pycache__")) for part in name.parts))
+    return digest({name.as_posix(): File.at(path / name).digest for name in kept})
+
+
+def settings_of(
+    model: Settings, exclude: Set[str], input_path: Callable[[Path], str], **options: bool
+) -> dict[str, Any]:
+    """A model's fields as JSON that is the same in every process. `input_path` stands in for each input file."""
+
+    def stable(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {str(key): stable(item) for key, item in value.items()}
+        if isinstance(value, Set):
+            return sorted(map(stable, value), key=_encode)
+        if isinstance(value, list | tuple):
+            return [stable(item) for item in value]
+        return to_jsonable_python(value)
+
+    dumped = model.model_dump(exclude=set(exclude), context={"input_path": input_path}, **options)  # type: ignore[arg-type]
+    return {name: stable(value) for name, value in dumped.items()}
+
+
+def public_digest(task: Task) -> str:
+    return digest([task.id, task.prompt, task.files, task.time_limit and float(task.time_limit)])
+
+
+def output_digest(output: Output) -> str:
+    return digest([output.text, output.files, output.data])
+
+
+def reply_key(agent: str, public: str, repeat: int) -> str:
+    return _hash(f"generate {agent} {public} {repeat}")
+
+
+def step_key(*digests: str) -> str:
+    return _hash(f"step {' '.join(digests)}")

@@ -1,0 +1,129 @@
+"""Where each step runs: the grid's lanes and pools, and the job that a step becomes."""
+
+import inspect
+import os
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import psutil
+
+from actors.resource import Resource
+from actors.worker import Job
+from orchestrator import jobs, keys, plugins
+from orchestrator.agents.builtin import BuiltIn
+from orchestrator.agents.canned import Canned
+from orchestrator.api import Agent, Brief, Inputs
+from orchestrator.experiment import Limits
+from orchestrator.grid import Contestant, Grid, Stop, Trial
+from orchestrator.scheduler import LaneRule, PoolRule
+from orchestrator.store.steps import Store
+from orchestrator.suites import Node, blamed_on
+
+DEFAULT_TIME_LIMIT = 3600.0
+DEFAULT_CONCURRENCY = 8
+_WIND_DOWN = 60
+"""Seconds past its limit that a built-in agent gets to collect its files and usage."""
+_UNRESPONSIVE = 10
+"""Seconds past a deadline after which an event loop that should have kept it counts as hung."""
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _waits(agent: Agent) -> bool:
+    return inspect.iscoroutinefunction(agent.solve)
+
+
+def slots_of(user: Agent | Resource | None, limits: Limits) -> int:
+    """How many steps of an agent, or of one resource, run at once."""
+    if isinstance(user, Agent):
+        return user.concurrency or (DEFAULT_CONCURRENCY if _waits(user) else limits.workers or _cores())
+    resource = user or Resource()
+    fits = psutil.virtual_memory().total // resource.memory if resource.memory else float("inf")
+    return limits.workers or max(1, int(min(_cores() / resource.cpus, fits)))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to start one of a pool's workers."""
+
+    setup: jobs.Setup
+    start_limit: float
+
+
+class Placement:
+    def __init__(self, grid: Grid, store: Store, *, agents: bool) -> None:
+        self.lanes: dict[str, LaneRule] = {}
+        self.pools: dict[str, PoolRule] = {}
+        self.recipes: dict[str, Recipe] = {}
+        self._grid = grid
+        self._store = store
+        self._limits = grid.experiment.limits
+        self._pickled: dict[str, bytes] = {}
+        # Later steps come first, so that started trials finish before new ones begin.
+        for suite in grid.suites:
+            for node in reversed(suite.nodes):
+                self._place_step(node)
+        for contestant in grid.contestants if agents else ():
+            with blamed_on(contestant.entry.place):
+                self._place_agent(contestant)
+
+    def _add_pool(self, name: str, rule: PoolRule, node: Node | None = None) -> None:
+        self.pools[name] = rule
+        agents = [contestant.entry.value for contestant in self._grid.contestants]
+        setup = jobs.Setup(
+            list(plugins.installed.values()),
+            [(module, source.content) for module, source in plugins.installed_sources.items()],
+            [name for agent in agents if isinstance(agent, BuiltIn) for name in agent.secret_names()],
+            node.resource if node else pickle.dumps(None),
+            node.parts["tools"] if node else {},
+        )
+        self.recipes[name] = Recipe(setup, ((node and node.step.needs) or Resource).start_limit)
+
+    def _place_step(self, node: Node) -> None:
+        needs = node.step.needs
+        pool = f"{type(needs).__module__} {keys.digest(node.parts['resource'])}"
+        slots = slots_of(needs, self._limits)
+        if pool not in self.pools:
+            self._add_pool(pool, PoolRule(slots), node)
+        self.lanes[node.lane] = LaneRule(pool, slots, batch_below=0.05, ahead=256)
+
+    def _place_agent(self, contestant: Contestant) -> None:
+        agent = contestant.entry.value
+        self._pickled[contestant.name] = pickle.dumps(agent)
+        # A plug-in gets workers of its own, so that its crash or blocking call cannot touch paid calls in flight.
+        module = type(agent).__module__
+        pool = "built-in agents" if module.startswith("orchestrator.") else f"{module} {_waits(agent)}"
+        slots = slots_of(agent, self._limits)
+        if _waits(agent):
+            # The second worker only ever runs a step that is suspected of killing the first.
+            self._add_pool(pool, PoolRule(2, shared=True))
+        else:
+            earlier = self.pools[pool].size if pool in self.pools else 0
+            self._add_pool(pool, PoolRule(earlier + slots if agent.concurrency else max(earlier, slots)))
+        costly = isinstance(agent, BuiltIn) and not isinstance(agent, Canned)
+        self.lanes[contestant.lane] = LaneRule(pool, slots, batch_below=0 if costly else 0.002)
+
+    def time_limit(self, trial: Trial, stop: Stop) -> float:
+        if stop.node:
+            return stop.node.step.time_limit
+        return trial.cell.contestant.entry.value.time_limit or trial.item.task.time_limit or DEFAULT_TIME_LIMIT
+
+    def job(self, trial: Trial, stop: Stop) -> tuple[Job, float]:
+        """The job, and the seconds after which its worker has to be killed."""
+        task, limit = trial.item.task, self.time_limit(trial, stop)
+        if node := stop.node:
+            outputs = dict(zip(node.after, map(self._store.output, stop.inputs), strict=True))
+            hidden: Mapping[str, object] = {name: task.hidden[name] for name in node.step.reads}
+            inputs = Inputs(outputs=outputs, hidden=hidden, settings=node.parts["settings"])
+            return jobs.Verify(node.step.function, inputs, node.last), limit
+        if trial.cell.replies:
+            return jobs.Deliver(trial.cell.replies(task, trial.repeat)), DEFAULT_TIME_LIMIT
+        contestant = trial.cell.contestant
+        brief = Brief(id=task.id, prompt=task.prompt, files=task.files, repeat=trial.repeat, time_limit=limit)
+        if not self.pools[self.lanes[contestant.lane].pool].shared:
+            return jobs.Solve(self._pickled[contestant.name], brief), limit
+        deadline = limit + _WIND_DOWN * isinstance(contestant.entry.value, BuiltIn)
+        return jobs.SolveAsync(self._pickled[contestant.name], brief, deadline), deadline + _UNRESPONSIVE

@@ -1,0 +1,92 @@
+"""The running tally of a sweep, shown on standard error: a live bar on a terminal, and plain lines elsewhere."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.console import Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from orchestrator import terminal
+from orchestrator.store.records import Result
+from orchestrator.trials import Row
+
+_LINE_SECONDS = 5
+_BAR_SECONDS = 0.2
+
+
+class Progress:
+    def __init__(self, rows: list[Row], *, quiet: bool) -> None:
+        self.rows = rows
+        self.settled_now: Counter[tuple[str, str]] = Counter()
+        """By environment and agent, the trials that this run has settled."""
+        self.spent_usd = 0.0
+        self.unpriced = False
+        self.started = time.monotonic()
+        self._statuses = Counter(row.status for row in rows if row.settled)
+        self._to_close = len(rows) - self._statuses.total()
+        self._worked = 0
+        self._quiet = quiet
+        self._console = terminal.console(stderr=True)
+        self._live: Live | None = None
+        self._shown_at = self.started
+
+    def closed(self, number: int, row: Row) -> None:
+        self.rows[number] = row
+        self._statuses[row.status] += 1
+        self._to_close -= 1
+        self._worked += row.status != "pending"
+        if row.settled:
+            self.settled_now[row.environment, row.agent] += 1
+
+    def spent(self, result: Result) -> None:
+        self.spent_usd += result.cost_usd or 0
+        self.unpriced |= result.cost_usd is None and result.status != "error"
+
+    def notice(self, text: str) -> None:
+        self._console.print(terminal.plain(text), style="yellow", soft_wrap=True)
+
+    def remark(self, text: str) -> None:
+        if not self._quiet:
+            self._console.print(text, soft_wrap=True)
+
+    @property
+    def spend(self) -> str:
+        if self.unpriced:
+            return f"at least {terminal.money(self.spent_usd)}" if self.spent_usd else "unknown"
+        return terminal.money(self.spent_usd)
+
+    def line(self) -> str:
+        statuses = self._statuses
+        rate = self._worked / (time.monotonic() - self.started)
+        speed = f"{rate:,.1f}/s" if rate >= 1 or not rate else f"{rate * 3600:,.0f}/h"
+        left = terminal.duration(self._to_close / rate if rate else None)
+        return (
+            f"{statuses['scored'] + statuses['failed']:,}/{len(self.rows):,} done, {statuses['failed']:,} failed, "
+            f"{terminal.count(statuses['error'], 'error')}, cost {self.spend}, {speed}, time left {left}"
+        )
+
+    def refresh(self, *, now: bool = False) -> None:
+        waited = time.monotonic() - self._shown_at
+        # Plain lines thin out, so that a night's log stays short.
+        interval = _BAR_SECONDS if self._live else min(max(_LINE_SECONDS, (self._shown_at - self.started) / 10), 60)
+        if self._quiet or not (now or waited >= interval):
+            return
+        self._shown_at = time.monotonic()
+        if self._live:
+            bar = ProgressBar(len(self.rows), len(self.rows) - self._to_close, width=min(self._console.width, 78))
+            self._live.update(Group(bar, Text(), Text(self.line())), refresh=True)
+        else:
+            self._console.print(self.line(), soft_wrap=True)
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if self._console.is_terminal and not self._quiet:
+                self._live = stack.enter_context(Live(console=self._console, auto_refresh=False))
+            self.refresh(now=True)
+            yield
+            self.refresh(now=True)

@@ -1,0 +1,55 @@
+"""Keeps the values of secret environment variables out of everything that is stored or shown."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from orchestrator.api import File, Output
+
+_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD)S?(_|$)", re.IGNORECASE)
+# Shorter values are placeholders such as "dummy" or "1", and replacing those would corrupt honest replies.
+_SHORTEST = 12
+
+
+class Redactor:
+    """Knows the variables whose names look secret, and those in `names`."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        named = set(names)
+        secret = {
+            value: f"[{name}]"
+            for name, value in sorted(os.environ.items())
+            if len(value) >= _SHORTEST and (name in named or (_SECRET_NAME.search(name) and value[0] != "/"))
+        }
+        self._secrets = sorted(secret.items(), key=lambda item: -len(item[0]))
+
+    def text(self, text: str) -> str:
+        for value, name in self._secrets:
+            text = text.replace(value, name)
+        return text
+
+    def _file(self, file: File) -> File:
+        content = file.read_bytes()
+        for value, name in self._secrets:
+            content = content.replace(os.fsencode(value), os.fsencode(name))
+        return File.of(content)
+
+    def output(self, output: Output) -> Output:
+        if not self._secrets:
+            return output
+        return dataclasses.replace(
+            output,
+            text=self.text(output.text),
+            files={self.text(name): self._file(file) for name, file in output.files.items()},
+            data=self.json(output.data),
+            transcript=self.text(output.transcript),
+        )
+
+    def json(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.json(key): self.json(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.json(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value

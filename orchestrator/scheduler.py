@@ -1,0 +1,400 @@
+"""The only queue, and the only place that admits or retries work.
+
+A state machine: events in, commands out. It has no clock and does no I/O, so Ray can drive it in a run and
+Hypothesis in tests. A *lane* is one agent or one verifier step; it runs *batches* on the *workers* of a *pool*.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+BATCH_SECONDS = 0.1
+LARGEST_BATCH = 512
+STREAK = 5
+"""Steps in a row that use up their attempts, after which their lane is paused."""
+FAILED_STARTS = 3
+LONGEST_BACK_OFF = 60
+
+
+class Need(NamedTuple):
+    """A step that a trial could run now. `detail` is the caller's own."""
+
+    key: str
+    lane: str
+    detail: Any = None
+
+
+@dataclass(frozen=True)
+class PoolRule:
+    size: int
+    shared: bool = False
+    """Its workers run any number of batches at once."""
+
+
+@dataclass(frozen=True)
+class LaneRule:
+    pool: str
+    slots: int
+    """Batches in flight at once."""
+    batch_below: float = 0
+    """Steps travel together only while they take less than this many seconds and cost no money."""
+    ahead: int = 8
+    """Steps that may queue beyond two rounds of its slots. While a lane is full, no new trial opens."""
+
+
+@dataclass(slots=True)
+class Work:
+    need: Need
+    trials: list[int]
+    ready_at: float
+    attempts: int = 0
+    losses: int = 0
+    """Workers that died with it and others aboard."""
+
+
+# Events
+
+
+class Ran(NamedTuple):
+    """One step's end. The caller has already made a step that is `ok` known to `needs`."""
+
+    ok: bool
+    seconds: float = 0
+    retry: bool = True
+    paid: bool = False
+    reason: str = ""
+
+
+class WorkerUp(NamedTuple):
+    worker: int
+
+
+class WorkerDown(NamedTuple):
+    worker: int
+    reason: str
+
+
+class Reported(NamedTuple):
+    """`ran` is the head of what the batch still holds, and `unstarted` counts the tail that it hands back."""
+
+    batch: int
+    ran: Sequence[Ran]
+    unstarted: int = 0
+
+
+class Drain(NamedTuple):
+    """Admit nothing more."""
+
+
+Event = WorkerUp | WorkerDown | Reported | Drain
+
+# Commands
+
+
+class StartWorker(NamedTuple):
+    worker: int
+    pool: str
+
+
+class Run(NamedTuple):
+    batch: int
+    worker: int
+    work: Sequence[Work]
+
+
+class Blame(NamedTuple):
+    """Record an errored attempt for a step that could not report one."""
+
+    work: Work
+    reason: str
+
+
+class Close(NamedTuple):
+    """Nothing more will be done for this trial."""
+
+    trial: int
+
+
+class Paused(NamedTuple):
+    lane: str
+    reason: str
+
+
+Command = StartWorker | Run | Blame | Close | Paused
+
+
+@dataclass
+class _Lane:
+    rule: LaneRule
+    ready: deque[Work] = field(default_factory=deque)
+    backing_off: int = 0
+    running: int = 0
+    seconds: float | None = None
+    paid: bool = False
+    size: int = 1
+    streak: int = 0
+    paused: bool = False
+
+    def full(self) -> bool:
+        return len(self.ready) + self.backing_off >= 2 * self.rule.slots * self.size + self.rule.ahead
+
+    def measure(self, ran: Sequence[Ran]) -> None:
+        mean = sum(step.seconds for step in ran) / len(ran)
+        self.seconds = mean if self.seconds is None else (self.seconds + mean) / 2
+        self.paid = self.paid or any(step.paid for step in ran)
+        if self.paid or self.seconds >= self.rule.batch_below:
+            self.size = 1
+        else:
+            self.size = max(1, min(int(BATCH_SECONDS / (self.seconds + 1e-6)), 2 * self.size, LARGEST_BATCH))
+
+
+@dataclass
+class _Worker:
+    pool: str
+    up: bool = False
+    batches: set[int] = field(default_factory=set)
+    isolating: bool = False
+
+
+@dataclass
+class _Batch:
+    lane: _Lane
+    worker: int
+    work: list[Work]
+
+
+class Scheduler:
+    """Opens `trials` lazily and in order, and asks `needs` what each could run now; nothing means it is settled.
+
+    Earlier `lanes` get free workers first. A need whose lane is not among them is never run.
+    """
+
+    def __init__(
+        self,
+        trials: Iterable[int],
+        needs: Callable[[int], Sequence[Need]],
+        lanes: Mapping[str, LaneRule],
+        pools: Mapping[str, PoolRule],
+        attempts: int,
+    ) -> None:
+        self._trials = iter(trials)
+        self._needs = needs
+        self._lanes = {name: _Lane(rule) for name, rule in lanes.items()}
+        self._pools = pools
+        self._attempts = attempts
+        self._workers: dict[int, _Worker] = {}
+        self._failed_starts = dict.fromkeys(pools, 0)
+        self._batches: dict[int, _Batch] = {}
+        self._work: dict[str, Work] = {}
+        self._open: dict[int, set[str]] = {}
+        self._given_up: set[str] = set()
+        self._retries: list[tuple[float, int, Work]] = []
+        self._numbers = itertools.count()
+        self._draining = False
+        self._now = 0.0
+        self._commands: list[Command] = []
+
+    @property
+    def finished(self) -> bool:
+        """Meaningful after the first `step`."""
+        return not self._batches and (self._draining or not self._work)
+
+    @property
+    def wake_at(self) -> float | None:
+        """When to call `step` even if nothing has happened."""
+        return self._retries[0][0] if self._retries and not self._draining else None
+
+    def step(self, now: float, events: Iterable[Event] = ()) -> list[Command]:
+        self._now, self._commands = now, []
+        for event in events:
+            match event:
+                case WorkerUp(worker):
+                    self._workers[worker].up = True
+                    self._failed_starts[self._workers[worker].pool] = 0
+                case WorkerDown(worker, reason):
+                    self._lose(worker, reason)
+                case Reported(batch, ran, unstarted):
+                    self._report(batch, ran, unstarted)
+                case Drain():
+                    self._draining = True
+        if not self._draining:
+            while self._retries and self._retries[0][0] <= now:
+                work = heapq.heappop(self._retries)[2]
+                self._lanes[work.need.lane].backing_off -= 1
+                work.ready_at = now
+                self._requeue([work])
+            self._open_trials()
+            while self._dispatch():
+                self._open_trials()
+        return self._commands
+
+    def _open_trials(self) -> None:
+        blocked = any(lane.full() for lane in self._lanes.values())
+        while not blocked and (trial := next(self._trials, None)) is not None:
+            self._open[trial] = set()
+            blocked = self._advance(trial)
+
+    def _advance(self, trial: int) -> bool:
+        """Queues what the trial can run now, or closes it. Tells whether that filled a lane."""
+        waiting = self._open[trial]
+        filled = False
+        for need in self._needs(trial):
+            if need.key in waiting or need.key in self._given_up:
+                continue
+            if work := self._work.get(need.key):
+                work.trials.append(trial)
+            elif (lane := self._lanes.get(need.lane)) and not lane.paused:
+                work = self._work[need.key] = Work(need, [trial], self._now)
+                lane.ready.append(work)
+                filled = filled or lane.full()
+            else:
+                continue
+            waiting.add(need.key)
+        if not waiting:
+            del self._open[trial]
+            self._commands.append(Close(trial))
+        return filled
+
+    def _release(self, work: Work, *, given_up: bool) -> None:
+        key = work.need.key
+        del self._work[key]
+        if given_up:
+            self._given_up.add(key)
+        for trial in work.trials:
+            self._open[trial].remove(key)
+            self._advance(trial)
+
+    def _requeue(self, returned: Sequence[Work]) -> None:
+        for work in reversed(returned):
+            lane = self._lanes[work.need.lane]
+            if lane.paused:
+                self._release(work, given_up=True)
+            else:
+                lane.ready.appendleft(work)
+
+    def _report(self, number: int, ran: Sequence[Ran], unstarted: int) -> None:
+        batch = self._batches[number]
+        kept = len(batch.work) - unstarted
+        ended, returned = batch.work[: len(ran)], batch.work[kept:]
+        batch.work = batch.work[len(ran) : kept]
+        if not batch.work:
+            self._end_batch(number)
+        if succeeded := [step for step in ran if step.ok]:
+            batch.lane.measure(succeeded)
+        self._requeue(returned)
+        for work, step in zip(ended, ran, strict=True):
+            if step.ok:
+                batch.lane.streak = 0
+                self._release(work, given_up=False)
+            elif step.retry:
+                self._retry(work, step.reason)
+            else:
+                self._release(work, given_up=True)
+
+    def _end_batch(self, number: int) -> list[Work]:
+        batch = self._batches.pop(number)
+        batch.lane.running -= 1
+        self._workers[batch.worker].batches.remove(number)
+        return batch.work
+
+    def _retry(self, work: Work, reason: str) -> None:
+        lane = self._lanes[work.need.lane]
+        work.attempts += 1
+        if work.attempts < self._attempts and not lane.paused:
+            lane.backing_off += 1
+            delay = min(4 ** (work.attempts - 1), LONGEST_BACK_OFF)
+            heapq.heappush(self._retries, (self._now + delay, next(self._numbers), work))
+            return
+        self._release(work, given_up=True)
+        lane.streak += 1
+        if lane.streak >= STREAK:
+            self._pause(work.need.lane, f"{STREAK} steps in a row ended in errors, the last with: {reason}")
+
+    def _pause(self, name: str, reason: str) -> None:
+        lane = self._lanes[name]
+        if lane.paused:
+            return
+        lane.paused = True
+        self._commands.append(Paused(name, reason))
+        dropped = [*lane.ready, *(work for _, _, work in self._retries if work.need.lane == name)]
+        self._retries = sorted(entry for entry in self._retries if entry[2].need.lane != name)
+        lane.ready.clear()
+        lane.backing_off = 0
+        self._requeue(dropped)
+
+    def _lose(self, number: int, reason: str) -> None:
+        worker = self._workers[number]
+        aboard = [work for batch in sorted(worker.batches) for work in self._end_batch(batch)]
+        del self._workers[number]
+        if len(aboard) == 1:
+            self._commands.append(Blame(aboard[0], reason))
+            self._retry(aboard[0], reason)
+        else:
+            # Any of them may be the cause, so none is charged; those that keep being there run alone.
+            for work in aboard:
+                work.losses += 1
+            self._requeue(aboard)
+        if not worker.up:
+            self._failed_starts[worker.pool] += 1
+            others = any(other.up and other.pool == worker.pool for other in self._workers.values())
+            if self._failed_starts[worker.pool] >= FAILED_STARTS and not others:
+                for name, lane in self._lanes.items():
+                    if lane.rule.pool == worker.pool:
+                        self._pause(name, f"its workers do not start: {reason}")
+
+    def _isolate(self, work: Work, pool: str) -> bool:
+        # Running hour-long agents one at a time is dear, so a shared worker's first death is forgiven.
+        return work.losses >= (2 if self._pools[pool].shared else 1)
+
+    def _dispatch(self) -> bool:
+        """Gives every lane that can take one a batch. Tells whether any did."""
+        sent = False
+        for lane in self._lanes.values():
+            if not lane.ready or lane.running >= lane.rule.slots:
+                continue
+            pool = lane.rule.pool
+            alone = self._isolate(lane.ready[0], pool)
+            number = self._free_worker(pool, alone)
+            if number is None:
+                self._grow(lane)
+                continue
+            work = [lane.ready.popleft()]
+            while not alone and len(work) < lane.size and lane.ready and not self._isolate(lane.ready[0], pool):
+                work.append(lane.ready.popleft())
+            batch = next(self._numbers)
+            self._batches[batch] = _Batch(lane, number, work)
+            self._workers[number].batches.add(batch)
+            self._workers[number].isolating = alone
+            lane.running += 1
+            self._commands.append(Run(batch, number, tuple(work)))
+            sent = True
+        return sent
+
+    def _free_worker(self, pool: str, alone: bool) -> int | None:
+        may_share = self._pools[pool].shared and not alone
+        for number, worker in self._workers.items():
+            if worker.pool == pool and worker.up and (not worker.batches or (may_share and not worker.isolating)):
+                return number
+        return None
+
+    def _grow(self, lane: _Lane) -> None:
+        pool = lane.rule.pool
+        workers = [worker for worker in self._workers.values() if worker.pool == pool]
+        up = sum(worker.up for worker in workers)
+        if up and self._failed_starts[pool] >= FAILED_STARTS:
+            return
+        wanted = min(lane.rule.slots - lane.running, max(len(lane.ready) // lane.size, not up))
+        if self._pools[pool].shared:
+            wanted = 1
+        elif lane.seconds is None:
+            # The steps may turn out to be cheaper than starting a process, so the pool only doubles.
+            wanted = min(wanted, max(up, 1))
+        for _ in range(min(wanted - (len(workers) - up), self._pools[pool].size - len(workers))):
+            number = next(self._numbers)
+            self._workers[number] = _Worker(pool)
+            self._commands.append(StartWorker(number, pool))

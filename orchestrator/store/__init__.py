@@ -1,0 +1,1 @@
+"""Everything durable. docs/store.md describes the format."""

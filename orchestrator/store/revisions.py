@@ -1,0 +1,92 @@
+"""An experiment's numbered revisions: one for each state of its resolved plan."""
+
+import contextlib
+import functools
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from filelock import FileLock, Timeout
+
+from orchestrator.api import BadInput
+from orchestrator.store import files
+
+
+@dataclass(frozen=True)
+class Revision:
+    """
+    plan.json      agents, environments and steps, with their settings and digests; written last
+    tasks.arrow    each task's digests
+    approved       present once the user has agreed to buy this plan's trials again
+    trials.arrow   the trials as last seen
+    summary.json   their headline figures
+    """
+
+    folder: Path
+
+    @property
+    def number(self) -> int:
+        return int(self.folder.name)
+
+    @functools.cached_property
+    def plan(self) -> dict[str, Any]:
+        return files.read_json(self.folder / "plan.json") or {}
+
+    def tasks(self) -> pa.Table | None:
+        return files.read_table(self.folder / "tasks.arrow")
+
+    def trials(self) -> pa.Table | None:
+        return files.read_table(self.folder / "trials.arrow")
+
+    def summary(self) -> dict[str, Any] | None:
+        return files.read_json(self.folder / "summary.json")  # type: ignore[no-any-return]
+
+    @property
+    def approved(self) -> bool:
+        return (self.folder / "approved").exists()
+
+    def approve(self) -> None:
+        files.write_atomically(self.folder / "approved", b"")
+
+
+@dataclass(frozen=True)
+class Revisions:
+    folder: Path
+
+    @classmethod
+    def of(cls, data: Path, experiment: str) -> "Revisions":
+        return cls(data / "experiments" / experiment)
+
+    def all(self) -> list[Revision]:
+        """Oldest first."""
+        found = (Revision(path) for path in self.folder.glob("*") if path.name.isdecimal())
+        return sorted((revision for revision in found if revision.plan), key=lambda revision: revision.number)
+
+    def open(self, plan: dict[str, Any], tasks: Callable[[], pa.Table]) -> Revision:
+        """The latest revision if it has this plan; otherwise a new one."""
+        existing = self.all()
+        if existing and existing[-1].plan["digest"] == plan["digest"]:
+            return existing[-1]
+        folder = self.folder / f"{existing[-1].number + 1 if existing else 1:04}"
+        files.write_table(tasks(), folder / "tasks.arrow")
+        files.write_json(folder / "plan.json", {**plan, "id": uuid.uuid4().hex})
+        return Revision(folder)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held for a whole run, since two runs of one experiment would buy the same trials."""
+        files.make_folder(self.folder)
+        lock = FileLock(self.folder / "run.lock")
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            raise BadInput(
+                f'"{self.folder.name}" is already running on this store. Wait, or set another name.'
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()

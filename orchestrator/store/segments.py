@@ -1,0 +1,181 @@
+"""Segments: append-only Arrow streams of step attempts, one writer to a file."""
+
+import json
+import mmap
+import os
+import sys
+import time
+import uuid
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from orchestrator.store.files import make_folder, sync_folder
+from orchestrator.store.records import Attempt, Result
+
+_INDEX = [
+    ("key", pa.string()),
+    ("experiment", pa.string()),
+    ("finished", pa.float64()),
+    ("queued_seconds", pa.float64()),
+    ("output_crc", pa.uint32()),
+    ("transcript_crc", pa.uint32()),
+    *[(name, pa.string()) for name in ("status", "digest", "files", "metrics")],
+    ("score", pa.float64()),
+    ("stage", pa.string()),
+    ("reason", pa.string()),
+    *[(name, pa.int64()) for name in ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")],
+    ("cost_usd", pa.float64()),
+    ("seconds", pa.float64()),
+]
+SCHEMA = pa.schema(
+    [*_INDEX, ("index_crc", pa.uint32()), ("output", pa.large_binary()), ("transcript", pa.large_binary())]
+)
+_MESSAGE_START = b"\xff\xff\xff\xff"
+
+
+class Span(NamedTuple):
+    """Where bytes lie in a segment. The index holds these instead of the replies and transcripts."""
+
+    segment: Path
+    start: int
+    length: int
+    crc: int
+
+    def read(self) -> bytes:
+        descriptor = os.open(self.segment, os.O_RDONLY)
+        try:
+            content = os.pread(descriptor, self.length, self.start)
+        finally:
+            os.close(descriptor)
+        if zlib.crc32(content) != self.crc:
+            raise OSError(f"{self.segment} is damaged at byte {self.start}")
+        return content
+
+
+class NewRecord(NamedTuple):
+    key: str
+    queued_seconds: float
+    attempt: Attempt
+
+
+class Record(NamedTuple):
+    key: str
+    experiment: str
+    finished: float
+    queued_seconds: float
+    result: Result
+    output: Span | None
+    transcript: Span | None
+
+
+def _index_columns(batch: pa.RecordBatch) -> list[list[object]]:
+    return [column.to_pylist() for column in batch.columns[: len(_INDEX)]]
+
+
+def _checksum(columns: Sequence[Sequence[object]]) -> int:
+    return zlib.crc32(json.dumps(columns).encode())
+
+
+def _spans(segment: Path, column: pa.Array, origin: int, crcs: Sequence[int]) -> list[Span | None]:
+    _, offsets, values = column.buffers()
+    edges = memoryview(offsets).cast("q")
+    base = values.address - origin if values else 0
+    return [
+        Span(segment, base + edges[row], length, crc) if (length := edges[row + 1] - edges[row]) else None
+        for row, crc in enumerate(crcs)
+    ]
+
+
+def _decode(segment: Path, message: pa.Message, origin: int) -> list[Record]:
+    """`origin` is the address in memory at which the file would start."""
+    batch = pa.ipc.read_record_batch(message, SCHEMA)
+    batch.validate(full=True)
+    columns: list = _index_columns(batch)  # type: ignore[type-arg]
+    if _checksum(columns) != batch["index_crc"][0].as_py():
+        raise ValueError("wrong checksum")
+    key, experiment, finished, queued, output_crcs, transcript_crcs, status, *rest = columns
+    results = map(Result, map(sys.intern, status), *rest)
+    outputs = _spans(segment, batch["output"], origin, output_crcs)
+    transcripts = _spans(segment, batch["transcript"], origin, transcript_crcs)
+    return list(map(Record, key, map(sys.intern, experiment), finished, queued, results, outputs, transcripts))
+
+
+def _batches(segment: Path) -> Iterator[list[Record]]:
+    with open(segment, "rb") as stream:
+        if not os.fstat(stream.fileno()).st_size:
+            return
+        mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    whole = pa.py_buffer(mapped)
+    position = 0
+    while (position := mapped.find(_MESSAGE_START, position)) >= 0:
+        reader = pa.BufferReader(whole.slice(position))
+        try:
+            message = pa.ipc.read_message(reader)
+            if message.type != "schema":
+                yield _decode(segment, message, whole.address)
+            position += reader.tell()
+        except (pa.ArrowException, OSError, EOFError, ValueError, IndexError, TypeError):
+            position += 1
+
+
+def _intact(record: Record) -> bool:
+    try:
+        for span in filter(None, (record.output, record.transcript)):
+            span.read()
+    except OSError:
+        return False
+    return True
+
+
+def read_segment(segment: Path) -> Iterator[Record]:
+    """Every whole record. A torn or damaged batch is passed over, and those after it still count."""
+    last: list[Record] = []
+    for batch in _batches(segment):
+        yield from last
+        last = batch
+    # Only the last batch can have missed its fsync, so only its replies need to be read now.
+    yield from filter(_intact, last)
+
+
+class SegmentWriter:
+    def __init__(self, folder: Path, experiment: str) -> None:
+        self._folder = folder
+        self._experiment = experiment
+        self._path: Path | None = None
+
+    def append(self, records: Sequence[NewRecord]) -> list[Record]:
+        """Durable on return. After a failure, the next call starts a new file instead of writing behind a tear."""
+        now = time.time()
+        rows = [
+            (key, self._experiment, now, queued, zlib.crc32(new.output), zlib.crc32(new.transcript), *new.result)
+            for key, queued, new in records
+        ]
+        index = [pa.array(column, kind) for column, (_, kind) in zip(zip(*rows, strict=True), _INDEX, strict=True)]
+        checksum = _checksum([column.to_pylist() for column in index])
+        outputs = [record.attempt.output for record in records]
+        transcripts = [record.attempt.transcript for record in records]
+        message = pa.record_batch([*index, [checksum] * len(rows), outputs, transcripts], schema=SCHEMA).serialize()
+
+        path, self._path = self._path or self._create(), None
+        with open(path, "ab") as stream:
+            start = stream.tell()
+            stream.write(message)
+            stream.flush()
+            os.fsync(stream.fileno())
+        self._path = path
+        return _decode(path, pa.ipc.read_message(message), message.address - start)
+
+    def _create(self) -> Path:
+        make_folder(self._folder)
+        path = self._folder / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:12]}.arrows"
+        try:
+            path.write_bytes(SCHEMA.serialize())
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+        sync_folder(self._folder)
+        return path

@@ -1,0 +1,169 @@
+"""One run of an experiment, from the checks before any work to the last view."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from orchestrator import terminal
+from orchestrator.api import BadInput
+from orchestrator.experiment import Experiment
+from orchestrator.grid import Grid
+from orchestrator.history import describe_plan, describe_tasks
+from orchestrator.interrupts import Interrupts, counted_interrupts
+from orchestrator.placement import Placement
+from orchestrator.planning import Plan
+from orchestrator.progress import Progress
+from orchestrator.store.revisions import Revision, Revisions
+from orchestrator.store.steps import Store
+from orchestrator.tracking import Tracker
+from orchestrator.views import State, Views
+
+_MLFLOW_SECONDS_AFTER_INTERRUPT = 10
+
+
+@dataclass(frozen=True)
+class Swept:
+    """A run that has ended."""
+
+    table: pa.Table
+    summary: dict[str, Any]
+    saved: bool
+    """Whether `trials.arrow` could be written."""
+    before: tuple[pa.Table | None, dict[str, Any] | None]
+    """The table and summary as `rescore` found them."""
+
+
+def make_plan(experiment: Experiment) -> Plan:
+    grid = Grid(experiment)
+    store = Store(experiment.store, experiment.name)
+    return Plan(grid, store, Revisions.of(store.data, experiment.name).all())
+
+
+def sweep(
+    grid: Grid, *, agents: bool, approve: Callable[[str], bool], announce: Callable[[Plan], None], quiet: bool
+) -> Swept:
+    """Runs what is missing. Without `agents`, only verification runs. `approve` is asked before buying again."""
+    experiment = grid.experiment
+    revisions = Revisions.of(experiment.store / "_data", experiment.name)
+    with contextlib.ExitStack() as stack:
+        # An existing store is locked before it is read; a new one is made only once the input has passed.
+        known = revisions.folder.is_dir()
+        with _store_errors():
+            if known:
+                stack.enter_context(revisions.locked())
+        store = Store(experiment.store, experiment.name)
+        earlier = revisions.all()
+        plan = Plan(grid, store, earlier)
+        placement = Placement(grid, store, agents=agents)
+        description = describe_plan(grid)
+        if agents and (problems := plan.problems()):
+            raise BadInput("\n".join(problems))
+        announce(plan)
+        agreed = earlier and earlier[-1].plan["digest"] == description["digest"] and earlier[-1].approved
+        buying = agents and plan.bought_again and not agreed
+        if buying and not approve(question := _question(plan)):
+            raise BadInput(f"{question}\nNothing was started. To buy them again, pass --regenerate.")
+
+        before = (earlier[-1].trials(), earlier[-1].summary()) if earlier and not agents else (None, None)
+        with _store_errors():
+            store_id = store.create()
+            if not known:
+                stack.enter_context(revisions.locked())
+            revision = revisions.open(description, lambda: describe_tasks(grid))
+            if buying:
+                revision.approve()
+        tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
+        interrupts = stack.enter_context(counted_interrupts())
+        progress = Progress(plan.rows, quiet=quiet)
+        work = any(cell.to_verify or (agents and cell.to_generate) for cell in plan.cells)
+        table, summary, saved = _carry_out(
+            plan, store, revision, placement if work else None, progress, tracker, interrupts
+        )
+        return Swept(table, summary, saved, before)
+
+
+@contextlib.contextmanager
+def _store_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"store: cannot write {error.filename or 'to it'}: {error.strerror}") from None
+
+
+def _question(plan: Plan) -> str:
+    lines = [
+        f"  {redo.agent} on {redo.environment}: {terminal.count(redo.paid_before, 'trial')} that cost "
+        f"{'an unknown amount' if redo.paid_before_usd is None else terminal.money(redo.paid_before_usd)}, "
+        f"because {redo.why}"
+        for redo in plan.bought_again
+    ]
+    return "\n".join(["This run would buy trials again:", *lines])
+
+
+def _carry_out(
+    plan: Plan,
+    store: Store,
+    revision: Revision,
+    placement: Placement | None,
+    progress: Progress,
+    tracker: Tracker,
+    interrupts: Interrupts,
+) -> tuple[pa.Table, dict[str, Any], bool]:
+    views = Views(plan.grid, store, revision, progress, tracker)
+    if placement:
+        _run_engine(plan, store, placement, progress, views, interrupts)
+    state: State = "complete" if all(row.settled for row in progress.rows) else "incomplete"
+    table, summary, saved = views.finish("interrupted" if interrupts.count else state)
+
+    deadline = time.monotonic() + _MLFLOW_SECONDS_AFTER_INTERRUPT
+    stopped = min(interrupts.count, 1)
+    behind = tracker.finish(
+        cancelled=lambda: interrupts.count > stopped or (stopped > 0 and time.monotonic() > deadline),
+        on_slow=lambda: progress.remark("Results are saved. Writing to MLflow; Ctrl-C leaves that to the next run."),
+    )
+    if behind:
+        progress.notice(f"MLflow is not up to date ({behind}). The next run catches up.")
+    return (
+        table,
+        summary
+        | {
+            "reused_trials": sum(cell.reused for cell in plan.cells),
+            "new_spend_usd": progress.spent_usd,
+            "new_spend_is_known": not progress.unpriced,
+            "trials_path": str(store.view),
+            "mlflow_uri": tracker.shown_uri,
+            "mlflow_up_to_date": bool(tracker.uri) and not behind,
+        },
+        saved,
+    )
+
+
+def _run_engine(
+    plan: Plan, store: Store, placement: Placement, progress: Progress, views: Views, interrupts: Interrupts
+) -> None:
+    from actors.embedded import embedded_ray
+
+    def in_order() -> Iterator[int]:
+        # Earlier errors go last: a few that never clear would otherwise pause their lane before any new work.
+        errored = []
+        for number in plan.grid.in_running_order():
+            if plan.rows[number].status == "pending":
+                yield number
+            elif plan.rows[number].status == "error":
+                errored.append(number)
+        yield from errored
+
+    def on_tick() -> None:
+        progress.refresh()
+        views.refresh()
+
+    views.refresh()
+    with progress.shown(), embedded_ray() as ray_is_alive:
+        from orchestrator.engine import Engine
+
+        if not interrupts.count:
+            Engine(plan.grid, store, placement, in_order(), progress).run(interrupts, ray_is_alive, on_tick)

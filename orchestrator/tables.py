@@ -1,0 +1,130 @@
+"""The one reader of users' tables: questions, saved replies and pairs to check."""
+
+import csv
+import io
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.api import BadInput
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50
+
+
+class Row(NamedTuple):
+    place: str
+    """The file and line, for messages."""
+    cells: dict[str, str]
+    """Text as it was typed, by column. A null or absent value is left out."""
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Row]:
+    """The rows of a JSONL, CSV or Parquet file. The named columns match in any letter case; others keep theirs."""
+    known = {*required, *optional}
+    suffix = path.suffix.lower()
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        rows = _json_lines(path)
+    elif suffix in (".csv", ".tsv", ".txt"):
+        rows = _delimited(path, required)
+    elif suffix == ".parquet":
+        rows = _parquet(path)
+    else:
+        raise BadInput(f"{path}: expected a .jsonl, .csv or .parquet file")
+    for place, pairs in rows:
+        cells: dict[str, str] = {}
+        for column, value in pairs:
+            name = column.strip()
+            name = name.lower() if name.lower() in known else name
+            if name in cells:
+                raise BadInput(f'{place}: there are two columns named "{name}"')
+            if name in known and isinstance(value, list | dict):
+                raise BadInput(f'{place}: "{name}" must be text or a number, not a list or an object')
+            if value is not None:
+                cells[name] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        if not any(value.strip() for value in cells.values()):
+            continue
+        if missing := [name for name in required if name not in cells]:
+            raise BadInput(f'{place}: no "{missing[0]}". Each row needs: {", ".join(required)}.')
+        yield Row(place, cells)
+
+
+_Pairs = Iterator[tuple[str, list[tuple[str, object]]]]
+
+
+def _json_lines(path: Path) -> _Pairs:
+    # Numbers stay as typed, so that an answer of 1.10 or an id of 1e3 is not rewritten.
+    decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None).decode
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        place = f"{path}, line {number}"
+        try:
+            row = decode(line)
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "nested too deeply")
+            raise BadInput(f"{place}: not JSON ({cause}). Each line must be one whole JSON object.") from None
+        if not isinstance(row, dict):
+            raise BadInput(f"{place}: each line must be one JSON object")
+        yield place, list(row.items())
+
+
+def _delimited(path: Path, required: Sequence[str]) -> _Pairs:
+    text = read_text(path)
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    separator, above = _find_header(path, text, required)
+    lines = io.StringIO(text)
+    for _ in range(above):
+        next(lines)
+    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
+    line = above + 1
+    try:
+        header = next(reader)
+        line = above + reader.line_num + 1
+        for cells in reader:
+            place, line = f"{path}, line {line}", above + reader.line_num + 1
+            if any(cell.strip() for name, cell in itertools.zip_longest(header, cells, fillvalue="") if not name):
+                raise BadInput(f"{place}: a value has no column. Put quotes round text that holds {separator!r}.")
+            if [cell.strip() for cell in cells] != [name.strip() for name in header]:
+                yield place, [(name, cell) for name, cell in zip(header, cells, strict=False) if name]
+    except csv.Error as error:
+        raise BadInput(f"{path}, line {line}: a quoted value is not closed properly ({error})") from None
+
+
+def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int]:
+    """The separator, and the number of lines above the first that names the required columns."""
+    for above, line in enumerate(itertools.islice(io.StringIO(text), _HEADER_WITHIN)):
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if {cell.strip().lower() for cell in cells}.issuperset(required):
+                return separator, above
+    raise BadInput(f"{path}: no header names the columns {', '.join(required)}")
+
+
+def _parquet(path: Path) -> _Pairs:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    try:
+        table = pyarrow.parquet.read_table(path)
+    except (pa.ArrowException, OSError) as error:
+        raise BadInput(f"{path}: not a readable Parquet file ({error})") from None
+    # Pandas turns whole numbers into floats beside a gap; Arrow's cast writes 5.0 as 5 again.
+    columns = {
+        name: (column.cast(pa.string()) if pa.types.is_floating(column.type) else column).to_pylist()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if not name.startswith("__index_level_")
+    }
+    for number, values in enumerate(zip(*columns.values(), strict=True), 1):
+        yield f"{path}, row {number}", list(zip(columns, values, strict=True))

@@ -1,0 +1,242 @@
+"""Makes MLflow match an experiment's revisions. It can be stopped anywhere and run again without duplicates.
+
+Each run is created with its identity as a tag, and gets the digest of its content as the last thing written.
+"""
+
+import contextlib
+import json
+import math
+import os
+import re
+import sqlite3
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+
+from orchestrator import keys
+from orchestrator.store.revisions import Revision, Revisions
+from orchestrator.tracking import sqlite_path
+
+AUTO_TRIAL_RUNS = 2000
+_TABLE_ROWS = 5000
+_IDENTITY, _CONTENT = "benchgrid.id", "benchgrid.content"
+_STATUSES = {"running": "RUNNING", "complete": "FINISHED", "incomplete": "FAILED", "interrupted": "KILLED"}
+_TRIAL_FIGURES = ("score", "cost_usd", "seconds", "queued_seconds", "attempts", "input_tokens", "output_tokens")
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    identity: str
+    name: str
+    status: str
+    params: Mapping[str, Any]
+    metrics: Mapping[str, Any]
+    tags: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def content(self) -> str:
+        return keys.digest([self.status, self.params, self.metrics, self.tags])
+
+
+@dataclass
+class _Known:
+    run_id: str
+    content: str | None
+    params: dict[str, str]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^\w.\- ]|\.(?=\.)", "_", name).strip(".")[:250] or "_"
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        elif value is not None:
+            yield _key(prefix + name), (value if isinstance(value, str) else json.dumps(value))[:6000]
+
+
+def _create_database(path: Path) -> None:
+    """MLflow's migrations cannot resume after a kill, so a new database gets its name only when it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        if path.exists():
+            return
+        draft, whole = (path.with_name(f".{path.name}.{stage}") for stage in ("draft", "whole"))
+        for leftover in path.parent.glob(f".{path.name}.[dw]*"):
+            leftover.unlink()
+        MlflowClient(f"sqlite:///{draft}").search_experiments()
+        with contextlib.closing(sqlite3.connect(draft)) as connection:
+            connection.execute("VACUUM INTO ?", [str(whole)])
+        os.replace(whole, path)
+        for leftover in path.parent.glob(f".{path.name}.draft*"):
+            leftover.unlink()
+
+
+class _Runs:
+    """The runs of one MLflow experiment, by identity."""
+
+    def __init__(self, client: MlflowClient, name: str, database: Path | None, on_write: Callable[[], None]) -> None:
+        self._client = client
+        self._on_write = on_write
+        found = client.get_experiment_by_name(name)
+        if found and found.lifecycle_stage == "deleted":
+            raise RuntimeError(f'the experiment "{name}" is deleted; restore it, or purge it with `mlflow gc`')
+        self._experiment = found.experiment_id if found else None
+        if not found:
+            artifacts = (database.parent / "artifacts" / keys.digest(name)[:12]).as_uri() if database else None
+            # Without this tag the UI opens on its page for traces, which would be empty.
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            self._experiment = client.create_experiment(name, artifacts, tags)
+        self._known: dict[str, _Known] = {}
+        token = None
+        while True:
+            page = client.search_runs([self._experiment], max_results=1000, page_token=token)
+            for run in page:
+                tags = run.data.tags
+                self._known[tags.get(_IDENTITY, "")] = _Known(run.info.run_id, tags.get(_CONTENT), run.data.params)
+            on_write()
+            if not (token := page.token):
+                break
+
+    def current(self, wanted: _Wanted) -> bool:
+        return wanted.identity in self._known and self._known[wanted.identity].content == wanted.content
+
+    def ensure(self, wanted: _Wanted, parent: str | None = None) -> str:
+        if wanted.identity not in self._known:
+            tags = {_IDENTITY: wanted.identity, **({"mlflow.parentRunId": parent} if parent else {})}
+            run = self._client.create_run(self._experiment, tags=tags, run_name=wanted.name[:250])
+            self._known[wanted.identity] = _Known(run.info.run_id, None, {})
+        return self._known[wanted.identity].run_id
+
+    def write(self, wanted: _Wanted, parent: str | None = None, trials: pa.Table | None = None) -> None:
+        if self.current(wanted):
+            return
+        run_id = self.ensure(wanted, parent)
+        known = self._known[wanted.identity]
+        if trials is not None:
+            self._attach(run_id, trials)
+        if wanted.status == "RUNNING":
+            self._client.update_run(run_id, wanted.status)
+        else:
+            self._client.set_terminated(run_id, wanted.status)
+
+        now, params = int(time.time() * 1000), dict(_flat(wanted.params))
+        figures = {_key(name): value for name, value in wanted.metrics.items() if isinstance(value, int | float)}
+        # MLflow never lets a parameter change, but a resume may come with another concurrency or path.
+        changed = {
+            f"now.{name}"[:250]: value for name, value in params.items() if known.params.get(name, value) != value
+        }
+        tags = {**dict(_flat(wanted.tags)), **changed, _CONTENT: wanted.content}
+        self._client.log_batch(
+            run_id,
+            [Metric(name, value, now, 0) for name, value in figures.items() if math.isfinite(value)],
+            [Param(name, value) for name, value in params.items() if name not in known.params],
+            [RunTag(name, value) for name, value in tags.items()],
+            synchronous=True,
+        )
+        known.content, known.params = wanted.content, params | known.params
+        self._on_write()
+
+    def _attach(self, run_id: str, trials: pa.Table) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            pyarrow.parquet.write_table(trials, Path(folder, "trials.parquet"))
+            shown = trials.slice(0, _TABLE_ROWS).drop_columns(["environment", "agent", "metrics", "tags", "key"])
+            table = {"columns": shown.column_names, "data": [list(row.values()) for row in shown.to_pylist()]}
+            Path(folder, "trials.json").write_text(json.dumps(table))
+            self._client.log_artifacts(run_id, folder)
+        # `log_table` would set this too, but it appends to the table of an earlier catch-up.
+        self._client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps([{"path": "trials.json", "type": "table"}]))
+
+
+class Mirror:
+    def __init__(
+        self, uri: str, folder: Path, store_id: str, trial_runs: Literal["auto"] | bool, on_write: Callable[[], None]
+    ) -> None:
+        database = sqlite_path(uri)
+        if database:
+            _create_database(database)
+        client = MlflowClient(uri)
+        self._revisions = Revisions(folder)
+        self._store_id = store_id
+        self._trial_runs = trial_runs
+        self._open: Callable[[str], _Runs] = lambda suffix: _Runs(client, folder.name + suffix, database, on_write)
+        self._lock = FileLock(folder / "mlflow.lock")
+        with self._lock:
+            self._runs = self._open("")
+        self._trials: _Runs | None = None
+
+    def catch_up(self) -> None:
+        revisions = self._revisions.all()
+        with self._lock:
+            for revision in revisions:
+                if summary := revision.summary():
+                    state = summary["state"]
+                    abandoned = state == "running" and revision is not revisions[-1]
+                    self._write_revision(revision, summary, "KILLED" if abandoned else _STATUSES[state])
+
+    def _write_revision(self, revision: Revision, summary: dict[str, Any], status: str) -> None:
+        cells = summary["cells"]
+        totals = {
+            name: sum(cell[name] for cell in cells) for name in ("trials", "scored", "failed", "error", "pending")
+        }
+        costs, seconds = [cell["cost_usd"] for cell in cells], summary["run_seconds"]
+        per_trial = self._trial_runs is True or (self._trial_runs == "auto" and totals["trials"] <= AUTO_TRIAL_RUNS)
+        parent = _Wanted(
+            revision.plan["id"],
+            f"revision {revision.number}",
+            status,
+            {"revision": revision.number, "repeats": summary["repeats"], "limits": summary["limits"]},
+            {
+                **totals,
+                "cost_usd": None if None in costs else sum(costs),
+                "run_seconds": seconds,
+                "trials_per_second": sum(cell["trials_run"] for cell in cells) / seconds if seconds else None,
+            },
+            {"benchgrid.summary": keys.digest([cells, per_trial])},
+        )
+        if self._runs.current(parent) or (table := revision.trials()) is None:
+            return
+        parent_id = self._runs.ensure(parent)
+        first = 0
+        for cell in cells:
+            whole = cell["coverage"] == 1 and status != "RUNNING"
+            names = {"environment": cell["environment"], "agent": cell["agent"]}
+            wanted = _Wanted(
+                keys.digest([parent.identity, names]),
+                f"{cell['agent']} on {cell['environment']}",
+                "FINISHED" if whole else status,
+                {**names, **cell["settings"]["agent"], "env": cell["settings"]["environment"], **parent.params},
+                {**cell["headline"], **{name: value for name, value in cell.items() if name != "settings"}},
+            )
+            self._runs.write(wanted, parent_id, None if status == "RUNNING" else table.slice(first, cell["trials"]))
+            first += cell["trials"]
+        if per_trial:
+            self._write_trials(table)
+        self._runs.write(parent)
+
+    def _write_trials(self, table: pa.Table) -> None:
+        self._trials = self._trials or self._open("-trials")
+        for batch in table.filter(pc.not_equal(table["status"], "pending")).to_batches(1000):
+            for trial in batch.to_pylist():
+                place = {name: trial[name] for name in ("environment", "task", "agent", "repeat")}
+                wanted = _Wanted(
+                    keys.digest([self._store_id, place, trial["key"]]),
+                    f"{trial['agent']} on {trial['task']} #{trial['repeat']}",
+                    "FAILED" if trial["status"] == "error" else "FINISHED",
+                    place,
+                    {**dict(trial["metrics"]), **{name: trial[name] for name in _TRIAL_FIGURES}},
+                    {"tag": dict(trial["tags"]), **{name: trial[name] or "" for name in ("status", "stage", "reason")}},
+                )
+                self._trials.write(wanted)

@@ -1,0 +1,39 @@
+"""The writer's process. It reads requests from standard input, and reports its progress on standard output."""
+
+import json
+import os
+import queue
+import sys
+import threading
+from pathlib import Path
+
+
+def _read_requests(requests: queue.SimpleQueue[str]) -> None:
+    for line in sys.stdin:
+        requests.put(line.strip())
+    os._exit(0)  # The driver is gone.
+
+
+def main() -> None:
+    uri, revisions, store_id, trial_runs = json.loads(sys.stdin.readline())
+    requests: queue.SimpleQueue[str] = queue.SimpleQueue()
+    threading.Thread(target=_read_requests, args=[requests], daemon=True).start()
+    from orchestrator.tracking.mirror import Mirror
+
+    print("ready", flush=True)
+    mirror = None
+    while True:
+        last = "finish" in [requests.get() for _ in range(max(requests.qsize(), 1))]
+        problem = ""
+        try:
+            mirror = mirror or Mirror(uri, Path(revisions), store_id, trial_runs, lambda: print("wrote", flush=True))
+            mirror.catch_up()
+        except Exception as error:
+            # A failed request may still have taken effect, so what was known of the server is dropped.
+            mirror, problem = None, " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        if last:
+            print(f"finished {problem}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

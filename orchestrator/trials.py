@@ -1,0 +1,139 @@
+"""The trial table: one row for each trial, worked out from its steps' records."""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from orchestrator import keys
+from orchestrator.agents.prices import Price
+from orchestrator.api import AGENT
+from orchestrator.grid import Stop, Trial
+from orchestrator.store.records import Result
+from orchestrator.store.steps import Store
+
+SCHEMA = pa.schema(
+    [
+        ("environment", pa.string()),
+        ("task", pa.string()),
+        ("agent", pa.string()),
+        ("repeat", pa.int64()),
+        ("status", pa.string()),
+        ("score", pa.float64()),
+        ("stage", pa.string()),
+        ("reason", pa.string()),
+        ("metrics", pa.map_(pa.string(), pa.float64())),
+        ("tags", pa.map_(pa.string(), pa.string())),
+        ("input_tokens", pa.int64()),
+        ("cached_tokens", pa.int64()),
+        ("output_tokens", pa.int64()),
+        ("cost_usd", pa.float64()),
+        ("seconds", pa.float64()),
+        ("queued_seconds", pa.float64()),
+        ("attempts", pa.int64()),
+        ("sandbox", pa.string()),
+        ("key", pa.string()),
+    ]
+)
+
+
+class Row(NamedTuple):
+    environment: str
+    task: str
+    agent: str
+    repeat: int
+    status: str
+    score: float | None
+    stage: str | None
+    reason: str
+    metrics: Sequence[tuple[str, float]]
+    tags: Sequence[tuple[str, str]]
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    seconds: float
+    queued_seconds: float
+    attempts: int
+    sandbox: str | None
+    key: str
+    """Changes exactly when the reply or its verification would."""
+
+    @property
+    def settled(self) -> bool:
+        return self.score is not None
+
+
+@functools.lru_cache(maxsize=1024)
+def _metrics(encoded: str) -> dict[str, float]:
+    return dict(json.loads(encoded))
+
+
+def cost_of(trial: Trial, step: str, result: Result) -> float | None:
+    """A `price` in the experiment file also corrects what was recorded before it was written."""
+    price = vars(trial.cell.contestant.entry.value).get("price")
+    if step == AGENT and isinstance(price, Price) and (result.input_tokens or result.output_tokens):
+        return price.of(result.input_tokens, result.cached_tokens, result.cache_write_tokens, result.output_tokens)
+    return result.cost_usd
+
+
+def _verdict(stops: Sequence[Stop], store: Store) -> Result:
+    missing = [stop for stop in stops if stop.record is None]
+    for stop in missing:
+        if errors := store.errors.get(stop.key):
+            return errors[-1].result
+    return Result("pending", stage=missing[0].name) if missing else stops[-1].record.result  # type: ignore[union-attr]
+
+
+def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
+    verdict = _verdict(stops, store)
+    metrics: dict[str, float] = {}
+    input_tokens = cached_tokens = output_tokens = attempts = 0
+    seconds = queued_seconds = 0.0
+    costs = []
+    for stop in stops:
+        records = store.errors.get(stop.key, [])
+        if stop.record:
+            records = [*records, stop.record]
+            if stop.record.result.metrics:
+                metrics |= _metrics(stop.record.result.metrics)
+        attempts += max(len(records) - 1, 0) if attempts else len(records)
+        for record in records:
+            result = record.result
+            input_tokens += result.input_tokens
+            cached_tokens += result.cached_tokens
+            output_tokens += result.output_tokens
+            seconds += result.seconds
+            queued_seconds += record.queued_seconds
+            cost = cost_of(trial, stop.name, result)
+            # A call that failed before using any token does not make the trial's cost unknown.
+            if cost is not None or result.status != "error" or result.input_tokens or result.output_tokens:
+                costs.append(cost)
+    cell, item = trial.cell, trial.item
+    return Row(
+        cell.suite.name,
+        item.task.id,
+        cell.contestant.name,
+        trial.repeat,
+        verdict.status,
+        verdict.score,
+        None if verdict.status == "scored" else verdict.stage,
+        verdict.reason,
+        tuple(metrics.items()),
+        item.tags,
+        input_tokens,
+        cached_tokens,
+        output_tokens,
+        None if not costs or None in costs else sum(costs),  # type: ignore[arg-type]
+        seconds,
+        queued_seconds,
+        attempts,
+        cell.contestant.parts.get("sandbox"),
+        keys.step_key(stops[0].key, *item.reads, *[node.digest for node in item.nodes]),
+    )
+
+
+def to_table(rows: Sequence[Row]) -> pa.Table:
+    return pa.table([pa.array([row[i] for row in rows], field.type) for i, field in enumerate(SCHEMA)], schema=SCHEMA)

@@ -1,0 +1,84 @@
+"""Keeps the views of a revision current: `trials.arrow`, the summary, and through them MLflow."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from orchestrator.analysis.summary import summarise
+from orchestrator.grid import Grid
+from orchestrator.progress import Progress
+from orchestrator.store import files
+from orchestrator.store.revisions import Revision
+from orchestrator.store.steps import Store
+from orchestrator.tracking import Tracker
+from orchestrator.trials import Row, to_table
+
+State = Literal["running", "complete", "incomplete", "interrupted"]
+_SECONDS_BETWEEN = 15
+
+
+class Views:
+    def __init__(self, grid: Grid, store: Store, revision: Revision, progress: Progress, tracker: Tracker) -> None:
+        self._grid = grid
+        self._store = store
+        self._revision = revision
+        self._progress = progress
+        self._tracker = tracker
+        self._earlier = revision.summary() or {}
+        self._background = ThreadPoolExecutor(1)
+        self._writing: Future[Any] | None = None
+        self._due = 0.0
+
+    def refresh(self) -> None:
+        """Writes them in the background now and then, taking at most a twentieth of the time."""
+        if time.monotonic() >= self._due and (self._writing is None or self._writing.done()):
+            self._writing = self._background.submit(self._snapshot, self._progress.rows[:])
+
+    def _snapshot(self, rows: Sequence[Row]) -> None:
+        start = time.monotonic()
+        try:
+            self._write(*self._build(rows, "running"))
+            self._tracker.catch_up()
+        finally:
+            self._due = start + max(_SECONDS_BETWEEN, 20 * (time.monotonic() - start))
+
+    def finish(self, state: State) -> tuple[pa.Table, dict[str, Any], bool]:
+        """The final table and summary, and whether they could be written."""
+        self._background.shutdown()
+        table, summary = self._build(self._progress.rows, state)
+        try:
+            self._write(table, summary)
+        except OSError as error:
+            self._progress.notice(f"Cannot write {self._store.view}: {error.strerror}. The next run rebuilds it.")
+            return table, summary, False
+        return table, summary, True
+
+    def _build(self, rows: Sequence[Row], state: State) -> tuple[pa.Table, dict[str, Any]]:
+        table = to_table(rows)
+        now = self._progress.settled_now
+        # Throughput counts only the time and the trials of the runs that worked on this revision.
+        seconds = self._earlier.get("run_seconds", 0) + (time.monotonic() - self._progress.started if now else 0)
+        before = {(cell["environment"], cell["agent"]): cell["trials_run"] for cell in self._earlier.get("cells", ())}
+        cells = []
+        for cell in self._grid.cells:
+            names = cell.suite.name, cell.contestant.name
+            run = before.get(names, 0) + now[names]
+            speed = {"trials_run": run, "trials_per_second": run / seconds if run and seconds else None}
+            cells.append(summarise(cell, table) | speed)
+        experiment = self._grid.experiment
+        return table, {
+            "experiment": experiment.name,
+            "revision": self._revision.number,
+            "state": state,
+            "repeats": experiment.repeats,
+            "limits": experiment.limits.model_dump(mode="json"),
+            "run_seconds": seconds,
+            "cells": cells,
+        }
+
+    def _write(self, table: pa.Table, summary: dict[str, Any]) -> None:
+        files.write_table(table, self._store.view, self._revision.folder / "trials.arrow")
+        files.write_json(self._revision.folder / "summary.json", summary)
