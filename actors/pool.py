@@ -36,7 +36,8 @@ class Pool:
     """Ray actors, known by numbers that the caller chooses. Needs a running Ray."""
 
     def __init__(self) -> None:
-        self._actor = ray.remote(Worker).options(num_cpus=0, max_restarts=0, max_task_retries=0, max_concurrency=100_000)
+        actor: Any = ray.remote(Worker)
+        self._actor = actor.options(num_cpus=0, max_restarts=0, max_task_retries=0, max_concurrency=100_000)
         self._workers: dict[int, Any] = {}
         self._inbox: queue.SimpleQueue[tuple[int, int | None, Future[Any]]] = queue.SimpleQueue()
 

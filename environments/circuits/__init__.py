@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 _BUNDLED = Path(__file__).parent / "bundled"
 _PICTURES = ("image.png", "image.jpg", "image.jpeg", "image.webp", "image.gif")
-_QUANTITY = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?\s+[a-zµΩ]+", re.IGNORECASE)
+_QUANTITY = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?(\s+[a-zµΩ]+)?", re.IGNORECASE)
+_SYMBOLIC = re.compile(r"transfer function|s-domain|\(s\)", re.IGNORECASE)
 
 
 class Circuits(Environment):
@@ -48,8 +49,8 @@ class Circuits(Environment):
             raise Unusable("it is multiple choice, and only symbolic questions are graded")
         question = item.text("question", "question.txt")
         truth = item.text("symbolic truth", "ta_exact.txt", "ta_high.txt", "ta.txt")
-        if _QUANTITY.fullmatch(truth):
-            raise Unusable("its answer is a rounded number with a unit, and only symbolic questions are graded")
+        if _QUANTITY.fullmatch(truth) and not _SYMBOLIC.search(question):
+            raise Unusable("its answer is a rounded number, and only symbolic questions are graded")
         if problem := reference_problem(truth):
             raise Unusable(f"its truth is not a formula: {problem}")
 

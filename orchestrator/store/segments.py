@@ -84,8 +84,9 @@ def _spans(segment: Path, column: pa.Array, origin: int, crcs: Sequence[int]) ->
     _, offsets, values = column.buffers()
     edges = memoryview(offsets).cast("q")
     base = values.address - origin if values else 0
+    # Zeroed offsets look like an empty reply; only its checksum tells them apart.
     return [
-        Span(segment, base + edges[row], length, crc) if (length := edges[row + 1] - edges[row]) else None
+        Span(segment, base + edges[row], length, crc) if (length := edges[row + 1] - edges[row]) or crc else None
         for row, crc in enumerate(crcs)
     ]
 

@@ -1,0 +1,80 @@
+import io
+
+import PIL.Image
+import pytest
+
+import orchestrator
+from orchestrator import File, Usage
+from orchestrator.agents.prices import priced
+from orchestrator.agents.providers import as_part
+from tests.support.lab import verdicts
+from tests.support.models import anthropic_reply, openai_reply
+
+PROVIDERS = pytest.mark.parametrize("provider", ["openai", "anthropic"])
+
+
+@PROVIDERS
+def test_settings_reach_the_provider_and_usage_comes_back(lab, models, warm_ray, provider):
+    lab.questions(1)
+    settings = {"system": "Be brief.", "temperature": 0, "max_tokens": 50, "extra": {"top_k": 3}}
+    price = {"input": 1, "cached": 0.5, "output": 10}
+    lab.experiment({"model": models.agent(f"{provider}/org/small", price=price, **settings)})
+    rows = verdicts(orchestrator.run("exp.yaml"), "score", "input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+    assert rows == {("model", "t0"): (1, 1000, 200, 100, 0.0019)}
+    (call,) = models.calls
+    sent = {name: call.body[name] for name in ("model", "temperature", "max_tokens", "top_k")}
+    assert sent == {"model": "org/small", "temperature": 0, "max_tokens": 50, "top_k": 3}
+    assert call.body.get("system", call.body["messages"][0]["content"]) == "Be brief."
+
+
+@PROVIDERS
+def test_the_providers_faults_are_errors_and_the_models_are_not(lab, models, warm_ray, provider):
+    cut_off, refused = {
+        "openai": (openai_reply("2", "length"), openai_reply("", "content_filter")),
+        "anthropic": (anthropic_reply("2", "max_tokens"), anthropic_reply("", "refusal")),
+    }[provider]
+    answers = {
+        "Say 0": iter([(500, {}), "0"]),
+        "Say 1": iter([(429, {}), (200, {"error": "overloaded"}), "1"]),
+        "Say 2": iter([(200, cut_off)]),
+        "Say 3": iter([(200, refused)]),
+    }
+    models.answer = lambda call: next(answers[call.prompt])
+    lab.questions(4)
+    lab.experiment({"model": models.agent(f"{provider}/small")}, limits={"attempts": 2})
+    assert list(verdicts(orchestrator.run("exp.yaml"), "status", "score", "attempts", "metrics").values()) == [
+        ("scored", 1, 2, []),
+        ("error", None, 2, []),
+        ("scored", 1, 1, [("cut_off", 1)]),
+        ("failed", 0, 1, [("refused", 1)]),
+    ]
+    assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1, 1, 1, 0]
+    assert len(models.calls) == 7
+
+
+def test_an_unknown_price_is_null_and_not_zero(lab, models, warm_ray):
+    lab.questions(1)
+    lab.experiment({"model": models.agent(price=None)})
+    assert orchestrator.run("exp.yaml")["cost_usd"].to_pylist() == [None]
+
+
+def test_a_listed_model_is_priced_without_being_told():
+    assert priced(Usage(input_tokens=1000, output_tokens=100), "openai/gpt-4o", None).cost_usd == pytest.approx(0.0035)
+
+
+def test_a_picture_is_typed_by_its_content():
+    PIL.Image.new("RGB", (4, 4)).save(stream := io.BytesIO(), "JPEG")
+    assert as_part("circuit.png", File.of(stream.getvalue())).media_type == "image/jpeg"
+
+
+@pytest.mark.slow
+def test_a_key_reaches_the_provider_and_nothing_that_is_stored_or_shown(lab, models):
+    key = lab.environment["LAB_CREDENTIAL"] = "sk-dummy-0123456789abcdef"
+    models.answer = lambda call: f"I saw {key}" if call.prompt == "Say 0" else (401, {"error": f"bad key {key}"})
+    lab.questions(2)
+    lab.experiment({"model": models.agent(api_key_env="LAB_CREDENTIAL")}, limits={"attempts": 1}, mlflow={})
+    ran = lab.command("run", "exp.yaml", status=1)
+    assert {call.headers["authorization"] for call in models.calls} == {f"Bearer {key}"}
+    assert "bad key [LAB_CREDENTIAL]" in ran.stdout
+    assert key not in ran.stdout + ran.stderr
+    assert not [path for path in lab.folder.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]

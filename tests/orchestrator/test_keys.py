@@ -1,0 +1,63 @@
+"""Golden keys. If one changes, every user's stored replies are bought again: fix the code, never the value."""
+
+import pytest
+
+from orchestrator.experiment import load
+from orchestrator.grid import Grid
+
+QUESTIONS = {"kind": "questions", "path": "questions.jsonl"}
+CHAT = {"kind": "chat", "model": "openai/m"}
+EVERY_SETTING = {
+    "kind": "chat",
+    "model": "anthropic/m",
+    "base_url": "http://127.0.0.1:9",
+    "system": "Ω",
+    "temperature": 0,
+    "top_p": 0.5,
+    "max_tokens": 5,
+    "reasoning_effort": "low",
+    "extra": {"b": [1], "a": None},
+    "salt": "x",
+}
+COMMAND = {"kind": "command", "run": ["./solve.sh", "-v"], "sandbox": "none", "time_limit": 5, "files": ["solve.sh"]}
+
+
+@pytest.fixture
+def key(lab):
+    lab.questions(1)
+    lab.write("solve.sh", "#!/bin/sh\n")
+    lab.write("mine.py", "import orchestrator\nclass Mine(orchestrator.Agent):\n  n: int\n  def solve(self, t): ...\n")
+    for name, text in {"question.txt": "Transfer function?", "ta.txt": "1/s", "image.png": "x"}.items():
+        lab.write(f"tree/level1/q1/q1_{name}", text)
+
+    def of(agent, environment=QUESTIONS):
+        return Grid(load({"environments": {"e": environment}, "agents": {"a": agent}, "repeats": 2})).trial(1).reply_key()
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("agent", "environment", "golden"),
+    [
+        (CHAT, QUESTIONS, "GOLD"),
+        (EVERY_SETTING, QUESTIONS, "GOLD"),
+        (COMMAND, QUESTIONS, "GOLD"),
+        ({"kind": "./mine.py:Mine", "n": 1}, QUESTIONS, "GOLD"),
+        (CHAT, {"kind": "circuits"}, "GOLD"),
+        (CHAT, {"kind": "circuits", "path": "tree"}, "GOLD"),
+    ],
+)
+def test_reply_keys_never_change(key, agent, environment, golden):
+    assert key(agent, environment) == golden
+
+
+def test_what_cannot_change_a_reply_is_not_in_its_key(key):
+    operational = {"concurrency": 3, "api_key_env": "K", "price": {"input": 1, "output": 1}, "environments": ["e"]}
+    assert key(CHAT | operational, QUESTIONS | {"grader": "symbolic"}) == key(CHAT)
+    assert key(CHAT | {"temperature": 1}) == key(CHAT | {"temperature": 1.0}) != key(CHAT)
+
+
+def test_an_address_from_the_environment_is_in_the_key(key, monkeypatch):
+    explicit = key(CHAT | {"base_url": "http://127.0.0.1:9/v1/"})
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+    assert key(CHAT) == explicit

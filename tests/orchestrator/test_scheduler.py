@@ -1,0 +1,283 @@
+from collections import Counter
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from orchestrator.scheduler import (
+    STREAK,
+    Blame,
+    Close,
+    Drain,
+    LaneRule,
+    Need,
+    Paused,
+    PoolRule,
+    Ran,
+    Reported,
+    Run,
+    Scheduler,
+    StartWorker,
+    WorkerDown,
+    WorkerUp,
+)
+
+
+class World:
+    """What an engine would know, kept from the scheduler's commands alone.
+
+    A trial is an agent's step and a baseline that its task shares, then a step that needs both.
+    """
+
+    def __init__(self, tasks=4, agents=2, attempts=3, slots=2, seats=1, batch_below=1.0):
+        self.agents, self.attempts, self.count = agents, attempts, tasks * agents
+        self.lanes = {
+            "score": LaneRule("seats", seats, batch_below, ahead=4),
+            "baseline": LaneRule("seats", seats, ahead=4),
+            **{f"agent {agent}": LaneRule("agents", slots, ahead=2) for agent in range(agents)},
+        }
+        self.pools = {"seats": PoolRule(seats), "agents": PoolRule(2, shared=True)}
+        self.scheduler = Scheduler(range(self.count), self.needs, self.lanes, self.pools, attempts)
+        self.now = 0.0
+        self.done, self.final, self.paused, self.opened = set(), set(), set(), set()
+        self.errors, self.closed = Counter(), []
+        self.starting, self.up, self.batches = {}, {}, {}
+        self.started = []
+        self.draining = False
+        self.step()
+
+    def needs(self, trial):
+        self.opened.add(trial)
+        task, agent = divmod(trial, self.agents)
+        first = [Need(f"reply {trial}", f"agent {agent}"), Need(f"baseline {task}", "baseline")]
+        missing = [need for need in first if need.key not in self.done]
+        return missing or ([] if f"score {trial}" in self.done else [Need(f"score {trial}", "score")])
+
+    def step(self, *events):
+        for command in self.scheduler.step(self.now, events):
+            match command:
+                case StartWorker(worker, pool):
+                    assert not self.draining
+                    self.starting[worker] = pool
+                case Run(batch, worker, work):
+                    self.admit(batch, worker, [each.need for each in work])
+                case Blame(work, _):
+                    self.errors[work.need.key] += 1
+                case Close(trial):
+                    self.closed.append(trial)
+                case Paused(lane, _):
+                    assert lane not in self.paused
+                    self.paused.add(lane)
+
+    def admit(self, batch, worker, needs):
+        assert needs and not self.draining
+        (lane,) = {need.lane for need in needs}
+        assert lane not in self.paused
+        assert self.up[worker] == self.lanes[lane].pool
+        assert len(needs) == 1 or self.lanes[lane].batch_below
+        for need in needs:
+            assert need.key not in self.done and need.key not in self.final
+            assert self.errors[need.key] < self.attempts
+        self.started += [need.key for need in needs]
+        self.batches[batch] = worker, needs
+
+    def worker_up(self, worker):
+        self.up[worker] = self.starting.pop(worker)
+        self.step(WorkerUp(worker))
+
+    def worker_down(self, worker):
+        self.starting.pop(worker, None)
+        self.up.pop(worker, None)
+        self.batches = {number: batch for number, batch in self.batches.items() if batch[0] != worker}
+        self.step(WorkerDown(worker, "killed"))
+
+    def report(self, batch, ran, unstarted=0):
+        worker, needs = self.batches.pop(batch)
+        for need, result in zip(needs, ran, strict=False):
+            if result.ok:
+                self.done.add(need.key)
+            else:
+                self.errors[need.key] += 1
+                if not result.retry:
+                    self.final.add(need.key)
+        if running := needs[len(ran) : len(needs) - unstarted]:
+            self.batches[batch] = worker, running
+        self.step(Reported(batch, ran, unstarted))
+
+    def in_flight(self):
+        return [need for _, needs in self.batches.values() for need in needs]
+
+    def finish(self, result=lambda need: Ran(True)):
+        for _ in range(100 * self.count + 100):
+            if self.scheduler.finished:
+                return
+            if self.starting:
+                self.worker_up(min(self.starting))
+            elif self.batches:
+                batch = min(self.batches)
+                self.report(batch, [result(need) for need in self.batches[batch][1]])
+            else:
+                assert self.scheduler.wake_at is not None, "stuck with work left"
+                self.now = max(self.now, self.scheduler.wake_at)
+                self.step()
+        raise AssertionError("it does not end")
+
+
+RESULTS = st.sampled_from(
+    [*[Ran(True, 0.001)] * 4, Ran(True, 5), Ran(True, paid=True), Ran(False), Ran(False), Ran(False, retry=False)]
+)
+
+
+class Machine(RuleBasedStateMachine):
+    @initialize(
+        tasks=st.integers(1, 25),
+        agents=st.integers(1, 3),
+        attempts=st.integers(1, 3),
+        slots=st.integers(1, 4),
+        seats=st.integers(1, 3),
+    )
+    def begin(self, **shape):
+        self.world = World(**shape)
+
+    @precondition(lambda self: self.world.starting)
+    @rule(data=st.data())
+    def a_worker_starts(self, data):
+        self.world.worker_up(data.draw(st.sampled_from(sorted(self.world.starting))))
+
+    @precondition(lambda self: self.world.starting or self.world.up)
+    @rule(data=st.data())
+    def a_worker_dies(self, data):
+        self.world.worker_down(data.draw(st.sampled_from(sorted(self.world.starting | self.world.up))))
+
+    @precondition(lambda self: self.world.batches)
+    @rule(data=st.data())
+    def batches_report(self, data):
+        for _ in range(data.draw(st.integers(1, 8))):
+            if self.world.batches:
+                batch = data.draw(st.sampled_from(sorted(self.world.batches)))
+                size = len(self.world.batches[batch][1])
+                ran = data.draw(st.lists(RESULTS, min_size=size == 1, max_size=size))
+                still_running = len(ran) < size and data.draw(st.booleans())
+                self.world.report(batch, ran, size - len(ran) - still_running)
+
+    @rule(seconds=st.sampled_from([0.5, 2, 100]))
+    def time_passes(self, seconds):
+        self.world.now += seconds
+        self.world.step()
+
+    @precondition(lambda self: len(self.world.closed) > 3)
+    @rule()
+    def the_user_interrupts(self):
+        self.world.draining = True
+        self.world.step(Drain())
+
+    @invariant()
+    def no_step_is_in_flight_twice(self):
+        keys = [need.key for need in self.world.in_flight()]
+        assert len(keys) == len(set(keys))
+
+    @invariant()
+    def caps_hold(self):
+        world = self.world
+        for pool, size in Counter([*world.starting.values(), *world.up.values()]).items():
+            assert size <= world.pools[pool].size
+        for lane, running in Counter(needs[0].lane for _, needs in world.batches.values()).items():
+            assert running <= world.lanes[lane].slots
+        for worker, running in Counter(worker for worker, _ in world.batches.values()).items():
+            assert running == 1 or world.pools[world.up[worker]].shared
+
+    @invariant()
+    def a_trial_closes_once_and_only_when_nothing_more_can_be_done(self):
+        world = self.world
+        assert len(world.closed) == len(set(world.closed))
+        for trial in world.closed:
+            for need in world.needs(trial):
+                assert need.key in world.final or world.errors[need.key] >= world.attempts or need.lane in world.paused
+
+    @invariant()
+    def unfinished_work_always_waits_for_something(self):
+        world = self.world
+        assert world.scheduler.finished or world.batches or world.starting or world.scheduler.wake_at is not None
+
+    def teardown(self):
+        if world := getattr(self, "world", None):
+            world.finish()
+            self.a_trial_closes_once_and_only_when_nothing_more_can_be_done()
+            assert world.draining or sorted(world.closed) == list(range(world.count))
+
+
+TestInvariants = Machine.TestCase
+
+
+def test_a_step_that_trials_share_runs_once():
+    world = World(tasks=5, agents=3)
+    world.finish()
+    assert Counter(key.split()[0] for key in world.started) == {"reply": 15, "baseline": 5, "score": 15}
+
+
+def test_a_large_grid_is_opened_lazily():
+    world = World(tasks=1_000_000)
+    assert len(world.opened) < 20
+
+
+def test_only_the_errored_step_is_retried_with_growing_waits():
+    world, times = World(tasks=1, agents=1), []
+
+    def result(need):
+        if need.lane == "score":
+            times.append(world.now)
+        return Ran(need.lane != "score")
+
+    world.finish(result)
+    assert times == [0, 1, 5]
+    assert world.started.count("reply 0") == 1
+
+
+def test_a_streak_of_errors_pauses_one_agent_and_the_rest_go_on():
+    world = World(tasks=50, attempts=1)
+    world.finish(lambda need: Ran(need.lane != "agent 0"))
+    assert world.paused == {"agent 0"}
+    assert STREAK <= world.errors.total() <= STREAK + 2
+    assert sum(key.startswith("score") for key in world.done) == 50
+
+
+def test_cheap_steps_travel_in_batches_and_paid_ones_alone():
+    def largest_batch(result):
+        scheduler = Scheduler(
+            range(2000),
+            lambda trial: [] if str(trial) in done else [Need(str(trial), "lane")],
+            {"lane": LaneRule("pool", 1, batch_below=0.05)},
+            {"pool": PoolRule(1)},
+            attempts=1,
+        )
+        done, sizes, events = set(), [], []
+        while commands := [each for each in scheduler.step(0, events) if not isinstance(each, Close)]:
+            (command,) = commands
+            if isinstance(command, StartWorker):
+                events = [WorkerUp(command.worker)]
+            else:
+                done.update(work.need.key for work in command.work)
+                sizes.append(len(command.work))
+                events = [Reported(command.batch, [result] * len(command.work))]
+        assert len(done) == 2000
+        return max(sizes)
+
+    assert 90 <= largest_batch(Ran(True, 0.001)) <= 100
+    assert largest_batch(Ran(True, 0.5)) == largest_batch(Ran(True, 0.001, paid=True)) == 1
+
+
+def test_a_step_that_kills_its_worker_costs_its_neighbours_no_attempt():
+    world = World(tasks=6, agents=1, slots=4)
+    while not world.scheduler.finished:
+        deadly = [worker for worker, needs in world.batches.values() if needs[0].key == "reply 1"]
+        if world.starting:
+            world.worker_up(min(world.starting))
+        elif deadly:
+            world.worker_down(deadly[0])
+        elif world.batches:
+            batch = min(world.batches)
+            world.report(batch, [Ran(True)] * len(world.batches[batch][1]))
+        else:
+            world.now = world.scheduler.wake_at
+            world.step()
+    assert +world.errors == {"reply 1": 3}
+    assert sum(key.startswith("score") for key in world.done) == 5

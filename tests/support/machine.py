@@ -1,0 +1,28 @@
+"""What a test may need of the machine."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def outside_data(name):
+    folder = CHECKOUT.parent / "shared" / "data" / name
+    if not folder.is_dir():
+        pytest.skip(f"the outside data set {name} is not beside this checkout")
+    return folder
+
+
+def unshared(*namespaces):
+    """The words that run a command in new namespaces of those kinds."""
+    words = ["unshare", *([] if os.geteuid() == 0 else ["--map-root-user"]), *(f"--{kind}" for kind in namespaces)]
+    if subprocess.run([*words, "true"], capture_output=True).returncode:
+        missing(f"this user cannot make a {' and '.join(namespaces)} namespace")
+    return words
