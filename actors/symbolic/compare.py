@@ -1,0 +1,109 @@
+"""Tries the methods in order on two parsed formulas, and says how they differ."""
+
+from actors.symbolic import exact, units
+from actors.symbolic.reference import Reference
+from actors.symbolic.sympy_process import SympyProcess
+from actors.symbolic.tree import CONSTANTS, Expression
+from actors.symbolic.verdict import Method, Verdict
+
+_SIGN, _ROUNDING = frozenset({"sign"}), frozenset({"rounding"})
+_AGREEMENT = {
+    "exact": "they are equal at a random point modulo a large prime",
+    "numeric": "they agree at high precision at every sample point",
+    "sympy": "SymPy reduces their difference to zero",
+}
+_UNKNOWNS = "VIvixyzXYU"
+
+
+class Comparer:
+    """NumPy and FLINT are imported where they are first needed, which rational answers never reach."""
+
+    def __init__(self, method: Method, sympy: SympyProcess, extracted: str) -> None:
+        self._method = method
+        self._sympy = sympy
+        self._extracted = extracted
+
+    def _methods(self, reference: Expression, answer: Expression) -> tuple[str, ...]:
+        if self._method in ("numeric", "sympy"):
+            return (self._method,)
+        if reference.rational and answer.rational:
+            return ("exact",)
+        return ("numeric", "sympy") if self._method == "auto" else ()
+
+    def values(self, reference: Expression, answer: Expression) -> Verdict:
+        if not (reference.plain or answer.plain):
+            wanted, given = units.dimension(reference.tree), units.dimension(answer.tree)
+            if wanted and given and wanted != given:
+                return Verdict("different", "parser", "the units are of different dimensions", self._extracted)
+        method, why = "exact", "the exact method takes only rational functions"
+        for method in self._methods(reference, answer):
+            try:
+                ratio = self._ratio(method, reference, answer)
+            except ZeroDivisionError:
+                return self._undefined(method, reference)
+            if isinstance(ratio, str):
+                why = ratio
+            elif ratio == 1:
+                return Verdict("equivalent", method, _AGREEMENT[method], self._extracted)
+            elif ratio == -1:
+                return Verdict("different", method, "only the overall sign differs", self._extracted, _SIGN)
+            else:
+                return self._different(method, reference, answer)
+        return Verdict("undecided", method, why, self._extracted)
+
+    def _ratio(self, method: str, reference: Expression, answer: Expression) -> int | str:
+        """1 for equal, -1 for opposite, 0 for neither, or why the method cannot tell."""
+        if method == "exact":
+            return exact.ratio(reference, answer)
+        if method == "sympy":
+            return self._sympy.ask(reference.tree, answer.tree, None)
+        from actors.symbolic import numeric
+
+        return numeric.ratio(reference, answer)
+
+    def _undefined(self, method: str, reference: Expression) -> Verdict:
+        if reference.rational and not exact.is_defined(reference):
+            return Verdict("undecided", method, "the reference divides by zero", self._extracted)
+        return Verdict("different", method, "the answer has no finite value", self._extracted)
+
+    def _different(self, method: str, reference: Expression, answer: Expression) -> Verdict:
+        if not (reference.plain and answer.plain):
+            from actors.symbolic import rounding
+
+            if sign := rounding.ratio(reference, answer):
+                reason = "only rounded decimals differ" if sign == 1 else "only the sign and rounded decimals differ"
+                only = _ROUNDING if sign == 1 else _ROUNDING | _SIGN
+                return Verdict("different", method, reason, self._extracted, only)
+        reason = "their values differ"
+        if answer.names != reference.names:
+            for wording, odd in (("uses", answer.names - reference.names), ("lacks", reference.names - answer.names)):
+                if odd - CONSTANTS:
+                    reason += f"; the answer {wording} {', '.join(sorted(odd - CONSTANTS)[:8])}"
+        return Verdict("different", method, reason, self._extracted)
+
+    def equations(self, reference: Expression, answer: Expression, context: Reference) -> Verdict:
+        """Each is a left side less its right. They may differ by a factor that is free of the unknowns."""
+        from actors.symbolic import equations
+
+        symbols = (reference.names | answer.names) - CONSTANTS
+        named = context.signals | ({context.label.name} if context.label else set())
+        unknowns = {name for name in symbols if name in named or name[0] in _UNKNOWNS}
+        ordered = sorted(unknowns if unknowns & reference.names else symbols)
+        method, why = "exact", "the exact method takes only rational functions"
+        for method in self._methods(reference, answer):
+            try:
+                if method == "sympy":
+                    same = self._sympy.ask(reference.tree, answer.tree, ordered)
+                else:
+                    same = (equations.exactly if method == "exact" else equations.numerically)(
+                        reference, answer, ordered
+                    )
+            except ZeroDivisionError:
+                return self._undefined(method, reference)
+            if isinstance(same, str):
+                why = same
+            elif same:
+                return Verdict("equivalent", method, "one equation rearranges to the other", self._extracted)
+            else:
+                return Verdict("different", method, "the equations have different solutions", self._extracted)
+        return Verdict("undecided", method, why, self._extracted)

@@ -1,0 +1,137 @@
+"""Compares rational functions by evaluating them exactly, modulo a large prime.
+
+Values that differ prove that the functions differ. Different functions of degree d agree at a random point with
+probability at most d / 10^18. Pi and e are transcendental, so they can be treated as further symbols.
+"""
+
+from functools import lru_cache
+from hashlib import blake2b
+
+from actors.symbolic.tree import Expression, Node
+
+PRIME = 1025447882905866773
+"""Arbitrary, but 5 modulo 8, which makes 2 a non-residue and so gives a square root of -1 for j."""
+_ATTEMPTS = 3
+_MOST_NAMES = 4096
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=16).digest())
+
+
+class Point(dict[str, int]):
+    """A value for every name, which depends on nothing but the name and the seed."""
+
+    def __init__(self, prime: int, seed: str) -> None:
+        self.prime = prime
+        self.seed = seed
+        self["j"] = pow(2, (prime - 1) // 4, prime)
+
+    def __missing__(self, name: str) -> int:
+        value = _digest(f"{self.seed} {name}") % self.prime
+        if len(self) < _MOST_NAMES:
+            self[name] = value
+        return value
+
+
+_FIRST = Point(PRIME, "")
+
+
+def _is_prime(number: int) -> bool:
+    """Miller-Rabin for a number that is 5 modulo 8. These bases make it exact below 3e18."""
+    odd = (number - 1) // 4
+    for base in (2, 3, 5, 7, 11, 13, 17, 19, 23):
+        power = pow(base, odd, number)
+        if power != 1 and number - 1 not in (power, power * power % number):
+            return False
+    return True
+
+
+@lru_cache(maxsize=1024)
+def _prime(index: int) -> int:
+    candidate = (_digest(str(index)) % 2**56 + 2**56) * 8 + 5
+    while not _is_prime(candidate):
+        candidate += 8
+    return candidate
+
+
+def point_for(*trees: Node, attempt: int) -> Point:
+    """A prime and a point drawn from the formulas themselves, so that no fixed constant is a blind spot."""
+    seed = _digest(f"{attempt} {trees}")
+    return Point(_prime(seed % 1024), str(seed))
+
+
+def evaluate(node: Node, point: Point, prime: int) -> tuple[int, int]:
+    """A numerator and a denominator, which saves a modular inverse at every division."""
+    if type(node) is not tuple:
+        return (point[node] if type(node) is str else node % prime), 1
+    tag = node[0]
+    if tag == "*":
+        top = bottom = 1
+        for factor in node[1]:
+            if type(factor) is str:
+                top = top * point[factor] % prime
+            else:
+                a, b = evaluate(factor, point, prime)
+                top = top * a % prime
+                if b != 1:
+                    bottom = bottom * b % prime
+        for factor in node[2]:
+            a, b = evaluate(factor, point, prime)
+            if not a:
+                raise ZeroDivisionError
+            bottom = bottom * a % prime
+            if b != 1:
+                top = top * b % prime
+        return top, bottom
+    if tag == "+":
+        top, bottom = 0, 1
+        for terms in (node[2], node[1]):
+            top = -top
+            for term in terms:
+                a, b = (point[term], 1) if type(term) is str else evaluate(term, point, prime)
+                if b == 1:
+                    top += a * bottom
+                else:
+                    top = (top * b + a * bottom) % prime
+                    bottom = bottom * b % prime
+        return top % prime, bottom
+    if tag == "^":
+        top, bottom = evaluate(node[1], point, prime)
+        if node[2] < 0:
+            if not top:
+                raise ZeroDivisionError
+            top, bottom = bottom, top
+        return pow(top, abs(node[2]), prime), pow(bottom, abs(node[2]), prime)
+    if tag == "decimal":
+        scale = pow(10, abs(node[2]), prime)
+        return (node[1] * scale % prime, 1) if node[2] >= 0 else (node[1] % prime, scale)
+    return 1, 1
+
+
+def ratio(reference: Expression, answer: Expression) -> int:
+    """1 if they are equal, -1 if they are opposite, otherwise 0. Raises ZeroDivisionError if one is undefined."""
+    found = None
+    for attempt in range(_ATTEMPTS + 1):
+        point = point_for(reference.tree, answer.tree, attempt=attempt) if attempt else _FIRST
+        prime = point.prime
+        try:
+            a, b = evaluate(reference.tree, point, prime)
+            c, d = evaluate(answer.tree, point, prime)
+        except ZeroDivisionError:
+            continue
+        left, right = a * d % prime, c * b % prime
+        sign = 1 if left == right else -1 if left + right == prime else 0
+        # A large constant can be a multiple of the first prime, so agreement then needs a second one.
+        if not sign or attempt or (reference.plain and answer.plain):
+            return sign if found in (None, sign) or sign == -1 else 0
+        found = sign
+    raise ZeroDivisionError
+
+
+def is_defined(expression: Expression) -> bool:
+    try:
+        ratio(expression, Expression(0, frozenset(), rational=True, plain=True))
+    except ZeroDivisionError:
+        return False
+    return True

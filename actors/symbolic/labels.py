@@ -1,0 +1,94 @@
+"""The left side of `H(s) = ...`: which quantity a formula claims to give."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from actors.symbolic.names import spell
+
+_RELATION = re.compile(r"(:?==?|≈|≃|≅|≡|≜|＝|\\(?:approx|simeq|cong|equiv|triangleq|coloneqq)(?![A-Za-z]))")
+_APPROXIMATE = frozenset({"≈", "≃", "≅", r"\approx", r"\simeq", r"\cong"})
+_SPACING = re.compile(r"\\(?:left|right|big|Big|displaystyle|quad|boldsymbol|hat|tilde)(?![A-Za-z])|[&~]")
+_FRACTION = re.compile(r"\s*\\[dtc]?frac\s*\{(.*)\}\s*\{(.*)\}\s*")
+_QUANTITY = r"([A-Za-z][A-Za-z0-9']*)(?:[(\[]([^()]{1,12})[)\]])?"
+_LABEL = re.compile(rf"{_QUANTITY}(?:/{_QUANTITY})?")
+_GENERAL = frozenset({"s", "t", "z", "n", "x", "jomega", "j*omega", "jw", "omega"})
+_TRANSFER = re.compile(r"H\w*|[GTF]|TF|A[vVi]|[Gg]ain|(?:[Tt]ransfer)?[Ff]unction|[Aa]nswer|[Rr]esult")
+_INDEXED = re.compile(r"([a-z]+?)(?:n|node)?([0-9]+)")
+_DIRECTIONS = {"in": "in", "i": "in", "out": "out", "o": "out"}
+_FAMILIES = {"v": "voltage", "i": "current", "r": "impedance", "z": "impedance", "p": "power"}
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    argument: str | None
+    per: str | None
+    """The denominator of a ratio such as Vout/Vin."""
+
+    @property
+    def particular(self) -> bool:
+        """It is a value at one point, like H(0)."""
+        return self.argument is not None and self.argument not in _GENERAL
+
+    @property
+    def transfer(self) -> bool:
+        if self.per is not None:
+            return self.name[0] in "VvIiYCU" and self.per[0] in "VvIiXRU" and (self.name[0], self.per[0]) != ("C", "R")
+        return bool(_TRANSFER.fullmatch(self.name))
+
+    def conflicts(self, other: "Label") -> bool:
+        """They plainly name two quantities. Mere differences of habit, like H and G or Vn3 and V3, do not count."""
+        if self.per and other.per:
+            return self.name.lower() == other.per.lower() or Label(self.name, None, None).conflicts(
+                Label(other.name, None, None)
+            )
+        if self.per or other.per:
+            ratio, single = (self, other) if self.per else (other, self)
+            return single.name in (ratio.name, ratio.per)
+        mine, theirs = self.name.lower(), other.name.lower()
+        if mine == theirs or self.transfer or other.transfer:
+            return False
+        indexed, other_indexed = _INDEXED.fullmatch(mine), _INDEXED.fullmatch(theirs)
+        if indexed and other_indexed and indexed[1] == other_indexed[1]:
+            return indexed[2] != other_indexed[2]
+        for kinds, first, second in ((_FAMILIES, mine[0], theirs[0]), (_DIRECTIONS, mine[1:], theirs[1:])):
+            if first in kinds and second in kinds and kinds[first] != kinds[second] and max(len(mine), len(theirs)) < 6:
+                return True
+        return self.name in "xyzabc" and other.name in "xyzabc" and not (self.argument or other.argument)
+
+    def matches(self, other: "Label") -> bool:
+        """They surely name one quantity."""
+        if self.transfer and other.transfer:
+            return not self.conflicts(other)
+        return self._key() == other._key()
+
+    def _key(self) -> tuple[str, str | None]:
+        return _INDEXED.sub(r"\1\2", self.name.lower()), self.per
+
+
+def sides(formula: str) -> tuple[list[str], int]:
+    """The members of a chain of equals signs, and how many of them come before the first `≈`."""
+    if formula.isascii() and "\\" not in formula and ":" not in formula and "==" not in formula:
+        members = formula.split("=")
+        return members, len(members)
+    parts = _RELATION.split(formula)
+    exact = next((index for index, sign in enumerate(parts[1::2], 1) if sign in _APPROXIMATE), len(parts) // 2 + 1)
+    return parts[::2], exact
+
+
+def label(text: str) -> Label | None:
+    return _label(text) if len(text) < 120 else None
+
+
+@lru_cache(maxsize=1024)
+def _label(text: str) -> Label | None:
+    text = _SPACING.sub("", text)
+    if fraction := _FRACTION.fullmatch(text):
+        text = f"{fraction[1]}/{fraction[2]}"
+    match = _LABEL.fullmatch(spell(text))
+    if not match or match[1].startswith(("frac", "sqrt")) or re.search(r"[0-9][A-Z]", match[1]):
+        return None
+    if match[2] and re.search(r"\w[-+]\w", match[2]):
+        return None
+    return Label(match[1], match[2] or match[4], match[3])

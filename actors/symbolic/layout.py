@@ -1,0 +1,123 @@
+"""Flattens Markdown and LaTeX layout into lines of text, with a mark wherever mathematics starts or stops."""
+
+import re
+
+from actors.symbolic import units
+from actors.symbolic.names import FUNCTIONS
+
+BOX, UNBOX, MATH, UNMATH = "\x02", "\x03", "\x04", "\x05"
+
+_BOX_OR_BRACE = re.compile(r"\\(?:boxed|fbox|framebox)\s{0,3}\{|\\[{}]|[{}]")
+_FENCE = re.compile(r"```(?:[A-Za-z]{1,12}(?=[ \t]*\n))?")
+_OPENER = re.compile(r"\\\\|\\\$|\$\$?|\\[\[(]|`|\\begin\{(?:align|equation|gather|multline|eqnarray|split)[a-z]*\*?\}")
+_CLOSERS = {"$$": "$$", "$": "$", "\\[": "\\]", "\\(": "\\)", "`": "`"}
+_ENVIRONMENT = re.compile(
+    r"\\(?:begin|end)\{(?:align|equation|gather|multline|eqnarray|split|array)[a-z]*\*?\}(?:\{[lcr]{1,5}\})?"
+    r"|\\(?:tag|label|hspace|color)\*?\{[^{}]{0,40}\}|\\(?:nonumber|notag|displaystyle|checkmark)\b|&"
+)
+_ROW = re.compile(r"\\\\(?:\[[0-9.]{1,5}[a-z]{2}\])?")
+_TEXT = re.compile(r"(?<![_^])(?<!_\{)\\(?:text(?:rm|bf|it|normal)?|mathrm|mbox)\s?\{([^{}]{1,300})\}")
+_WORDY = re.compile(r"[A-Za-z]{2,}[ ,:.)-]|[ (][A-Za-z]{2,}|^(?:or|and|where|with|for|if|so|Answer)$")
+_IMPLIES = re.compile(
+    r"\\(?:Rightarrow|Longrightarrow|implies|therefore|Leftrightarrow|iff)(?![A-Za-z])|[⇒⟹∴⇔]|==?>"
+    r"|(?:→|->|\\to\b|\\rightarrow\b)(?=\s{0,3}[A-Za-z][\w{}]{0,12}(?:\(\w\))?\s?=)"
+)
+_WIDE_SPACE = re.compile(r"\\q?quad(?![A-Za-z])(?!\s{0,3}(?:[-+=*]|\\(?:cdot|times|approx)))")
+_BOLD = re.compile(r"(?<![\w)\]}*])\*\*(?=[^\s*])((?:[^*\n]|\*(?!\*)|\*\*(?=-?[0-9]|\(-?[0-9]))++)\*\*")
+_ITALIC = re.compile(r"(?<![^\s(])(\*|__?)(?=[A-Za-z])([^*_\n]{1,300})(?<=\S)\1(?![\w(*])")
+_LINE_START = re.compile(
+    r"^[ \t]{0,12}(?:#{1,6} |> |[0-9]{1,2}[.)] (?=\D)|[•▪] ?"
+    rf"|[-*] (?=[A-Za-z][a-z]+[ :]|[{MATH}{BOX}]|\\?[^\W\d][\w{{}}\\]{{0,20}}(?:\(\w\))? ?[=:]))",
+    re.MULTILINE,
+)
+_HTML = re.compile(r"<su([bp])>([^<>]{1,40})</su[bp]>|</?(?:b|i|em|strong|code|p|br|div|span|math) ?/?>")
+_BAR = re.compile(r"(?P<before>[^=]{1,30}= *-? *| *)[-─—_]{3,}+ *[.,]?")
+_RULE = re.compile(r"[-─—_=*]{3,}")
+
+
+def flatten(text: str) -> str:
+    text = re.sub("[\x02-\x05]", " ", text).replace("\r", "")
+    if "<" in text:
+        text = _HTML.sub(lambda m: f"{'_' if m[1] == 'b' else '^'}{{{m[2]}}}" if m[1] else " ", text)
+    text = _stacked_fractions(_FENCE.sub("\n", text))
+    text = _spans(_boxes(text))
+    if "\\" in text:
+        text = _ENVIRONMENT.sub(" ", _ROW.sub("\n", text))
+        text = _WIDE_SPACE.sub(UNMATH + " ; " + MATH, _TEXT.sub(_prose, text))
+    text = _IMPLIES.sub(f"{UNMATH} so ", text)
+    text = _ITALIC.sub(r"\2", _BOLD.sub(r" \1 ", text))
+    return _LINE_START.sub("", text)
+
+
+def _prose(match: re.Match[str]) -> str:
+    word = match[1].strip()
+    if units.is_unit(word) or word in FUNCTIONS or not _WORDY.search(match[1]):
+        return match[0]
+    return f"{UNMATH} {word} {MATH}"
+
+
+def _stacked_fractions(text: str) -> str:
+    """Puts a fraction drawn over three lines on one, and drops horizontal rules."""
+    if not _RULE.search(text):
+        return text
+    lines = text.split("\n")
+    for at, line in enumerate(lines):
+        if bar := _BAR.fullmatch(line):
+            over, under = lines[at - 1] if at else "", lines[at + 1] if at + 1 < len(lines) else ""
+            if all(
+                part.strip() and len(part) < 1000 and not re.search("[a-z]{4}|[=$]", part) for part in (over, under)
+            ):
+                lines[at - 1 : at + 2] = ["", "", f"{bar['before']}({over.strip()})/({under.strip()})"]
+                continue
+        if _RULE.fullmatch(line.strip()):
+            lines[at] = ""
+    return "\n".join(lines)
+
+
+def _boxes(text: str) -> str:
+    """A box that never closes keeps its brace, so that it cannot be parsed."""
+    if "box" not in text:
+        return text
+    pieces, done, depth = [], 0, 0
+    for match in _BOX_OR_BRACE.finditer(text):
+        brace = match[0]
+        if len(brace) > 2:
+            pieces += [text[done : match.start()], "{" if depth else BOX]
+            done, depth = match.end(), depth + 1
+        elif depth and brace == "{":
+            depth += 1
+        elif depth and brace == "}":
+            depth -= 1
+            if not depth:
+                pieces += [_one_line(text[done : match.start()]), UNBOX]
+                done = match.end()
+    return "".join(pieces) + "{" * bool(depth) + text[done:]
+
+
+def _one_line(mathematics: str) -> str:
+    """In LaTeX a line break is a space, unless the next line plainly starts another formula."""
+    return re.sub(r"\n(?![ \t]{0,12}\\?[A-Za-z][\w{}]{0,12}(?:\(\w\))? ?=)", " ", mathematics.replace("$", " "))
+
+
+def _spans(text: str) -> str:
+    pieces, done, at = [], 0, 0
+    exhausted = set()
+    while match := _OPENER.search(text, at):
+        opener, at = match[0], match.end()
+        if opener in ("\\\\", "\\$"):
+            continue
+        closer = _CLOSERS.get(opener) or opener.replace("begin", "end")
+        inline = opener in ("$", "`", "\\(")
+        kind = closer[:8]
+        end = -1 if kind in exhausted else text.find(closer, at)
+        if end < 0:
+            exhausted.add(kind)
+        pieces.append(text[done : match.start()])
+        if end < 0 or (inline and text.find("\n\n", at, end) >= 0):
+            pieces.append(" ")
+        else:
+            edge = "" if inline else "\n"
+            pieces.append(f"{edge}{MATH}{_one_line(text[at:end])}{UNMATH}{edge}")
+            at = end + len(closer)
+        done = at
+    return "".join(pieces) + text[done:]

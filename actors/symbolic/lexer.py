@@ -1,0 +1,213 @@
+"""Turns plain text, SymPy syntax, LaTeX and Unicode into one set of tokens."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+from actors.symbolic import limits, names, units
+from actors.symbolic.names import FUNCTIONS, GREEK_NAMES, LETTERS, SUBSCRIPT, SUBSCRIPTS
+
+SHORT_WORDS = frozenset(
+    re.findall(r"\w+", "am an as at be by do go if in is it me my no of oh ok on or so to up us we")
+)
+
+_WORD_TAIL = rf"[{LETTERS}0-9{SUBSCRIPTS}]*+"
+_NUMBER = r"(?:[1-9][0-9]{0,2}(?:(?:,|\{,\}|\\,)[0-9]{3})++(?![0-9])|[0-9]++|(?=\.[0-9]))(?:\.[0-9]*+)?"
+_LEXEME = re.compile(
+    rf"""\s*+(?:
+        [-+()}}{{] | \*\*?+ | //?+
+      | j(?=[0-9]) | (?:sin|cos)(?=[0-9])
+      | [{LETTERS}]{_WORD_TAIL}(?:{SUBSCRIPT}{_WORD_TAIL})*+['′]*+
+      | {_NUMBER}(?:[eE][-+−]?[0-9]++)?
+      | \\(?:left|right|[bB]igg?[lr]?)(?![A-Za-z])\s*+(?:\\[{{}}]|[()\[\].|])?
+      | \\[A-Za-z]++(?:(?:{SUBSCRIPT}(?:(?<=_)[A-Za-z0-9]++)?|[{SUBSCRIPTS}]++)++['′]*+|['′]++|[ ]?+)
+      | \\. | \|\| | [⁺⁻]?[⁰¹²³⁴-⁹]++ | {units.MARKED} | \S
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_SPELLINGS = {
+    "+": "+ ＋",
+    "-": "- − – ‐ ‑ ﹣ －",
+    "*": r"* · ⋅ × ∙ • ∗ \cdot \times \ast \cdotp \bullet",
+    "/": r"/ ÷ ∕ ⁄ \div",
+    "^": "^ ** ˆ",
+    "||": r"|| // ∥ ‖ \| \parallel \Vert \shortparallel",
+    "|": r"| ∣ \vert \lvert \rvert \mid",
+    "frac": r"\frac \dfrac \tfrac \cfrac \nicefrac \sfrac",
+    "over": r"\over",
+    "root": r"\sqrt √",
+    "angle": r"\angle ∠",
+    "degree": r"° º \degree",
+    "percent": r"% \%",
+    ",": ",",
+}
+_KINDS = {text: kind for kind, texts in _SPELLINGS.items() for text in texts.split()}
+_OPENERS = {"(": ")", "[": "]", "{": "}", r"\{": r"\}", "（": ")", r"\lbrack": "]"}
+_CLOSERS = {")": ")", "]": "]", "}": "}", r"\}": r"\}", "）": ")", r"\rbrack": "]"}
+_IGNORED = re.compile(r"\\(?:[,;:!>]|q?quad|(?:display|text)style|rm|it|bf|thinspace)|[~&\u200b\u2060-\u2062\ufeff]")
+_SIZING = re.compile(r"\\(?:left|right|[bB]igg?[lr]?)(?![A-Za-z])\s*")
+_UPRIGHT = re.compile(r"(_?)\\(?:text(?:rm|bf|it|normal)?|math(?:rm|bf|it|sf|cal)|operatorname|mbox)\s*\{([^{}]*)\}")
+_STYLE = re.compile(r"\\(?:math(?:rm|bf|it|sf)|boldsymbol|bm)(?=\s*\{)")
+_LATE_SUBSCRIPT = re.compile(r"(\^(?:[0-9]|\{[0-9]{1,9}\}))(_(?:[A-Za-z0-9]|\{[A-Za-z0-9]{1,20}\}))")
+_DEGREE = re.compile(r"\^\s?(?:\\circ|\{\\circ\})")
+_SHORT_FRACTION = re.compile(r"(\\[dtc]?frac)\s?([0-9])\s?([0-9])?")
+_TIMES_TEN = re.compile(r"(?<=[0-9]) ?x ?(?=10(?:\^|\*\*|[⁻⁰¹²³⁴-⁹]))")
+_MODULE = re.compile(r"\b(?:sympy|sp|np|numpy|math)\.(?=(?:exp|sqrt|sin|cos|log|pi|Rational|Heaviside)\b)")
+_MOST_LEXEMES = 4096
+
+
+class Token:
+    __slots__ = ("kind", "spaced", "value")
+
+    def __init__(self, kind: str, value: Any = None, spaced: bool = False) -> None:
+        self.kind = kind
+        self.value = value
+        self.spaced = spaced
+
+
+END = Token("end")
+
+
+def unwrap(text: str) -> str:
+    """Takes off type styles, leaving a sign on upright text that could be a unit."""
+    if "\\" in text:
+        text = _UPRIGHT.sub(lambda m: f"_{{{m[2]}}}" if m[1] else units.upright(m[2], m.string, m.start()), text)
+        text = _STYLE.sub("", text)
+    return text
+
+
+def _respell(text: str) -> str:
+    if "\\" in text:
+        if "\\circ" in text:
+            text = _DEGREE.sub("°", text)
+        text = _SHORT_FRACTION.sub(lambda m: f"{m[1]}{{{m[2]}}}" + (f"{{{m[3]}}}" if m[3] else ""), text)
+    if "^" in text and "_" in text:
+        text = _LATE_SUBSCRIPT.sub(r"\2\1", text)
+    if "x" in text:
+        text = _TIMES_TEN.sub("*", text)
+    if "." in text:
+        text = _MODULE.sub("", text)
+    return text.replace(units.UPRIGHT, "").rstrip()
+
+
+class Lexicon(dict[str, tuple[Token, ...]]):
+    """The tokens for each piece of text, given the names that are known. A piece is worked out when first met."""
+
+    def __init__(self, known: frozenset[str], *, guessing: bool, letters: bool) -> None:
+        self.known = known
+        self.guessing = guessing
+        """It reads a reference, whose words are names whatever they look like."""
+        self.letters = letters
+
+    def tokens(self, text: str) -> list[Token]:
+        found = list(chain.from_iterable(map(self.__getitem__, _LEXEME.findall(_respell(text)))))
+        found.append(END)
+        return found
+
+    def place(self, text: str, index: int) -> str:
+        """Says where the token with this index is."""
+        text = _respell(text)
+        for match in _LEXEME.finditer(text):
+            index -= len(self[match[0]])
+            if index < 0:
+                start = match.end() - len(match[0].lstrip())
+                return f'at character {start + 1}, "{text[start : start + 20]}"'
+        return f'at the end, after "{text[-20:]}"'
+
+    def __missing__(self, lexeme: str) -> tuple[Token, ...]:
+        # A space after a command only ends its name, so it is part of the command's lexeme.
+        text = lexeme.strip()
+        tokens = self._read(text) if text != "\\" or lexeme[-1] == "\\" else []
+        if tokens and lexeme[0].isspace():
+            tokens[0].spaced = True
+        if len(self) < _MOST_LEXEMES and len(lexeme) <= 40:
+            self[lexeme] = tuple(tokens)
+        return tuple(tokens)
+
+    def _read(self, text: str) -> list[Token]:
+        if text in self.known:
+            return [Token("name", text)]
+        if text[0] == "\\" and (sized := _SIZING.match(text)):
+            text = text[sized.end() :]
+            if text in ("", "."):
+                return []
+        if text in _KINDS:
+            return [Token(_KINDS[text])]
+        if text in _OPENERS:
+            return [Token("(", _OPENERS[text])]
+        if text in _CLOSERS:
+            return [Token(")", _CLOSERS[text])]
+        if _IGNORED.fullmatch(text):
+            return []
+        if text[0] in "0123456789" or (text[0] == "." and len(text) > 1):
+            return self._number(text)
+        if text[-1] in "⁰¹²³⁴⁵⁶⁷⁸⁹":
+            plain = unicodedata.normalize("NFKC", text)
+            return [Token("^"), *([Token("-")] if text[0] == "⁻" else []), *self._number(plain.lstrip("+−"))]
+        if text in "½⅓⅔¼¾":
+            over, under = unicodedata.normalize("NFKC", text).split("⁄")
+            return [Token("number", ("*", [int(over)], [int(under)]))]
+        if unit := units.marked(text):
+            return [Token("unit", unit)]
+        if text[0] == "\\":
+            return self._command(text)
+        if re.match(f"[{LETTERS}]", text):
+            return self._word(text)
+        return [Token("bad", "this is not part of a formula")]
+
+    def _number(self, text: str) -> list[Token]:
+        mantissa, mark, exponent = re.sub(r"[,{}\\]", "", text).replace("−", "-").replace("E", "e").partition("e")
+        if mark and (name := text[-len(exponent) - 1 :]) in self.known:
+            return [*self._number(mantissa), Token("name", name)]
+        whole, _, fraction = mantissa.partition(".")
+        if len(mantissa) > limits.DIGITS:
+            return [Token("bad", f"a number has more than {limits.DIGITS:,} digits")]
+        if len(exponent) > 9 or abs(int(exponent or 0)) > limits.EXPONENT:
+            return [Token("bad", f"an exponent is beyond {limits.EXPONENT:,}")]
+        if not fraction and not mark:
+            return [Token("number", int(whole))]
+        return [Token("number", ("decimal", int(whole + fraction), int(exponent or 0) - len(fraction)))]
+
+    def _command(self, text: str) -> list[Token]:
+        base = re.match(r"\\(?:var)?([A-Za-z]*)", text)
+        if base and (base[1] in GREEK_NAMES or names.spell(text) in FUNCTIONS):
+            return self._word(text)
+        if text in (r"\jmath", r"\imath"):
+            return [Token("name", "j")]
+        return [Token("bad", "this command is not known")]
+
+    def _word(self, text: str) -> list[Token]:
+        if len(text) > limits.WORD_LENGTH:
+            return [Token("bad", f"a word has more than {limits.WORD_LENGTH} letters")]
+        known = self.known
+        alias = {"w": "omega"} if "omega" in known else {"omega": "w"} if "w" in known else {}
+        if "j" in known:
+            alias["i"] = "j"
+        alias = {written: meant for written, meant in alias.items() if written not in known}
+        tokens = []
+        for name in names.split(text, known.union(alias), letters=self.letters):
+            if name in FUNCTIONS and name not in known:
+                tokens.append(Token("function", FUNCTIONS[name]))
+            elif not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*'*", name):
+                return [Token("bad", "this subscript is not a name")]
+            elif name not in known and name not in alias and self._is_prose(name, text):
+                return [Token("bad", f'"{name}" is not a symbol or a known function')]
+            else:
+                tokens.append(Token("name", alias.get(name, name)))
+        return tokens
+
+    def _is_prose(self, name: str, text: str) -> bool:
+        if name in ("oo", "zoo", "nan", "inf"):
+            return True
+        if self.guessing or name in GREEK_NAMES or not (text.isalpha() and text.isascii()):
+            return False
+        return name in SHORT_WORDS or (
+            name == text and bool(re.fullmatch("[a-z]{4,}|[A-Z][a-z]{5,}|and|for|not", name))
+        )
+
+
+@lru_cache(maxsize=256)
+def lexicon(known: frozenset[str], guessing: bool = False, letters: bool = False) -> Lexicon:
+    return Lexicon(known, guessing=guessing, letters=letters)

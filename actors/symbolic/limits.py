@@ -1,0 +1,19 @@
+"""How much the checker will read. Each limit is tested before the work that it guards, so nothing needs a timer."""
+
+REPLY_LENGTH = 1_000_000
+FORMULA_LENGTH = 100_000
+WORD_LENGTH = 400
+DEPTH = 100
+"""Brackets, fractions, powers and calls inside one another."""
+DIGITS = 1_000
+EXPONENT = 10_000
+"""For one constant exponent, for powers of powers multiplied together, and for the power of ten in `1e9`."""
+NODES = 200_000
+"""The size of a formula once its helper definitions are written out."""
+DEFINITIONS = 64
+ALTERNATIVES = 8
+EQUATION_DEGREE = 2_000
+
+
+class Unreadable(Exception):
+    """Text that is not a formula within the limits. The message says why, and where."""

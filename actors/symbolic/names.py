@@ -1,0 +1,116 @@
+"""Splits a run of letters such as `sR_1C_1` into names, and spells each name one way."""
+
+import re
+import unicodedata
+from itertools import pairwise
+
+GREEK = dict(
+    zip(
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
+        re.findall(
+            r"\w+",
+            """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi
+            chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega""",
+        ),
+        strict=True,
+    )
+)
+GREEK_NAMES = frozenset(GREEK.values())
+
+_CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+FUNCTIONS = {
+    **{name: name for name in (*_CIRCULAR, "cot", "sec", "csc", "coth", "exp", "sqrt", "log", "log10", "log2", "abs")},
+    **{prefix + name: "a" + name for name in _CIRCULAR for prefix in ("a", "arc")},
+    **{"ln": "log", "Abs": "abs", "Sqrt": "sqrt", "Exp": "exp", "sign": "sign", "sgn": "sign", "atan2": "atan2"},
+    **{"Heaviside": "step", "heaviside": "step", "DiracDelta": "impulse", "Rational": "ratio", "pow": "pow"},
+}
+
+LETTERS = "A-Za-zµΑ-Ωα-ωϕϵϑ\u2126\U0001d400-\U0001d7cb"
+SUBSCRIPTS = "₀-₉ₐ-ₜᵢ-ᵥⱼ"
+SUBSCRIPT = rf"_(?:\{{(?:[^{{}}]|\{{[^{{}}]{{0,40}}\}}){{1,60}}+\}}|\\[A-Za-z]+|(?=[{LETTERS}0-9]))"
+_PIECE = re.compile(rf"(?P<closed>_\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}|_\\[A-Za-z]+|[{SUBSCRIPTS}]+)|\\[A-Za-z]+|_?.")
+_DECORATION = re.compile(r"\\(?:text|math|operatorname)[a-z]*|\\(?:rm|it)\b|\\[,;! ]|\\(?:var)?|[{}_,\s]")
+_LONGEST = 40
+_JOINED, _FREE, _OPEN, _APART = range(4)
+
+
+def spell(text: str) -> str:
+    """`R_{\\text{in}}` is `Rin`, `ω₀` is `omega0`."""
+    text = _DECORATION.sub("", text)
+    if text.isascii():
+        return text
+    return "".join(GREEK.get(letter, letter) for letter in unicodedata.normalize("NFKC", text.replace("′", "'")))
+
+
+def _flatten(word: str) -> tuple[str, list[int]]:
+    """The word's spelling, and for each place in it whether a name can end there."""
+    flat, gaps = "", []
+    after, in_subscript = _APART, False
+    for match in _PIECE.finditer(word):
+        piece = match[0]
+        text = spell(piece)
+        if not text:
+            continue
+        whole = len(text) > 1 and not match["closed"]
+        if match["closed"] or piece[0] == "_" or text in "0123456789'":
+            gap = _JOINED
+        else:
+            gap = _APART if whole and not in_subscript else after
+        gaps += [gap] + [_JOINED] * (len(text) - 1)
+        flat += text
+        in_subscript = piece[0] == "_" or (in_subscript and text.islower())
+        after = _APART if match["closed"] else _OPEN if in_subscript and not text.isdigit() else _FREE
+        if whole and not in_subscript:
+            after = _APART
+    return flat, [*gaps, _APART]
+
+
+def _known_split(flat: str, gaps: list[int], known: frozenset[str]) -> list[str] | None:
+    """The fewest known names that spell the word."""
+    size = len(flat)
+    best: dict[int, list[str]] = {size: []}
+    for start in range(size - 1, -1, -1):
+        if start and gaps[start] == _JOINED:
+            continue
+        for end in range(start + 1, min(size, start + _LONGEST) + 1):
+            name = flat[start:end]
+            if end in best and (start not in best or len(best[end]) < len(best[start])):
+                # Before a bracket or a power, a word can end in something that the reference never mentions.
+                last = end == size and (name in FUNCTIONS or name in ("e", "u", "delta"))
+                if last or name in known or name in ("j", "pi"):
+                    best[start] = [name, *best[end]]
+            if gaps[end] == _APART:
+                break
+    return best.get(0)
+
+
+def _starts_a_name(flat: str, at: int, gap: int, letters: bool) -> bool:
+    if gap in (_JOINED, _APART):
+        return gap == _APART
+    before, here = flat[at - 1], flat[at]
+    if before.isdigit() or before == "'":
+        return letters or here.isupper() or here in "sjte"
+    if gap == _OPEN:
+        return here.isupper() and (before.islower() or flat[at + 1 : at + 2].isdigit())
+    return letters or (before.islower() and here.isupper())
+
+
+def split(word: str, known: frozenset[str], *, letters: bool = False) -> list[str]:
+    """The names in a word: known ones where they fit, and otherwise a guess from capitals and subscripts.
+
+    With `letters`, the guess is that each letter is a name, as in `LCs`.
+    """
+    flat, gaps = _flatten(word)
+    if flat in known and _APART not in gaps[1:-1]:
+        return [flat]
+    if flat in FUNCTIONS or flat in GREEK_NAMES:
+        return [flat]
+    if known and (names := _known_split(flat, gaps, known)):
+        return names
+    letters = letters and not re.fullmatch(r"[A-Z][a-z]{2,}\d*|[a-z]{4,}\d*", flat)
+    cuts = [0, *(at for at in range(1, len(flat)) if _starts_a_name(flat, at, gaps[at], letters)), len(flat)]
+    guessed = []
+    for start, end in pairwise(cuts):
+        part = flat[start:end]
+        guessed += (known and _known_split(part, gaps[start : end + 1], known)) or [part]
+    return guessed

@@ -1,0 +1,128 @@
+"""Compares any two formulas at sample points.
+
+NumPy evaluates every point in doubles, which finds the likeliest difference at once. Doubles can both invent a
+difference and hide one, so only ball arithmetic settles a point, and agreement must hold there at all of them.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from actors.symbolic import sampling, tree
+from actors.symbolic.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.sampling import Sample
+from actors.symbolic.tree import Expression, Node
+
+_UFUNCS = {
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "sqrt", "log", "abs")},
+    **{"a" + name: getattr(np, "arc" + name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "arg": np.angle,
+    "sign": lambda value: np.sign(value.real),
+    "step": lambda value: np.heaviside(value.real, 0.5),
+    "impulse": np.zeros_like,
+}
+_SETTLED_SHARE = 0.25
+_MOST_IMPULSES = 64
+
+
+def _doubles(node: Node, columns: Mapping[str, Any]) -> Any:
+    match node:
+        case str():
+            return columns[node]
+        case int():
+            return np.complex128(node if node.bit_length() < 1000 else np.inf)
+        case ("decimal", digits, exponent):
+            return np.complex128(float(f"{digits}e{exponent}"))
+        case ("+" | "*" as tag, first, second):
+            total = np.complex128(tag == "*")
+            for child in first:
+                total = (np.add if tag == "+" else np.multiply)(total, _doubles(child, columns))
+            for child in second:
+                total = (np.subtract if tag == "+" else np.divide)(total, _doubles(child, columns))
+            return total
+        case ("^", base, exponent):
+            return _doubles(base, columns) ** exponent
+        case ("pow", base, exponent):
+            return _doubles(base, columns) ** _doubles(exponent, columns)
+        case ("call", name, argument):
+            return _UFUNCS[name](_doubles(argument, columns)) + 0j
+    return np.complex128(1)
+
+
+def _most_suspect_first(reference: Node, answer: Node, points: list[Sample]) -> list[Sample]:
+    columns = {name: np.array([point[name] for point in points]) for name in points[0]}
+    constants = {"j": np.complex128(1j), "pi": np.complex128(np.pi), "e": np.complex128(np.e)}
+    with np.errstate(all="ignore"):
+        wanted, given = _doubles(reference, columns | constants), _doubles(answer, columns | constants)
+        gaps = np.minimum(abs(wanted - given), abs(wanted + given)) / (abs(wanted) + abs(given))
+    order = np.argsort(-np.nan_to_num(np.broadcast_to(gaps, len(points)), nan=1e-9), kind="stable")
+    return [points[index] for index in order]
+
+
+def _sharp(value: Ball, bits: int) -> bool:
+    return bool(value.is_finite() and (value.is_zero() or value.rel_accuracy_bits() > bits // 2))
+
+
+def _signs_at(reference: Node, answer: Node, point: Sample, bits: int) -> tuple[set[int] | None, bool]:
+    """Which of 1 and -1 can be their ratio here, or None if it is not settled; and whether only the answer failed."""
+    for attempt in (bits, 4 * bits):
+        with precision(attempt):
+            evaluate = Evaluator({name: ball(value) for name, value in point.items()})
+            wanted, given = evaluate(reference), evaluate(answer)
+            if not (wanted.is_finite() and given.is_finite()):
+                continue
+            signs = {sign for sign in (1, -1) if wanted.overlaps(sign * given)}
+            # Cancellation down to zero never looks sharp, so it is judged by its size at the higher precision.
+            vanishes = attempt > bits and abs(wanted) + abs(given) < ball(2).real ** (-2 * bits)
+            if not signs or vanishes or (_sharp(wanted, bits) and _sharp(given, bits)):
+                return signs, False
+    return None, bool(wanted.is_finite() and not given.is_finite())
+
+
+def _impulse_signs(reference: Node, answer: Node, points: list[Sample], bits: int) -> set[int] | None:
+    """Compares the areas of the impulses, which no sample point would land on."""
+    signs = {1, -1}
+    arguments = {
+        repr(argument): argument for root in (reference, answer) for argument in tree.arguments(root, "impulse")
+    }
+    if len(arguments) > _MOST_IMPULSES:
+        return None
+    with precision(bits):
+        for argument in arguments.values():
+            for point in points[:4]:
+                if "t" not in point or (instant := sampling.crossing(argument, point, "t")) is None:
+                    return None
+                values = {name: ball(value) for name, value in point.items()} | {"t": instant}
+                firing, quiet = Evaluator(values, impulses=True), Evaluator(values)
+                wanted, given = (firing(root) - quiet(root) for root in (reference, answer))
+                if not (quiet(argument).contains(0) and wanted.is_finite() and given.is_finite()):
+                    return None
+                signs = {sign for sign in signs if wanted.overlaps(sign * given)}
+    return signs
+
+
+def ratio(reference: Expression, answer: Expression) -> int | str:
+    """1 for equal, -1 for opposite, 0 for neither, or why it cannot tell.
+
+    Raises ZeroDivisionError if the answer has no value anywhere that the reference has one.
+    """
+    points = sampling.samples(reference, answer)
+    bits = sampling.bits_needed(reference, answer)
+    signs, settled, undefined = {1, -1}, 0, 0
+    for point in _most_suspect_first(reference.tree, answer.tree, points):
+        here, answer_failed = _signs_at(reference.tree, answer.tree, point, bits)
+        undefined += answer_failed
+        if here is not None:
+            settled += 1
+            signs &= here
+            if not signs:
+                return 0
+    if undefined and not settled:
+        raise ZeroDivisionError
+    if settled < _SETTLED_SHARE * len(points):
+        return f"only {settled} of {len(points)} sample points could be evaluated"
+    at_impulses = _impulse_signs(reference.tree, answer.tree, points, bits)
+    if at_impulses is None:
+        return "an impulse cannot be located"
+    return max(signs & at_impulses, default=0)

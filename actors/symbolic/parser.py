@@ -1,0 +1,348 @@
+"""One strict grammar for every notation. It consumes the whole formula or says where it stopped."""
+
+import re
+from typing import NoReturn
+
+from actors.symbolic import limits, tree
+from actors.symbolic.lexer import Lexicon, Token
+from actors.symbolic.limits import Unreadable
+from actors.symbolic.tree import Expression, Node, negative, product, reciprocal
+
+_STARTS = frozenset({"name", "number", "(", "frac", "root", "function"})
+_SUFFIXES = frozenset({"^", "(", "unit", "degree", "percent"})
+_SIGNAL = re.compile(r"[VIGHZYvi]")
+_PART = re.compile(r"[RLC][0-9]|(?:s|t|j|pi|e|omega|tau)$")
+_INVERTIBLE = frozenset({"sin", "cos", "tan", "sinh", "cosh", "tanh"})
+_QUOTIENTS = {"cot": "tan", "sec": "cos", "csc": "sin", "coth": "tanh"}
+_DEGREE = ("*", ["pi"], [180])
+
+
+def parse(text: str, lexicon: Lexicon, signals: set[str] | None = None) -> Expression:
+    """`signals` holds the names that are written as functions, like V(s). Reading a reference adds to it."""
+    if len(text) > limits.FORMULA_LENGTH:
+        raise Unreadable(f"the formula is longer than {limits.FORMULA_LENGTH:,} characters")
+    return _Parser(text, lexicon, set() if signals is None else signals).whole()
+
+
+class _Parser:
+    __slots__ = ("at", "bars", "depth", "lexicon", "plain", "powers", "rewritten", "signals", "text", "tokens")
+
+    def __init__(self, text: str, lexicon: Lexicon, signals: set[str]) -> None:
+        self.text = text
+        self.lexicon = lexicon
+        self.signals = signals
+        self.tokens = lexicon.tokens(text)
+        self.at = self.depth = self.bars = 0
+        self.powers = 1
+        """A bound on how far powers of powers multiply."""
+        self.plain = True
+        self.rewritten = False
+        """The tree has calls or constants that the tokens do not show, so its summary needs a walk."""
+
+    def whole(self) -> Expression:
+        node = self.sum()
+        if self.tokens[self.at].kind != "end":
+            self.fail("this does not continue the formula")
+        if self.powers > limits.EXPONENT or self.rewritten:
+            tree.check_size(node)
+        if self.rewritten:
+            return Expression.of(node)
+        names = frozenset([token.value for token in set(self.tokens) if token.kind == "name"])
+        return Expression(node, names, True, self.plain)
+
+    def fail(self, problem: str) -> NoReturn:
+        token = self.tokens[self.at]
+        if token.kind == "bad":
+            problem = token.value
+        raise Unreadable(f"{problem} ({self.lexicon.place(self.text, self.at)})")
+
+    def deeper(self) -> None:
+        self.depth += 1
+        if self.depth > limits.DEPTH:
+            self.fail(f"it is nested more than {limits.DEPTH} deep")
+
+    def sum(self) -> Node:
+        tokens = self.tokens
+        added: list[Node] = []
+        subtracted: list[Node] = []
+        kind = tokens[self.at].kind
+        while True:
+            minus = False
+            while kind == "+" or kind == "-":
+                minus ^= kind == "-"
+                self.at += 1
+                kind = tokens[self.at].kind
+            term = self.term()
+            kind = tokens[self.at].kind
+            if kind == "||" or kind == "angle":
+                term = self.parallel(term) if kind == "||" else self.phasor(term)
+                kind = tokens[self.at].kind
+            (subtracted if minus else added).append(term)
+            if kind != "+" and kind != "-":
+                return term if len(added) == 1 and not subtracted else ("+", added, subtracted)
+
+    def parallel(self, first: Node) -> Node:
+        branches = [reciprocal(first)]
+        while self.tokens[self.at].kind == "||":
+            self.at += 1
+            branches.append(reciprocal(self.term()))
+        self.rewritten = True
+        return reciprocal(("+", branches, []))
+
+    def phasor(self, magnitude: Node) -> Node:
+        self.at += 1
+        return product(magnitude, self.call("exp", product("j", self.term())))
+
+    def term(self) -> Node:
+        """Factors joined by `*`, `/` or nothing. Most of the parser's time is spent in this loop."""
+        tokens = self.tokens
+        over: list[Node] = []
+        under: list[Node] = []
+        at = self.at
+        token = tokens[at]
+        while True:
+            if token.kind == "name" and (following := tokens[at + 1]).kind not in _SUFFIXES:
+                over.append(token.value)
+                at += 1
+                token = following
+            else:
+                self.at = at
+                over.append(self.factor())
+                at = self.at
+                token = tokens[at]
+            kind = token.kind
+            while kind == "/":
+                self.at = at + 1
+                self.denominator(under)
+                at = self.at
+                token = tokens[at]
+                kind = token.kind
+            if kind == "*":
+                at += 1
+                token = tokens[at]
+            elif kind == "name":
+                continue
+            elif kind not in _STARTS and (kind != "|" or self.bars):
+                self.at = at
+                return over[0] if len(over) == 1 and not under else ("*", over, under)
+            elif kind == "number" and tokens[at - 1].kind != ")" and tokens[at - 1].value not in ("j", "pi"):
+                self.at = at
+                self.fail("an operator is missing before this number")
+
+    def denominator(self, under: list[Node]) -> None:
+        """What touches the first factor after a slash is under it too: 1/sC, 1/s(s+1), 1/(s+1)(s+2)."""
+        tokens = self.tokens
+        first = tokens[self.at].kind
+        under.append(self.factor())
+        while not (token := tokens[self.at]).spaced and (
+            token.kind == "(" or (first != "(" and token.kind in ("name", "root") and not self.at_function())
+        ):
+            under.append(self.factor())
+
+    def at_function(self) -> bool:
+        name, following = self.tokens[self.at].value, self.tokens[self.at + 1].kind
+        return bool((name == "e" and following == "^") or (name in ("u", "delta") and following == "("))
+
+    def factor(self) -> Node:
+        tokens = self.tokens
+        token = tokens[self.at]
+        kind = token.kind
+        if kind == "(":
+            node = self.group()
+        elif kind == "name":
+            self.at += 1
+            node = self.applied(token.value) if tokens[self.at].kind == "(" else token.value
+        elif kind == "number":
+            self.at += 1
+            node = token.value
+            if type(node) is not int or node > 99:
+                self.plain = False
+        elif kind == "frac":
+            self.at += 1
+            node = ("*", [self.argument()], [self.argument()])
+        else:
+            node = self.rare_factor(token)
+        kind = tokens[self.at].kind
+        if kind == "^":
+            self.at += 1
+            node = self.power(node)
+            kind = tokens[self.at].kind
+        if kind == "unit" or kind == "degree" or kind == "percent":
+            node = product(node, tokens[self.at].value or (_DEGREE if kind == "degree" else reciprocal(100)))
+            self.rewritten = True
+            self.at += 1
+        return node
+
+    def rare_factor(self, token: Token) -> Node:
+        if token.kind not in ("-", "+", "|", "root", "function") or (token.kind == "|" and self.bars > 1):
+            self.fail("a value is missing")
+        self.deeper()
+        self.at += 1
+        if token.kind in "+-":
+            node = negative(self.factor()) if token.kind == "-" else self.factor()
+        elif token.kind == "|":
+            self.bars += 1
+            node = self.call("abs", self.sum())
+            self.bars -= 1
+            self.close("|", None)
+        elif token.kind == "function":
+            node = self.function(token.value)
+        elif self.tokens[self.at].value == "]":
+            index = self.group()
+            node = self.raised(self.argument(), reciprocal(index))
+        else:
+            node = self.call("sqrt", self.argument())
+        self.depth -= 1
+        return node
+
+    def close(self, kind: str, value: str | None) -> None:
+        token = self.tokens[self.at]
+        if token.kind != kind or token.value != value:
+            self.fail(f'"{value or kind}" is missing')
+        self.at += 1
+
+    def group(self) -> Node:
+        tokens = self.tokens
+        start = self.at
+        closer = tokens[start].value
+        self.deeper()
+        self.at += 1
+        bars, self.bars = self.bars, 0
+        node = self.sum()
+        if tokens[self.at].kind == "over":
+            self.at += 1
+            node = ("*", [node], [self.sum()])
+        self.close(")", closer)
+        if closer == "]" and type(node) is int and tokens[start - 1].kind in (")", "name"):
+            self.at = start
+            self.fail("an index is not part of a formula")
+        self.bars = bars
+        self.depth -= 1
+        return node
+
+    def argument(self) -> Node:
+        """What a LaTeX command takes: a group, or one symbol."""
+        token = self.tokens[self.at]
+        if token.kind == "(":
+            return self.group()
+        if token.kind not in ("name", "number"):
+            self.fail("a value is missing")
+        self.plain = False
+        self.at += 1
+        return token.value
+
+    def applied(self, name: str) -> Node:
+        """A name before a bracket is a factor, except in u(t), δ(t) and signals such as V1(s)."""
+        tokens, at = self.tokens, self.at
+        if tokens[at].value != ")":
+            return name
+        if name in ("u", "delta") and name not in self.lexicon.known:
+            inner = self.group()
+            if "t" in tree.walk(inner):
+                return self.call("step" if name == "u" else "impulse", inner)
+            self.rewritten = True
+            return self.raised_factor(name, inner)
+        inside = [token.value for token in tokens[at + 1 : at + 4]]
+        size = 1 if inside[:2] in (["s", ")"], ["t", ")"], ["z", ")"]) else 2 if inside == ["j", "omega", ")"] else 0
+        if not size or (tokens[at].spaced and name not in self.signals and name[0] not in "VI"):
+            return name
+        if name in self.signals or _SIGNAL.match(name) or not (name in self.lexicon.known or _PART.match(name)):
+            if self.lexicon.guessing:
+                self.signals.add(name)
+            self.at += size + 2
+            self.rewritten = True
+        return name
+
+    def raised_factor(self, name: str, group: Node) -> Node:
+        """A power after `u(a + b)` belongs to the bracket alone."""
+        if self.tokens[self.at].kind == "^":
+            self.at += 1
+            group = self.power(group)
+        return product(name, group)
+
+    def power(self, base: Node) -> Node:
+        tokens = self.tokens
+        self.deeper()
+        minus = tokens[self.at].kind == "-"
+        if minus or tokens[self.at].kind == "+":
+            self.at += 1
+        token = tokens[self.at]
+        if token.kind == "number" and tokens[self.at + 1].kind != "^":
+            exponent = self.argument() if type(token.value) is not int else token.value
+            self.at += type(token.value) is int
+        elif token.kind == "(":
+            exponent = self.group()
+            if tokens[self.at].kind == "^":
+                self.at += 1
+                exponent = self.power(exponent)
+        else:
+            exponent = self.factor()
+        if base == "e" and token.kind != "(":
+            exponent = product(exponent, *self.touching_names())
+        self.depth -= 1
+        return self.raised(base, negative(exponent) if minus else exponent)
+
+    def touching_names(self) -> list[Node]:
+        """The rest of the exponent in e^-2t."""
+        found = []
+        while (token := self.tokens[self.at]).kind == "name" and not token.spaced and not self.at_function():
+            found.append(token.value)
+            self.at += 1
+        return found
+
+    def raised(self, base: Node, exponent: Node) -> Node:
+        if base == "e":
+            return self.call("exp", exponent)
+        value = exponent if type(exponent) is int else tree.constant(exponent)
+        if value is None and not any(type(node) is str for node in tree.walk(exponent)):
+            # A tower too high to work out is refused here, but an irrational constant is a fair exponent.
+            if Expression.of(exponent).rational:
+                self.fail(f"an exponent is undefined or beyond {limits.EXPONENT:,}")
+        elif value is not None and abs(value) > limits.EXPONENT:
+            self.fail(f"an exponent is beyond {limits.EXPONENT:,}")
+        if value is None or value.denominator != 1:
+            self.rewritten = True
+            return ("pow", base, exponent)
+        if type(base) is not str:
+            self.powers = min(self.powers * max(1, abs(int(value))), limits.EXPONENT + 1)
+        if abs(value) > 9 or type(base) is int:
+            self.plain = False
+            self.powers = limits.EXPONENT + 1
+        return ("^", base, int(value))
+
+    def function(self, name: str) -> Node:
+        tokens = self.tokens
+        exponent = None
+        if tokens[self.at].kind == "^":
+            self.at += 1
+            exponent = self.power(1)[2]
+            if exponent == -1 and name in _INVERTIBLE:
+                name, exponent = "a" + name, None
+        if name in ("atan2", "ratio", "pow"):
+            node = self.of_two(name)
+        elif tokens[self.at].kind == "(":
+            node = self.call(name, self.group())
+        else:
+            factors = [self.factor()]
+            while tokens[self.at].kind == "name" and not self.at_function():
+                factors.append(self.factor())
+            node = self.call(name, product(*factors))
+        return node if exponent is None else self.raised(node, exponent)
+
+    def of_two(self, name: str) -> Node:
+        self.close("(", ")")
+        first = self.sum()
+        self.close(",", None)
+        second = self.sum()
+        self.close(")", ")")
+        if name == "atan2":
+            return self.call("arg", ("+", [second, product("j", first)], []))
+        return self.raised(first, second) if name == "pow" else ("*", [first], [second])
+
+    def call(self, name: str, argument: Node) -> Node:
+        self.rewritten = True
+        if name in _QUOTIENTS:
+            return reciprocal(("call", _QUOTIENTS[name], argument))
+        if name in ("log10", "log2"):
+            return ("*", [("call", "log", argument)], [("call", "log", int(name[3:]))])
+        return ("call", name, argument)

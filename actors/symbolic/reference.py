@@ -1,0 +1,113 @@
+"""Reads a reference answer: its value or its equation, its label and its names."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from actors.symbolic import exact, labels, limits, units
+from actors.symbolic.labels import Label
+from actors.symbolic.lexer import Lexicon, lexicon, unwrap
+from actors.symbolic.limits import Unreadable
+from actors.symbolic.parser import parse
+from actors.symbolic.tree import CONSTANTS, Expression, difference
+
+_WRAPPED = re.compile(r"\$\$?(.*?)\$\$?|\\\[(.*)\\\]|\\\((.*)\\\)|\\boxed\s*\{(.*)\}|`(.*)`|(.*[^.])\.", re.DOTALL)
+_SYMPY_EQUATION = re.compile(r"\s*Eq\((.*),(.*)\)\s*", re.DOTALL)
+_MAYBE_UNIT = re.compile(r"[0-9)}.] ?[A-Za-zµμΩ\u2126\\~\[\ue000]")
+_PROSE = re.compile(r"\b[A-Za-z][a-z]+ [a-z]{2,} [a-z]{2,}\b")
+_NO_NAMES: frozenset[str] = frozenset()
+
+
+@dataclass(slots=True)
+class Reference:
+    value: Expression
+    """For an equation, its left side less its right."""
+    is_equation: bool
+    label: Label | None
+    equation: Expression | None
+    """The same as `value` for an equation. For a labelled value, the equation that it also is."""
+    names: frozenset[str]
+    signals: set[str]
+    lettered: "Reference | None" = None
+    """Another reading, where the text leaves open whether `RC` is one name or two."""
+
+
+def as_chain(formula: str) -> str:
+    """Rewrites SymPy's `Eq(a, b)`."""
+    if "Eq(" in formula[:8] and formula.count(",") == 1 and (match := _SYMPY_EQUATION.fullmatch(formula)):
+        return f"{match[1]} = {match[2]}"
+    return formula
+
+
+@lru_cache(maxsize=512)
+def read_reference(text: str) -> Reference:
+    if len(text) > limits.FORMULA_LENGTH:
+        raise Unreadable(f"it is longer than {limits.FORMULA_LENGTH:,} characters")
+    text = text.strip()
+    for _ in range(3):
+        if text[-1:] in "$])}`." and (text[:1] in "$\\`" or text[-1] == ".") and (match := _WRAPPED.fullmatch(text)):
+            text = match[match.lastindex or 0].strip()
+    if not text:
+        raise Unreadable("it is empty")
+    text = as_chain(text)
+    explicit = "*" in text and "\\" not in text
+    if not explicit and _PROSE.search(text):
+        raise Unreadable("it is prose, not a formula")
+    reference = _read(text, lexicon(_NO_NAMES, True, "\\" in text))
+    if not explicit and "\\" not in text and any(len(name) > 1 and name[:2].isalpha() for name in reference.names):
+        try:
+            lettered = _read(text, lexicon(_NO_NAMES, True, True))
+        except Unreadable:
+            return reference
+        if lettered.names != reference.names:
+            reference.lettered = lettered
+    return reference
+
+
+def _read(text: str, words: Lexicon) -> Reference:
+    members, _ = labels.sides(text)
+    signals: set[str] = set()
+    value = _side(members[-1], words, signals)
+    if len(members) == 1:
+        return Reference(value, False, None, None, value.names, signals)
+    label = labels.label(members[0])
+    try:
+        left = _side(members[0], words, signals)
+    except Unreadable:
+        if label is None:
+            raise
+        return Reference(value, False, label, None, value.names, signals)
+    equation = Expression.of(difference(left.tree, value.tree))
+    if label and label.per:
+        named = label.transfer
+    else:
+        named = label is not None and (label.argument is not None or type(left.tree) is str or label.name.isalpha())
+    if named and label and label.name not in value.names:
+        return Reference(value, False, label, equation, value.names, signals)
+    if len(members) > 2:
+        raise Unreadable("an equation has more than two sides")
+    return Reference(equation, True, None, equation, equation.names, signals)
+
+
+def _side(text: str, words: Lexicon, signals: set[str]) -> Expression:
+    text = unwrap(text)
+    if _MAYBE_UNIT.search(text):
+        # With no names to go by, letters are units only if no parameter is left once they are read so.
+        for variables in (CONSTANTS, units.VARIABLES):
+            try:
+                measured = parse(units.mark(text, variables), words, signals)
+            except Unreadable:
+                continue
+            if measured.names <= variables:
+                return measured
+        text = units.mark(text, frozenset({"", "s"}))
+    return parse(text, words, signals)
+
+
+def reference_problem(reference: str) -> str | None:
+    """Why a reference cannot be read, or None if it can."""
+    try:
+        value = read_reference(reference).value
+    except Unreadable as problem:
+        return str(problem)
+    return "it divides by zero" if value.rational and not exact.is_defined(value) else None

@@ -1,0 +1,177 @@
+"""Separates the formulas of a reply from its prose, keeping the words that introduce each."""
+
+import re
+from dataclasses import dataclass, field
+
+from actors.symbolic import names, units
+from actors.symbolic.layout import BOX, MATH, UNBOX, UNMATH, flatten
+from actors.symbolic.lexer import SHORT_WORDS
+
+_CHUNK = re.compile(r"[\n\x02-\x05]|(?:[^\s\x02-\x05,;:\\—]|\\[^\n\x02-\x05]?|(?<=[0-9{]),(?=[0-9]{3}|\})|:=)++|[,;:—]")
+_WORD = re.compile(r"""[("“'\[]*+((?:[^\W\d_]|(?<=\w)['’.-](?=[A-Za-z]))++)[)"”'\].!?*…]*+""")
+_ENGLISH = re.compile(r"[A-Za-z][a-z]{2,}|[A-Z]{4,}|[A-Za-z]+(?:['’.-][a-z]+)+|OR|AND|NOT|DC|AC|KCL|KVL")
+_ORNAMENT = re.compile(r"[.!?\"“”…#]+|\*\*|[^\w\x00-\x7f\u2000-\u22ff°·×÷（）＋－＝]+")
+_OPERATOR = r"[-+*/^=(\[{·×⋅−÷∥≈]|\|\||\\(?:cdot|times|approx|parallel|div)"
+_ENDS_OPEN = re.compile(rf"(?:{_OPERATOR})$")
+_CONTINUES = re.compile(r"[-+*/^=·×⋅−÷∥≈)\]}]|\|\||\\(?:cdot|times|approx|parallel|div|right)")
+_RELATES = re.compile(r"[=≈]|\\approx")
+_ASSIGNS = re.compile(r"\\?[^\W\d][\w{}\\]{0,20}(?:\(\w\))?\s?=")
+_CONTEXT = 60
+
+
+@dataclass(slots=True)
+class Formula:
+    parts: list[str]
+    gap: list[str]
+    """The prose and line breaks since the formula before."""
+    boxed: bool
+    text: str = ""
+    after: list[str] = field(default_factory=list)
+    """The prose and line breaks up to the next formula."""
+
+
+def scan(text: str, known: frozenset[str]) -> list[Formula]:
+    scanner = _Scanner(_CHUNK.findall(flatten(text)), known)
+    formulas = scanner.run()
+    for formula in formulas:
+        formula.text = _trim(" ".join(formula.parts))
+    return formulas
+
+
+def _depth(text: str) -> int:
+    return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
+
+
+def _trim(text: str) -> str:
+    """Takes off punctuation that belongs to the sentence."""
+    for _ in range(3):
+        if text.endswith(("\\,", "\\;", "\\!")):
+            text = text[:-2]
+        elif text.endswith((".", "?", '"', "”", "\\")) and not text.endswith(("..", "\\right.")):
+            text = text[:-1]
+        text = text.rstrip()
+    return text.lstrip('"“')
+
+
+class _Scanner:
+    def __init__(self, chunks: list[str], known: frozenset[str]) -> None:
+        self.chunks = chunks
+        self.known = known
+        self.formulas: list[Formula] = []
+        self.gap: list[str] = []
+        self.current: Formula | None = None
+        """The formula that the next chunk would continue."""
+        self.depth = 0
+        self.asides = 0
+        """Brackets that were opened by prose."""
+        self.in_math = self.in_box = False
+
+    def run(self) -> list[Formula]:
+        for at, chunk in enumerate(self.chunks):
+            if chunk in (BOX, UNBOX, MATH, UNMATH):
+                self.in_box = chunk == BOX or (self.in_box and chunk != UNBOX)
+                self.in_math = chunk in (BOX, MATH)
+                self.current = None
+            elif chunk == "\n":
+                self.prose(chunk)
+            elif chunk in ",;:—" or _ORNAMENT.fullmatch(chunk):
+                if self.current and ((self.depth > 0 and chunk == ",") or chunk in ("**", "...", "…")):
+                    self.current.parts.append(chunk)
+                else:
+                    self.prose(chunk)
+            elif self.is_prose(at):
+                self.asides = max(0, self.asides + _depth(chunk))
+                self.prose(chunk)
+            elif self.current or chunk not in ("\\", "\\,", "\\;", "\\!", "~"):
+                self.mathematics(chunk, at)
+        return self.formulas
+
+    def prose(self, chunk: str) -> None:
+        self.gap.append(chunk)
+        self.current = None
+
+    def peek(self, at: int) -> str:
+        return self.chunks[at] if at < len(self.chunks) else "\n"
+
+    def is_english(self, chunk: str) -> bool:
+        match = _WORD.fullmatch(chunk)
+        if not match or match[1] in self.known:
+            return False
+        word = match[1]
+        if word.lower() in SHORT_WORDS and word[1:].islower():
+            return True
+        if not word.isascii():
+            return len(word) > 1 and not re.search(f"[{names.LETTERS}]", word)
+        if not _ENGLISH.fullmatch(word) or word in names.GREEK_NAMES or len(word) > 40:
+            return len(word) > 40
+        if "-" in word and min(map(len, word.split("-"))) < 2 and not word[-3:].islower():
+            return False
+        return not self.known.issuperset(names.split(word, self.known)) if self.known else True
+
+    def is_prose(self, at: int) -> bool:
+        chunk, following = self.chunks[at], self.peek(at + 1)
+        current = self.current
+        if chunk in ("-", "–") and current and not self.depth and not self.in_math:
+            return self.is_english(following) or (following == "a" and self.is_english(self.peek(at + 2)))
+        expected = current is not None and (self.depth > 0 or bool(_ENDS_OPEN.search(current.parts[-1][-9:])))
+        if expected:
+            return False
+        if chunk.lstrip("(") in ("a", "A", "I") and not self.in_math:
+            after_number = current is not None and chunk == "A"
+            return not after_number and self.is_english(following) and following not in ("is", "and", "or", "for")
+        if chunk.lstrip("(") in ("RC", "RL", "LC", "RLC") and chunk[0] == "(":
+            return self.is_english(following)
+        if not self.is_english(chunk):
+            return False
+        word = chunk.rstrip(".")
+        if (current or self.adjacent()) and units.is_unit(word):
+            return False
+        if word in names.FUNCTIONS and word != "sign":
+            return self.is_english(following)
+        if following in ("=", "+", "*", "/", "·", "×", "||") and word.lstrip("(").isalpha():
+            return False
+        # An unknown name such as Rload must not be dropped from the end of a product as if it were prose.
+        return not (current and re.fullmatch("[A-Z][a-z]{2,4}", word) and not self.is_english(following))
+
+    def adjacent(self) -> bool:
+        return bool(self.formulas) and not self.gap
+
+    def mathematics(self, chunk: str, at: int) -> None:
+        if self.current is None:
+            self.current = self.continued(chunk, at)
+        if self.current is None:
+            self.current = Formula([], self.gap[-_CONTEXT:], self.in_box)
+            self.formulas.append(self.current)
+            self.gap = self.current.after
+            self.depth = 0
+        self.current.boxed |= self.in_box
+        self.depth += _depth(chunk)
+        if self.depth < 0 and self.asides and chunk.rstrip(".").endswith(")"):
+            self.current.parts.append(chunk.rstrip(".")[:-1])
+            self.asides -= 1
+            self.depth = 0
+            self.prose(")." if chunk[-1] == "." else ")")
+            return
+        self.current.parts.append(chunk)
+        if chunk[-1] == "." and self.depth <= 0 and not chunk.endswith(("\\right.", "..")):
+            self.prose(".")
+
+    def continued(self, chunk: str, at: int) -> Formula | None:
+        """The last formula, if this chunk carries it on across a line break or the edge of a span."""
+        if not self.formulas or len(self.gap) > 4 or any(piece != "\n" for piece in self.gap):
+            return None
+        last = self.formulas[-1]
+        if last.boxed and self.in_box and self.chunks[at - 1] == BOX:
+            return None
+        if _ENDS_OPEN.search(last.parts[-1][-9:]) or (self.depth > 0 and len(self.gap) < 2):
+            joined = True
+        elif _RELATES.match(chunk):
+            joined = self.in_box or not last.boxed
+        elif not self.gap:
+            joined = not _ASSIGNS.match("".join(self.chunks[at : at + 2])) and not re.fullmatch(r"\(\d\)\.?", chunk)
+        else:
+            joined = len(self.gap) == 1 and bool(_CONTINUES.match(chunk)) and (chunk[0] not in "-−" or len(chunk) == 1)
+        if not joined:
+            return None
+        self.gap.clear()
+        return last

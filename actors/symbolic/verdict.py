@@ -1,0 +1,18 @@
+"""What the checker says about one pair."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Method = Literal["auto", "exact", "numeric", "sympy"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verdict: Literal["equivalent", "different", "unparseable", "undecided"]
+    method: str
+    """What settled it: `exact`, `numeric` or `sympy`, or `parser` when reading the two texts was enough."""
+    reason: str
+    extracted: str = ""
+    """The final answer, as found in the reply."""
+    only: frozenset[str] = frozenset()
+    """For `different`: which of `sign` and `rounding` would have to be forgiven to make it right, if that is all."""
