@@ -29,7 +29,9 @@ def ball(value: complex) -> Ball:
 
 
 class Evaluator:
-    def __init__(self, point: Mapping[str, Ball], *, blurred: frozenset[Node] = frozenset(), impulses: bool = False):
+    def __init__(
+        self, point: Mapping[str, Ball], *, blurred: frozenset[Node] = frozenset(), impulses: bool = False
+    ) -> None:
         """`blurred` literals stand for all that rounds to them. With `impulses`, one that fires counts as its area."""
         self._point = {"j": acb(0, 1), "pi": acb.pi(), "e": acb(1).exp(), **point}
         self._blurred = blurred

@@ -1,5 +1,6 @@
 """Whether two equations, each given as its left side less its right, are rearrangements of one another."""
 
+from itertools import pairwise
 from typing import Any
 
 from flint import nmod_poly
@@ -64,26 +65,33 @@ def _check(top: Any, bottom: Any, power: int) -> None:
 def numerically(reference: Expression, answer: Expression, unknowns: list[str]) -> bool | str:
     """Equal if their ratio is free of the unknowns. Otherwise each one's solutions are tried in the other."""
     points = sampling.samples(reference, answer, count=_POINTS)
+    wanted, given = reference.tree, answer.tree
     with precision(2 * sampling.bits_needed(reference, answer)):
         values = [{name: ball(value) for name, value in point.items()} for point in points]
-        if unknowns and _proportional(reference.tree, answer.tree, values, unknowns):
+        if unknowns and _proportional(wanted, given, values, unknowns):
             return True
-        forwards = _solutions_satisfy(reference.tree, answer.tree, values, unknowns)
-        backwards = _solutions_satisfy(answer.tree, reference.tree, values, unknowns)
-        if forwards and _vanishes(answer.tree, values):
-            return False
-    if forwards is False or backwards is False:
+        for held in ({}, *({name: ball(0)} for name in unknowns)):
+            if {_vanishes(side, values, held) for side in (wanted, given)} == {True, False}:
+                return False
+        forwards = {name: _solutions_satisfy(wanted, given, values, name) for name in unknowns}
+        backwards = {name: _solutions_satisfy(given, wanted, values, name) for name in unknowns}
+    if False in (*forwards.values(), *backwards.values()):
         return False
-    return True if forwards and backwards else "the equations are not proportional, and cannot both be solved"
+    # If both can be solved for one unknown but only one for another, an extra factor may be hiding solutions.
+    shared = any(forwards[name] and backwards[name] for name in unknowns)
+    if any(forwards.values()) and any(backwards.values()) and (forwards == backwards or not shared):
+        return True
+    return "the equations are not proportional, and cannot both be solved"
 
 
-def _vanishes(equation: Node, points: list[dict[str, Ball]]) -> bool:
-    return all(Evaluator(point)(equation).contains(0) for point in points)
+def _vanishes(equation: Node, points: list[dict[str, Ball]], held: dict[str, Ball]) -> bool | None:
+    values = [value for point in points if (value := Evaluator(point | held)(equation)).is_finite()]
+    return all(value.contains(0) for value in values) if values else None
 
 
 def _proportional(reference: Node, answer: Node, points: list[dict[str, Ball]], unknowns: list[str]) -> bool:
     settled = 0
-    for point, other in zip(points, points[1:], strict=False):
+    for point, other in pairwise(points):
         here, there = Evaluator(point), Evaluator(point | {name: other[name] for name in unknowns})
         left, right = here(reference) * there(answer), there(reference) * here(answer)
         if not left.overlaps(right):
@@ -92,22 +100,18 @@ def _proportional(reference: Node, answer: Node, points: list[dict[str, Ball]], 
     return 4 * settled >= len(points)
 
 
-def _solutions_satisfy(solved: Node, other: Node, points: list[dict[str, Ball]], unknowns: list[str]) -> bool | None:
-    """None if `solved` is linear in no unknown, or if too few of its solutions can be tried."""
-    for name in unknowns:
+def _solutions_satisfy(solved: Node, other: Node, points: list[dict[str, Ball]], name: str) -> bool | None:
+    """None if `solved` is linear in neither this unknown nor its reciprocal."""
+    for power in (1, -1):
         settled = 0
         for point in points:
-            at_one, at_two = (Evaluator(point | {name: ball(place)})(solved) for place in (1, 2))
-            root = 1 + at_one / (at_one - at_two)
-            evaluate = Evaluator(point | {name: root})
-            residue, rest = evaluate(solved), evaluate(other)
-            if not (
-                root.rel_accuracy_bits() > 100 and residue.is_finite() and residue.contains(0) and rest.is_finite()
-            ):
-                continue
-            if not rest.contains(0):
-                return False
-            settled += 1
+            one, two, far = (Evaluator(point | {name: ball(place) ** power})(solved) for place in (1, 2, 8))
+            root = (1 + one / (one - two)) ** power
+            rest = Evaluator(point | {name: root})(other)
+            if far.overlaps(7 * two - 6 * one) and root.rel_accuracy_bits() > 100 and rest.is_finite():
+                if not rest.contains(0):
+                    return False
+                settled += 1
         if 4 * settled >= len(points):
             return True
     return None

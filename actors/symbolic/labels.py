@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from actors.symbolic.names import spell
+from actors.symbolic.names import FUNCTIONS, spell
 
 _RELATION = re.compile(r"(:?==?|≈|≃|≅|≡|≜|＝|\\(?:approx|simeq|cong|equiv|triangleq|coloneqq)(?![A-Za-z]))")
 _APPROXIMATE = frozenset({"≈", "≃", "≅", r"\approx", r"\simeq", r"\cong"})
@@ -77,18 +77,23 @@ def sides(formula: str) -> tuple[list[str], int]:
     return parts[::2], exact
 
 
+def head(formula: str) -> Label | None:
+    members, _ = sides(formula)
+    return label(members[0]) if len(members) > 1 else None
+
+
 def label(text: str) -> Label | None:
-    return _label(text) if len(text) < 120 else None
+    return short_label(text) if len(text) < 120 else None
 
 
 @lru_cache(maxsize=1024)
-def _label(text: str) -> Label | None:
+def short_label(text: str) -> Label | None:
     text = _SPACING.sub("", text)
     if fraction := _FRACTION.fullmatch(text):
         text = f"{fraction[1]}/{fraction[2]}"
     match = _LABEL.fullmatch(spell(text))
     if not match or match[1].startswith(("frac", "sqrt")) or re.search(r"[0-9][A-Z]", match[1]):
         return None
-    if match[2] and re.search(r"\w[-+]\w", match[2]):
+    if match[2] and (match[1] in FUNCTIONS or match[1] in ("u", "delta") or re.search(r"\w[-+]\w", match[2])):
         return None
     return Label(match[1], match[2] or match[4], match[3])

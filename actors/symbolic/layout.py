@@ -31,12 +31,16 @@ _LINE_START = re.compile(
     re.MULTILINE,
 )
 _HTML = re.compile(r"<su([bp])>([^<>]{1,40})</su[bp]>|</?(?:b|i|em|strong|code|p|br|div|span|math) ?/?>")
-_BAR = re.compile(r"(?P<before>[^=]{1,30}= *-? *| *)[-─—_]{3,}+ *[.,]?")
+_BAR = re.compile(r"(?P<before>[^=]{1,30}= *(?:- +)?| *)[-─—_]{3,}+ *[.,]?")
+_WIDE_PUNCTUATION = str.maketrans({"。": ". ", "，": ", ", "：": ": ", "；": "; "})
+_UNSPACED_PROSE = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]+")
 _RULE = re.compile(r"[-─—_=*]{3,}")
 
 
 def flatten(text: str) -> str:
     text = re.sub("[\x02-\x05]", " ", text).replace("\r", "")
+    if not text.isascii():
+        text = _UNSPACED_PROSE.sub(r" \g<0> ", text.translate(_WIDE_PUNCTUATION))
     if "<" in text:
         text = _HTML.sub(lambda m: f"{'_' if m[1] == 'b' else '^'}{{{m[2]}}}" if m[1] else " ", text)
     text = _stacked_fractions(_FENCE.sub("\n", text))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from actors.symbolic import sampling, tree
+from actors.symbolic import impulses, sampling
 from actors.symbolic.balls import Ball, Evaluator, ball, precision
 from actors.symbolic.sampling import Sample
 from actors.symbolic.tree import Expression, Node
@@ -23,7 +23,6 @@ _UFUNCS = {
     "impulse": np.zeros_like,
 }
 _SETTLED_SHARE = 0.25
-_MOST_IMPULSES = 64
 
 
 def _doubles(node: Node, columns: Mapping[str, Any]) -> Any:
@@ -80,28 +79,6 @@ def _signs_at(reference: Node, answer: Node, point: Sample, bits: int) -> tuple[
     return None, bool(wanted.is_finite() and not given.is_finite())
 
 
-def _impulse_signs(reference: Node, answer: Node, points: list[Sample], bits: int) -> set[int] | None:
-    """Compares the areas of the impulses, which no sample point would land on."""
-    signs = {1, -1}
-    arguments = {
-        repr(argument): argument for root in (reference, answer) for argument in tree.arguments(root, "impulse")
-    }
-    if len(arguments) > _MOST_IMPULSES:
-        return None
-    with precision(bits):
-        for argument in arguments.values():
-            for point in points[:4]:
-                if "t" not in point or (instant := sampling.crossing(argument, point, "t")) is None:
-                    return None
-                values = {name: ball(value) for name, value in point.items()} | {"t": instant}
-                firing, quiet = Evaluator(values, impulses=True), Evaluator(values)
-                wanted, given = (firing(root) - quiet(root) for root in (reference, answer))
-                if not (quiet(argument).contains(0) and wanted.is_finite() and given.is_finite()):
-                    return None
-                signs = {sign for sign in signs if wanted.overlaps(sign * given)}
-    return signs
-
-
 def ratio(reference: Expression, answer: Expression) -> int | str:
     """1 for equal, -1 for opposite, 0 for neither, or why it cannot tell.
 
@@ -122,7 +99,7 @@ def ratio(reference: Expression, answer: Expression) -> int | str:
         raise ZeroDivisionError
     if settled < _SETTLED_SHARE * len(points):
         return f"only {settled} of {len(points)} sample points could be evaluated"
-    at_impulses = _impulse_signs(reference.tree, answer.tree, points, bits)
+    at_impulses = impulses.signs(reference.tree, answer.tree, points, bits)
     if at_impulses is None:
         return "an impulse cannot be located"
     return max(signs & at_impulses, default=0)

@@ -1,6 +1,7 @@
 """One strict grammar for every notation. It consumes the whole formula or says where it stopped."""
 
 import re
+from fractions import Fraction
 from typing import NoReturn
 
 from actors.symbolic import limits, tree
@@ -293,7 +294,7 @@ class _Parser:
     def raised(self, base: Node, exponent: Node) -> Node:
         if base == "e":
             return self.call("exp", exponent)
-        value = exponent if type(exponent) is int else tree.constant(exponent)
+        value: int | Fraction | None = exponent if type(exponent) is int else tree.constant(exponent)
         if value is None and not any(type(node) is str for node in tree.walk(exponent)):
             # A tower too high to work out is refused here, but an irrational constant is a fair exponent.
             if Expression.of(exponent).rational:

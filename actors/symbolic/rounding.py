@@ -1,6 +1,6 @@
 """Tells whether two formulas that differ could be one formula with its numbers rounded."""
 
-from actors.symbolic import sampling, tree
+from actors.symbolic import impulses, sampling, tree
 from actors.symbolic.balls import Evaluator, ball, precision
 from actors.symbolic.tree import Expression, Node
 
@@ -20,8 +20,6 @@ def _literals(expression: Expression) -> frozenset[Node]:
 def ratio(reference: Expression, answer: Expression) -> int:
     """1 if they are equal but for rounding, -1 if opposite but for rounding, otherwise 0."""
     if (reference.names ^ answer.names) - tree.CONSTANTS:
-        return 0
-    if bool(tree.arguments(reference.tree, "impulse")) != bool(tree.arguments(answer.tree, "impulse")):
         return 0
     wanted, given = _literals(reference), _literals(answer)
     # A number that both sides have was copied, not rounded. Blurring one side at a time keeps 4.7 apart from 4.8.
@@ -48,6 +46,7 @@ def _within(reference: Expression, answer: Expression, blurred: frozenset[Node])
                 wanted, given = exactly(reference.tree), exactly(answer.tree)
                 if not wanted.contains(0):
                     errors.append({sign: float(abs(sign * given / wanted - 1)) for sign in signs})
+    signs &= impulses.signs(reference.tree, answer.tree, points, 256, blurred) or set()
     # Wide balls overlap anything, so the values themselves must also be close at a fair share of the points.
     close = [sign for sign in signs if 3 * sum(error[sign] <= _TYPICAL_ERROR for error in errors) >= len(errors) > 0]
     return max(close, default=0)

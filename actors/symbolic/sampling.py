@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TypeAlias
 
 from actors.symbolic import tree
-from actors.symbolic.balls import Evaluator, ball, precision
+from actors.symbolic.balls import Ball, Evaluator, ball, precision
 from actors.symbolic.tree import CONSTANTS, Expression, Node
 
 Sample: TypeAlias = dict[str, complex]
@@ -74,7 +74,7 @@ def _short(value: float) -> float:
     return math.ldexp(round(mantissa * 2**30), exponent - 30)
 
 
-def crossing(argument: Node, point: Sample, variable: str) -> object | None:
+def crossing(argument: Node, point: Sample, variable: str) -> Ball | None:
     """Where an argument that is linear in the variable passes through zero, as a ball."""
     values = {name: ball(value) for name, value in point.items()}
     at_zero, at_one = (Evaluator({**values, variable: ball(place)})(argument) for place in (0, 1))
@@ -92,7 +92,7 @@ def _around_edges(trees: list[Node], points: list[Sample], variable: str) -> lis
     with precision(256):
         for point in points[: 8 if len(arguments) < _MOST_EDGES else 1]:
             roots = (crossing(argument, point, variable) for argument in arguments)
-            edges = sorted({complex(root).real for root in roots if root is not None})  # type: ignore[call-overload]
+            edges = sorted({complex(root).real for root in roots if root is not None})
             places = [(a + b) / 2 for a, b in pairwise(edges)]
             places += [edge + (abs(edge) or 1e-9) * step for edge in edges for step in (-1e-9, 1e-9, 0.5)]
             allowed = [place for place in places if math.isfinite(place) and (place > 0 or variable in "st")]

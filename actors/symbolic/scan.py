@@ -16,6 +16,7 @@ _ENDS_OPEN = re.compile(rf"(?:{_OPERATOR})$")
 _CONTINUES = re.compile(r"[-+*/^=·×⋅−÷∥≈)\]}]|\|\||\\(?:cdot|times|approx|parallel|div|right)")
 _RELATES = re.compile(r"[=≈]|\\approx")
 _ASSIGNS = re.compile(r"\\?[^\W\d][\w{}\\]{0,20}(?:\(\w\))?\s?=")
+_PROVISO = re.compile(r"\([^()]{1,20}(?:\(\w\))?(?:[=≈<>≥≤]|\\[gl]e)")
 _CONTEXT = 60
 
 
@@ -79,6 +80,11 @@ class _Scanner:
                     self.current.parts.append(chunk)
                 else:
                     self.prose(chunk)
+            elif chunk[0] == "(" and self.opens_a_proviso(at):
+                self.asides += 1
+                self.prose("(with")
+                if chunk != "(":
+                    self.mathematics(chunk[1:], at)
             elif self.is_prose(at):
                 self.asides = max(0, self.asides + _depth(chunk))
                 self.prose(chunk)
@@ -101,12 +107,18 @@ class _Scanner:
         if word.lower() in SHORT_WORDS and word[1:].islower():
             return True
         if not word.isascii():
-            return len(word) > 1 and not re.search(f"[{names.LETTERS}]", word)
+            return not re.search(f"[{names.LETTERS}]", word)
         if not _ENGLISH.fullmatch(word) or word in names.GREEK_NAMES or len(word) > 40:
             return len(word) > 40
         if "-" in word and min(map(len, word.split("-"))) < 2 and not word[-3:].islower():
             return False
         return not self.known.issuperset(names.split(word, self.known)) if self.known else True
+
+    def opens_a_proviso(self, at: int) -> bool:
+        """As in `H = 1/(1 + sτ) (τ = RC)`, where the bracket is not a factor."""
+        if (self.current and self.depth > 0) or self.is_english(self.chunks[at]):
+            return False
+        return bool(_PROVISO.match("".join(self.chunks[at : at + 4])))
 
     def is_prose(self, at: int) -> bool:
         chunk, following = self.chunks[at], self.peek(at + 1)

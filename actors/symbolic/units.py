@@ -40,6 +40,7 @@ _UNITS = {name: dimension for spelled, dimension in _SPELLINGS.items() for name 
 _PREFIXES = {
     **{"f": -15, "p": -12, "n": -9, "u": -6, "μ": -6, "m": -3, "k": 3, "K": 3, "M": 6, "G": 9, "T": 12, "Meg": 6},
     **{"pico": -12, "nano": -9, "micro": -6, "milli": -3, "kilo": 3, "mega": 6, "giga": 9},
+    **{"kil": 3, "meg": 6},
 }
 _PREFIX = "|".join(sorted(_PREFIXES, key=len, reverse=True))
 _NAME = "|".join(sorted(_UNITS, key=len, reverse=True))

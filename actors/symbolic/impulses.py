@@ -1,0 +1,30 @@
+"""Compares the Dirac impulses of two formulas, which no sample point would land on."""
+
+from actors.symbolic import sampling, tree
+from actors.symbolic.balls import Evaluator, ball, precision
+from actors.symbolic.sampling import Sample
+from actors.symbolic.tree import Node
+
+_MOST = 64
+
+
+def signs(
+    reference: Node, answer: Node, points: list[Sample], bits: int, blurred: frozenset[Node] = frozenset()
+) -> set[int] | None:
+    """Which of 1 and -1 can be the ratio of their areas. None if an impulse is not at an instant linear in t."""
+    possible = {1, -1}
+    arguments = {repr(inner): inner for root in (reference, answer) for inner in tree.arguments(root, "impulse")}
+    if len(arguments) > _MOST:
+        return None
+    with precision(bits):
+        for argument in arguments.values():
+            for point in points[:4]:
+                if "t" not in point or (instant := sampling.crossing(argument, point, "t")) is None:
+                    return None
+                values = {name: ball(value) for name, value in point.items()} | {"t": instant}
+                firing, quiet = Evaluator(values, blurred=blurred, impulses=True), Evaluator(values, blurred=blurred)
+                wanted, given = (firing(root) - quiet(root) for root in (reference, answer))
+                if not (quiet(argument).contains(0) and wanted.is_finite() and given.is_finite()):
+                    return None
+                possible = {sign for sign in possible if wanted.overlaps(sign * given)}
+    return possible

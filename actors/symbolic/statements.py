@@ -1,0 +1,123 @@
+"""What each formula in a reply is doing there, judged from its label and the words round it."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from actors.symbolic import cues, labels, names
+from actors.symbolic.labels import Label
+from actors.symbolic.reference import Reference
+from actors.symbolic.scan import Formula, scan
+
+Role = Literal["claim", "aside", "definition", "mention", "condition", "denied"]
+LONE = re.compile(r"[-\w\\{}.']*+(?:\(\w\))?")
+CONNECTIVES = frozenset({",", ";", "and", "\n"})
+
+_INEQUALITY = re.compile(r"[<>≤≥≠≪≫→∈]|!=|\\(?:[gl]eq?|gg|ll|neq?|to|rightarrow|in|geqslant)(?![A-Za-z])")
+# A line break ends a sentence only where the next line starts one, since displays interrupt sentences.
+_SENTENCE_END = re.compile(r"[.!?]\)?(?<!e\.g\.)(?<!i\.e\.)(?: |$)|(?<![:,] )\n (?=[A-Z])")
+_SUBJECT = re.compile(r"[\w\\{}]*")
+_GAIN = re.compile(r"A(?:[0dv]|ol|OL)?|E(?:int)?[0-9]*|mu")
+
+
+@dataclass(slots=True)
+class Statement:
+    formula: Formula
+    label: Label | None
+    gap: str
+    """The prose since the formula before."""
+    sentence: str
+    """The prose of its sentence, up to itself."""
+    role: Role = "claim"
+
+
+def is_target(label: Label | None, reference: Reference) -> bool:
+    """The label names what was asked for, as far as the reference tells."""
+    if label is None or label.particular or reference.is_equation:
+        return False
+    if label.argument in ("jomega", "jw", "j*omega") and "s" in reference.names:
+        return False
+    return label.matches(reference.label) if reference.label else label.transfer
+
+
+def statements(text: str, reference: Reference) -> list[Statement]:
+    found: list[Statement] = []
+    sentence, supposing = "", False
+    for formula in scan(text, reference.names):
+        gap = " ".join(formula.gap)
+        *ended, rest = _SENTENCE_END.split(gap)
+        if ended:
+            sentence, supposing = "", False
+        sentence = " ".join(f"{sentence[-200:]} {rest}".split())
+        statement = Statement(formula, labels.head(formula.text), gap, sentence)
+        statement.role = _role(statement, found[-1] if found and not ended else None, reference)
+        if statement.role == "condition":
+            supposing = supposing or _narrows(statement)
+        elif statement.role == "claim" and _is_aside(statement, supposing):
+            statement.role = "aside"
+        found.append(statement)
+    return found
+
+
+def _role(statement: Statement, before: Statement | None, reference: Reference) -> Role:
+    formula, label = statement.formula, statement.label
+    words = " ".join(statement.gap.split()[-12:]).replace("(", "")
+    clause = re.split("[.,;]", words)[-1]
+    listed = before.role if before and CONNECTIVES.issuperset(formula.gap) else None
+    if _INEQUALITY.search(formula.text):
+        return "condition"
+    if cues.DENIED.search(clause) or cues.DISOWNED.match(" ".join(formula.after[:6])):
+        return "denied"
+    if label and not is_target(label, reference):
+        given = label.name in reference.names
+        if not formula.boxed and not reference.is_equation and (given or cues.SUPPOSES.search(words)):
+            return "condition"
+        defining = listed == "definition" or (cues.DEFINES.search(clause) and not cues.CONCLUDES.search(clause))
+        if defining and label.per is None and not (reference.is_equation and given):
+            return "definition"
+    if formula.boxed:
+        return "claim"
+    members, _ = labels.sides(formula.text)
+    if len(members) == 1 and not _is_put_forward(statement, words, listed == "claim"):
+        return "mention"
+    # `H(s) = Vout/Vin` and a bare `H(s)` only name the quantity.
+    value = labels.label(members[-1])
+    if value and value.name not in reference.names and not reference.is_equation:
+        if len(members) == 1 and (value.transfer or value.argument):
+            return "mention"
+        if len(members) == 2 and label and value.transfer and (label.transfer or value.per):
+            return "mention"
+    return "claim"
+
+
+def _is_put_forward(statement: Statement, words: str, follows_a_claim: bool) -> bool:
+    """Whether a formula with no equals sign is offered as a result, or is only spoken of."""
+    formula = statement.formula
+    starts_line = not formula.gap or formula.gap[-1] == "\n"
+    ends_line = not formula.after or formula.after[0] in ("\n", ".")
+    if ends_line and (starts_line or follows_a_claim):
+        return True
+    if not cues.INTRODUCES.search(words):
+        return False
+    if ends_line or formula.after[0] in (",", ";", "or") or not LONE.fullmatch(formula.text):
+        return True
+    return bool(cues.MARKER.search(statement.sentence) or re.search("[0-9]", formula.text[:2]))
+
+
+def _narrows(condition: Statement) -> bool:
+    """Whether what follows holds only in a special case. Substitutions and ideal op-amps are part of the working."""
+    text = condition.formula.text
+    match = _SUBJECT.match(text)
+    subject = names.spell(match[0] if match else "").removesuffix("to").removesuffix("toinfty")
+    if subject == "t":
+        return bool(re.search("→|->|to|=", text.replace(">=", "")))
+    if _GAIN.fullmatch(subject) or subject[:1] in ("V", "v", "I", "i"):
+        return False
+    value = labels.sides(text)[0][-1].strip()
+    return condition.label is None or subject == "s" or bool(LONE.fullmatch(value))
+
+
+def _is_aside(statement: Statement, supposing: bool) -> bool:
+    if cues.MARKER.search(" ".join(statement.gap.split()[-12:])) or cues.CORRECTION.search(statement.sentence):
+        return bool(statement.label and statement.label.particular)
+    return bool(supposing or (statement.label and statement.label.particular) or cues.ASIDE.search(statement.sentence))
