@@ -12,6 +12,8 @@ from actors.symbolic.tree import Expression, Node
 PRIME = 1025447882905866773
 """Arbitrary, but 5 modulo 8, which makes 2 a non-residue and so gives a square root of -1 for j."""
 _ATTEMPTS = 3
+_LARGE = 2**400
+"""Reducing costs more than multiplying, so a product is reduced only once it is this large."""
 _MOST_NAMES = 4096
 
 
@@ -70,39 +72,53 @@ def evaluate(node: Node, point: Point, prime: int) -> tuple[int, int]:
         top = bottom = 1
         for factor in node[1]:
             if type(factor) is str:
-                top = top * point[factor] % prime
+                top *= point[factor]
+            elif type(factor) is int:
+                top *= factor
             else:
                 a, b = evaluate(factor, point, prime)
-                top = top * a % prime
+                top *= a
                 if b != 1:
                     bottom = bottom * b % prime
+            if top > _LARGE:
+                top %= prime
         for factor in node[2]:
-            a, b = evaluate(factor, point, prime)
+            a, b = (point[factor], 1) if type(factor) is str else evaluate(factor, point, prime)
             if not a:
                 raise ZeroDivisionError
-            bottom = bottom * a % prime
+            bottom = a if bottom == 1 else bottom * a % prime
             if b != 1:
                 top = top * b % prime
-        return top, bottom
-    if tag == "+":
-        top, bottom = 0, 1
-        for terms in (node[2], node[1]):
-            top = -top
-            for term in terms:
-                a, b = (point[term], 1) if type(term) is str else evaluate(term, point, prime)
-                if b == 1:
-                    top += a * bottom
-                else:
-                    top = (top * b + a * bottom) % prime
-                    bottom = bottom * b % prime
         return top % prime, bottom
+    if tag == "+":
+        whole, top, bottom = 0, 0, 1
+        for terms in (node[2], node[1]):
+            whole, top = -whole, -top
+            for term in terms:
+                if type(term) is str:
+                    whole += point[term]
+                elif type(term) is int:
+                    whole += term
+                elif type(term[1]) is tuple and term[0] == "*":
+                    a = 1
+                    for name in term[1]:
+                        a *= point[name]
+                    whole += a
+                else:
+                    a, b = evaluate(term, point, prime)
+                    if b == 1:
+                        whole += a
+                    else:
+                        top = (top * b + a * bottom) % prime
+                        bottom = bottom * b % prime
+        return (top + whole * bottom) % prime, bottom
     if tag == "^":
         top, bottom = evaluate(node[1], point, prime)
         if node[2] < 0:
             if not top:
                 raise ZeroDivisionError
             top, bottom = bottom, top
-        return pow(top, abs(node[2]), prime), pow(bottom, abs(node[2]), prime)
+        return pow(top, abs(node[2]), prime), 1 if bottom == 1 else pow(bottom, abs(node[2]), prime)
     if tag == "decimal":
         scale = pow(10, abs(node[2]), prime)
         return (node[1] * scale % prime, 1) if node[2] >= 0 else (node[1] % prime, scale)

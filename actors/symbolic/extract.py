@@ -1,6 +1,7 @@
 """Finds the final answer in a whole reply. It looks at the reference's names and label, never at its value."""
 
 import re
+import string
 from dataclasses import dataclass
 
 from actors.symbolic import cues, labels, limits
@@ -12,10 +13,9 @@ from actors.symbolic.statements import CONNECTIVES, LONE, Statement, is_target, 
 
 _THINKING = re.compile(r"<(/?)(?:think|thinking|reasoning|scratchpad)>", re.IGNORECASE)
 _TAG = re.compile(r"<(/?)\s?(?:final[_ ]?)?answer\s?>", re.IGNORECASE)
-_NOT_ONE_FORMULA = re.compile(
-    r"[\n,;:$`<>&#?\"—→⇒⟹∴]|[a-z](?<![\\a-z][a-z])(?:[a-z]|(?<=[A-Z][a-z]))|\\(?![cdt]?frac|left|right\W|cdot\b)"
-    r"|\.(?![0-9])|OR|\A[-•] |\A\*|[^\x00-\u22ff]"
-)
+_SHAPES = bytes.maketrans(string.ascii_letters.encode(), b"a" * 26 + b"A" * 26)
+_HARMLESS_COMMANDS = ("\\frac{", "\\left(", "\\right)")
+_FORMULA_CHARACTERS = re.compile(r"[-+(A-Za-z0-9{−][-+*/^()=A-Za-z0-9_{}. ·−₀-₉²³]*+")
 _CAUSAL = re.compile(r"t ?(?:>=?|≥|\\geq?|\\gt) ?0")
 
 
@@ -73,8 +73,18 @@ def _alone(text: str) -> str | None:
         body = text[start + 7 : end - 1]
     else:
         body = text[:end].removeprefix("\\[").lstrip("$")
-    body = body.strip()
-    return body if body and not _NOT_ONE_FORMULA.search(body) and body.count("{") == body.count("}") else None
+    body = bare = body.strip()
+    if "\\" in body:
+        for command in _HARMLESS_COMMANDS:
+            bare = bare.replace(command, command[-1])
+    if (
+        not _FORMULA_CHARACTERS.fullmatch(bare)
+        or (bare[:2] == "- " and "=" in bare)
+        or bare.count("{") != bare.count("}")
+    ):
+        return None
+    shape = bare.encode().translate(_SHAPES)
+    return None if b"aa" in shape or b"Aa " in shape or b". " in shape or "OR" in bare else body
 
 
 def _tagged(text: str, reference: Reference) -> Answer:

@@ -7,6 +7,8 @@ from functools import lru_cache
 from actors.symbolic.names import FUNCTIONS, spell
 
 _RELATION = re.compile(r"(:?==?|≈|≃|≅|≡|≜|＝|\\(?:approx|simeq|cong|equiv|triangleq|coloneqq)(?![A-Za-z]))")
+_RELATION_COMMAND = re.compile(r"\\(?:[aset]|co)")
+_RELATION_SIGN = re.compile("[≈≃≅≡≜＝]")
 _APPROXIMATE = frozenset({"≈", "≃", "≅", r"\approx", r"\simeq", r"\cong"})
 _SPACING = re.compile(r"\\(?:left|right|big|Big|displaystyle|quad|boldsymbol|hat|tilde)(?![A-Za-z])|[&~]")
 _FRACTION = re.compile(r"\s*\\[dtc]?frac\s*\{(.*)\}\s*\{(.*)\}\s*")
@@ -67,9 +69,13 @@ class Label:
         return _INDEXED.sub(r"\1\2", self.name.lower()), self.per
 
 
+def _is_plain(formula: str) -> bool:
+    return (formula.isascii() or not _RELATION_SIGN.search(formula)) and not _RELATION_COMMAND.search(formula)
+
+
 def sides(formula: str) -> tuple[list[str], int]:
     """The members of a chain of equals signs, and how many of them come before the first `≈`."""
-    if formula.isascii() and "\\" not in formula and ":" not in formula and "==" not in formula:
+    if ":" not in formula and "==" not in formula and _is_plain(formula):
         members = formula.split("=")
         return members, len(members)
     parts = _RELATION.split(formula)

@@ -15,8 +15,15 @@ SHORT_WORDS = frozenset(
 
 _WORD_TAIL = rf"[{LETTERS}0-9{SUBSCRIPTS}]*+"
 _NUMBER = r"(?:[1-9][0-9]{0,2}(?:(?:,|\{,\}|\\,)[0-9]{3})++(?![0-9])|[0-9]++|(?=\.[0-9]))(?:\.[0-9]*+)?"
+_SIMPLE = r"[A-Za-ik-z](?:[0-9]++|_\{[0-9]++\}|[₀-₉]++)?+"
+_SIMPLE_NAME = re.compile(_SIMPLE)
+_PLAIN_INDEX = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789", "_{}")
+_TIMES = re.compile("[*· ]")
+# Most of a circuit formula is products of plain names. Taking one whole, at the start of a term, halves the work.
+_MONOMIAL = rf"{_SIMPLE}(?:[*· ]{_SIMPLE}){{1,15}}(?=[)}}/·]|[ ][-+A-Za-z]|\*[^*]|\\right|\Z)"
+_IS_MONOMIAL = re.compile(rf"(?: ([-+]) )?({_SIMPLE}[*· ].+)")
 _LEXEME = re.compile(
-    rf"""\s*+(?:
+    rf"""(?:[ ](?<=[\w)}}][ ])[-+][ ]|(?<=[({{])){_MONOMIAL} | \s*+(?:
         [-+()}}{{] | \*\*?+ | //?+
       | j(?=[0-9]) | (?:sin|cos)(?=[0-9])
       | [{LETTERS}]{_WORD_TAIL}(?:{SUBSCRIPT}{_WORD_TAIL})*+['′]*+
@@ -49,6 +56,7 @@ _CLOSERS = {")": ")", "]": "]", "}": "}", r"\}": r"\}", "）": ")", r"\rbrack": 
 _IGNORED = re.compile(r"\\(?:[,;:!>]|q?quad|(?:display|text)style|rm|it|bf|thinspace)|[~&\u200b\u2060-\u2062\ufeff]")
 _SIZING = re.compile(r"\\(?:left|right|[bB]igg?[lr]?)(?![A-Za-z])\s*")
 _UPRIGHT = re.compile(r"(_?)\\(?:text(?:rm|bf|it|normal)?|math(?:rm|bf|it|sf|cal)|operatorname|mbox)\s*\{([^{}]*)\}")
+_STYLED = re.compile(r"\\[tmob]")
 _STYLE = re.compile(r"\\(?:math(?:rm|bf|it|sf)|boldsymbol|bm)(?=\s*\{)")
 _LATE_SUBSCRIPT = re.compile(r"(\^(?:[0-9]|\{[0-9]{1,9}\}))(_(?:[A-Za-z0-9]|\{[A-Za-z0-9]{1,20}\}))")
 _DEGREE = re.compile(r"\^\s?(?:\\circ|\{\\circ\})")
@@ -59,20 +67,22 @@ _MOST_LEXEMES = 4096
 
 
 class Token:
-    __slots__ = ("kind", "spaced", "value")
+    __slots__ = ("kind", "names", "spaced", "value")
 
-    def __init__(self, kind: str, value: Any = None, spaced: bool = False) -> None:
+    def __init__(self, kind: str, value: Any = None) -> None:
         self.kind = kind
         self.value = value
-        self.spaced = spaced
+        self.spaced = False
+        self.names: tuple[str, ...] = (value,) if kind == "name" else value[1] if kind == "monomial" else ()
 
 
 END = Token("end")
+_SIGNS = {"+": (Token("+"),), "-": (Token("-"),), None: ()}
 
 
 def unwrap(text: str) -> str:
     """Takes off type styles, leaving a sign on upright text that could be a unit."""
-    if "\\" in text:
+    if "\\" in text and _STYLED.search(text):
         text = _UPRIGHT.sub(lambda m: f"_{{{m[2]}}}" if m[1] else units.upright(m[2], m.string, m.start()), text)
         text = _STYLE.sub("", text)
     return text
@@ -82,7 +92,8 @@ def _respell(text: str) -> str:
     if "\\" in text:
         if "\\circ" in text:
             text = _DEGREE.sub("°", text)
-        text = _SHORT_FRACTION.sub(lambda m: f"{m[1]}{{{m[2]}}}" + (f"{{{m[3]}}}" if m[3] else ""), text)
+        if text.count("frac") != text.count("frac{"):
+            text = _SHORT_FRACTION.sub(lambda m: f"{m[1]}{{{m[2]}}}" + (f"{{{m[3]}}}" if m[3] else ""), text)
     if "^" in text and "_" in text:
         text = _LATE_SUBSCRIPT.sub(r"\2\1", text)
     if "x" in text:
@@ -117,18 +128,27 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         return f'at the end, after "{text[-20:]}"'
 
     def __missing__(self, lexeme: str) -> tuple[Token, ...]:
-        # A space after a command only ends its name, so it is part of the command's lexeme.
-        text = lexeme.strip()
-        tokens = self._read(text) if text != "\\" or lexeme[-1] == "\\" else []
-        if tokens and lexeme[0].isspace():
-            tokens[0].spaced = True
-        if len(self) < _MOST_LEXEMES and len(lexeme) <= 40:
-            self[lexeme] = tuple(tokens)
-        return tuple(tokens)
+        if monomial := _IS_MONOMIAL.fullmatch(lexeme):
+            tokens = _SIGNS[monomial[1]] + self._monomial(monomial[2])
+        else:
+            # A space after a command only ends its name, so it is part of the command's lexeme.
+            text = lexeme.strip()
+            tokens = tuple(self._read(text)) if text != "\\" or lexeme[-1] == "\\" else ()
+            if tokens and lexeme[0].isspace():
+                tokens[0].spaced = True
+        if len(self) < _MOST_LEXEMES and len(lexeme) <= 80:
+            self[lexeme] = tokens
+        return tokens
+
+    def _monomial(self, text: str) -> tuple[Token, ...]:
+        # Each of these words is a letter and its index, which is always exactly one name.
+        return (Token("monomial", ("*", tuple([self[word][0].value for word in _TIMES.split(text)]), [])),)
 
     def _read(self, text: str) -> list[Token]:
         if text in self.known:
             return [Token("name", text)]
+        if _SIMPLE_NAME.fullmatch(text) and text not in ("w", "i"):
+            return [Token("name", text.translate(_PLAIN_INDEX))]
         if text[0] == "\\" and (sized := _SIZING.match(text)):
             text = text[sized.end() :]
             if text in ("", "."):

@@ -11,6 +11,7 @@ from actors.symbolic.tree import Expression, Node, negative, product, reciprocal
 
 _STARTS = frozenset({"name", "number", "(", "frac", "root", "function"})
 _SUFFIXES = frozenset({"^", "(", "unit", "degree", "percent"})
+_AFTER_TERM = frozenset({"+", "-", ")", "end"})
 _SIGNAL = re.compile(r"[VIGHZYvi]")
 _PART = re.compile(r"[RLC][0-9]|(?:s|t|j|pi|e|omega|tau)$")
 _INVERTIBLE = frozenset({"sin", "cos", "tan", "sinh", "cosh", "tanh"})
@@ -44,11 +45,11 @@ class _Parser:
         node = self.sum()
         if self.tokens[self.at].kind != "end":
             self.fail("this does not continue the formula")
-        if self.powers > limits.EXPONENT or self.rewritten:
+        if self.powers > limits.EXPONENT // 9 or self.rewritten:
             tree.check_size(node)
         if self.rewritten:
             return Expression.of(node)
-        names = frozenset([token.value for token in set(self.tokens) if token.kind == "name"])
+        names = frozenset().union(*[token.names for token in set(self.tokens)])
         return Expression(node, names, True, self.plain)
 
     def fail(self, problem: str) -> NoReturn:
@@ -66,20 +67,31 @@ class _Parser:
         tokens = self.tokens
         added: list[Node] = []
         subtracted: list[Node] = []
-        kind = tokens[self.at].kind
+        at = self.at
+        token = tokens[at]
         while True:
-            minus = False
+            terms = added
+            kind = token.kind
             while kind == "+" or kind == "-":
-                minus ^= kind == "-"
-                self.at += 1
+                if kind == "-":
+                    terms = subtracted if terms is added else added
+                at += 1
+                token = tokens[at]
+                kind = token.kind
+            if (kind == "monomial" or kind == "name") and tokens[at + 1].kind in _AFTER_TERM:
+                term = token.value
+                at += 1
+            else:
+                self.at = at
+                term = self.term()
                 kind = tokens[self.at].kind
-            term = self.term()
-            kind = tokens[self.at].kind
-            if kind == "||" or kind == "angle":
-                term = self.parallel(term) if kind == "||" else self.phasor(term)
-                kind = tokens[self.at].kind
-            (subtracted if minus else added).append(term)
-            if kind != "+" and kind != "-":
+                if kind == "||" or kind == "angle":
+                    term = self.parallel(term) if kind == "||" else self.phasor(term)
+                at = self.at
+            terms.append(term)
+            token = tokens[at]
+            if token.kind != "+" and token.kind != "-":
+                self.at = at
                 return term if len(added) == 1 and not subtracted else ("+", added, subtracted)
 
     def parallel(self, first: Node) -> Node:
@@ -102,10 +114,11 @@ class _Parser:
         at = self.at
         token = tokens[at]
         while True:
-            if token.kind == "name" and (following := tokens[at + 1]).kind not in _SUFFIXES:
+            kind = token.kind
+            if kind == "monomial" or (kind == "name" and tokens[at + 1].kind not in _SUFFIXES):
                 over.append(token.value)
                 at += 1
-                token = following
+                token = tokens[at]
             else:
                 self.at = at
                 over.append(self.factor())
@@ -150,6 +163,9 @@ class _Parser:
         kind = token.kind
         if kind == "(":
             node = self.group()
+        elif kind == "monomial":
+            self.at += 1
+            return token.value
         elif kind == "name":
             self.at += 1
             node = self.applied(token.value) if tokens[self.at].kind == "(" else token.value
@@ -206,6 +222,10 @@ class _Parser:
         tokens = self.tokens
         start = self.at
         closer = tokens[start].value
+        inner = tokens[start + 1]
+        if inner.names and (last := tokens[start + 2]).kind == ")" and last.value == closer and self.depth < limits.DEPTH:
+            self.at = start + 3
+            return inner.value
         self.deeper()
         self.at += 1
         bars, self.bars = self.bars, 0

@@ -1,6 +1,7 @@
 """Reads a reference answer: its value or its equation, its label and its names."""
 
 import re
+import string
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,7 +14,8 @@ from actors.symbolic.tree import CONSTANTS, Expression, difference
 
 _WRAPPED = re.compile(r"\$\$?(.*?)\$\$?|\\\[(.*)\\\]|\\\((.*)\\\)|\\boxed\s*\{(.*)\}|`(.*)`|(.*[^.])\.", re.DOTALL)
 _SYMPY_EQUATION = re.compile(r"\s*Eq\((.*),(.*)\)\s*", re.DOTALL)
-_MAYBE_UNIT = re.compile(r"[0-9)}.] ?[A-Za-zµμΩ\u2126\\~\[\ue000]")
+_LETTERS = string.ascii_letters.replace("e", "").encode() + b"\\~["
+_SHAPES = bytes.maketrans(b"0123456789)}." + _LETTERS, b"0" * 13 + b"a" * len(_LETTERS))
 _PROSE = re.compile(r"\b[A-Za-z][a-z]+ [a-z]{2,} [a-z]{2,}\b")
 _NO_NAMES: frozenset[str] = frozenset()
 
@@ -45,8 +47,9 @@ def read_reference(text: str) -> Reference:
         raise Unreadable(f"it is longer than {limits.FORMULA_LENGTH:,} characters")
     text = text.strip()
     for _ in range(3):
-        if text[-1:] in "$])}`." and (text[:1] in "$\\`" or text[-1] == ".") and (match := _WRAPPED.fullmatch(text)):
-            text = match[match.lastindex or 0].strip()
+        if not (text.startswith(("$", "\\", "`")) or text.endswith(".")) or not (match := _WRAPPED.fullmatch(text)):
+            break
+        text = match[match.lastindex or 0].strip()
     if not text:
         raise Unreadable("it is empty")
     text = as_chain(text)
@@ -89,9 +92,15 @@ def _read(text: str, words: Lexicon) -> Reference:
     return Reference(equation, True, None, equation, equation.names, signals)
 
 
+def _may_have_units(text: str) -> bool:
+    """A letter follows a number or a bracket. Comparing shapes is several times as fast as a regular expression."""
+    shape = text.encode(errors="replace").translate(_SHAPES)
+    return not text.isascii() or b"0 a" in shape or b"0a" in shape
+
+
 def _side(text: str, words: Lexicon, signals: set[str]) -> Expression:
     text = unwrap(text)
-    if _MAYBE_UNIT.search(text):
+    if _may_have_units(text):
         # With no names to go by, letters are units only if no parameter is left once they are read so.
         for variables in (CONSTANTS, units.VARIABLES):
             try:

@@ -4,7 +4,7 @@
 7                             an integer
 ("decimal", 47, -1)           47e-1, which remembers how many digits were written
 ("+", added, subtracted)      two lists of nodes
-("*", over, under)            two lists of nodes
+("*", over, under)            two lists of nodes; if `over` is a tuple, it is all names and `under` is empty
 ("^", base, 3)                an integer power
 ("pow", base, exponent)       any other power
 ("call", "sin", argument)
@@ -57,14 +57,10 @@ def reciprocal(node: Node) -> Node:
 
 
 def children(node: Node) -> Sequence[Node]:
-    match node:
-        case ("+" | "*", first, second):
-            return [*first, *second]
-        case ("pow", base, exponent):
-            return (base, exponent)
-        case ("^", inner, _) | ("call", _, inner):
-            return (inner,)
-    return ()
+    tag = node[0]
+    if tag == "*" or tag == "+":
+        return [*node[1], *node[2]]
+    return (node[1],) if tag == "^" else (node[2],) if tag == "call" else node[1:] if tag == "pow" else ()
 
 
 def walk(tree: Node) -> Iterator[Node]:

@@ -22,7 +22,7 @@ NODE = "(V2 - V1)/R1 + V2/R2 + C1*s*V2 = 0"
         (NODE, "V1 = V1", "different"),
         ("V2 = V1*R2/(R1 + R2)", "(V2 - V1)/R1 + V2/R2 = 0", "equivalent"),
         ("R1*R4 = R2*R3", "R1/R2 = R3/R4", "equivalent"),
-        ("x**2 = 4", "x = 2", "different"),
+        ("x**2 = 4", "x = 3", "different"),
     ],
 )
 def test_each_method_settles_rational_pairs_alone(method, reference, answer, verdict):
@@ -60,6 +60,11 @@ def test_each_method_settles_rational_pairs_alone(method, reference, answer, ver
 def test_the_numeric_method_is_not_misled_where_doubles_are(reference, answer, verdict):
     found = check(reference, answer)
     assert (found.verdict, found.method) == (verdict, "numeric")
+
+
+def test_one_of_two_solutions_is_not_the_equation():
+    assert check("x**2 = 4", "x = 2").verdict == "different"
+    assert check("x**2 = 4", "x = 2", method="numeric").verdict == "undecided"
 
 
 def test_the_exact_method_alone_leaves_other_functions_undecided():
