@@ -84,7 +84,7 @@ class Reader:
             except Unreadable:
                 pass
         # A function of s is not measured in seconds.
-        known = reference.names | {"s"} if label and label.argument == "s" and "s" in members[-1] else None
+        known = reference.names | {"s"} if label and label.argument == "s" and reference.names <= CONSTANTS else None
         value = self.expression(members[-1], known)
         if label is None or label.name in reference.names:
             self._check_head(members, value)

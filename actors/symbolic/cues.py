@@ -13,10 +13,17 @@ MARKER = _any(r"final (?:answer|result|expression|form)", r"answer ?(?:is|:|\n)"
 CORRECTION = _any(
     r"wait\b|actually|correction|corrected|correct(?:ing| \w+(?: \w+)? (?:is|:))|mistake|oops|sorry|error|no ,",
     r"should (?:be|read)|scratch that|i (?:forgot|missed|misread|made an|mean|swapped|dropped)|on second",
-    rf"(?:is|was|s) {_WRONG}|redo|revised|hold on",
+    rf"(?:is|was|s) {_WRONG}|redo|revis|hold on|on reflection|hmm|look\w* (?:again|closer|more)|re-?(?:read|exam|deriv|comput)",
+    r"ignore (?:that|the above)|disregard|typo|my bad|overlooked|(?:let me|to) (?:fix|correct)",
 )
+UNFINISHED = _any(r"(?:answer|result|transfer function)(?: is ?:?| ?:)[\s*$]*\Z")
 RETRACTED = _any(rf"(?:that|this|which|it|above)(?: answer| result)?(?: is| was|['’]s) {_WRONG}")
 OR = _any(r"or\b|alternatively|otherwise|(?:could|might|may) (?:also )?be|possibl|perhaps|maybe|option|another possib")
+SEVERAL = _any(
+    r"(?:two|both|three|several) (?:\w+ )?(?:readings|interpretations|possibilities|cases|answers|candidates|options)",
+    r"(?-i:Case|Interpretation|Reading|Possibility)\b|ambiguous|not sure (?:which|whether)|either\b",
+)
+HYPOTHETICAL = _any(r"would\b|compar|for reference|(?:in|by) contrast|(?:of|has|matches) the (?:\w+ )?form")
 IF = _any(r"if\b|unless|depending|instead\b")
 DENIED = _any(
     r"(?:not|\w+n['’]t|never|rather than|instead of|unlike|as opposed to)(?: be| equal(?: to)?| simply| just)?(?: :)?$",
@@ -34,16 +41,19 @@ OTHER_QUANTITY = _any(
     r"phase|(?:numerator|denominator) (?:is|:)|order\b|slope|roll|gain of|passband|characteristic|note\b|valid|assum",
 )
 CONCLUDES = _any(
-    r"simplif|therefore|thus|hence|finally|(?:transfer function|result|answer) (?:is|:)|becomes|we (?:get|obtain)"
+    r"simplif|therefore|thus|hence|finally|(?:transfer function|result|answer) (?:is|:)|becomes|we (?:get|obtain)|so\b"
 )
 INTRODUCES = _any(
-    r"(?:is|be|are|equals?|gets?|gives?|giving|yields?|obtain|have|find|becomes?|to|as|by|so|thus|hence|therefore|s|or"
-    r"|answer|actually|mean|read|leaves|but)"
-    r"(?: (?:just|simply|then|therefore|thus|about|approximately|exactly|,))*$",
+    r"(?:is|be|are|equals?|gets?|gives?|giving|yields?|yielding|obtain|have|find|becomes?|so|thus|hence|therefore|s|or"
+    r"|answer|actually|mean|read|leaves|leaving|but|into|given by|(?:up|left) with|arrive at|(?:written|expressed) as"
+    r"|(?:simplif|reduc|equal|lead|evaluat|collaps|correct)\w*(?: \w+)? to|(?:out|down) (?:to|as)|results in|say)"
+    r"(?: (?:just|simply|then|therefore|thus|about|approximately|roughly|exactly|actually|really|,))*$",
     r"\w* ?:$",
 )
 ARITHMETIC_BEFORE = _any(
     r"(?:minus|negative(?: of)?|twice|times|plus|(?:half|inverse|reciprocal|square|root) of)$",
     r"(?:(?:less|more|greater) than|proportional to|divided by|multiplied by|over)$",
 )
-ARITHMETIC_AFTER = re.compile(r"(?:times|plus|minus|over|divided|multiplied|squared|cubed|to the power|in parallel)\b")
+ARITHMETIC_AFTER = re.compile(
+    r"(?:times|plus|minus|over|divided|multiplied|squared|cubed|to the power|in parallel|if \w+ else)\b"
+)

@@ -3,8 +3,9 @@
 import re
 import string
 from dataclasses import dataclass
+from typing import Literal
 
-from actors.symbolic import cues, labels, limits
+from actors.symbolic import cues, labels, limits, names
 from actors.symbolic.labels import Label
 from actors.symbolic.limits import Unreadable
 from actors.symbolic.reference import Reference
@@ -57,6 +58,8 @@ def _untagged(text: str, reference: Reference, *, tagged: bool) -> Answer:
         raise Unreadable("the answer is empty")
     if alone := _alone(text):
         return Answer(alone)
+    if cues.UNFINISHED.search(text[-60:]) and "\\boxed" not in text:
+        raise Unreadable("the reply stops before its answer")
     return _choose(statements(text, reference), reference, tagged=tagged)
 
 
@@ -84,7 +87,9 @@ def _alone(text: str) -> str | None:
     ):
         return None
     shape = bare.encode().translate(_SHAPES)
-    return None if b"aa" in shape or b"Aa " in shape or b". " in shape or "OR" in bare else body
+    words = b"aa" in shape or b"Aa " in shape or b". " in shape or "OR" in bare or bare in ("N/A", "n/a")
+    proviso = " (" in bare and (bare.rfind("=") > bare.find(" (") or shape.endswith((b"A)", b"a)")) and "." in bare)
+    return None if words or proviso else body
 
 
 def _tagged(text: str, reference: Reference) -> Answer:
@@ -157,7 +162,10 @@ def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> An
     for pool in (found[marked:], found):
         for role in ("claim", "aside"):
             if candidates := [s for s in pool if s.role == role]:
-                return _with_rivals(_last(candidates, reference), found, tagged=tagged)
+                chosen = _last(candidates, reference)
+                if role == "aside" or not (chosen.label or cues.MARKER.search(chosen.gap)):
+                    chosen = _closing(found[_index(found, chosen) + 1 :]) or chosen
+                return _with_rivals(chosen, found, tagged=tagged)
     # With nothing better, a formula that prose merely surrounds is the answer, if it is the only one.
     left = [s for s in found if s.role in ("mention", "definition") or (s.role == "condition" and s.label)]
     solid = [s for s in left if not LONE.fullmatch(s.formula.text)] or [
@@ -168,6 +176,16 @@ def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> An
     answer = _with_rivals(solid[0], found, tagged=tagged)
     answer.neighbours += tuple(s.formula.text for s in solid[1 : limits.ALTERNATIVES] if s.role == "mention")
     return answer
+
+
+def _closing(rest: list[Statement]) -> Statement | None:
+    """A formula that ends the reply, in words that no cue knows, still outranks loose working before it."""
+    if not rest or (last := rest[-1]).role != "mention" or LONE.fullmatch(last.formula.text):
+        return None
+    remark = any(
+        cue.search(last.sentence) for cue in (cues.ASIDE, cues.OTHER_QUANTITY, cues.HYPOTHETICAL, cues.DEFINES)
+    )
+    return None if remark or len(last.formula.after) > 2 or labels.label(last.formula.text) else last
 
 
 def _index(found: list[Statement], wanted: Statement) -> int:
@@ -181,20 +199,36 @@ def _last(claims: list[Statement], reference: Reference) -> Statement:
     chosen, settled = claims[0], False
     for claim in claims:
         target = is_target(claim.label, reference)
-        if settled and not target and not cues.MARKER.search(claim.gap):
-            if claim.label and not reference.is_equation:
-                named = chosen.label is not None and claim.label.matches(chosen.label) and not claim.label.argument
-                fixing = cues.CORRECTION.search(claim.sentence) and _could_answer(claim.label, reference)
-                if not (named or fixing or (claim.label.transfer and claim.label.argument in (None, "s"))):
-                    continue
-            elif cues.OTHER_QUANTITY.search(claim.sentence) and not cues.CORRECTION.search(claim.sentence):
-                continue
+        marked = cues.MARKER.search(claim.gap)
+        remark = settled and _is_remark(claim, chosen, reference)
+        if claim is not chosen and not (target or marked) and (remark or _explains(claim, chosen)):
+            continue
         chosen = claim
-        stated = cues.MARKER.search(claim.gap) or re.search("(?i)transfer function is", claim.sentence)
-        unlabelled = claim.label is None and (bool(stated) or claim.formula.boxed)
-        functional = claim.label is not None and claim.label.argument == "s" and reference.label is None
-        settled = settled or target or unlabelled or (functional and bool(stated))
+        stated = marked or re.search("(?i)transfer function is", claim.sentence)
+        settled = settled or target or bool(stated and not claim.label) or (claim.formula.boxed and not claim.label)
     return chosen
+
+
+def _explains(claim: Statement, chosen: Statement) -> bool:
+    """It gives the meaning of a name in the formula before it, in the same sentence: `1/(1 + sτ), τ = RC`."""
+    if claim.label is None or not CONNECTIVES.issuperset(claim.formula.gap):
+        return False
+    spelled = names.spell(labels.sides(chosen.formula.text)[0][-1][:2000])
+    return claim.label.name in spelled and claim.label.name not in names.spell(
+        chosen.formula.text.partition("=")[0][:99]
+    )
+
+
+def _is_remark(claim: Statement, settled: Statement, reference: Reference) -> bool:
+    label, correcting = claim.label, cues.CORRECTION.search(claim.sentence)
+    if label and not reference.is_equation:
+        renamed = settled.label is not None and label.matches(settled.label) and not label.argument
+        gain = label.transfer and label.argument in (None, "s") and reference.label is None
+        return not (renamed or gain or (correcting and _could_answer(label, reference)))
+    if correcting:
+        return False
+    lone = LONE.fullmatch(claim.formula.text) and not cues.CONCLUDES.search(claim.sentence)
+    return bool(lone or cues.OTHER_QUANTITY.search(claim.sentence))
 
 
 def _with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> Answer:
@@ -205,32 +239,48 @@ def _with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> 
     if all(s.role != "claim" for s in found[at + 1 :]) and cues.RETRACTED.search(" ".join(formula.after[:12])):
         raise Unreadable("the answer is withdrawn and nothing replaces it")
     answer = Answer(formula.text, causal=any(_CAUSAL.match(s.formula.text) for s in found[max(0, at - 1) : at + 3]))
-    for step in (-1, 1):
+    reach = 4 * limits.ALTERNATIVES
+    for step, others in ((-1, found[max(0, at - reach) : at][::-1]), (1, found[at + 1 : at + reach])):
         near, link = chosen, chosen.gap if step < 0 else ""
-        for other in (found[:at][::-1] if step < 0 else found[at + 1 :])[: 4 * limits.ALTERNATIVES]:
+        for other in others:
             if step > 0:
                 link += " " + other.gap
-            offered = other.role == "claim" or (other.role == "mention" and bool(cues.OR.search(link)))
+            offered = other.role == "claim" or (other.role == "mention" and bool(cues.OR.search(link[-20:])))
             if offered and _same_quantity(other.label, chosen.label) and not cues.OTHER_QUANTITY.search(link[-40:]):
-                later = near if step < 0 else other
-                words = link.split()
-                if cues.CORRECTION.search(link) or (step < 0 and cues.MARKER.search(link)):
+                relation = _relation(*((other, near) if step < 0 else (near, other)), link, tagged)
+                if relation is None:
                     break
-                both_boxed = other.formula.boxed and formula.boxed
-                equal_footing = both_boxed or not formula.boxed
-                conditional = cues.IF.search(later.sentence) or cues.IF.search(" ".join(later.formula.after[:2]))
-                if cues.OR.search(link) and (len(words) < 6 or (equal_footing and cues.OR.search(later.sentence))):
+                if relation == "rival":
                     answer.rivals += (other.formula.text,)
-                elif (equal_footing and conditional) or (
-                    CONNECTIVES.issuperset(words) and (both_boxed or tagged or (words and not other.label))
-                ):
-                    answer.neighbours += (other.formula.text,)
                 else:
-                    break
+                    answer.neighbours += (other.formula.text,)
                 near, link = other, ""
             if step < 0:
                 link = f"{other.gap} {link}"
+    if len(answer.rivals) + len(answer.neighbours) > limits.ALTERNATIVES:
+        raise Unreadable(f"it lists more than {limits.ALTERNATIVES} answers")
     return answer
+
+
+def _relation(first: Statement, second: Statement, link: str, tagged: bool) -> Literal["rival", "neighbour"] | None:
+    """How two formulas for one quantity stand, given the prose between them. None if one simply follows the other."""
+    words = link.split()
+    if cues.CORRECTION.search(link) or cues.MARKER.search(link):
+        return None
+    boxed = first.formula.boxed and second.formula.boxed
+    level = first.formula.boxed == second.formula.boxed
+    if cues.OR.search(link) and (len(words) < 6 or (level and cues.OR.search(second.sentence))):
+        return "rival"
+    if level and (
+        cues.IF.search(second.sentence)
+        or cues.IF.search(" ".join(second.formula.after[:2]))
+        or cues.SEVERAL.search(f"{first.gap[-200:]} {link}")
+    ):
+        return "neighbour"
+    if first.formula.boxed and second.label and (boxed or cues.CONCLUDES.search(second.sentence)):
+        return "neighbour" if first.label or not boxed else None
+    listed = CONNECTIVES.issuperset(words) and (boxed or tagged or (words and not first.label))
+    return "neighbour" if listed else None
 
 
 def definitions(reply: str, answer: str, reference: Reference) -> dict[str, str]:
@@ -243,5 +293,5 @@ def definitions(reply: str, answer: str, reference: Reference) -> dict[str, str]
         label.name: s.formula.text
         for s in ordered
         if (label := s.label) and label.per is None and not label.particular
-        if s.role == "definition" or (s.role == "claim" and label.name not in ("s", "t", "omega"))
+        if s.role == "definition" or (s.role in ("claim", "aside") and label.name not in ("s", "t", "omega"))
     }

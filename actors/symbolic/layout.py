@@ -3,7 +3,7 @@
 import re
 
 from actors.symbolic import units
-from actors.symbolic.names import FUNCTIONS
+from actors.symbolic.names import FUNCTIONS, GREEK_NAMES
 
 BOX, UNBOX, MATH, UNMATH = "\x02", "\x03", "\x04", "\x05"
 
@@ -22,14 +22,21 @@ _IMPLIES = re.compile(
     r"\\(?:Rightarrow|Longrightarrow|implies|therefore|Leftrightarrow|iff)(?![A-Za-z])|[⇒⟹∴⇔]|==?>"
     r"|(?:→|->|\\to\b|\\rightarrow\b)(?=\s{0,3}[A-Za-z][\w{}]{0,12}(?:\(\w\))?\s?=)"
 )
-_WIDE_SPACE = re.compile(r"\\q?quad(?![A-Za-z])(?!\s{0,3}(?:[-+=*]|\\(?:cdot|times|approx)))")
+_INDENT = re.compile(r"\\q?quad(?=\s{0,3}(?:[-+=*]|\\(?:cdot|times|approx)))")
+_WIDE_SPACE = re.compile(r"\\q?quad(?![A-Za-z])")
 _BOLD = re.compile(r"(?<![\w)\]}*])\*\*(?=[^\s*])((?:[^*\n]|\*(?!\*)|\*\*(?=-?[0-9]|\(-?[0-9]))++)\*\*")
 _ITALIC = re.compile(r"(?<![^\s(])(\*|__?)(?=[A-Za-z])([^*_\n]{1,300})(?<=\S)\1(?![\w(*])")
+_BULLET_WORD = rf"(?!(?:{'|'.join([*FUNCTIONS, *sorted(GREEK_NAMES)])})\b)(?:[A-Za-z][a-z]{{2,}}|DC|AC|A[st]|I[fnt]|So)"
 _LINE_START = re.compile(
     r"^[ \t]{0,12}(?:#{1,6} |> |[0-9]{1,2}[.)] (?=\D)|[•▪] ?"
-    rf"|[-*] (?=[A-Za-z][a-z]+[ :]|[{MATH}{BOX}]|\\?[^\W\d][\w{{}}\\]{{0,20}}(?:\(\w\))? ?[=:]))",
+    rf"|[-*] +(?={_BULLET_WORD}(?:-[a-z]| *+[^-+*/(\s\w]| ++\w)|[{MATH}{BOX}]"
+    r"|\\?[^\W\d][\w{}\\]{0,20}(?:\(\w\))? {0,3}[=:→]))",
     re.MULTILINE,
 )
+_JSON = re.compile(r'\{?\s{0,9}"(?:final_)?answer" ?: ?"((?:[^"\\\n]|\\.)*+)"\s{0,9}\}?')
+_BRACED = r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,99}\}){0,99}+\}){0,500}+)\}"
+_ANNOTATED = re.compile(rf"\\(?:under|over)brace{_BRACED}[_^]{_BRACED}")
+_CASES = re.compile(r"\\begin\{cases\}(.{1,600}?)\\end\{cases\}", re.DOTALL)
 _HTML = re.compile(r"<su([bp])>([^<>]{1,40})</su[bp]>|</?(?:b|i|em|strong|code|p|br|div|span|math) ?/?>")
 _BAR = re.compile(r"(?P<before>[^=]{1,30}= *(?:- +)?| *)[-─—_]{3,}+ *[.,]?")
 _WIDE_PUNCTUATION = str.maketrans({"。": ". ", "，": ", ", "：": ": ", "；": "; "})
@@ -43,14 +50,25 @@ def flatten(text: str) -> str:
         text = _UNSPACED_PROSE.sub(r" \g<0> ", text.translate(_WIDE_PUNCTUATION))
     if "<" in text:
         text = _HTML.sub(lambda m: f"{'_' if m[1] == 'b' else '^'}{{{m[2]}}}" if m[1] else " ", text)
+    if '"' in text:
+        text = _JSON.sub(lambda m: "\nAnswer: " + m[1].replace("\\\\", "\\") + "\n", text)
+    if "\\" in text:
+        text = _CASES.sub(_causal, _ANNOTATED.sub(r"{\1}", text))
     text = _stacked_fractions(_FENCE.sub("\n", text))
     text = _spans(_boxes(text))
     if "\\" in text:
         text = _ENVIRONMENT.sub(" ", _ROW.sub("\n", text))
-        text = _WIDE_SPACE.sub(UNMATH + " ; " + MATH, _TEXT.sub(_prose, text))
+        text = _WIDE_SPACE.sub(UNMATH + " ; " + MATH, _TEXT.sub(_prose, _INDENT.sub(" ", text)))
     text = _IMPLIES.sub(f"{UNMATH} so ", text)
     text = _ITALIC.sub(r"\2", _BOLD.sub(r" \1 ", text))
     return _LINE_START.sub("", text)
+
+
+def _causal(cases: re.Match[str]) -> str:
+    """A signal that is zero before t = 0 is its other case. Other piecewise forms are left for the parser to refuse."""
+    rows = [row.partition("&") for row in _ROW.split(cases[1]) if row.strip()]
+    rest = [row for row in rows if not (row[0].strip(", \n") == "0" and re.search("t ?< ?0|otherwise", row[2]))]
+    return f"{rest[0][0]}, {rest[0][2]}" if len(rows) == 2 and len(rest) == 1 else cases[0]
 
 
 def _prose(match: re.Match[str]) -> str:

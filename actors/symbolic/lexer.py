@@ -57,11 +57,13 @@ _IGNORED = re.compile(r"\\(?:[,;:!>]|q?quad|(?:display|text)style|rm|it|bf|thins
 _SIZING = re.compile(r"\\(?:left|right|[bB]igg?[lr]?)(?![A-Za-z])\s*")
 _UPRIGHT = re.compile(r"(_?)\\(?:text(?:rm|bf|it|normal)?|math(?:rm|bf|it|sf|cal)|operatorname|mbox)\s*\{([^{}]*)\}")
 _STYLED = re.compile(r"\\[tmob]")
+_OPERATOR_CLASS = re.compile(r"\\math(?:bin|rel|op)\{([^{}]{1,12})\}")
+_SIUNITX = re.compile(r"\\(?:SI|qty)\{([^{}]{1,30})\}\{([^{}]{1,40})\}")
 _STYLE = re.compile(r"\\(?:math(?:rm|bf|it|sf)|boldsymbol|bm)(?=\s*\{)")
 _LATE_SUBSCRIPT = re.compile(r"(\^(?:[0-9]|\{[0-9]{1,9}\}))(_(?:[A-Za-z0-9]|\{[A-Za-z0-9]{1,20}\}))")
 _DEGREE = re.compile(r"\^\s?(?:\\circ|\{\\circ\})")
 _SHORT_FRACTION = re.compile(r"(\\[dtc]?frac)\s?([0-9])\s?([0-9])?")
-_TIMES_TEN = re.compile(r"(?<=[0-9]) ?x ?(?=10(?:\^|\*\*|[⁻⁰¹²³⁴-⁹]))")
+_TIMES_TEN = re.compile(r"(?<=[0-9]) ?x ?(?=10(?:\^|\*\*|[⁻⁰¹²³⁴-⁹]))|(?<=[0-9)]) x (?=[0-9])")
 _MODULE = re.compile(r"\b(?:sympy|sp|np|numpy|math)\.(?=(?:exp|sqrt|sin|cos|log|pi|Rational|Heaviside)\b)")
 _MOST_LEXEMES = 4096
 
@@ -82,7 +84,10 @@ _SIGNS = {"+": (Token("+"),), "-": (Token("-"),), None: ()}
 
 def unwrap(text: str) -> str:
     """Takes off type styles, leaving a sign on upright text that could be a unit."""
+    if "\\SI" in text or "\\qty" in text:
+        text = _SIUNITX.sub(lambda m: m[1] + " " + units.UPRIGHT + m[2].replace("\\per", "/").replace("\\", ""), text)
     if "\\" in text and _STYLED.search(text):
+        text = _OPERATOR_CLASS.sub(r" \1 ", text)
         text = _UPRIGHT.sub(lambda m: f"_{{{m[2]}}}" if m[1] else units.upright(m[2], m.string, m.start()), text)
         text = _STYLE.sub("", text)
     return text

@@ -31,7 +31,8 @@ SUBSCRIPT = rf"_(?:\{{(?:[^{{}}]|\{{[^{{}}]{{0,40}}\}}){{1,60}}+\}}|\\[A-Za-z]+|
 _PIECE = re.compile(rf"(?P<closed>_\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}|_\\[A-Za-z]+|[{SUBSCRIPTS}]+)|\\[A-Za-z]+|_?.")
 _DECORATION = re.compile(r"\\(?:text|math|operatorname)[a-z]*|\\(?:rm|it)\b|\\[,;! ]|\\(?:var)?|[{}_,\s]")
 _LONGEST = 40
-_JOINED, _FREE, _OPEN, _APART = range(4)
+# Between two letters: no name ends, one may, one may though it is in a subscript or beside Greek, or one must.
+_JOINED, _FREE, _OPEN, _BESIDE_GREEK, _APART = range(5)
 
 
 def spell(text: str) -> str:
@@ -55,13 +56,13 @@ def _flatten(word: str) -> tuple[str, list[int]]:
         if match["closed"] or piece[0] == "_" or text in "0123456789'":
             gap = _JOINED
         else:
-            gap = _APART if whole and not in_subscript else after
+            gap = max(after, _BESIDE_GREEK) if whole and not in_subscript else after
         gaps += [gap] + [_JOINED] * (len(text) - 1)
         flat += text
         in_subscript = piece[0] == "_" or (in_subscript and text.islower())
         after = _APART if match["closed"] else _OPEN if in_subscript and not text.isdigit() else _FREE
         if whole and not in_subscript:
-            after = _APART
+            after = _BESIDE_GREEK
     return flat, [*gaps, _APART]
 
 
@@ -88,6 +89,9 @@ def _starts_a_name(flat: str, at: int, gap: int, letters: bool) -> bool:
     if gap in (_JOINED, _APART):
         return gap == _APART
     before, here = flat[at - 1], flat[at]
+    if gap == _BESIDE_GREEK:
+        # ωc is one name and ωt is two.
+        return not (at == len(flat) - 1 and here in "cnopdz")
     if before.isdigit() or before == "'":
         return letters or here.isupper() or here in "sjte"
     if gap == _OPEN:

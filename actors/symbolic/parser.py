@@ -223,7 +223,12 @@ class _Parser:
         start = self.at
         closer = tokens[start].value
         inner = tokens[start + 1]
-        if inner.names and (last := tokens[start + 2]).kind == ")" and last.value == closer and self.depth < limits.DEPTH:
+        if (
+            inner.names
+            and (last := tokens[start + 2]).kind == ")"
+            and last.value == closer
+            and self.depth < limits.DEPTH
+        ):
             self.at = start + 3
             return inner.value
         self.deeper()

@@ -7,6 +7,9 @@ from actors.symbolic import names, units
 from actors.symbolic.layout import BOX, MATH, UNBOX, UNMATH, flatten
 from actors.symbolic.lexer import SHORT_WORDS
 
+PROVISO = "(with"
+"""Stands in the prose for a bracket that opens a remark in symbols."""
+
 _CHUNK = re.compile(r"[\n\x02-\x05]|(?:[^\s\x02-\x05,;:\\—]|\\[^\n\x02-\x05]?|(?<=[0-9{]),(?=[0-9]{3}|\})|:=)++|[,;:—]")
 _WORD = re.compile(r"""[("“'\[]*+((?:[^\W\d_]|(?<=\w)['’.-](?=[A-Za-z]))++)[)"”'\].!?*…]*+""")
 _ENGLISH = re.compile(r"[A-Za-z][a-z]{2,}|[A-Z]{4,}|[A-Za-z]+(?:['’.-][a-z]+)+|OR|AND|NOT|DC|AC|KCL|KVL")
@@ -16,7 +19,8 @@ _ENDS_OPEN = re.compile(rf"(?:{_OPERATOR})$")
 _CONTINUES = re.compile(r"[-+*/^=·×⋅−÷∥≈)\]}]|\|\||\\(?:cdot|times|approx|parallel|div|right)")
 _RELATES = re.compile(r"[=≈]|\\approx")
 _ASSIGNS = re.compile(r"\\?[^\W\d][\w{}\\]{0,20}(?:\(\w\))?\s?=")
-_PROVISO = re.compile(r"\([^()]{1,20}(?:\(\w\))?(?:[=≈<>≥≤]|\\[gl]e)")
+_PROVISO = re.compile(r"\([^()]{0,20}(?:\(\w\))?(?:[=≈<>≥≤]|\\[gl]e)")
+_QUANTITY = re.compile(r"\(-?[0-9.]+ ?([^\W\d]+)\)\.?$")
 _CONTEXT = 60
 
 
@@ -82,11 +86,11 @@ class _Scanner:
                     self.prose(chunk)
             elif chunk[0] == "(" and self.opens_a_proviso(at):
                 self.asides += 1
-                self.prose("(with")
+                self.prose(PROVISO)
                 if chunk != "(":
                     self.mathematics(chunk[1:], at)
             elif self.is_prose(at):
-                self.asides = max(0, self.asides + _depth(chunk))
+                self.asides = max(0, self.asides + _depth(chunk) + (max(0, self.depth) if self.current else 0))
                 self.prose(chunk)
             elif self.current or chunk not in ("\\", "\\,", "\\;", "\\!", "~"):
                 self.mathematics(chunk, at)
@@ -100,6 +104,8 @@ class _Scanner:
         return self.chunks[at] if at < len(self.chunks) else "\n"
 
     def is_english(self, chunk: str) -> bool:
+        if chunk.lower().rstrip(".") == "n/a":
+            return not self.known.issuperset(chunk[:3:2])
         match = _WORD.fullmatch(chunk)
         if not match or match[1] in self.known:
             return False
@@ -118,15 +124,19 @@ class _Scanner:
         """As in `H = 1/(1 + sτ) (τ = RC)`, where the bracket is not a factor."""
         if (self.current and self.depth > 0) or self.is_english(self.chunks[at]):
             return False
+        restated = _QUANTITY.match(" ".join(self.chunks[at : at + 2]))
+        if restated and units.is_unit(restated[1]) and self.formulas and self.formulas[-1].parts[-1][-1].isalpha():
+            return True
         return bool(_PROVISO.match("".join(self.chunks[at : at + 4])))
 
     def is_prose(self, at: int) -> bool:
         chunk, following = self.chunks[at], self.peek(at + 1)
         current = self.current
+        if chunk in ("-", "–") and self.gap[-1:] == ["Answer"]:
+            return True
         if chunk in ("-", "–") and current and not self.depth and not self.in_math:
             return self.is_english(following) or (following == "a" and self.is_english(self.peek(at + 2)))
-        expected = current is not None and (self.depth > 0 or bool(_ENDS_OPEN.search(current.parts[-1][-9:])))
-        if expected:
+        if current and _ENDS_OPEN.search(current.parts[-1][-9:]):
             return False
         if chunk.lstrip("(") in ("a", "A", "I") and not self.in_math:
             after_number = current is not None and chunk == "A"

@@ -7,7 +7,7 @@ from typing import Literal
 from actors.symbolic import cues, labels, names
 from actors.symbolic.labels import Label
 from actors.symbolic.reference import Reference
-from actors.symbolic.scan import Formula, scan
+from actors.symbolic.scan import PROVISO, Formula, scan
 
 Role = Literal["claim", "aside", "definition", "mention", "condition", "denied"]
 LONE = re.compile(r"[-\w\\{}.']*+(?:\(\w\))?")
@@ -16,6 +16,8 @@ CONNECTIVES = frozenset({",", ";", "and", "\n"})
 _INEQUALITY = re.compile(r"[<>≤≥≠≪≫→∈]|!=|\\(?:[gl]eq?|gg|ll|neq?|to|rightarrow|in|geqslant)(?![A-Za-z])")
 # A line break ends a sentence only where the next line starts one, since displays interrupt sentences.
 _SENTENCE_END = re.compile(r"[.!?]\)?(?<!e\.g\.)(?<!i\.e\.)(?: |$)|(?<![:,] )\n (?=[A-Z])")
+_BOUND = re.compile(r"(?:[<>≤≥]|\\[gl]eq?) ?[01]$")
+_FREQUENCY = re.compile(r"s ?= ?[ji] ?\*?(?:ω|\\?omega|w)")
 _SUBJECT = re.compile(r"[\w\\{}]*")
 _GAIN = re.compile(r"A(?:[0dv]|ol|OL)?|E(?:int)?[0-9]*|mu")
 
@@ -37,6 +39,9 @@ def is_target(label: Label | None, reference: Reference) -> bool:
         return False
     if label.argument in ("jomega", "jw", "j*omega") and "s" in reference.names:
         return False
+    other_domain = {"s": "t", "t": "s"}.get(label.argument or "")
+    if other_domain in reference.names and label.argument not in reference.names:
+        return False
     return label.matches(reference.label) if reference.label else label.transfer
 
 
@@ -50,6 +55,8 @@ def statements(text: str, reference: Reference) -> list[Statement]:
             sentence, supposing = "", False
         sentence = " ".join(f"{sentence[-200:]} {rest}".split())
         statement = Statement(formula, labels.head(formula.text), gap, sentence)
+        if is_target(statement.label, reference):
+            formula.text = _BOUND.sub("", formula.text)
         statement.role = _role(statement, found[-1] if found and not ended else None, reference)
         if statement.role == "condition":
             supposing = supposing or _narrows(statement)
@@ -68,6 +75,10 @@ def _role(statement: Statement, before: Statement | None, reference: Reference) 
         return "condition"
     if cues.DENIED.search(clause) or cues.DISOWNED.match(" ".join(formula.after[:6])):
         return "denied"
+    if _FREQUENCY.fullmatch(formula.text) and "s" not in reference.names:
+        return "definition"
+    if label is None and formula.gap[-1:] == [PROVISO]:
+        return "aside"
     if label and not is_target(label, reference):
         given = label.name in reference.names
         if not formula.boxed and not reference.is_equation and (given or cues.SUPPOSES.search(words)):
@@ -101,7 +112,7 @@ def _is_put_forward(statement: Statement, words: str, follows_a_claim: bool) -> 
         return False
     if ends_line or formula.after[0] in (",", ";", "or") or not LONE.fullmatch(formula.text):
         return True
-    return bool(cues.MARKER.search(statement.sentence) or re.search("[0-9]", formula.text[:2]))
+    return bool(cues.MARKER.search(statement.sentence) or re.match("-?[0-9]", formula.text))
 
 
 def _narrows(condition: Statement) -> bool:
@@ -118,6 +129,11 @@ def _narrows(condition: Statement) -> bool:
 
 
 def _is_aside(statement: Statement, supposing: bool) -> bool:
-    if cues.MARKER.search(" ".join(statement.gap.split()[-12:])) or cues.CORRECTION.search(statement.sentence):
-        return bool(statement.label and statement.label.particular)
-    return bool(supposing or (statement.label and statement.label.particular) or cues.ASIDE.search(statement.sentence))
+    sentence = statement.sentence
+    if statement.label and statement.label.particular:
+        return True
+    if cues.MARKER.search(" ".join(statement.gap.split()[-12:])) or cues.CORRECTION.search(sentence):
+        return False
+    if statement.formula.after[:1] == ["would"] or cues.HYPOTHETICAL.search(sentence):
+        return supposing or not (cues.CONCLUDES.search(sentence) or cues.OR.search(sentence))
+    return supposing or bool(cues.ASIDE.search(sentence))
