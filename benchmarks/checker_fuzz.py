@@ -2,7 +2,7 @@
 
 Usage, from the root of the checkout:
 
-    python -m benchmarks.checker_fuzz [--runs 200000] [--seed 0] [--no-growth]
+    python -m benchmarks.checker_fuzz [--runs 200000] [--seed 0] [--no-timing]
 
 Exits with 1 on an exception, on a reply that takes over two CPU seconds, or on growth that is far from linear.
 """
@@ -83,7 +83,7 @@ def damaged(text: str, draw: random.Random) -> str:
     return text
 
 
-def fuzz(checker: Checker, runs: int, seed: int) -> int:
+def fuzz(checker: Checker, runs: int, seed: int, timed: bool) -> int:
     files = (DATA / "cases.jsonl", DATA / "replies.jsonl")
     rows = [json.loads(line) for path in files for line in path.read_text(encoding="utf-8").splitlines()]
     draw = random.Random(seed)
@@ -102,7 +102,7 @@ def fuzz(checker: Checker, runs: int, seed: int) -> int:
             print(f"crash on {reference[:200]!a}, {answer[-200:]!a}\n{traceback.format_exc(limit=-2)}")
         seconds = time.process_time() - start
         slowest = max(slowest, seconds)
-        if seconds > SLOW_SECONDS:
+        if timed and seconds > SLOW_SECONDS:
             faults += 1
             print(f"{seconds:.1f} s on {reference[:200]!a}, {answer[-200:]!a}")
     print(f"{runs:,} inputs, {faults} faults, slowest {slowest * 1000:.0f} ms")
@@ -138,12 +138,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=200_000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--no-growth", action="store_true")
+    parser.add_argument("--no-timing", action="store_true", help="look only for exceptions")
     options = parser.parse_args()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     with closing(Checker(sympy_seconds=1)) as checker:
-        faults = fuzz(checker, options.runs, options.seed) + (0 if options.no_growth else growth(checker))
+        faults = fuzz(checker, options.runs, options.seed, not options.no_timing) + (0 if options.no_timing else growth(checker))
     return int(faults > 0)
 
 

@@ -9,6 +9,7 @@ from actors.resource import Resource
 from actors.symbolic import extract, tree
 from actors.symbolic.answer import Mismatch, Reader
 from actors.symbolic.compare import Comparer
+from actors.symbolic.lexer import encodable
 from actors.symbolic.limits import Unreadable
 from actors.symbolic.reference import Reference, read_reference
 from actors.symbolic.sympy_process import SympyProcess
@@ -46,6 +47,7 @@ class Checker(Resource):
             truth = read_reference(reference)
         except Unreadable as problem:
             return Verdict("undecided", "parser", f"the reference cannot be read: {problem}")
+        answer = encodable(answer)
         try:
             final = extract.final_answer(answer, truth)
         except Unreadable as problem:

@@ -66,7 +66,10 @@ def numerically(reference: Expression, answer: Expression, unknowns: list[str]) 
     """Equal if their ratio is free of the unknowns. Otherwise each one's solutions are tried in the other."""
     points = sampling.samples(reference, answer, count=_POINTS)
     wanted, given = reference.tree, answer.tree
-    with precision(2 * sampling.bits_needed(reference, answer)):
+    bits = sampling.bits_needed(reference, answer)
+    if not sampling.affordable(len(points) * 10 * (len(unknowns) + 1), bits, reference, answer):
+        return "the equations are too large to evaluate at the precision that they need"
+    with precision(bits):
         values = [{name: ball(value) for name, value in point.items()} for point in points]
         if unknowns and _proportional(wanted, given, values, unknowns):
             return True

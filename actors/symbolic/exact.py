@@ -18,7 +18,7 @@ _MOST_NAMES = 4096
 
 
 def _digest(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=16).digest())
+    return int.from_bytes(blake2b(text.encode(), digest_size=16).digest())
 
 
 class Point(dict[str, int]):

@@ -82,6 +82,11 @@ END = Token("end")
 _SIGNS = {"+": (Token("+"),), "-": (Token("-"),), None: ()}
 
 
+def encodable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which must not reach a verdict that will be stored."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def unwrap(text: str) -> str:
     """Takes off type styles, leaving a sign on upright text that could be a unit."""
     if "\\SI" in text or "\\qty" in text:

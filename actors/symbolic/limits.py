@@ -2,6 +2,8 @@
 
 REPLY_LENGTH = 1_000_000
 FORMULA_LENGTH = 100_000
+FORMULAS = 10_000
+"""In the part of a reply that has to be searched."""
 WORD_LENGTH = 400
 DEPTH = 100
 """Brackets, fractions, powers and calls inside one another."""
@@ -13,6 +15,8 @@ NODES = 200_000
 DEFINITIONS = 64
 ALTERNATIVES = 8
 EQUATION_DEGREE = 2_000
+NUMERIC_WORK = 10_000_000
+"""Operations at ordinary precision, over all sample points. Beyond it the numeric method passes a pair on."""
 
 
 class Unreadable(Exception):

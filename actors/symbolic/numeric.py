@@ -84,10 +84,15 @@ def ratio(reference: Expression, answer: Expression) -> int | str:
 
     Raises ZeroDivisionError if the answer has no value anywhere that the reference has one.
     """
-    points = sampling.samples(reference, answer)
+    drawn = sampling.samples(reference, answer)
     bits = sampling.bits_needed(reference, answer)
     signs, settled, undefined = {1, -1}, 0, 0
-    for point in _most_suspect_first(reference.tree, answer.tree, points):
+    points = _most_suspect_first(reference.tree, answer.tree, drawn)
+    if not sampling.affordable(len(points), bits, reference, answer):
+        # One point can still prove a difference.
+        differs = _signs_at(reference.tree, answer.tree, points[0], sampling.LEAST_BITS)[0] == set()
+        return 0 if differs else "the formulas are too large to evaluate at the precision that they need"
+    for point in points:
         here, answer_failed = _signs_at(reference.tree, answer.tree, point, bits)
         undefined += answer_failed
         if here is not None:
@@ -99,7 +104,7 @@ def ratio(reference: Expression, answer: Expression) -> int | str:
         raise ZeroDivisionError
     if settled < _SETTLED_SHARE * len(points):
         return f"only {settled} of {len(points)} sample points could be evaluated"
-    at_impulses = impulses.signs(reference.tree, answer.tree, points, bits)
+    at_impulses = impulses.signs(reference.tree, answer.tree, drawn, bits)
     if at_impulses is None:
         return "an impulse cannot be located"
     return max(signs & at_impulses, default=0)

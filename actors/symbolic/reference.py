@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from actors.symbolic import exact, labels, limits, units
 from actors.symbolic.labels import Label
-from actors.symbolic.lexer import Lexicon, lexicon, unwrap
+from actors.symbolic.lexer import Lexicon, encodable, lexicon, unwrap
 from actors.symbolic.limits import Unreadable
 from actors.symbolic.parser import parse
 from actors.symbolic.tree import CONSTANTS, Expression, difference
@@ -45,7 +45,7 @@ def as_chain(formula: str) -> str:
 def read_reference(text: str) -> Reference:
     if len(text) > limits.FORMULA_LENGTH:
         raise Unreadable(f"it is longer than {limits.FORMULA_LENGTH:,} characters")
-    text = text.strip()
+    text = encodable(text).strip()
     for _ in range(3):
         if not (text.startswith(("$", "\\", "`")) or text.endswith(".")) or not (match := _WRAPPED.fullmatch(text)):
             break
@@ -94,7 +94,7 @@ def _read(text: str, words: Lexicon) -> Reference:
 
 def _may_have_units(text: str) -> bool:
     """A letter follows a number or a bracket. Comparing shapes is several times as fast as a regular expression."""
-    shape = text.encode(errors="replace").translate(_SHAPES)
+    shape = text.encode().translate(_SHAPES)
     return not text.isascii() or b"0 a" in shape or b"0a" in shape
 
 

@@ -1,10 +1,14 @@
 """Tells whether two formulas that differ could be one formula with its numbers rounded."""
 
+import cmath
+
 from actors.symbolic import impulses, sampling, tree
-from actors.symbolic.balls import Evaluator, ball, precision
+from actors.symbolic.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.sampling import Sample
 from actors.symbolic.tree import Expression, Node
 
 _POINTS = 60
+_BITS = sampling.LEAST_BITS
 _TYPICAL_ERROR = 0.05
 
 
@@ -24,29 +28,34 @@ def ratio(reference: Expression, answer: Expression) -> int:
     wanted, given = _literals(reference), _literals(answer)
     # A number that both sides have was copied, not rounded. Blurring one side at a time keeps 4.7 apart from 4.8.
     for rounded, other in ((given, wanted), (frozenset(n for n in wanted if type(n) is tuple), given)):
-        copied = {tree.constant(node) for node in other}
-        blurred = frozenset(node for node in rounded if tree.constant(node) not in copied)
+        copied = {tree.constant(node) for node in other} if rounded - other else set()
+        blurred = frozenset(node for node in rounded - other if tree.constant(node) not in copied)
         if blurred and (sign := _within(reference, answer, blurred)):
             return sign
     return 0
 
 
 def _within(reference: Expression, answer: Expression, blurred: frozenset[Node]) -> int:
-    signs, errors = {1, -1}, []
-    points = sampling.samples(reference, answer, count=_POINTS)
-    with precision(256):
-        for index, point in enumerate(points):
-            values = {name: ball(value) for name, value in point.items()}
-            loosely, exactly = Evaluator(values, blurred=blurred), Evaluator(values)
-            wanted, given = loosely(reference.tree), loosely(answer.tree)
-            signs = {sign for sign in signs if wanted.overlaps(sign * given)}
-            if not signs:
+    signs = {1, -1}
+    # Most wrong answers fail at the first point, so the rest are drawn only afterwards.
+    for count in (1, _POINTS):
+        points = sampling.samples(reference, answer, count=count)
+        for point in points:
+            wanted, given = _values(reference, answer, point, blurred)
+            if not (signs := {sign for sign in signs if wanted.overlaps(given if sign == 1 else given.neg(exact=True))}):
                 return 0
-            if index % 4 < 2:
-                wanted, given = exactly(reference.tree), exactly(answer.tree)
-                if not wanted.contains(0):
-                    errors.append({sign: float(abs(sign * given / wanted - 1)) for sign in signs})
-    signs &= impulses.signs(reference.tree, answer.tree, points, 256, blurred) or set()
+        if not sampling.affordable(_POINTS, _BITS, reference, answer):
+            return 0
+    signs &= impulses.signs(reference.tree, answer.tree, points, _BITS, blurred) or set()
     # Wide balls overlap anything, so the values themselves must also be close at a fair share of the points.
-    close = [sign for sign in signs if 3 * sum(error[sign] <= _TYPICAL_ERROR for error in errors) >= len(errors) > 0]
+    pairs = [_values(reference, answer, point, frozenset()) for index, point in enumerate(points) if index % 4 < 2]
+    with precision(_BITS):
+        ratios = [complex(given / wanted) for wanted, given in pairs if not wanted.contains(0)]
+    close = [s for s in signs if 3 * sum(cmath.isclose(r, s, rel_tol=_TYPICAL_ERROR) for r in ratios) >= len(ratios) > 0]
     return max(close, default=0)
+
+
+def _values(reference: Expression, answer: Expression, point: Sample, blurred: frozenset[Node]) -> tuple[Ball, Ball]:
+    with precision(_BITS):
+        evaluate = Evaluator({name: ball(value) for name, value in point.items()}, blurred=blurred)
+        return evaluate(reference.tree), evaluate(answer.tree)

@@ -6,12 +6,13 @@ import random
 from itertools import pairwise
 from typing import TypeAlias
 
-from actors.symbolic import tree
+from actors.symbolic import limits, tree
 from actors.symbolic.balls import Ball, Evaluator, ball, precision
 from actors.symbolic.tree import CONSTANTS, Expression, Node
 
 Sample: TypeAlias = dict[str, complex]
 POINTS = 100
+LEAST_BITS = 320
 _MOST_DECADES = 250
 _MOST_EDGES = 24
 
@@ -34,7 +35,13 @@ def bits_needed(*expressions: Expression) -> int:
     trees = [expression.tree for expression in expressions]
     decades = [abs(decade) for decade in _literals(trees)]
     digits = [n[1].bit_length() for root in trees for n in tree.walk(root) if type(n) is tuple and n[0] == "decimal"]
-    return min(320 + int(7 * max(decades, default=0)) + max(digits, default=0), 80_000)
+    return min(LEAST_BITS + int(7 * max(decades, default=0)) + max(digits, default=0), 80_000)
+
+
+def affordable(points: int, bits: int, *expressions: Expression) -> bool:
+    nodes = [node for expression in expressions for node in tree.walk(expression.tree)]
+    operations = sum(10 if type(node) is tuple and node[0] in ("call", "pow") else 1 for node in nodes)
+    return bool(points * operations * (bits / LEAST_BITS) ** 1.5 <= limits.NUMERIC_WORK)
 
 
 def samples(*expressions: Expression, count: int = POINTS) -> list[Sample]:

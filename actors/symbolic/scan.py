@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from actors.symbolic import names, units
+from actors.symbolic import limits, names, units
 from actors.symbolic.layout import BOX, MATH, UNBOX, UNMATH, flatten
 from actors.symbolic.lexer import SHORT_WORDS
+from actors.symbolic.limits import Unreadable
 
 PROVISO = "(with"
 """Stands in the prose for a bracket that opens a remark in symbols."""
@@ -162,6 +163,8 @@ class _Scanner:
         if self.current is None:
             self.current = self.continued(chunk, at)
         if self.current is None:
+            if len(self.formulas) == limits.FORMULAS:
+                raise Unreadable(f"the reply has more than {limits.FORMULAS:,} formulas")
             self.current = Formula([], self.gap[-_CONTEXT:], self.in_box)
             self.formulas.append(self.current)
             self.gap = self.current.after
