@@ -21,6 +21,10 @@ _ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's switch for binding to loopback, on Linux too.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the folder and build an environment.
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Plug-ins keep the GPUs that the user's shell shows them.
+    # Otherwise two of Ray's helpers outlive a killed driver by minutes.
+    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
+    # Ray would kill the guards, which are there to end a dead worker's programs.
+    "RAY_kill_child_processes_on_worker_exit": "0",
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_enable_worker_prestart": "0",
@@ -70,7 +74,9 @@ def _start(folder: str) -> None:
         # The calling program may have imported Ray before the environment was set.
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        # Both would print to standard output.
         patch.object(worker, "print_worker_logs", lambda *_: None),
+        patch.object(worker, "listen_error_messages", lambda *_: None),
         # This and `_client_job` keep the script's folder and the working directory off the workers' import path.
         patch.object(sys, "argv", [sys.executable]),
     ):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from actors.resource import Resource
 from orchestrator import keys, plugins
 from orchestrator.api import AGENT, BadInput, Environment, Skipped, Step, Task
 from orchestrator.experiment import Entry, suggest
@@ -117,6 +119,13 @@ def _read_tasks(environment: Environment) -> tuple[list[Task], list[Skipped]]:
     return list(tasks.values()), skipped
 
 
+def _settings(resource: Resource) -> dict[str, Any]:
+    """What it was made with, apart from any state that it keeps."""
+    if dataclasses.is_dataclass(resource):
+        return {field.name: getattr(resource, field.name) for field in dataclasses.fields(resource) if field.init}
+    return vars(resource)
+
+
 class _Resolver:
     """Resolves each distinct list of steps once, however many tasks share it."""
 
@@ -164,13 +173,15 @@ class _Resolver:
         parts = {
             "code": code,
             "settings": dict(step.settings),
-            "resource": {"class": type(step.needs).__name__, **vars(step.needs)} if step.needs else {},
+            "resource": {"class": type(step.needs).__name__, **_settings(step.needs)} if step.needs else {},
             "tools": self._versions[resource],
         }
         digest = keys.digest([name, after, last, step.deterministic, {**parts, "code": sorted(code.values())}])
         lane = f"{self._environment}: {name}"
         if step.needs:
-            lane += f" on {type(step.needs).__name__} {keys.digest(parts['resource'])[:4] if vars(step.needs) else ''}"
+            lane += (
+                f" on {type(step.needs).__name__} {keys.digest(parts['resource'])[:4] if _settings(step.needs) else ''}"
+            )
         node = Node(name, step, after, last, digest, parts, resource, lane.strip())
         return self.nodes.setdefault((digest, tuple(step.reads), step.time_limit), node)
 

@@ -43,8 +43,8 @@ def interval(by_task: npt.NDArray[np.float64]) -> tuple[float, float]:
     from scipy.special import stdtrit
 
     tasks, mean = len(by_task), float(by_task.mean())
-    variance = float(by_task.var(ddof=1)) / tasks
-    effective = mean * (1 - mean) / variance if variance > 1e-18 else tasks
+    # A few successes say little of the variance, so it is drawn toward that of tasks which wholly pass or fail.
+    effective = tasks * (tasks * mean * (1 - mean) + 1) / (tasks * float(by_task.var()) + 1)
     pull = float(stdtrit(tasks - 1, 0.975)) ** 2 / effective
     centre = (mean + pull / 2) / (1 + pull)
     margin = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)

@@ -41,7 +41,9 @@ def formula(node):
 
 def rewritten(truth, repeat, *, wrong):
     """Over one denominator, in another notation for each repeat. Wrong by one small term if asked."""
-    top, bottom = sympy.together(formula(ast.parse(truth.rpartition("=")[2].strip(), mode="eval").body)).as_numer_denom()
+    top, bottom = sympy.together(
+        formula(ast.parse(truth.rpartition("=")[2].strip(), mode="eval").body)
+    ).as_numer_denom()
     if wrong:
         top += [sympy.Symbol("s"), sympy.Symbol("R1"), sympy.Symbol("s") ** 2 / 10**12][repeat]
     return [
@@ -54,7 +56,10 @@ def rewritten(truth, repeat, *, wrong):
 def sweep_with_pictures(lab, models, paths):
     """The server knows an item only by the picture and the question that it is sent."""
     items = [
-        (picture.read_bytes(), *(next(picture.parent.glob(f"*_{n}.txt")).read_text().strip() for n in ("question", "ta")))
+        (
+            picture.read_bytes(),
+            *(next(picture.parent.glob(f"*_{n}.txt")).read_text().strip() for n in ("question", "ta")),
+        )
         for path in paths.values()
         for picture in path.rglob("*_image.*")
     ]

@@ -53,7 +53,7 @@ def test_a_new_repeat_task_or_agent_runs_only_the_new_work(lab, models, swept):
     lab.experiment({"gpt": models.agent(), "claude": models.agent("anthropic/small")}, repeats=3)
     assert work() == {("generate", "new task"): 3, ("generate", "new agent"): 12}
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1] * 24
-    assert [call.prompt for call in models.calls[3:] if "x-api-key" not in call.headers] == ["Say 3"] * 3
+    assert [call.prompt for call in models.calls[3:] if "anthropic-version" not in call.headers] == ["Say 3"] * 3
     assert len(models.calls) == 3 + 3 + 12
     assert revisions(lab) == ["0001", "0002", "0003"]
 

@@ -31,7 +31,9 @@ def key(lab):
         lab.write(f"tree/level1/q1/q1_{name}", text)
 
     def of(agent, environment=QUESTIONS):
-        return Grid(load({"environments": {"e": environment}, "agents": {"a": agent}, "repeats": 2})).trial(1).reply_key()
+        return (
+            Grid(load({"environments": {"e": environment}, "agents": {"a": agent}, "repeats": 2})).trial(1).reply_key()
+        )
 
     return of
 
@@ -39,12 +41,12 @@ def key(lab):
 @pytest.mark.parametrize(
     ("agent", "environment", "golden"),
     [
-        (CHAT, QUESTIONS, "GOLD"),
-        (EVERY_SETTING, QUESTIONS, "GOLD"),
-        (COMMAND, QUESTIONS, "GOLD"),
-        ({"kind": "./mine.py:Mine", "n": 1}, QUESTIONS, "GOLD"),
-        (CHAT, {"kind": "circuits"}, "GOLD"),
-        (CHAT, {"kind": "circuits", "path": "tree"}, "GOLD"),
+        (CHAT, QUESTIONS, "9e50fee592c21ac53664a07d949567f5"),
+        (EVERY_SETTING, QUESTIONS, "4cfeb840ca37d20500759f23dc3e8fb8"),
+        (COMMAND, QUESTIONS, "3f301efa4e07b65f4ee225ddc94bf3ca"),
+        ({"kind": "./mine.py:Mine", "n": 1}, QUESTIONS, "425fdc009badb0e8944a74b1d2330afc"),
+        (CHAT, {"kind": "circuits"}, "2d3beb641a605f9b553eafdb12661779"),
+        (CHAT, {"kind": "circuits", "path": "tree"}, "d8b40c3f3557955648386922ddf1c6b6"),
     ],
 )
 def test_reply_keys_never_change(key, agent, environment, golden):

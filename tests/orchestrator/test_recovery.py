@@ -43,7 +43,7 @@ def test_sigkill_at_random_moments_repeats_only_steps_in_flight(lab, models):
         time.sleep(draw.uniform(0, 0.3))
         driver.kill()
         driver.communicate()
-        wait_until(lambda: not lab.processes(), 30)
+        lab.require_no_process_left()
         asked = {call.prompt.split()[-1] for call in models.calls[calls:]}
         assert not asked & safe
         assert len(asked - stored_replies(lab)) <= concurrency
@@ -70,7 +70,7 @@ def test_a_killed_driver_leaves_no_agent_program_behind(lab):
     assert "sleep" in {process.name() for process in family}
     driver.kill()
     driver.communicate()
-    wait_until(lambda: not lab.processes(), 30)
+    lab.require_no_process_left()
 
 
 def test_a_killed_worker_costs_only_its_own_steps(lab):
@@ -148,7 +148,9 @@ def test_a_full_disk_loses_nothing_committed(lab, models):
     lab.questions(tasks)
     lab.experiment({"gpt": models.agent(concurrency=concurrency)}, limits={"grace_seconds": 1})
     script = 'mkdir small; mount -t tmpfs -o size=400k none small; "$@"; status=$?; cp -r small results; exit $status'
-    full = lab.command("run", "exp.yaml", "store=small", prefix=[*unshared("mount"), "sh", "-c", script, "sh"], status=1)
+    full = lab.command(
+        "run", "exp.yaml", "store=small", prefix=[*unshared("mount"), "sh", "-c", script, "sh"], status=1
+    )
     assert "No space left on device" in full.stderr
     safe, calls = stored_replies(lab), len(models.calls)
     assert 0 < len(safe) < tasks

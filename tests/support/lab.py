@@ -90,6 +90,11 @@ class Lab:
                     found.append(process)
         return found
 
+    def require_no_process_left(self):
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not self.processes(), 20)
+        assert [process.cmdline()[:3] for process in self.processes()] == []
+
     def end_processes(self):
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
