@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import os
+import re
 import secrets
+import shlex
 import shutil
 import signal
 import sys
@@ -13,6 +15,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest.mock import patch
 
+from actors import tied
+
 # Ray reads its token once in a process, so every Ray that this process starts has the same one.
 _ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
@@ -21,8 +25,6 @@ _ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's switch for binding to loopback, on Linux too.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the folder and build an environment.
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Plug-ins keep the GPUs that the user's shell shows them.
-    # Otherwise two of Ray's helpers outlive a killed driver by minutes.
-    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
     # Ray would kill the guards, which are there to end a dead worker's programs.
     "RAY_kill_child_processes_on_worker_exit": "0",
     "RAY_task_events_report_interval_ms": "0",
@@ -58,10 +60,17 @@ def embedded_ray() -> Iterator[Callable[[], bool]]:
 
 def _start(folder: str) -> None:
     import ray
-    from ray._private import ray_constants, worker
+    from ray._private import ray_constants, services, worker
     from ray._private.accelerators.tpu import TPUAcceleratorManager
     from ray._private.node import Node
     from ray.job_config import JobConfig
+
+    start_process = services.start_ray_process
+    tie = shlex.join([sys.executable, "-I", "-S", tied.__file__])
+
+    def start_tied(command: list[str], *arguments: Any, **options: Any) -> Any:
+        words = [re.sub(r"^--\w+_agent_command=", lambda flag: f"{flag[0]}{tie} ", word) for word in command]
+        return start_process(words, *arguments, **options)
 
     on_terminate = signal.getsignal(signal.SIGTERM)
     with (
@@ -69,6 +78,7 @@ def _start(folder: str) -> None:
         # statistics off. Nothing here needs it, so it is never started. Finding a TPU would ask them too.
         patch.object(Node, "start_api_server", lambda *_, **__: None),
         patch.object(TPUAcceleratorManager, "get_current_node_num_accelerators", staticmethod(lambda: 0)),
+        patch.object(services, "start_ray_process", start_tied),
         patch.object(Node, "start_monitor", lambda _: None),
         patch.object(Node, "start_log_monitor", lambda _: None),
         # The calling program may have imported Ray before the environment was set.

@@ -14,6 +14,10 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 
 
+class Number(str):
+    """A JSON number as it was typed, so that an answer of 1.10 or an id of 1e3 is not rewritten."""
+
+
 class Row(NamedTuple):
     place: str
     """The file and line, for messages."""
@@ -64,8 +68,7 @@ _Pairs = Iterator[tuple[str, list[tuple[str, object]]]]
 
 
 def _json_lines(path: Path) -> _Pairs:
-    # Numbers stay as typed, so that an answer of 1.10 or an id of 1e3 is not rewritten.
-    decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None).decode
+    decode = json.JSONDecoder(parse_float=Number, parse_int=Number, parse_constant=lambda _: None).decode
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if not line.strip():
             continue

@@ -104,6 +104,8 @@ class Chat(BuiltIn):
             completion = await asyncio.wait_for(providers.CALLS[self._provider](request), task.time_limit)
         except TimeoutError:
             return Outcome.error(f"the server did not answer within {task.time_limit:g} s")
+        except providers.refusal_of(self._provider) as error:
+            return Outcome.error(f"HTTP {error.status_code}: {' '.join(error.response.text.split())}")
         output = Output(
             completion.text,
             transcript=completion.raw,

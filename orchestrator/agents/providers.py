@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import functools
+import importlib
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -61,6 +62,11 @@ def _client(provider: str, base_url: str | None, api_key: str) -> Any:
     import anthropic
 
     return anthropic.AsyncAnthropic(base_url=base_url, api_key=api_key, max_retries=0)
+
+
+def refusal_of(provider: str) -> Any:
+    """The exception by which the provider's SDK reports an HTTP error."""
+    return importlib.import_module(provider).APIStatusError
 
 
 def _content(parts: Sequence[str | Image], image: Any) -> str | list[dict[str, Any]]:

@@ -1,9 +1,10 @@
 """The `benchgrid` command. Each subcommand imports what it needs only when it runs."""
 
 import json
+import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -88,6 +89,27 @@ def show(
 
     trials = commands.show(experiment, agent, task, *overrides or (), environment=environment, repeat=repeat)
     (_print_json if as_json else printing.stories)(trials)
+
+
+# A formula may start with a minus sign.
+@app.command(context_settings={"ignore_unknown_options": True})
+def check(
+    arguments: Annotated[list[str], typer.Argument(metavar="FILE | REFERENCE ANSWER")],
+    method: Annotated[Literal["auto", "exact", "numeric", "sympy"], typer.Option(help="Use only this one.")] = "auto",
+    workers: Annotated[int, typer.Option(min=1, max=256, help="For a file; more than 1 starts Ray.")] = 1,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, as a file's verdicts always are.")] = False,
+) -> None:
+    """Check formulas for equivalence. FILE has the columns id, reference and answer."""
+    from orchestrator.api import BadInput
+    from orchestrator.cli import checking
+
+    if unknown := [word for word in arguments if re.match(r"--[a-z]{2}", word)]:
+        raise BadInput(f"check: unknown option {unknown[0]}. See `benchgrid check --help`.")
+    if len(arguments) > 2:
+        raise BadInput("check: expected a file, or a reference and an answer. Put quotes round each formula.")
+    if len(arguments) == 1:
+        raise typer.Exit(checking.check_file(Path(arguments[0]), method, workers))
+    checking.check_pair(arguments[0], arguments[1], method, as_json=as_json)
 
 
 @app.command()

@@ -1,0 +1,61 @@
+"""Independent jobs over a pool of workers, for callers that need no store, retries or limits."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from actors import pool
+from actors.embedded import embedded_ray
+from actors.resource import Resource
+from actors.worker import Job
+
+_QUEUED = 2
+"""Jobs that each worker holds, so that it never waits for the driver."""
+
+
+class WorkerLost(Exception):
+    """A worker died, and the jobs after the last result are not done."""
+
+
+def _given(resource: Resource) -> Resource:
+    return resource
+
+
+@contextlib.contextmanager
+def spread(resource: Resource, size: int) -> Iterator[Callable[[Iterable[Job]], Iterator[Any]]]:
+    """Starts `size` workers with a copy of `resource` each. Gives a function from jobs to their results, in order."""
+    with embedded_ray(), contextlib.closing(pool.Pool()) as workers:
+        for worker in range(size):
+            workers.start(worker, functools.partial(_given, resource), blocking=True)
+        started = 0
+        while started < size:
+            started += len(_news(workers))
+        yield functools.partial(_results, workers, size)
+        workers.stop(range(size))
+
+
+def _news(workers: pool.Pool) -> list[Any]:
+    news = list(workers.events(1))
+    for event in news:
+        if isinstance(event, pool.Died):
+            raise WorkerLost(event.reason)
+    return news
+
+
+def _results(workers: pool.Pool, size: int, jobs: Iterable[Job]) -> Iterator[Any]:
+    numbered = enumerate(jobs)
+    free, early, due = [*range(size)] * _QUEUED, {}, 0
+    while True:
+        while free and (job := next(numbered, None)):
+            workers.submit(free.pop(), job[0], [job[1]])
+        while due in early:
+            yield early.pop(due)
+            due += 1
+        if len(free) == size * _QUEUED:
+            return
+        for worker, number, report in _news(workers):
+            if not report.results:
+                raise WorkerLost("its resource is no longer healthy")
+            early[number] = report.results[0]
+            free.append(worker)

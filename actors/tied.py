@@ -1,0 +1,19 @@
+"""Becomes one of the Ray node's helper programs, tied to the node's life.
+
+Usage: python -I -S tied.py PROGRAM [ARG...]
+
+Left alone, the helpers outlive a killed driver by minutes, trying to report the node's death to a dead server.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+
+_PR_SET_PDEATHSIG = 1
+
+if __name__ == "__main__":
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    if os.getppid() == int(os.environ["RAY_RAYLET_PID"]):
+        os.execv(sys.argv[1], sys.argv[1:])

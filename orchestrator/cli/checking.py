@@ -1,0 +1,78 @@
+"""`benchgrid check`: the equivalence checker alone."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from actors.symbolic import Checker, Method, Verdict
+from orchestrator import terminal
+from orchestrator.api import BadInput
+from orchestrator.tables import Number, read_rows
+
+Pair = tuple[str | int, str, str]
+_BATCH = 250
+
+
+def _fields(verdict: Verdict) -> dict[str, Any]:
+    return vars(verdict) | {"only": sorted(verdict.only)}
+
+
+@dataclass(frozen=True)
+class Batch:
+    pairs: Sequence[Pair]
+    method: Method
+
+    def __call__(self, checker: Checker) -> str:
+        return "\n".join(
+            json.dumps({"id": name, **_fields(checker.check(reference, answer, method=self.method))})
+            for name, reference, answer in self.pairs
+        )
+
+
+def batches(pairs: Sequence[Pair], method: Method) -> Iterator[Batch]:
+    return (Batch(pairs[start : start + _BATCH], method) for start in range(0, len(pairs), _BATCH))
+
+
+def _read_pairs(path: Path) -> list[Pair]:
+    if not path.exists():
+        raise BadInput(f"{path} does not exist. Give a file of pairs, or a reference and an answer.")
+    pairs: list[Pair] = []
+    for number, (_, cells) in enumerate(read_rows(path, ["reference", "answer"], ["id"]), 1):
+        name = cells.get("id", number)
+        whole = isinstance(name, Number) and name.removeprefix("-").isdecimal() and len(name) < 20
+        pairs.append((int(name) if whole else name, cells["reference"], cells["answer"]))
+    if not pairs:
+        raise BadInput(f"{path} holds no pairs")
+    return pairs
+
+
+def check_file(path: Path, method: Method, workers: int) -> int:
+    """Prints a line of JSON for each pair, in the file's order. Gives the exit status."""
+    jobs = batches(_read_pairs(path), method)
+    if workers == 1:
+        with contextlib.closing(Checker()) as checker:
+            for job in jobs:
+                print(job(checker))
+        return 0
+    from actors.spread import WorkerLost, spread
+
+    try:
+        with spread(Checker(), workers) as run:
+            for lines in run(jobs):
+                print(lines)
+    except WorkerLost as error:
+        terminal.say(f"The remaining pairs were not checked: {error}", "red", stderr=True)
+        return 1
+    return 0
+
+
+def check_pair(reference: str, answer: str, method: Method, *, as_json: bool) -> None:
+    with contextlib.closing(Checker()) as checker:
+        verdict = checker.check(reference, answer, method=method)
+    if as_json:
+        print(json.dumps(_fields(verdict)))
+    else:
+        terminal.say(f"{verdict.verdict} ({verdict.method}): {verdict.reason}")
