@@ -143,7 +143,9 @@ def main() -> int:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     with closing(Checker(sympy_seconds=1)) as checker:
-        faults = fuzz(checker, options.runs, options.seed, not options.no_timing) + (0 if options.no_timing else growth(checker))
+        faults = fuzz(checker, options.runs, options.seed, not options.no_timing)
+        if not options.no_timing:
+            faults += growth(checker)
     return int(faults > 0)
 
 

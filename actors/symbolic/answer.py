@@ -12,6 +12,7 @@ from actors.symbolic.reference import Reference, as_chain
 from actors.symbolic.tree import CONSTANTS, Expression, Node
 
 _TWO_SIGNS = re.compile(r"[±∓]|\\pm\b|\\mp\b|\+/-")
+_INPUT_OVER_OUTPUT = re.compile("[Vv](?:in|i|s)/[Vv]o(?:ut)?")
 _MENTIONS_A_LABEL = re.compile(r"\([st]\)|\(j ?\\?(?:omega|ω)\)|\bH\b|V_?\{?(?:\\text\{)?o")
 
 
@@ -64,9 +65,13 @@ class Reader:
         reference = self._reference
         label, last = labels.label(members[0]), labels.label(members[-1])
         wanted = reference.label
-        if last and last.name not in reference.names and not (label and label.name not in reference.names):
-            if last.transfer or last.argument or (wanted and last.matches(wanted)):
-                members, label, exact_members = [members[-1], *members[:-1]], last, len(members)
+        if (
+            last
+            and last.name not in reference.names
+            and not (label and label.name not in reference.names)
+            and (last.transfer or last.argument or (wanted and last.matches(wanted)))
+        ):
+            members, label, exact_members = [members[-1], *members[:-1]], last, len(members)
         if wanted and reference.equation and not (label and label.matches(wanted)) and len(members) == 2:
             try:
                 reading = self._equation(members, reference.equation.names)
@@ -90,9 +95,8 @@ class Reader:
             self._check_head(members, value)
         elif wanted and label.conflicts(wanted):
             raise Mismatch(f"it gives {members[0].strip()}, and the reference gives {wanted.name}")
-        elif label.per and re.fullmatch("[Vv](?:in|i|s)", label.name) and re.fullmatch("[Vv]o(?:ut)?", label.per):
-            if not (wanted and wanted.per):
-                raise Mismatch("it gives input over output")
+        elif _INPUT_OVER_OUTPUT.fullmatch(f"{label.name}/{label.per}") and not (wanted and wanted.per):
+            raise Mismatch("it gives input over output")
         return Reading(value, unrounded=members[-2] if len(members) > 2 or label is None else None)
 
     def _check_head(self, members: list[str], value: Expression) -> None:

@@ -13,7 +13,8 @@ MARKER = _any(r"final (?:answer|result|expression|form)", r"answer ?(?:is|:|\n)"
 CORRECTION = _any(
     r"wait\b|actually|correction|corrected|correct(?:ing| \w+(?: \w+)? (?:is|:))|mistake|oops|sorry|error|no ,",
     r"should (?:be|read)|scratch that|i (?:forgot|missed|misread|made an|mean|swapped|dropped)|on second",
-    rf"(?:is|was|s) {_WRONG}|redo|revis|hold on|on reflection|hmm|look\w* (?:again|closer|more)|re-?(?:read|exam|deriv|comput)",
+    rf"(?:is|was|s) {_WRONG}|redo|revis|hold on|on reflection|hmm",
+    r"look\w* (?:again|closer|more)|re-?(?:read|exam|deriv|comput)",
     r"ignore (?:that|the above)|disregard|typo|my bad|overlooked|(?:let me|to) (?:fix|correct)",
 )
 UNFINISHED = _any(r"(?:answer|result|transfer function)(?: is ?:?| ?:)[\s*$]*\Z")

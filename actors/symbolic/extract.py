@@ -11,7 +11,6 @@ from actors.symbolic.limits import Unreadable
 from actors.symbolic.reference import Reference
 from actors.symbolic.statements import CONNECTIVES, LONE, Statement, is_target, statements
 
-
 _THINKING = re.compile(r"<(/?)(?:think|thinking|reasoning|scratchpad)>", re.IGNORECASE)
 _TAG = re.compile(r"<(/?)\s?(?:final[_ ]?)?answer\s?>", re.IGNORECASE)
 _SHAPES = bytes.maketrans(string.ascii_letters.encode(), b"a" * 26 + b"A" * 26)
@@ -88,7 +87,7 @@ def _alone(text: str) -> str | None:
         return None
     shape = bare.encode().translate(_SHAPES)
     words = b"aa" in shape or b"Aa " in shape or b". " in shape or "OR" in bare or bare in ("N/A", "n/a")
-    proviso = " (" in bare and (bare.rfind("=") > bare.find(" (") or shape.endswith((b"A)", b"a)")) and "." in bare)
+    proviso = " (" in bare and (bare.rfind("=") > bare.find(" (") or (shape.endswith((b"A)", b"a)")) and "." in bare))
     return None if words or proviso else body
 
 

@@ -324,14 +324,14 @@ class _Parser:
             # A tower too high to work out is refused here, but an irrational constant is a fair exponent.
             if Expression.of(exponent).rational:
                 self.fail(f"an exponent is undefined or beyond {limits.EXPONENT:,}")
-        elif value is not None and abs(value) > limits.EXPONENT:
+        elif value is not None and not -limits.EXPONENT <= value <= limits.EXPONENT:
             self.fail(f"an exponent is beyond {limits.EXPONENT:,}")
         if value is None or value.denominator != 1:
             self.rewritten = True
             return ("pow", base, exponent)
         if type(base) is not str:
             self.powers = min(self.powers * max(1, abs(int(value))), limits.EXPONENT + 1)
-        if abs(value) > 9 or type(base) is int:
+        if abs(int(value)) > 9 or type(base) is int:
             self.plain = False
             self.powers = limits.EXPONENT + 1
         return ("^", base, int(value))

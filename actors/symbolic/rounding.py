@@ -42,7 +42,9 @@ def _within(reference: Expression, answer: Expression, blurred: frozenset[Node])
         points = sampling.samples(reference, answer, count=count)
         for point in points:
             wanted, given = _values(reference, answer, point, blurred)
-            if not (signs := {sign for sign in signs if wanted.overlaps(given if sign == 1 else given.neg(exact=True))}):
+            with precision(_BITS):
+                signs = {sign for sign in signs if wanted.overlaps(sign * given)}
+            if not signs:
                 return 0
         if not sampling.affordable(_POINTS, _BITS, reference, answer):
             return 0
@@ -51,7 +53,9 @@ def _within(reference: Expression, answer: Expression, blurred: frozenset[Node])
     pairs = [_values(reference, answer, point, frozenset()) for index, point in enumerate(points) if index % 4 < 2]
     with precision(_BITS):
         ratios = [complex(given / wanted) for wanted, given in pairs if not wanted.contains(0)]
-    close = [s for s in signs if 3 * sum(cmath.isclose(r, s, rel_tol=_TYPICAL_ERROR) for r in ratios) >= len(ratios) > 0]
+    close = [
+        s for s in signs if 3 * sum(cmath.isclose(r, s, rel_tol=_TYPICAL_ERROR) for r in ratios) >= len(ratios) > 0
+    ]
     return max(close, default=0)
 
 
