@@ -34,6 +34,7 @@ _ENVIRONMENT = {
 }
 # Ray keeps Unix sockets in its folder, and a socket's whole path must fit in 107 bytes.
 _LONGEST_TEMP_PATH = 20
+_NODE_CHILD = re.compile(r"^--(\w+_agent|python_worker)_command=")
 
 
 @contextlib.contextmanager
@@ -69,7 +70,7 @@ def _start(folder: str) -> None:
     tie = shlex.join([sys.executable, "-I", "-S", tied.__file__])
 
     def start_tied(command: list[str], *arguments: Any, **options: Any) -> Any:
-        words = [re.sub(r"^--\w+_agent_command=", lambda flag: f"{flag[0]}{tie} ", word) for word in command]
+        words = [_NODE_CHILD.sub(lambda flag: f"{flag[0]}{tie} ", word) for word in command]
         return start_process(words, *arguments, **options)
 
     on_terminate = signal.getsignal(signal.SIGTERM)

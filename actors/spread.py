@@ -45,7 +45,8 @@ def _news(workers: pool.Pool) -> list[Any]:
 
 def _results(workers: pool.Pool, size: int, jobs: Iterable[Job]) -> Iterator[Any]:
     numbered = enumerate(jobs)
-    free, early, due = [*range(size)] * _QUEUED, {}, 0
+    free, due = [*range(size)] * _QUEUED, 0
+    early: dict[int, Any] = {}
     while True:
         while free and (job := next(numbered, None)):
             workers.submit(free.pop(), job[0], [job[1]])

@@ -1,8 +1,8 @@
-"""Becomes one of the Ray node's helper programs, tied to the node's life.
+"""Becomes one of the Ray node's workers or helpers, tied to the node's life.
 
 Usage: python -I -S tied.py PROGRAM [ARG...]
 
-Left alone, the helpers outlive a killed driver by minutes, trying to report the node's death to a dead server.
+Left alone, a helper or a starting worker outlives a killed driver by minutes, trying to reach a dead server.
 """
 
 import ctypes

@@ -96,7 +96,7 @@ class _Runs:
         self._experiment = found.experiment_id if found else None
         if not found:
             artifacts = (database.parent / "artifacts" / keys.digest(name)[:12]).as_uri() if database else None
-            # Without this tag the UI opens on its page for traces, which would be empty.
+            # Tells the UI that this experiment holds runs, not traces.
             tags = {"mlflow.experimentKind": "custom_model_development"}
             self._experiment = client.create_experiment(name, artifacts, tags)
         self._known: dict[str, _Known] = {}

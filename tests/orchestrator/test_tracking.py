@@ -66,6 +66,8 @@ def test_the_ui_compares_agents_by_parameters_and_metrics(lab, database):
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline).new_page()
         ids, experiments = json.dumps([run.id for run in agents]), json.dumps([agents[0].experiment])
         page.goto(f"{address}/#/compare-runs?runs={ids}&experiments={experiments}")
-        for name, values in {"temperature": ["0.7", "0.0"], "score": ["0.25", "1"]}.items():
+        # The table of metrics draws only its first rows until it is scrolled.
+        ci_high = [f"{run.metrics['ci_high']:.3g}" for run in agents]
+        for name, values in {"temperature": ["0.7", "0.0"], "ci_high": ci_high}.items():
             row = page.locator("tr", has=page.locator("th").get_by_text(name, exact=True))
             expect(row.locator("td")).to_have_text(values, timeout=60_000)

@@ -46,9 +46,9 @@ def mlflow_server(lab, database, port):
             return requests.get(f"http://127.0.0.1:{port}/health", timeout=5).ok
 
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    options = [f"--backend-store-uri=sqlite:///{database}", f"--port={port}", "--workers=1"]
     server = psutil.Popen(
-        [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", f"sqlite:///{database}"]
-        + ["--port", str(port), "--workers", "1"],
+        [sys.executable, "-m", "mlflow", "server", *options],
         cwd=lab.folder,
         env=lab.environment | quiet,
         stdout=subprocess.DEVNULL,
