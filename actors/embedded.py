@@ -6,16 +6,14 @@ import os
 import re
 import secrets
 import shlex
-import shutil
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest.mock import patch
 
-from actors import tied
+from actors import scratch, tied
 
 # Ray reads its token once in a process, so every Ray that this process starts has the same one.
 _ENVIRONMENT = {
@@ -32,8 +30,6 @@ _ENVIRONMENT = {
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
 }
-# Ray keeps Unix sockets in its folder, and a socket's whole path must fit in 107 bytes.
-_LONGEST_TEMP_PATH = 20
 _NODE_CHILD = re.compile(r"^--(\w+_agent|python_worker)_command=")
 
 
@@ -50,9 +46,8 @@ def embedded_ray() -> Iterator[Callable[[], bool]]:
         stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
         import ray
 
-        short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
-        folder = tempfile.mkdtemp(prefix="bg-", dir=None if short else "/tmp")
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        scratch.remove_abandoned()
+        folder = str(stack.enter_context(scratch.scratch()))
         stack.enter_context(patch.object(sys, "excepthook", sys.excepthook))
         stack.callback(ray.shutdown, wait_for_processes=True)
         _start(folder)

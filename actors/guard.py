@@ -1,8 +1,8 @@
-"""Runs a program, and ends it with all its descendants when it exits or when its owner lets go.
+"""Runs a program, and ends it with all its descendants when it exits, on SIGTERM, or when its owner dies.
 
-Usage: python -I -S guard.py LIFELINE_FD PROGRAM [ARG...]
+Usage: python -I -S guard.py OWNER_PID GRACE_SECONDS PROGRAM [ARG...]
 
-The owner holds the other end of the lifeline, a pipe, which therefore closes even if the owner is SIGKILLed.
+The program gets SIGTERM first, and SIGKILL after the grace period.
 This file runs alone, so that it starts in milliseconds: it imports only the standard library.
 """
 
@@ -12,9 +12,11 @@ import os
 import signal
 import sys
 import threading
+import time
 
 CANNOT_RUN = 127
 _PR_SET_CHILD_SUBREAPER = 36
+_LOOK_SECONDS = 0.1
 
 
 def _children() -> list[int]:
@@ -26,9 +28,9 @@ def _children() -> list[int]:
     return found
 
 
-def _end_group(leader: int) -> None:
+def _signal_group(leader: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
+        os.killpg(leader, number)
 
 
 def _end_orphans() -> None:
@@ -41,11 +43,12 @@ def _end_orphans() -> None:
                 os.wait()
 
 
-def main(lifeline: int, command: list[str]) -> int:
+def main(owner: int, grace: float, command: list[str]) -> int:
     """Gives the program's exit status, or 128 plus the signal that ended it."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    os.set_inheritable(lifeline, False)
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     try:
         # Ray's workers block SIGINT and Python ignores SIGPIPE; the program should inherit neither.
         program = os.posix_spawnp(
@@ -56,17 +59,22 @@ def main(lifeline: int, command: list[str]) -> int:
         return CANNOT_RUN
 
     def watch() -> None:
-        os.read(lifeline, 1)
-        _end_group(program)
+        # Only the main thread runs handlers, and it wakes only for a signal that is delivered to it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        while os.getppid() == owner and not stop.wait(_LOOK_SECONDS):
+            pass
+        _signal_group(program, signal.SIGTERM)
+        time.sleep(grace)
+        _signal_group(program, signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: _end_group(program))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     status = os.waitstatus_to_exitcode(os.waitpid(program, 0)[1])
-    _end_group(program)
+    _signal_group(program, signal.SIGKILL)
     if sys.platform == "linux":
         _end_orphans()
     return status if status >= 0 else 128 - status
 
 
 if __name__ == "__main__":
-    os._exit(main(int(sys.argv[1]), sys.argv[2:]))
+    os._exit(main(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3:]))

@@ -3,13 +3,32 @@
 import asyncio
 import contextlib
 import os
+import signal
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from actors import guard
+
+Deadline = float | Callable[[], Awaitable[object]]
+"""Seconds, or a function that returns when the time is up."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A program to start on this machine."""
+
+    command: Sequence[str]
+    env: Mapping[str, str]
+    folder: Path
+    grace: float = 1
+    """Seconds that it gets between SIGTERM and SIGKILL."""
+
+    def guarded(self) -> list[str]:
+        """The words that run it so that it and its descendants end on SIGTERM, or when this process dies."""
+        return [sys.executable, "-I", "-S", guard.__file__, str(os.getpid()), str(self.grace), *self.command]
 
 
 @dataclass(frozen=True)
@@ -22,45 +41,53 @@ class Finished:
     timed_out: bool
     overflowed: bool
     """It was stopped for writing more than the limit to standard output."""
+    out_of_memory: bool = False
+    """One of its processes was killed at the sandbox's memory limit."""
 
 
-async def run_program(
-    command: Sequence[str], *, stdin: bytes, folder: Path, env: Mapping[str, str], seconds: float, output_limit: int
-) -> Finished:
+async def run_program(launch: Launch, *, stdin: bytes, deadline: Deadline, output_limit: int) -> Finished:
     """The program and its descendants end at the deadline, on cancellation, and if this process dies."""
-    theirs, ours = os.pipe()
-    with open(ours, "wb") as lifeline, open(theirs, "rb") as far_end, tempfile.TemporaryFile() as given:
+    with tempfile.TemporaryFile() as given:
         given.write(stdin)
         given.seek(0)
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", guard.__file__, str(theirs), *command),
+            *launch.guarded(),
             stdin=given,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            cwd=folder,
-            env=env,
-            pass_fds=[theirs],
+            cwd=launch.folder,
+            env=launch.env,
             start_new_session=True,
         )
-        far_end.close()
-        stdout, stderr = bytearray(), bytearray()
+    stdout, stderr = bytearray(), bytearray()
 
-        async def read_stdout() -> None:
-            while process.stdout and (chunk := await process.stdout.read(2**16)):
-                stdout.extend(chunk[: output_limit + 1 - len(stdout)])
-                if len(stdout) > output_limit:
-                    lifeline.close()
+    def stop() -> None:
+        # `process.terminate` would poll, and could take the exit status from under the event loop.
+        with contextlib.suppress(ProcessLookupError):
+            if process.returncode is None:
+                os.kill(process.pid, signal.SIGTERM)
 
-        async def read_stderr() -> None:
-            while process.stderr and (chunk := await process.stderr.read(2**16)):
-                stderr.extend(chunk)
-                del stderr[:-output_limit]
+    async def read_stdout() -> None:
+        while process.stdout and (chunk := await process.stdout.read(2**16)):
+            had = len(stdout)
+            stdout.extend(chunk[: output_limit + 1 - had])
+            if had <= output_limit < len(stdout):
+                stop()
 
-        ending = asyncio.gather(process.wait(), read_stdout(), read_stderr())
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.shield(ending), seconds)
+    async def read_stderr() -> None:
+        while process.stderr and (chunk := await process.stderr.read(2**16)):
+            stderr.extend(chunk)
+            del stderr[:-output_limit]
+
+    ending: asyncio.Future[object] = asyncio.ensure_future(asyncio.gather(process.wait(), read_stdout(), read_stderr()))
+    alarm = asyncio.ensure_future(deadline() if callable(deadline) else asyncio.sleep(deadline))
+    try:
+        await asyncio.wait([ending, alarm], return_when=asyncio.FIRST_COMPLETED)
         timed_out = not ending.done()
-        lifeline.close()
-        status, *_ = await ending
+    finally:
+        alarm.cancel()
+        stop()
+        await ending
+    status = await process.wait()
     status = status if status >= 0 else 128 - status
     return Finished(status, bytes(stdout[:output_limit]), bytes(stderr), timed_out, len(stdout) > output_limit)

@@ -1,10 +1,13 @@
 """The actor behind every pool: it holds one resource and runs batches of jobs."""
 
 import asyncio
+import itertools
 import pickle
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from actors.resource import Resource
@@ -22,12 +25,61 @@ class Report(NamedTuple):
     results: list[Any]
     unstarted: int = 0
     running: bool = False
-    """One job between the two is still at work, and `Worker.finish` reports it."""
+    """One job between the two is still at work, and a second report will bring it."""
     unhealthy: bool = False
 
 
+class Fault(NamedTuple):
+    """A job broke its promise to catch its own errors, and the worker cannot be trusted further."""
+
+    reason: str
+
+
+class Batch(NamedTuple):
+    number: int
+    jobs: bytes
+
+
+class Question(NamedTuple):
+    """From a job to the driver. Without a ticket it wants no answer."""
+
+    ticket: int | None
+    content: Any
+
+
+class Answer(NamedTuple):
+    ticket: int
+    content: Any
+
+
+@dataclass(frozen=True)
+class Driver:
+    """An awaited job's way to the driver. What it says arrives in order, and before its result."""
+
+    _worker: "Worker"
+    _batch: int
+
+    def tell(self, content: Any) -> None:
+        self._worker.outbox.put_nowait((self._batch, Question(None, content)))
+
+    async def ask(self, content: Any) -> Any:
+        ticket = next(self._worker.tickets)
+        answer = self._worker.unanswered[ticket] = asyncio.get_running_loop().create_future()
+        self._worker.outbox.put_nowait((self._batch, Question(ticket, content)))
+        try:
+            return await answer
+        finally:
+            del self._worker.unanswered[ticket]
+
+
+driver: ContextVar[Driver] = ContextVar("driver")
+
+
 class Worker:
-    """A blocking worker runs one batch at a time on a thread, so that it can still report while a job is slow."""
+    """Takes messages through `send` and gives them through `listen`, many to a call, since a Ray call is dear.
+
+    A blocking worker runs one batch at a time on a thread, so that it can still report while a job is slow.
+    """
 
     def __init__(self, blocking: bool) -> None:
         self._blocking = blocking
@@ -36,7 +88,10 @@ class Worker:
         self._resource: Resource | None = None
         self._used = False
         self._unhealthy = False
-        self._slow: dict[int, tuple[Awaitable[None], list[Any]]] = {}
+        self._batches: set[asyncio.Task[None]] = set()
+        self.outbox: asyncio.Queue[tuple[int, Report | Question | Fault]] = asyncio.Queue()
+        self.tickets = itertools.count()
+        self.unanswered: dict[int, asyncio.Future[Any]] = {}
 
     async def start(self, setup: bytes) -> str | None:
         """Calls `setup`, and starts the resource that it returns. Gives the reason if that fails."""
@@ -52,8 +107,27 @@ class Worker:
             return f"{type(error).__name__}: {error}"
         return None
 
-    async def run(self, batch: int, pickled: bytes) -> Report:
-        jobs: deque[Job] = deque(pickle.loads(pickled))
+    async def send(self, messages: Sequence[Batch | Answer]) -> None:
+        for message in messages:
+            if isinstance(message, Batch):
+                task = asyncio.create_task(self._guard(message))
+                self._batches.add(task)
+                task.add_done_callback(self._batches.remove)
+            elif (waiting := self.unanswered.get(message.ticket)) and not waiting.done():
+                waiting.set_result(message.content)
+
+    async def listen(self) -> bytes:
+        """Waits for news, and gives all there is, each piece with its batch's number."""
+        return pickle.dumps([await self.outbox.get(), *(self.outbox.get_nowait() for _ in range(self.outbox.qsize()))])
+
+    async def _guard(self, batch: Batch) -> None:
+        driver.set(Driver(self, batch.number))
+        try:
+            await self._run(batch.number, deque(pickle.loads(batch.jobs)))
+        except BaseException as fault:
+            self.outbox.put_nowait((batch.number, Fault(repr(fault))))
+
+    async def _run(self, batch: int, jobs: deque[Job]) -> None:
         total = len(jobs)
         results: list[Any] = []
         work = asyncio.ensure_future(
@@ -64,20 +138,17 @@ class Worker:
         await asyncio.wait([work], timeout=SLICE if total > 1 else None)
         if work.done():
             work.result()
-            return Report(results, total - len(results), unhealthy=self._unhealthy)
+            self.outbox.put_nowait((batch, Report(results, total - len(results), unhealthy=self._unhealthy)))
+            return
         unstarted = 0
         while _take(jobs.pop):
             unstarted += 1
         finished = results[:]
         running = len(finished) + unstarted < total
+        self.outbox.put_nowait((batch, Report(finished, unstarted, running)))
         if running:
-            self._slow[batch] = work, results
-        return Report(finished, unstarted, running)
-
-    async def finish(self, batch: int) -> Report:
-        work, results = self._slow.pop(batch)
-        await work
-        return Report([], 1, unhealthy=True) if self._unhealthy else Report(results[-1:])
+            await work
+            self.outbox.put_nowait((batch, Report([], 1, unhealthy=True) if self._unhealthy else Report(results[-1:])))
 
     async def close(self) -> None:
         if self._resource is not None:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         Usage,
     )
     from orchestrator.commands import plan, rescore, run, show
+    from orchestrator.models.model import Model
     from orchestrator.tables import read_rows
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "File",
     "InputPath",
     "Inputs",
+    "Model",
     "Outcome",
     "Output",
     "Resource",
@@ -51,7 +53,10 @@ __all__ = [
     "show",
 ]
 
-_HOMES = {**dict.fromkeys(("plan", "rescore", "run", "show"), "commands"), "read_rows": "tables"}
+_HOMES = dict.fromkeys(("plan", "rescore", "run", "show"), "commands") | {
+    "read_rows": "tables",
+    "Model": "models.model",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -176,6 +176,8 @@ class Inputs:
     settings: Mapping[str, Any]
     resource: Any = None
     """The started `Resource` that the step needs."""
+    model: Any = None
+    """The step's `Model`."""
 
     @property
     def reply(self) -> Output:
@@ -183,7 +185,7 @@ class Inputs:
         return self.outputs[AGENT]
 
 
-StepFunction = Callable[[Inputs], Output | Outcome]
+StepFunction = Callable[[Inputs], Output | Outcome | Awaitable[Output | Outcome]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,6 +200,8 @@ class Step:
     """Which entries of `Task.hidden` it takes."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     needs: Resource | None = None
+    model: Settings | None = None
+    """A `Model` for it to ask. Such a step is `async def`, and has no `needs`."""
     sources: Sequence[Path] = ()
     """Files and folders that count as its code, beyond the Python modules that it imports."""
     time_limit: float = 600

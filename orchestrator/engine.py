@@ -8,18 +8,23 @@ from dataclasses import dataclass
 from actors import pool as workers
 from actors.worker import SLICE, Job, Report
 from orchestrator import jobs, scheduler
+from orchestrator.admission.gates import Quota
+from orchestrator.admission.permits import Request
+from orchestrator.admission.switchboard import OUT_OF_MONEY, Switchboard
 from orchestrator.api import Outcome
 from orchestrator.grid import Grid, Stop, Trial, walk
 from orchestrator.interrupts import Interrupts
 from orchestrator.placement import Placement
 from orchestrator.progress import Progress
 from orchestrator.scheduler import Need, Ran, Work
+from orchestrator.spending import Spending
 from orchestrator.store.records import Attempt
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
 from orchestrator.trials import make_row
 
 _TICK = 0.2
+_LONG_WAIT = 60
 
 
 @dataclass
@@ -30,21 +35,38 @@ class _Flight:
     sent: float
     deadline: float
 
+    def heard(self, now: float) -> None:
+        """A step that calls models keeps its own clock, so this deadline only has to catch a worker that hangs."""
+        self.deadline = now + max(self.limits)
+
 
 class Engine:
-    """One pass over `trials`. Results are committed before the scheduler hears of them, so a crash can lose
+    """One pass over the trials of `rounds`. Results are committed before the scheduler hears of them, so a crash can lose
     only the steps that are in flight."""
 
     def __init__(
-        self, grid: Grid, store: Store, placement: Placement, trials: Iterable[int], progress: Progress
+        self,
+        grid: Grid,
+        store: Store,
+        placement: Placement,
+        spending: Spending,
+        rounds: Iterable[Sequence[int]],
+        progress: Progress,
     ) -> None:
         self._grid = grid
         self._store = store
         self._placement = placement
         self._progress = progress
+        self._spending = spending
+        budget, limits = spending.budget, grid.experiment.limits
+        trials = budget.admitted(rounds, spending.most_usd)
         self._scheduler = scheduler.Scheduler(
-            trials, self._needs, placement.lanes, placement.pools, grid.experiment.limits.attempts
+            trials, self._needs, placement.lanes, placement.pools, limits.attempts, budget.release
         )
+        quotas = {name.rstrip("/"): Quota(**dict(rates)) for name, rates in limits.endpoints.items()}
+        self._switchboard = Switchboard(quotas, budget)
+        self._paused: set[str] = set()
+        self._answering: set[str] = set()
         self._pool = workers.Pool()
         self._open: dict[int, tuple[Trial, list[Stop]]] = {}
         self._flights: dict[int, _Flight] = {}
@@ -62,6 +84,7 @@ class Engine:
                 events, self._events = self._events, []
                 for command in self._scheduler.step(time.monotonic(), events):
                     self._obey(command)
+                self._admit_calls()
                 on_tick()
                 if self._over(interrupts) or not self._ray_works(ray_is_alive):
                     break
@@ -70,6 +93,8 @@ class Engine:
             self._pool.stop(sorted(self._up - {flight.worker for flight in self._flights.values()}))
         finally:
             self._pool.close()
+        for worker in {flight.worker for flight in self._flights.values()}:
+            self._lose(worker, "the run ended")
         for number in list(self._open):
             self._needs(number)
             self._close(number)
@@ -98,7 +123,7 @@ class Engine:
         stops = walk(trial, self._store.done)
         self._open[number] = trial, stops
         return [
-            Need(stop.key, stop.node.lane if stop.node else trial.cell.contestant.lane, (trial, stop))
+            Need(stop.key, (stop.node or trial.cell.contestant).lane, (trial, stop), stop.key in self._store.errors)
             for stop in stops
             if stop.record is None
         ]
@@ -113,13 +138,43 @@ class Engine:
             self._store.commit(self._unsaved)
             self._unsaved = []
         except OSError as error:
-            if self._write_error is None:
-                self._events.insert(0, scheduler.Drain())
-                self._progress.notice(
-                    f"Cannot write to {self._store.data}: {error.strerror}. No new step starts. Finished steps are "
-                    "held in memory, and saved if there is room before the run ends."
-                )
-            self._write_error = error
+            self._cannot_write(error)
+
+    def _cannot_write(self, error: OSError) -> None:
+        if self._write_error is None:
+            self._events.insert(0, scheduler.Drain())
+            self._progress.notice(
+                f"Cannot write to {self._store.data}: {error.strerror}. No new step starts. Finished steps are "
+                "held in memory, and saved if there is room before the run ends."
+            )
+        self._write_error = error
+
+    def _halted(self, batch: int) -> str | None:
+        stopping = self._give_up_at or self._write_error or self._flights[batch].work[0].need.lane in self._paused
+        return "the run is stopping" if stopping else None
+
+    def _admit_calls(self) -> None:
+        now = time.monotonic()
+        for batch, ticket, refusal in self._switchboard.decide(now, self._halted):
+            self._flights[batch].heard(now)
+            self._pool.answer(self._flights[batch].worker, ticket, refusal)
+        try:
+            if self._spending.limited and not self._unsaved:
+                self._spending.save(self._switchboard.unrecorded_usd)
+        except OSError as error:
+            self._cannot_write(error)
+
+    def _hear(self, asked: workers.Asked) -> None:
+        now, flight = time.monotonic(), self._flights.get(asked.batch)
+        if flight is None:
+            return
+        flight.heard(now)
+        if isinstance(asked.content, Request):
+            self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, asked.content)
+            return
+        self._switchboard.end_call(now, asked.batch, asked.content)
+        if (wait := asked.content.retry_after) > _LONG_WAIT:
+            self._progress.notice(f"The server of {flight.work[0].need.lane} asks for a pause of {wait:.0f} s.")
 
     def _obey(self, command: scheduler.Command) -> None:
         match command:
@@ -135,6 +190,7 @@ class Engine:
                 self._keep(work, jobs.pack(work.need.detail[1].name, Outcome.error(reason), 0), work.ready_at)
                 self._commit()
             case scheduler.Paused(lane, reason):
+                self._paused.add(lane)
                 self._progress.notice(f"Paused {lane} until the next run: {reason}")
 
     def _send(self, run: scheduler.Run) -> None:
@@ -161,8 +217,8 @@ class Engine:
             return jobs.Known(attempt, awaited=shared), 60
 
     def _listen(self) -> None:
-        wake_at = self._scheduler.wake_at
-        wait = 0 if self._events else min(_TICK, wake_at - time.monotonic()) if wake_at else _TICK
+        alarms = filter(None, (self._scheduler.wake_at, self._switchboard.wake_at))
+        wait = 0 if self._events else min([_TICK, *(alarm - time.monotonic() for alarm in alarms)])
         for news in self._pool.events(wait):
             match news:
                 case workers.Answered(worker, batch, report):
@@ -170,6 +226,8 @@ class Engine:
                     if report.unhealthy:
                         self._pool.stop([worker])
                         self._lose(worker, "its resource is no longer healthy")
+                case workers.Asked():
+                    self._hear(news)
                 case workers.Started(worker):
                     del self._starting[worker]
                     self._up.add(worker)
@@ -183,6 +241,8 @@ class Engine:
         ran = [
             self._keep(work, attempt, flight.sent) for work, attempt in zip(flight.work, report.results, strict=False)
         ]
+        for work, attempt in zip(flight.work, report.results, strict=False):
+            self._switchboard.end_step(time.monotonic(), batch, work.trials[0], attempt.result.cost_usd or 0)
         if report.running:
             slow = slice(len(ran), len(ran) + 1)
             limits = flight.limits[slow]
@@ -192,23 +252,34 @@ class Engine:
         self._events.append(scheduler.Reported(batch, ran, report.unstarted))
 
     def _keep(self, work: Work, attempt: Attempt, sent: float) -> Ran:
-        result = attempt.result
-        self._unsaved.append(NewRecord(work.need.key, max(sent - work.ready_at, 0), attempt))
+        result, (trial, stop) = attempt.result, work.need.detail
+        if attempt.fault == "withheld" and result.reason == OUT_OF_MONEY:
+            self._spending.budget.short = self._spending.budget.short or self._spending.most_usd(work.trials[0])
+        if result.status == "pending":
+            return Ran(False, retry=False)
+        self._unsaved.append(NewRecord(work.need.key, max(sent - work.ready_at, 0) + attempt.waited, attempt))
         self._progress.spent(result)
+        if result.cost_usd and not stop.node:
+            self._spending.note(trial, result.cost_usd)
+        if result.status != "error":
+            self._answering.add(work.need.lane)
+        # An invalid request points at the settings only until one with the same settings has been answered.
+        rejected = attempt.fault == "rejected" or (attempt.fault == "invalid" and work.need.lane not in self._answering)
         paid = bool(result.cost_usd or result.input_tokens or result.output_tokens)
-        return Ran(result.status != "error", result.seconds, attempt.retry, paid, result.reason)
+        return Ran(result.status != "error", result.seconds, attempt.retry, paid, result.reason, rejected)
 
     def _lose(self, worker: int, reason: str) -> None:
         self._starting.pop(worker, None)
         self._up.discard(worker)
-        self._flights = {batch: flight for batch, flight in self._flights.items() if flight.worker != worker}
+        for batch in [batch for batch, flight in self._flights.items() if flight.worker == worker]:
+            self._switchboard.end_step(time.monotonic(), batch, self._flights.pop(batch).work[0].trials[0], 0)
         self._events.append(scheduler.WorkerDown(worker, reason))
 
     def _enforce_deadlines(self) -> None:
         now = time.monotonic()
         overdue = {worker: "the worker did not start in time" for worker, at in self._starting.items() if at < now}
         for batch, flight in list(self._flights.items()):
-            if flight.deadline < now:
+            if flight.deadline < now and batch not in self._switchboard.waiting_steps():
                 overdue[flight.worker] = "the worker stopped answering"
                 # With others aboard, this step may be a victim of the one that hangs.
                 if sum(len(other.work) for other in self._flights.values() if other.worker == flight.worker) == 1:

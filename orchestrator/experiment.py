@@ -26,7 +26,15 @@ ExperimentSource = str | os.PathLike[str] | Mapping[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
 
 
+class Rates(Settings):
+    concurrency: int | None = Field(None, ge=1)
+    requests_per_minute: float | None = Field(None, gt=0)
+    tokens_per_minute: int | None = Field(None, ge=1)
+
+
 class Limits(Settings):
+    budget_usd: float | None = Field(None, ge=0)
+    endpoints: dict[str, Rates] = Field(default_factory=dict)
     attempts: int = Field(3, ge=1)
     workers: int | None = Field(None, ge=1)
     grace_seconds: float = Field(30, ge=0)

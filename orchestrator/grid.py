@@ -144,8 +144,8 @@ class Grid:
         index, repeat = divmod(number - cell.first, self.experiment.repeats)
         return Trial(cell, cell.suite.items[index], repeat)
 
-    def in_running_order(self) -> Iterator[int]:
-        """Repeat by repeat, over shuffled tasks, all agents on each: any prefix is a fair and paired sample."""
+    def rounds(self) -> Iterator[list[int]]:
+        """All agents on one task, repeat by repeat over shuffled tasks: any prefix is a fair and paired sample."""
         repeats = self.experiment.repeats
 
         def rounds(suite: Suite) -> Iterator[tuple[float, list[int]]]:
@@ -156,4 +156,4 @@ class Grid:
                     yield repeat + position / len(shuffled), [first + index * repeats + repeat for first in firsts]
 
         for _, numbers in heapq.merge(*map(rounds, self.suites)):
-            yield from numbers
+            yield numbers

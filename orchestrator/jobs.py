@@ -8,13 +8,16 @@ import json
 import pickle
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from actors.resource import Resource
-from orchestrator import keys, plugins
+from actors.worker import driver
+from orchestrator import keys, plugins, printed
 from orchestrator.api import AGENT, Agent, Brief, Inputs, Outcome, Output, StepFunction, Usage
+from orchestrator.models.faults import Fault
+from orchestrator.models.line import Line, line
 from orchestrator.redaction import Redactor
 from orchestrator.store.records import Attempt, Result, encode_output
 
@@ -22,6 +25,7 @@ LONGEST_REASON = 2000
 FREE = Usage(cost_usd=0.0)
 _UNKNOWN = Usage()
 _EMPTY = Output()
+_WORTH_RETRYING = ("throttled", "transient", "broken")
 _redactor = Redactor()
 
 
@@ -39,6 +43,7 @@ class Setup:
     def __call__(self) -> Resource | None:
         global _redactor
         _redactor = Redactor(self.secret_names)
+        printed.divert()
         plugins.require_same_code(self.modules)
         for plugin in self.plugins:
             plugin.install()
@@ -98,9 +103,12 @@ def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, s
     )
 
 
+def _overdue(step: str, seconds: float) -> Outcome:
+    return (Outcome.failed if step == AGENT else Outcome.error)(f"out of time after {seconds:g} s")
+
+
 def out_of_time(step: str, seconds: float) -> Attempt:
-    reason = f"out of time after {seconds:g} s"
-    return pack(step, Outcome.failed(reason) if step == AGENT else Outcome.error(reason), seconds, usage=_UNKNOWN)
+    return pack(step, _overdue(step, seconds), seconds, usage=_UNKNOWN)
 
 
 def _crashed(error: BaseException) -> Outcome:
@@ -136,6 +144,38 @@ class Known:
         return asyncio.sleep(0, self.attempt) if self.awaited else self.attempt
 
 
+def _with(value: Any, written: Sequence[str], usage: Usage | None = None) -> Any:
+    """What a step returned, with what it printed as its transcript and its calls as its usage, if it gave none."""
+    value = Output(value) if isinstance(value, str) and written else value
+    if not (written or usage) or not isinstance(value, Output | Outcome):
+        return value
+    output = value if isinstance(value, Output) else value.output or _EMPTY
+    output = dataclasses.replace(output, transcript="".join(written) + output.transcript, usage=output.usage or usage)
+    return output if isinstance(value, Output) else dataclasses.replace(value, output=output)
+
+
+async def _awaited(
+    step: str, work: Callable[[], Any], limit: float, deadline: float, attempts: int, last: bool = False
+) -> Attempt:
+    """An attempt that waits, and may call models. It is cancelled when it has worked until `deadline`."""
+    meter, fault = Line(driver.get(), attempts), ""
+    line.set(meter)
+    with printed.captured() as written:
+        try:
+            async with meter.limited(deadline) as timeout:
+                value = await work()
+        except Fault as error:
+            fault, value = error.kind, Outcome.error(error.reason, retry=error.kind in _WORTH_RETRYING)
+        except (Exception, SystemExit) as error:
+            value = _overdue(step, limit) if timeout.expired() else _crashed(error)
+    usual = _UNKNOWN if step == AGENT else FREE
+    attempt = pack(step, _with(value, written, meter.usage), meter.worked, last=last, usage=usual)
+    result = attempt.result._replace(retries=meter.retries)
+    if fault == "withheld" and not (meter.usage or meter.retries):
+        result = result._replace(status="pending")
+    return attempt._replace(result=result, waited=meter.waited, fault=fault)
+
+
 @dataclass(frozen=True, slots=True)
 class Solve:
     agent: bytes
@@ -143,13 +183,14 @@ class Solve:
 
     def __call__(self, resource: None) -> Attempt:
         start = time.perf_counter()
-        try:
-            value: Any = _agent(self.agent).solve(self.brief)
-            if inspect.iscoroutine(value):
-                value = asyncio.run(value)
-        except (Exception, SystemExit) as error:
-            value = _crashed(error)
-        return pack(AGENT, value, time.perf_counter() - start, usage=_UNKNOWN)
+        with printed.captured() as written:
+            try:
+                value: Any = _agent(self.agent).solve(self.brief)
+                if inspect.iscoroutine(value):
+                    value = asyncio.run(value)
+            except (Exception, SystemExit) as error:
+                value = _crashed(error)
+        return pack(AGENT, _with(value, written), time.perf_counter() - start, usage=_UNKNOWN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,18 +198,13 @@ class SolveAsync:
     agent: bytes
     brief: Brief
     deadline: float
+    attempts: int
 
     async def __call__(self, resource: None) -> Attempt:
-        start = time.perf_counter()
-        limit = asyncio.timeout(self.deadline)
-        try:
-            async with limit:
-                value = await _agent(self.agent).solve(self.brief)  # type: ignore[misc]
-        except (Exception, SystemExit) as error:
-            if limit.expired():
-                return out_of_time(AGENT, self.brief.time_limit)
-            value = _crashed(error)
-        return pack(AGENT, value, time.perf_counter() - start, usage=_UNKNOWN)
+        def solve() -> Any:
+            return _agent(self.agent).solve(self.brief)
+
+        return await _awaited(AGENT, solve, self.brief.time_limit, self.deadline, self.attempts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,11 +215,32 @@ class Verify:
 
     def __call__(self, resource: Resource | None) -> Attempt:
         start = time.perf_counter()
-        try:
-            value = self.function(dataclasses.replace(self.inputs, resource=resource) if resource else self.inputs)
-        except (Exception, SystemExit) as error:
-            value = _crashed(error)
-        if not self.inputs.outputs and isinstance(value, Outcome) and value.status == "failed":
-            # It saw nothing of the agent's, so the fault cannot be the agent's.
-            value = Outcome.error(value.reason, output=value.output)
+        with printed.captured() as written:
+            try:
+                value = self.function(dataclasses.replace(self.inputs, resource=resource) if resource else self.inputs)
+            except (Exception, SystemExit) as error:
+                value = _crashed(error)
+        value = _with(_fairly(value, self.inputs), written)
         return pack(self.function.__name__, value, time.perf_counter() - start, last=self.last)
+
+
+@dataclass(frozen=True, slots=True)
+class VerifyAsync:
+    function: Any
+    inputs: Inputs
+    last: bool
+    limit: float
+    attempts: int
+
+    async def __call__(self, resource: None) -> Attempt:
+        async def verify() -> Any:
+            return _fairly(await self.function(self.inputs), self.inputs)
+
+        return await _awaited(self.function.__name__, verify, self.limit, self.limit, self.attempts, self.last)
+
+
+def _fairly(value: Any, inputs: Inputs) -> Any:
+    """A step that saw nothing of the agent's cannot blame the agent."""
+    if not inputs.outputs and isinstance(value, Outcome) and value.status == "failed":
+        return Outcome.error(value.reason, output=value.output)
+    return value

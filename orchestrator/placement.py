@@ -13,10 +13,13 @@ from actors.worker import Job
 from orchestrator import jobs, keys, plugins
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned
+from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import Agent, Brief, Inputs
 from orchestrator.experiment import Limits
 from orchestrator.grid import Contestant, Grid, Stop, Trial
 from orchestrator.scheduler import LaneRule, PoolRule
+from orchestrator.seclusion import secluded
+from orchestrator.spending import endpoints
 from orchestrator.store.steps import Store
 from orchestrator.suites import Node, blamed_on
 
@@ -43,6 +46,14 @@ def slots_of(user: Agent | Resource | None, limits: Limits) -> int:
     resource = user or Resource()
     fits = psutil.virtual_memory().total // resource.memory if resource.memory else float("inf")
     return limits.workers or max(1, int(min(_cores() / resource.cpus, fits)))
+
+
+def step_slots(node: Node, grid: Grid) -> int:
+    """A step that asks a model keeps pace with the agents; only `limits.endpoints` holds it back."""
+    limits = grid.experiment.limits
+    if node.model:
+        return max(DEFAULT_CONCURRENCY, *(slots_of(each.entry.value, limits) for each in grid.contestants))
+    return slots_of(node.step.needs, limits)
 
 
 @dataclass(frozen=True)
@@ -76,13 +87,19 @@ class Placement:
         setup = jobs.Setup(
             list(plugins.installed.values()),
             [(module, source.content) for module, source in plugins.installed_sources.items()],
-            [name for agent in agents if isinstance(agent, BuiltIn) for name in agent.secret_names()],
+            [name for agent in agents if isinstance(agent, BuiltIn) for name in agent.secret_names()]
+            + [endpoint.key_name for _, endpoint in endpoints(self._grid)],
             node.resource if node else pickle.dumps(None),
             node.parts["tools"] if node else {},
         )
         self.recipes[name] = Recipe(setup, ((node and node.step.needs) or Resource).start_limit)
 
     def _place_step(self, node: Node) -> None:
+        if node.model:
+            pool = f"{node.step.function.__module__} with a model"
+            self._add_pool(pool, PoolRule(2, shared=True), node)
+            self.lanes[node.lane] = LaneRule(pool, step_slots(node, self._grid))
+            return
         needs = node.step.needs
         pool = f"{type(needs).__module__} {keys.digest(node.parts['resource'])}"
         slots = slots_of(needs, self._limits)
@@ -92,6 +109,8 @@ class Placement:
 
     def _place_agent(self, contestant: Contestant) -> None:
         agent = contestant.entry.value
+        if isinstance(agent, Sandboxed):
+            agent.hide(secluded(self._grid))
         self._pickled[contestant.name] = pickle.dumps(agent)
         # A plug-in gets workers of its own, so that its crash or blocking call cannot touch paid calls in flight.
         module = type(agent).__module__
@@ -117,7 +136,10 @@ class Placement:
         if node := stop.node:
             outputs = dict(zip(node.after, map(self._store.output, stop.inputs), strict=True))
             hidden: Mapping[str, object] = {name: task.hidden[name] for name in node.step.reads}
-            inputs = Inputs(outputs=outputs, hidden=hidden, settings=node.parts["settings"])
+            inputs = Inputs(outputs=outputs, hidden=hidden, settings=node.parts["settings"], model=node.model)
+            if node.model:
+                job = jobs.VerifyAsync(node.step.function, inputs, node.last, limit, self._limits.attempts)
+                return job, limit + _WIND_DOWN
             return jobs.Verify(node.step.function, inputs, node.last), limit
         if trial.cell.replies:
             return jobs.Deliver(trial.cell.replies(task, trial.repeat)), DEFAULT_TIME_LIMIT
@@ -126,4 +148,5 @@ class Placement:
         if not self.pools[self.lanes[contestant.lane].pool].shared:
             return jobs.Solve(self._pickled[contestant.name], brief), limit
         deadline = limit + _WIND_DOWN * isinstance(contestant.entry.value, BuiltIn)
-        return jobs.SolveAsync(self._pickled[contestant.name], brief, deadline), deadline + _UNRESPONSIVE
+        solve = jobs.SolveAsync(self._pickled[contestant.name], brief, deadline, self._limits.attempts)
+        return solve, deadline + _UNRESPONSIVE

@@ -9,7 +9,8 @@ from typing import Any
 from orchestrator.api import AGENT, BadInput
 from orchestrator.grid import Cell, Grid, walk
 from orchestrator.history import History
-from orchestrator.placement import slots_of
+from orchestrator.placement import slots_of, step_slots
+from orchestrator.spending import Spending
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
 from orchestrator.suites import blamed_on
@@ -39,7 +40,7 @@ class CellPlan:
     to_generate: int
     to_verify: int
     cost_usd: float | None
-    """Estimated from this agent's stored runs here; None without any."""
+    """Estimated from this agent's stored runs here, and their judging; None without any."""
     agent_seconds: float | None
 
 
@@ -48,6 +49,7 @@ class Plan:
         self.grid = grid
         self.rows: list[Row] = []
         self.work: list[Redo] = []
+        self.spending = Spending(grid, store)
         self._store = store
         self._history = History(revisions, store)
         self._verifier_seconds: dict[str, list[float]] = defaultdict(list)
@@ -59,12 +61,15 @@ class Plan:
         redos: dict[tuple[str, str], Redo] = {}
         costs: list[float | None] = []
         seconds: list[float] = []
+        judged: list[float | None] = []
+        to_judge = 0
         for number in range(cell.first, cell.first + cell.count):
             trial = self.grid.trial(number)
             stops = walk(trial, self._store.done)
             self.rows.append(make_row(trial, stops, self._store))
             reply = stops[0].record
             if self.rows[-1].settled:
+                judged.append(self.rows[-1].verifier_cost_usd)
                 for stop in stops[1:]:
                     self._verifier_seconds[stop.name].append(stop.record.result.seconds if stop.record else 0)
             else:
@@ -74,7 +79,9 @@ class Plan:
                 redo.trials += 1
                 done = {each.name for each in stops if each.record}
                 self._verifications.update(node.name for node in trial.item.nodes if node.name not in done)
+                to_judge += any(node.model and node.name not in done for node in trial.item.nodes)
                 if replaced and stop.node:
+                    judged.append(cost_of(trial, stop.name, replaced.result))
                     self._verifier_seconds[stop.name].append(replaced.result.seconds)
                 elif reply := reply or replaced:
                     cost = cost_of(trial, AGENT, reply.result)
@@ -93,21 +100,27 @@ class Plan:
             return 0.0 if not generate or cell.replies else generate * fmean(known) if known else None
 
         reused = cell.count - generate - verify
-        return CellPlan(*names, cell.count, reused, generate, verify, estimate(costs), estimate(seconds))
+        fees = [fee for fee in judged if fee is not None]
+        cost = _total([estimate(costs), 0.0 if not to_judge else to_judge * fmean(fees) if fees else None])
+        return CellPlan(*names, cell.count, reused, generate, verify, cost, estimate(seconds))
 
     @property
     def bought_again(self) -> list[Redo]:
         return [redo for redo in self.work if redo.paid_before]
 
-    def problems(self) -> list[str]:
-        """Why the agents that have work to do could not do it."""
-        busy = {cell.agent for cell in self.cells if cell.to_generate}
+    def problems(self, *, agents: bool = True) -> list[str]:
+        """Why the agents and judges that have work to do could not do it."""
+        busy = {cell.agent for cell in self.cells if cell.to_generate and agents}
+        checks = [(each.entry.place, each.entry.value.check) for each in self.grid.contestants if each.name in busy]
+        verifying = {cell.environment for cell in self.cells if cell.to_verify or cell.agent in busy}
+        for suite in self.grid.suites:
+            models = [node.model for node in suite.nodes if node.model and suite.name in verifying]
+            checks += [(suite.entry.place, model.require_key) for model in models]
         found = []
-        for contestant in self.grid.contestants:
+        for place, check in checks:
             try:
-                with blamed_on(contestant.entry.place):
-                    if contestant.name in busy:
-                        contestant.entry.value.check()
+                with blamed_on(place):
+                    check()
             except BadInput as problem:
                 found.append(str(problem))
         return list(dict.fromkeys(found))
@@ -122,7 +135,7 @@ class Plan:
         nodes = {node.name: node for suite in self.grid.suites for node in suite.nodes}
         for name, count in self._verifications.items():
             samples = self._verifier_seconds[name]
-            times.append(count * fmean(samples) / slots_of(nodes[name].step.needs, limits) if samples else None)
+            times.append(count * fmean(samples) / step_slots(nodes[name], self.grid) if samples else None)
         return None if None in times else max(filter(None, times), default=0.0)
 
     def as_json(self) -> dict[str, Any]:
@@ -131,6 +144,7 @@ class Plan:
             "experiment": self.grid.experiment.name,
             **{name: sum(getattr(cell, name) for cell in self.cells) for name in counts},
             "estimated_cost_usd": _total([cell.cost_usd for cell in self.cells]),
+            "budget": self.spending.as_json(),
             "estimated_seconds": self._seconds(),
             "cells": [vars(cell) for cell in self.cells],
             "work": [vars(redo) for redo in self.work],

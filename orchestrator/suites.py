@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import inspect
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from actors.resource import Resource
 from orchestrator import keys, plugins
 from orchestrator.api import AGENT, BadInput, Environment, Skipped, Step, Task
 from orchestrator.experiment import Entry, suggest
+from orchestrator.models.model import Model
 
 
 @contextlib.contextmanager
@@ -40,6 +42,10 @@ class Node:
     """What went into the digest, to explain a change."""
     resource: bytes
     lane: str
+
+    @property
+    def model(self) -> Model | None:
+        return self.step.model if isinstance(self.step.model, Model) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,6 +166,9 @@ class _Resolver:
         if missing := [earlier for earlier in after if earlier not in known]:
             raise BadInput(f'the step "{name}" comes after "{missing[0]}", which is not listed before it')
 
+        if inspect.iscoroutinefunction(function) != isinstance(step.model, Model) or (step.model and step.needs):
+            raise BadInput(f'the step "{name}" must be `async def` with a Model and no `needs`, or a plain function')
+
         resource = pickle.dumps(step.needs)
         code = dict(plugins.code(function.__module__, with_benchgrid=True))
         if step.needs:
@@ -176,6 +185,8 @@ class _Resolver:
             "resource": {"class": type(step.needs).__name__, **_settings(step.needs)} if step.needs else {},
             "tools": self._versions[resource],
         }
+        if isinstance(model := step.model, Model):
+            parts["model"] = keys.settings_of(model, model.unkeyed, str, exclude_defaults=True) | model.keyed_address()
         digest = keys.digest([name, after, last, step.deterministic, {**parts, "code": sorted(code.values())}])
         lane = f"{self._environment}: {name}"
         if step.needs:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from orchestrator import terminal
-from orchestrator.api import BadInput
+from orchestrator.api import AGENT, BadInput
 from orchestrator.experiment import Experiment
 from orchestrator.grid import Grid
 from orchestrator.history import describe_plan, describe_tasks
@@ -60,7 +60,7 @@ def sweep(
         plan = Plan(grid, store, earlier)
         placement = Placement(grid, store, agents=agents)
         description = describe_plan(grid)
-        if agents and (problems := plan.problems()):
+        if problems := plan.problems(agents=agents):
             raise BadInput("\n".join(problems))
         announce(plan)
         agreed = earlier and earlier[-1].plan["digest"] == description["digest"] and earlier[-1].approved
@@ -134,6 +134,7 @@ def _carry_out(
             "reused_trials": sum(cell.reused for cell in plan.cells),
             "new_spend_usd": progress.spent_usd,
             "new_spend_is_known": not progress.unpriced,
+            "budget": plan.spending.as_json(),
             "trials_path": str(store.view),
             "mlflow_uri": tracker.shown_uri,
             "mlflow_up_to_date": bool(tracker.uri) and not behind,
@@ -147,15 +148,13 @@ def _run_engine(
 ) -> None:
     from actors.embedded import embedded_ray
 
-    def in_order() -> Iterator[int]:
-        # Earlier errors go last: a few that never clear would otherwise pause their lane before any new work.
-        errored = []
-        for number in plan.grid.in_running_order():
-            if plan.rows[number].status == "pending":
-                yield number
-            elif plan.rows[number].status == "error":
-                errored.append(number)
-        yield from errored
+    # Replies that are paid for get their verdicts first, so that a budget never strands them behind new ones.
+    replied = {number for number, row in enumerate(plan.rows) if not row.settled and row.stage != AGENT}
+
+    def rounds() -> Iterator[list[int]]:
+        for verifying in (True, False):
+            for numbers in plan.grid.rounds() if replied or not verifying else ():
+                yield [n for n in numbers if not plan.rows[n].settled and (n in replied) == verifying]
 
     def on_tick() -> None:
         progress.refresh()
@@ -166,4 +165,5 @@ def _run_engine(
         from orchestrator.engine import Engine
 
         if not interrupts.count:
-            Engine(plan.grid, store, placement, in_order(), progress).run(interrupts, ray_is_alive, on_tick)
+            engine = Engine(plan.grid, store, placement, plan.spending, rounds(), progress)
+            engine.run(interrupts, ray_is_alive, on_tick)

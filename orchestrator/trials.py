@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from orchestrator import keys
-from orchestrator.agents.prices import Price
 from orchestrator.api import AGENT
 from orchestrator.grid import Stop, Trial
+from orchestrator.models.prices import Price
 from orchestrator.store.records import Result
 from orchestrator.store.steps import Store
 
@@ -30,6 +30,7 @@ SCHEMA = pa.schema(
         ("cached_tokens", pa.int64()),
         ("output_tokens", pa.int64()),
         ("cost_usd", pa.float64()),
+        ("verifier_cost_usd", pa.float64()),
         ("seconds", pa.float64()),
         ("queued_seconds", pa.float64()),
         ("attempts", pa.int64()),
@@ -54,6 +55,8 @@ class Row(NamedTuple):
     cached_tokens: int
     output_tokens: int
     cost_usd: float | None
+    verifier_cost_usd: float | None
+    """The part of `cost_usd` that judges took."""
     seconds: float
     queued_seconds: float
     attempts: int
@@ -73,8 +76,11 @@ def _metrics(encoded: str) -> dict[str, float]:
 
 def cost_of(trial: Trial, step: str, result: Result) -> float | None:
     """A `price` in the experiment file also corrects what was recorded before it was written."""
-    price = vars(trial.cell.contestant.entry.value).get("price")
-    if step == AGENT and isinstance(price, Price) and (result.input_tokens or result.output_tokens):
+    if step == AGENT:
+        price = vars(trial.cell.contestant.entry.value).get("price")
+    else:
+        price = next((node.model.price for node in trial.item.nodes if node.name == step and node.model), None)
+    if isinstance(price, Price) and (result.input_tokens or result.output_tokens):
         return price.of(result.input_tokens, result.cached_tokens, result.cache_write_tokens, result.output_tokens)
     return result.cost_usd
 
@@ -93,6 +99,7 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
     input_tokens = cached_tokens = output_tokens = attempts = 0
     seconds = queued_seconds = 0.0
     costs = []
+    verifier_costs = []
     for stop in stops:
         records = store.errors.get(stop.key, [])
         if stop.record:
@@ -102,15 +109,19 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
         attempts += max(len(records) - 1, 0) if attempts else len(records)
         for record in records:
             result = record.result
-            input_tokens += result.input_tokens
-            cached_tokens += result.cached_tokens
-            output_tokens += result.output_tokens
+            if not stop.node:
+                input_tokens += result.input_tokens
+                cached_tokens += result.cached_tokens
+                output_tokens += result.output_tokens
+            attempts += result.retries
             seconds += result.seconds
             queued_seconds += record.queued_seconds
             cost = cost_of(trial, stop.name, result)
             # A call that failed before using any token does not make the trial's cost unknown.
             if cost is not None or result.status != "error" or result.input_tokens or result.output_tokens:
                 costs.append(cost)
+                if stop.node:
+                    verifier_costs.append(cost)
     cell, item = trial.cell, trial.item
     return Row(
         cell.suite.name,
@@ -127,6 +138,7 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
         cached_tokens,
         output_tokens,
         None if not costs or None in costs else sum(costs),  # type: ignore[arg-type]
+        None if None in verifier_costs else sum(verifier_costs),  # type: ignore[arg-type]
         seconds,
         queued_seconds,
         attempts,

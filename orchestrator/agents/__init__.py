@@ -2,7 +2,10 @@
 
 KINDS = {
     "chat": "orchestrator.agents.chat:Chat",
+    "claude-code": "orchestrator.agents.coding.claude:ClaudeCode",
+    "codex": "orchestrator.agents.coding.codex:Codex",
     "command": "orchestrator.agents.command:Command",
+    "gemini-cli": "orchestrator.agents.coding.gemini:GeminiCli",
     "nothing": "orchestrator.agents.canned:Nothing",
     "oracle": "orchestrator.agents.canned:Oracle",
     "replay": "orchestrator.agents.canned:Replay",

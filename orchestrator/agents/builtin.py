@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.api import Agent
+from orchestrator.api import Agent, Task
 
 
 class BuiltIn(Agent):
@@ -16,5 +16,9 @@ class BuiltIn(Agent):
         return {}
 
     def secret_names(self) -> tuple[str, ...]:
-        """The environment variables that hold its keys."""
+        """The environment variables that hold secrets which it passes on."""
         return ()
+
+    def most_usd_for(self, task: Task) -> float:
+        """The most that one attempt can cost, which may be infinite."""
+        return 0

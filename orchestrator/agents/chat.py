@@ -1,115 +1,112 @@
-"""The `chat` agent: one call to an OpenAI-compatible or Anthropic model."""
+"""The `chat` agent: one call to an OpenAI-compatible or Anthropic model, or with tools, a loop of them."""
 
-import asyncio
-import os
-import re
-import urllib.parse
-from typing import Any
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import Field, model_validator
 
-from orchestrator.agents import providers
-from orchestrator.agents.builtin import BuiltIn
-from orchestrator.agents.prices import Price, priced
-from orchestrator.api import BadInput, Brief, Outcome, Output
+from orchestrator.agents import toolbox
+from orchestrator.agents.harness import Harness
+from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
+from orchestrator.api import Agent, Brief, File, Outcome, Output, Task
+from orchestrator.models.faults import Fault
+from orchestrator.models.line import line
+from orchestrator.models.model import Conversation, Model
+from orchestrator.models.parts import Part, as_image, as_part
+
+_STOPS = {"cut_off": "its reply was cut off", "refused": "the model refused", "overlong": "the prompt is too long"}
 
 
-class Chat(BuiltIn):
-    operational = frozenset({"api_key_env", "base_url", "price", "time_limit"})
+class Chat(Harness, Model):
+    operational = Harness.operational | {"time_limit"}
 
-    model: str
-    base_url: str | None = None
-    api_key_env: str | None = None
-    system: str | None = None
-    temperature: float | None = Field(None, ge=0)
-    top_p: float | None = Field(None, gt=0, le=1)
-    max_tokens: int | None = Field(None, ge=1)
-    reasoning_effort: str | None = None
-    extra: dict[str, JsonValue] = Field(default_factory=dict)
-    price: Price | None = None
+    tools: list[Literal["shell"]] = Field(default_factory=list)
+    max_turns: int = Field(100, ge=1)
 
-    @field_validator("model")
-    @classmethod
-    def _names_its_provider(cls, model: str) -> str:
-        provider, _, name = model.partition("/")
-        if provider not in providers.CALLS or not name:
-            raise ValueError(f'write "openai/{model}" for any OpenAI-compatible server, or "anthropic/{model}"')
-        return model
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_a_plain_address(cls, url: str | None) -> str | None:
-        parts = urllib.parse.urlsplit(url or "")
-        if url is not None and (parts.scheme not in ("http", "https") or not parts.hostname):
-            raise ValueError('expected an address such as "http://127.0.0.1:8000/v1"')
-        if parts.password:
-            raise ValueError("an address is recorded, so it must hold no password; use api_key_env")
-        return url
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_a_name(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch(r"[A-Za-z_]\w*", name):
-            raise ValueError("expected the name of an environment variable, not the key itself")
-        return name
+    @model_validator(mode="after")
+    def _a_sandbox_needs_tools(self) -> Self:
+        unused = self.model_fields_set & {"max_turns", *Sandboxed.model_fields} - {*Agent.model_fields}
+        if unused and not self._has_tools:
+            raise ValueError(f"`{min(unused)}` does nothing without `tools: [shell]` or `mcp_servers`")
+        return self
 
     @property
-    def _provider(self) -> str:
-        return self.model.partition("/")[0]
-
-    @property
-    def _address(self) -> str | None:
-        # The SDKs would read this variable unasked, so it has to count in the key.
-        return (self.base_url or os.environ.get(f"{self._provider.upper()}_BASE_URL", "")).rstrip("/") or None
-
-    @property
-    def _key_name(self) -> str:
-        return self.api_key_env or f"{self._provider.upper()}_API_KEY"
+    def _has_tools(self) -> bool:
+        return bool(self.tools or self.mcp_servers)
 
     def identity(self) -> dict[str, Any]:
-        return {"base_url": self._address} if self._address else {}
-
-    def secret_names(self) -> tuple[str, ...]:
-        return (self._key_name,)
+        # One call that runs out of time is an error, so only a loop's result can depend on the limit.
+        return super().identity() | {"time_limit": self.time_limit} if self._has_tools else self.keyed_address()
 
     def check(self) -> None:
-        if not os.environ.get(self._key_name, "").strip() and (self.api_key_env or not self._address):
-            raise BadInput(f"no API key. Set {self._key_name}, or name another variable with api_key_env.")
+        super().check() if self._has_tools else self.check_access()
 
-    def _options(self) -> dict[str, Any]:
-        effort = self.reasoning_effort
-        options: dict[str, Any] = {"temperature": self.temperature, "top_p": self.top_p}
-        if self._provider == "anthropic":
-            options["output_config"] = effort and {"effort": effort}
-        else:
-            options["reasoning_effort"] = effort
-        return {name: value for name, value in options.items() if value is not None} | self.extra
+    def most_usd_for(self, task: Task) -> float:
+        if self._has_tools:
+            return super().most_usd_for(task)
+        try:
+            return Conversation(self, _whole(task.prompt, task.files)).most_usd()
+        except (OSError, UnicodeDecodeError):
+            return 0
 
     async def solve(self, task: Brief) -> Output | Outcome:
+        if self._has_tools:
+            return await self._work(task)
         try:
-            attachments = [providers.as_part(name, file) for name, file in task.files.items()]
+            talk = Conversation(self, _whole(task.prompt, task.files))
         except UnicodeDecodeError:
             return Outcome.error("one of the task's files is neither a picture nor UTF-8 text", retry=False)
-        request = providers.Request(
-            model=self.model.partition("/")[2],
-            base_url=self._address,
-            api_key=os.environ.get(self._key_name, "").strip() or "none",
-            system=self.system,
-            parts=[*attachments, task.prompt],
-            max_tokens=self.max_tokens,
-            options=self._options(),
-            seconds=task.time_limit,
-        )
+        text, stopped = await self._converse(talk, None, task)
+        output = Output(text, transcript=_transcript(talk), metrics=dict.fromkeys(stopped, 1))
+        return Outcome.failed(*stopped.values(), output=output) if stopped.keys() - {"cut_off"} else output
+
+    async def _work(self, task: Brief) -> Output | Outcome:
+        pictures = [picture for file in task.files.values() if (picture := as_image(file))]
+        listing = [f"The working directory holds: {', '.join(task.files)}"] if task.files else []
+        async with self.workbench(task) as bench:
+            async with toolbox.opened(bench, shell=bool(self.tools), servers=self.mcp_servers) as tools:
+                talk = Conversation(self, [*pictures, task.prompt, *listing], tools.tools)
+                text, stopped = await self._converse(talk, tools, task)
+            delivered = await bench.deliver(text, _transcript(talk), stopped=stopped)
+        return Outcome.failed(stopped["refused"], output=evidence(delivered)) if "refused" in stopped else delivered
+
+    async def _converse(
+        self, talk: Conversation, tools: toolbox.Toolbox | None, task: Brief
+    ) -> tuple[str, dict[str, str]]:
+        """The last thing that the model said, and what stopped it, if it did not stop by itself."""
+        text, meter = "", line.get()
         try:
-            completion = await asyncio.wait_for(providers.CALLS[self._provider](request), task.time_limit)
+            async with meter.limited(task.time_limit):
+                for _ in range(self.max_turns):
+                    spent = (meter.usage and meter.usage.cost_usd) or 0
+                    if self.max_cost_usd and spent + (most := talk.most_usd()) > self.max_cost_usd:
+                        if not talk.log:
+                            raise Fault(
+                                "invalid", f"one call may cost ${most:.4f}, more than max_cost_usd; set max_tokens"
+                            )
+                        return text, self.cost_limit()
+                    completion = await talk.turn(self.max_cost_usd - spent if tools and self.max_cost_usd else 0)
+                    text = completion.text
+                    if completion.ending != "complete":
+                        return text, {completion.ending: _STOPS[completion.ending]}
+                    if not (tools and completion.calls):
+                        return text, {}
+                    talk.add_results([(call, await tools.use(call)) for call in completion.calls])
+                return text, {"turn_limit": f"it used all {self.max_turns} turns"}
         except TimeoutError:
-            return Outcome.error(f"the server did not answer within {task.time_limit:g} s")
-        except providers.refusal_of(self._provider) as error:
-            return Outcome.error(f"HTTP {error.status_code}: {' '.join(error.response.text.split())}")
-        output = Output(
-            completion.text,
-            transcript=completion.raw,
-            usage=completion.usage and priced(completion.usage, self.model, self.price),
-            metrics={} if completion.ending == "complete" else {completion.ending: 1},
-        )
-        return Outcome.failed("the model refused", output=output) if completion.ending == "refused" else output
+            if not talk.log:
+                raise Fault("transient", f"the server did not answer within {task.time_limit:g} s") from None
+            return text, out_of_time(task)
+        except Fault as fault:
+            if fault.kind not in _STOPS:
+                raise
+            return text, {fault.kind: f"{_STOPS[fault.kind]}: {fault}"}
+
+
+def _whole(prompt: str, files: Mapping[str, File]) -> list[Part]:
+    return [*(as_part(name, file) for name, file in files.items()), prompt]
+
+
+def _transcript(talk: Conversation) -> str:
+    return "\n".join(json.dumps(entry, ensure_ascii=False) for entry in talk.log)

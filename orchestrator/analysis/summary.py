@@ -41,6 +41,7 @@ def summarise(cell: Cell, table: pa.Table) -> dict[str, Any]:
         **{status: statuses[status] for status in STATUSES},
         "skipped_items": len(cell.suite.skipped),
         "cost_usd": None if ran["cost_usd"].null_count else pc.sum(trials["cost_usd"]).as_py(),
+        "verifier_cost_usd": pc.sum(trials["verifier_cost_usd"], skip_nulls=False).as_py(),
         **{name: pc.sum(trials[name]).as_py() for name in ("input_tokens", "cached_tokens", "output_tokens")},
         "seconds_per_trial": pc.mean(ran["seconds"]).as_py(),
         **_headline(cell, trials),

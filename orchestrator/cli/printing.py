@@ -44,6 +44,19 @@ def _totals(plan: Json, agents: bool = True) -> str:
     )
 
 
+def _budget(budget: Json | None) -> None:
+    if not budget:
+        return
+    lost = f", and up to {money(budget['assumed_usd'])} in calls that left no record" if budget["assumed_usd"] else ""
+    say(f"Budget: {money(budget['limit_usd'])}. Spent over all runs: {money(budget['spent_usd'])}{lost}.")
+    if budget["next_needs_usd"]:
+        say(
+            f"Stopped by the budget: the next trials may cost up to {money(budget['next_needs_usd'])}. To go on, raise "
+            "limits.budget_usd. (max_tokens and max_cost_usd set the most that a trial may cost.)",
+            "yellow",
+        )
+
+
 def opening(plan: Json, *, agents: bool = True) -> None:
     say(_totals(plan, agents), "bold", stderr=True)
     for line in _reasons(plan)[:_EXAMPLES]:
@@ -76,6 +89,7 @@ def plan(plan: Json) -> None:
             say(
                 "Estimates come from stored trials. For a pilot, whose trials are reused, set an environment's `limit`."
             )
+    _budget(plan["budget"])
     for line in [*_skipped(plan), *plan["problems"]]:
         say(line, "yellow")
 
@@ -113,6 +127,8 @@ def _leaderboard(environment: str, cells: list[Json]) -> None:
             )
         if cell["settings"]["agent"].get("sandbox") == "none":
             say(f"{cell['agent']} ran without a sandbox, so it could have read the truths.", "yellow")
+        if cell["verifier_cost_usd"]:
+            say(f"{cell['agent']}: its cost includes {money(cell['verifier_cost_usd'])} for judging.")
         if "headline_error" in cell:
             say(f"{cell['agent']}: the environment's own figures failed: {cell['headline_error']}", "yellow")
 
@@ -132,6 +148,7 @@ def results(summary: Json, table: pa.Table) -> None:
     spend = money(summary["new_spend_usd"]) + ("" if summary["new_spend_is_known"] else ", plus runs of unknown cost")
     say(f"\nRevision {summary['revision']} is {summary['state']}. New spend: {spend}. "
         f"Reused: {count(summary['reused_trials'], 'trial')}.")  # fmt: skip
+    _budget(summary["budget"])
     say(f"Trials: {_near(summary['trials_path'])}")
     if uri := summary["mlflow_uri"]:
         path = uri.removeprefix("sqlite:///")

@@ -25,6 +25,8 @@ class Result(NamedTuple):
     output_tokens: int = 0
     cost_usd: float | None = 0.0
     seconds: float = 0.0
+    retries: int = 0
+    """Of its model calls."""
 
 
 class Attempt(NamedTuple):
@@ -34,6 +36,10 @@ class Attempt(NamedTuple):
     transcript: bytes = b""
     blobs: Mapping[str, bytes] = {}
     retry: bool = False
+    waited: float = 0
+    """Seconds that it was held back for rate limits, the budget and the provider's faults."""
+    fault: str = ""
+    """The kind of the model call's fault that ended it."""
 
 
 def encode_output(output: Output) -> bytes:

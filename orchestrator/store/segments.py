@@ -30,6 +30,7 @@ _INDEX = [
     *[(name, pa.int64()) for name in ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")],
     ("cost_usd", pa.float64()),
     ("seconds", pa.float64()),
+    ("retries", pa.int64()),
 ]
 SCHEMA = pa.schema(
     [*_INDEX, ("index_crc", pa.uint32()), ("output", pa.large_binary()), ("transcript", pa.large_binary())]

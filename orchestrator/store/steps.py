@@ -30,6 +30,8 @@ class Store:
         self.done: dict[str, Record] = {}
         """By key, the attempt that counts."""
         self.errors: dict[str, list[Record]] = {}
+        self.paid: list[Record] = []
+        """The attempts that this experiment ran and that may have cost money, whether they count or not."""
         self._experiment = experiment
         self._writer = SegmentWriter(self.data / "segments", experiment)
         try:
@@ -61,6 +63,8 @@ class Store:
         return str(files.read_json(marker).get("id"))
 
     def _index(self, record: Record) -> None:
+        if record.result.cost_usd != 0 and record.experiment == self._experiment:
+            self.paid.append(record)
         if record.result.status == "error":
             self.errors.setdefault(record.key, []).append(record)
         elif (rival := self.done.get(record.key)) is None or self._rank(record) < self._rank(rival):

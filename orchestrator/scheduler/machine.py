@@ -1,8 +1,4 @@
-"""The only queue, and the only place that admits or retries work.
-
-A state machine: events in, commands out. It has no clock and does no I/O, so Ray can drive it in a run and
-Hypothesis in tests. A *lane* is one agent or one verifier step; it runs *batches* on the *workers* of a *pool*.
-"""
+"""The state machine."""
 
 from __future__ import annotations
 
@@ -11,121 +7,33 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+
+from orchestrator.scheduler.messages import (
+    Blame,
+    Close,
+    Command,
+    Drain,
+    Event,
+    LaneRule,
+    Need,
+    Paused,
+    PoolRule,
+    Ran,
+    Reported,
+    Run,
+    StartWorker,
+    Work,
+    WorkerDown,
+    WorkerUp,
+)
 
 BATCH_SECONDS = 0.1
 LARGEST_BATCH = 512
 STREAK = 5
 """Steps in a row that use up their attempts, after which their lane is paused."""
+REJECTIONS = 3
 FAILED_STARTS = 3
 LONGEST_BACK_OFF = 60
-
-
-class Need(NamedTuple):
-    """A step that a trial could run now. `detail` is the caller's own."""
-
-    key: str
-    lane: str
-    detail: Any = None
-
-
-@dataclass(frozen=True)
-class PoolRule:
-    size: int
-    shared: bool = False
-    """Its workers run any number of batches at once."""
-
-
-@dataclass(frozen=True)
-class LaneRule:
-    pool: str
-    slots: int
-    """Batches in flight at once."""
-    batch_below: float = 0
-    """Steps travel together only while they take less than this many seconds and cost no money."""
-    ahead: int = 8
-    """Steps that may queue beyond two rounds of its slots. While a lane is full, no new trial opens."""
-
-
-@dataclass(slots=True)
-class Work:
-    need: Need
-    trials: list[int]
-    ready_at: float
-    attempts: int = 0
-    losses: int = 0
-    """Workers that died with it and others aboard."""
-
-
-# Events
-
-
-class Ran(NamedTuple):
-    """One step's end. The caller has already made a step that is `ok` known to `needs`."""
-
-    ok: bool
-    seconds: float = 0
-    retry: bool = True
-    paid: bool = False
-    reason: str = ""
-
-
-class WorkerUp(NamedTuple):
-    worker: int
-
-
-class WorkerDown(NamedTuple):
-    worker: int
-    reason: str
-
-
-class Reported(NamedTuple):
-    """`ran` is the head of what the batch still holds, and `unstarted` counts the tail that it hands back."""
-
-    batch: int
-    ran: Sequence[Ran]
-    unstarted: int = 0
-
-
-class Drain(NamedTuple):
-    """Admit nothing more."""
-
-
-Event = WorkerUp | WorkerDown | Reported | Drain
-
-# Commands
-
-
-class StartWorker(NamedTuple):
-    worker: int
-    pool: str
-
-
-class Run(NamedTuple):
-    batch: int
-    worker: int
-    work: Sequence[Work]
-
-
-class Blame(NamedTuple):
-    """Record an errored attempt for a step that could not report one."""
-
-    work: Work
-    reason: str
-
-
-class Close(NamedTuple):
-    """Nothing more will be done for this trial."""
-
-    trial: int
-
-
-class Paused(NamedTuple):
-    lane: str
-    reason: str
-
-
-Command = StartWorker | Run | Blame | Close | Paused
 
 
 @dataclass
@@ -138,6 +46,7 @@ class _Lane:
     paid: bool = False
     size: int = 1
     streak: int = 0
+    rejections: int = 0
     paused: bool = False
 
     def full(self) -> bool:
@@ -171,17 +80,20 @@ class _Batch:
 class Scheduler:
     """Opens `trials` lazily and in order, and asks `needs` what each could run now; nothing means it is settled.
 
+    A None among the trials means that no more may open for now, and `release` hears of each that closes.
     Earlier `lanes` get free workers first. A need whose lane is not among them is never run.
     """
 
     def __init__(
         self,
-        trials: Iterable[int],
+        trials: Iterable[int | None],
         needs: Callable[[int], Sequence[Need]],
         lanes: Mapping[str, LaneRule],
         pools: Mapping[str, PoolRule],
         attempts: int,
+        release: Callable[[int], None] = lambda trial: None,
     ) -> None:
+        self._on_close = release
         self._trials = iter(trials)
         self._needs = needs
         self._lanes = {name: _Lane(rule) for name, rule in lanes.items()}
@@ -257,6 +169,7 @@ class Scheduler:
             waiting.add(need.key)
         if not waiting:
             del self._open[trial]
+            self._on_close(trial)
             self._commands.append(Close(trial))
         return filled
 
@@ -289,12 +202,15 @@ class Scheduler:
         self._requeue(returned)
         for work, step in zip(ended, ran, strict=True):
             if step.ok:
-                batch.lane.streak = 0
+                batch.lane.streak = batch.lane.rejections = 0
                 self._release(work, given_up=False)
             elif step.retry:
                 self._retry(work, step.reason)
             else:
                 self._release(work, given_up=True)
+                batch.lane.rejections += step.rejected and not work.need.erred
+                if batch.lane.rejections >= REJECTIONS:
+                    self._pause(work.need.lane, f"{REJECTIONS} calls in a row were rejected: {step.reason}")
 
     def _end_batch(self, number: int) -> list[Work]:
         batch = self._batches.pop(number)
@@ -311,7 +227,7 @@ class Scheduler:
             heapq.heappush(self._retries, (self._now + delay, next(self._numbers), work))
             return
         self._release(work, given_up=True)
-        lane.streak += 1
+        lane.streak += not work.need.erred
         if lane.streak >= STREAK:
             self._pause(work.need.lane, f"{STREAK} steps in a row ended in errors, the last with: {reason}")
 

@@ -1,0 +1,109 @@
+"""A workspace, and programs that can touch nothing else."""
+
+import asyncio
+import contextlib
+import dataclasses
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from actors import scratch
+from actors.process import Deadline, Finished, Launch, run_program
+from actors.sandbox import bubblewrap, containers, files
+from actors.sandbox.confinement import Confinement, Layer, Order, SandboxError
+
+_INSIDE = {"workspace": "/sandbox/workspace", "home": "/sandbox/home", "door": "/sandbox/door", "tmp": "/tmp"}
+# Without this word from inside, a back end's own failure would look like the program's.
+_ANNOUNCE = 'printf "%s\\n" "$0" >&2; exec "$@"'
+_STARTED = "benchgrid: the sandbox is up"
+
+
+def require(confinement: Confinement) -> None:
+    """Raises `SandboxError` if such a sandbox cannot be made here."""
+    if confinement.kind != "none":
+        (containers if confinement.kind == "docker" else bubblewrap).require(confinement)
+
+
+class Sandbox:
+    """Use it with `async with`. Its programs share the workspace, a home and /tmp, and no process outlives its `exec`.
+
+    The *door* is a folder that programs can read but not change, for sockets and settings from outside.
+    """
+
+    def __init__(self, confinement: Confinement) -> None:
+        self.confinement = confinement
+        self._stack = contextlib.ExitStack()
+        self._numbers = itertools.count()
+
+    async def __aenter__(self) -> Self:
+        if self.confinement.kind == "docker":
+            await asyncio.to_thread(containers.reap)
+        self._scratch = self._stack.enter_context(scratch.scratch())
+        for name in (*_INSIDE, "blank"):
+            (self._scratch / name).mkdir()
+        (self._scratch / "blank.txt").touch()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self._stack.close)
+
+    def outside(self, folder: str) -> Path:
+        """This machine's path of `workspace`, `home` or `door`."""
+        return self._scratch / folder
+
+    def inside(self, folder: str) -> Path:
+        """The same, as programs see it."""
+        return self.outside(folder) if self.confinement.kind == "none" else Path(_INSIDE[folder])
+
+    def _place(self, folder: str, name: str | Path) -> Path:
+        path = self.outside(folder) / name
+        if not Path(os.path.realpath(path)).is_relative_to(self.outside(folder)):
+            raise SandboxError(f"{name} leads out of the sandbox's {folder}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def put(self, name: str, content: bytes, *, folder: str = "workspace", executable: bool = False) -> None:
+        path = self._place(folder, name)
+        path.unlink(missing_ok=True)
+        path.write_bytes(content)
+        path.chmod(0o755 if executable else 0o644)
+
+    def launch(self, command: Sequence[str], env: Mapping[str, str], verdict: Path | None = None) -> Launch:
+        """How to start a program in it, for a caller that wants the streams. `env` is all that the program gets."""
+        env = {"HOME": str(self.inside("home")), "LANG": "C.UTF-8", **env}
+        if self.confinement.kind == "none":
+            return Launch(command, env, self.outside("workspace"))
+        for mount in self.confinement.mounts:
+            # A back end would make this mount point itself: as root, and through any link that a program left.
+            if mount.is_relative_to("/tmp") and mount.exists():
+                point = self._place("tmp", mount.relative_to("/tmp"))
+                point.mkdir(exist_ok=True) if mount.is_dir() else point.touch()
+        own = [Layer(self.inside(name), self.outside(name), name != "door") for name in _INSIDE]
+        order = Order(command, env, self._scratch, own, verdict or self._scratch / "verdict")
+        return (containers if self.confinement.kind == "docker" else bubblewrap).launch(self.confinement, order)
+
+    async def exec(
+        self,
+        command: Sequence[str],
+        *,
+        deadline: Deadline,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        output_limit: int = 2**20,
+    ) -> Finished:
+        verdict = self._scratch / f"verdict-{next(self._numbers)}"
+        launch = self.launch(["/bin/sh", "-c", _ANNOUNCE, _STARTED, *command], env or {}, verdict)
+        finished = await run_program(launch, stdin=stdin, deadline=deadline, output_limit=output_limit)
+        before, started, stderr = finished.stderr.partition(f"{_STARTED}\n".encode())
+        if verdict.exists() and (problem := verdict.read_text()):
+            raise SandboxError(problem)
+        if not started and len(before) < output_limit and not finished.timed_out:
+            raise SandboxError(f"the sandbox did not start: {before.decode(errors='replace').strip()[-500:]}")
+        return dataclasses.replace(finished, stderr=stderr if started else before, out_of_memory=verdict.exists())
+
+    async def collect(self, limit: int) -> files.Collected:
+        """The workspace's files, once no program is running. Raises `TooLarge` past `limit` bytes."""
+        await asyncio.to_thread(scratch.unlock, self.outside("workspace"))
+        return await asyncio.to_thread(files.collect, self.outside("workspace"), self.inside("workspace"), limit)

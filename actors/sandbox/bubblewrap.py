@@ -1,0 +1,44 @@
+"""The bubblewrap back end: this machine's programs, and none of its data."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from actors.process import Launch
+from actors.sandbox.confinement import Confinement, Order, SandboxError, layers
+
+_SYSTEM = (
+    *(f"/{name}" for name in ("bin", "sbin", "lib", "lib32", "lib64")),
+    *(f"/usr/{name}" for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "local")),
+    *(f"/etc/{name}" for name in ("alternatives", "fonts", "ld.so.cache", "localtime", "os-release", "mime.types")),
+    *(f"/etc/{name}" for name in ("passwd", "group", "hosts", "nsswitch.conf", "ssl/certs", "pki/tls/certs")),
+)
+_ISOLATED = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--proc", "/proc")
+
+
+def _program() -> str:
+    if program := shutil.which("bwrap"):
+        return program
+    raise SandboxError("bubblewrap is not installed. Run: sudo apt-get install bubblewrap")
+
+
+def require(confinement: Confinement) -> None:
+    tried = subprocess.run([_program(), "--ro-bind", "/", "/", *_ISOLATED, "true"], capture_output=True, text=True)
+    if tried.returncode:
+        raise SandboxError(f"bubblewrap cannot make a sandbox here: {tried.stderr.strip()}")
+
+
+def launch(confinement: Confinement, order: Order) -> Launch:
+    words = [_program(), *_ISOLATED, "--dev", "/dev", "--hostname", "sandbox"]
+    shown = [*map(Path, _SYSTEM), *confinement.mounts]
+    if confinement.network:
+        words.append("--share-net")
+        shown.append(Path("/etc/resolv.conf"))
+    for layer in layers(order, shown, confinement.hidden):
+        if layer.inside.parent == Path("/") and layer.source.parent == Path("/usr"):
+            words += ["--symlink", str(layer.source), str(layer.inside)]
+        else:
+            words += ["--bind" if layer.writable else "--ro-bind", str(layer.source), str(layer.inside)]
+    # A user who is root outside would otherwise still own the kernel's settings.
+    words += ["--ro-bind", "/proc/sys", "/proc/sys", "--remount-ro", "/", "--chdir", str(order.own[0].inside)]
+    return Launch([*words, "--", *order.command], order.env, order.scratch)

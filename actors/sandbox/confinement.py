@@ -1,0 +1,68 @@
+"""What a sandbox allows."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Kind = Literal["docker", "bubblewrap", "none"]
+
+
+class SandboxError(Exception):
+    """The sandbox itself failed, which is never the fault of the program in it."""
+
+
+@dataclass(frozen=True)
+class Confinement:
+    kind: Kind
+    image: str | None = None
+    network: bool = False
+    cpus: float | None = None
+    memory_mb: int = 4096
+    processes: int = 1024
+    """This and the two limits above hold in Docker only."""
+    mounts: Sequence[Path] = ()
+    """Files and folders of this machine to show, read-only and at the same paths."""
+    hidden: Sequence[Path] = ()
+    """Files and folders to mask, should a mount or a system folder hold them."""
+    lifetime: float = 24 * 3600
+    """Seconds after which a container ends by itself, even with no one left to end it."""
+
+
+class Layer(NamedTuple):
+    """One mount, in the order of mounting."""
+
+    inside: Path
+    source: Path
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Order:
+    """One program to run, as a back end needs it."""
+
+    command: Sequence[str]
+    env: Mapping[str, str]
+    scratch: Path
+    own: Sequence[Layer]
+    """The sandbox's own folders. The first is the working directory."""
+    verdict: Path
+    """A file out of the program's reach: left empty by the back end if memory ran out, or filled with its own failure."""
+
+
+def layers(order: Order, shown: Iterable[Path], hidden: Iterable[Path]) -> list[Layer]:
+    """Parents before children, so that a mask lies over the mount that holds it."""
+    mounts = [Layer(path, path.resolve()) for path in dict.fromkeys(shown) if path.exists()]
+    masks = {mask for path in hidden for mask in _masks(path.resolve(), mounts, order.scratch)}
+    # Nothing can be mounted within an empty, read-only folder, and nothing there needs masking.
+    kept = [mask for mask in masks if not any(other.inside in mask.inside.parents for other in masks)]
+    wanted = [mount for mount in mounts if not any(mount.inside.is_relative_to(mask.inside) for mask in kept)]
+    return sorted([*order.own, *wanted, *kept], key=lambda layer: len(layer.inside.parts))
+
+
+def _masks(secret: Path, mounts: Sequence[Layer], scratch: Path) -> Iterator[Layer]:
+    for mount in mounts:
+        if secret.is_relative_to(mount.source) and os.path.exists(secret):
+            blank = scratch / ("blank" if secret.is_dir() else "blank.txt")
+            yield Layer(mount.inside / secret.relative_to(mount.source), blank)

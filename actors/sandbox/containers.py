@@ -1,0 +1,88 @@
+"""The Docker back end. Each program gets a container, which a process of its own looks after."""
+
+import contextlib
+import functools
+import json
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from actors import scratch
+from actors.process import Launch
+from actors.sandbox.confinement import Confinement, Order, SandboxError, layers
+
+LABEL = "benchgrid.scratch"
+_OWNER = "benchgrid.owner"
+_KEEPER = Path(__file__).with_name("keeper.py")
+_SECONDS_TO_REMOVE = 60
+
+
+def _owner() -> str:
+    return f"{os.getuid()}@{socket.gethostname()}"
+
+
+@contextlib.contextmanager
+def _client() -> Iterator[Any]:
+    import docker
+
+    try:
+        with contextlib.closing(docker.from_env(version="auto")) as client:
+            yield client
+    except (docker.errors.DockerException, OSError) as error:
+        raise SandboxError(f"Docker does not answer. Start it, or set DOCKER_HOST. ({error})") from None
+
+
+def require(confinement: Confinement) -> None:
+    import docker
+
+    with _client() as client:
+        try:
+            client.images.get(confinement.image)
+        except docker.errors.APIError:
+            raise SandboxError(f"Docker has no image {confinement.image}. Build it, or `docker pull` it.") from None
+
+
+@functools.cache
+def reap() -> None:
+    """Once in a process: removes this user's containers whose sandboxes no process holds any more."""
+    import docker
+
+    with _client() as client:
+        for container in client.api.containers(all=True, filters={"label": f"{_OWNER}={_owner()}"}):
+            if not scratch.in_use(Path(container["Labels"][LABEL])):
+                with contextlib.suppress(docker.errors.APIError):
+                    client.api.remove_container(container["Id"], force=True, v=True)
+
+
+def launch(confinement: Confinement, order: Order) -> Launch:
+    mounts = [
+        {"Type": "bind", "Source": str(layer.source), "Target": str(layer.inside), "ReadOnly": not layer.writable}
+        for layer in layers(order, confinement.mounts, confinement.hidden)
+    ]
+    container = {
+        "Image": confinement.image,
+        "Entrypoint": ["timeout", "-s", "KILL", str(int(confinement.lifetime) + 1)],
+        "Cmd": list(order.command),
+        "Env": [f"{name}={value}" for name, value in order.env.items()],
+        "User": f"{os.getuid()}:{os.getgid()}",
+        "WorkingDir": str(order.own[0].inside),
+        "Labels": {LABEL: str(order.scratch), _OWNER: _owner()},
+        **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+        "HostConfig": {
+            "Mounts": mounts,
+            "NetworkMode": "default" if confinement.network else "none",
+            **dict.fromkeys(("AutoRemove", "Init", "ReadonlyRootfs"), True),
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges"],
+            "LogConfig": {"Type": "none"},
+            **dict.fromkeys(("Memory", "MemorySwap"), confinement.memory_mb * 2**20),
+            "PidsLimit": confinement.processes,
+            "NanoCpus": int((confinement.cpus or 0) * 1e9),
+        },
+    }
+    # Not as an argument, which every user of the machine could read.
+    env = {**os.environ, "BENCHGRID_CONTAINER": json.dumps(container)}
+    return Launch([sys.executable, "-P", str(_KEEPER), str(order.verdict)], env, order.scratch, _SECONDS_TO_REMOVE)

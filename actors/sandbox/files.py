@@ -1,0 +1,59 @@
+"""Taking files out of a workspace that an untrusted program has had."""
+
+import errno
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+MOST_FILES = 10_000
+_NOT_WORK = {".git", "node_modules", "__pycache__"}
+
+
+class TooLarge(Exception):
+    """The files pass a cap, and none is collected."""
+
+
+class Collected(NamedTuple):
+    files: dict[str, bytes]
+    refused: list[str]
+    """Links that lead outside or to a folder, and whatever else is not a plain file."""
+
+
+def _entries(workspace: Path) -> Iterator[Path]:
+    folders, seen = [workspace], 0
+    while folders:
+        for path in sorted(folders.pop().iterdir()):
+            if (seen := seen + 1) > MOST_FILES:
+                raise TooLarge(f"it left more than {MOST_FILES:,} files and folders")
+            if path.is_symlink() or not path.is_dir():
+                yield path
+            elif path.name not in _NOT_WORK and not (path / "pyvenv.cfg").exists():
+                folders.append(path)
+
+
+def _target(path: Path, workspace: Path, inside: Path) -> Path:
+    """Where a link leads, in the sandbox's view of the workspace's place."""
+    if path.is_symlink() and (written := path.readlink()).is_relative_to(inside):
+        path = workspace / written.relative_to(inside)
+    return Path(os.path.realpath(path))
+
+
+def collect(workspace: Path, inside: Path, limit: int) -> Collected:
+    """No process may be at work in it. Installed packages and version control are left out."""
+    found, room = Collected({}, []), limit
+    try:
+        for path in _entries(workspace):
+            name = os.fsencode(path.relative_to(workspace)).decode(errors="replace")
+            target = _target(path, workspace, inside)
+            if not (target.is_relative_to(workspace) and os.path.isfile(target)):
+                found.refused.append(name)
+            elif (room := room - target.stat().st_size) < 0:
+                raise TooLarge(f"its files are larger than {limit / 2**20:g} MiB")
+            else:
+                found.files[name] = target.read_bytes()
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise TooLarge("its folders are nested too deeply") from None
+        raise
+    return found

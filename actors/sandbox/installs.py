@@ -1,0 +1,54 @@
+"""Which folders a sandbox has to show for one of this machine's programs to run."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+
+
+def find(program: str) -> Path | None:
+    """As the shell would, but passing over version managers' shims, which need the user's home."""
+    folders = [folder for folder in os.get_exec_path() if Path(folder).name != "shims"]
+    found = shutil.which(program, path=os.pathsep.join([*folders, SYSTEM_PATH]))
+    return Path(os.path.abspath(found)) if found else None
+
+
+def search_path(programs: Iterable[Path], usual: str) -> str:
+    """A PATH on which these programs are found by their names."""
+    folders = [str(program.parent) for program in programs if str(program.parent) not in usual.split(":")]
+    return ":".join(dict.fromkeys([*folders, *usual.split(":")]))
+
+
+def interpreter(script: Path) -> Path | None:
+    with open(script, "rb") as stream:
+        line = os.fsdecode(stream.readline(256))
+    words = line.removeprefix("#!").split() if line.startswith("#!") else []
+    names = [word for word in words if Path(word).name != "env" and not word.startswith("-") and "=" not in word]
+    return find(names[0]) if names else None
+
+
+def _install(path: Path) -> list[Path]:
+    """The environment or package tree that a file is part of, or else the file alone."""
+    if trees := [folder for folder in path.parents if folder.name == "node_modules"]:
+        return trees[-1:]
+    prefix = path.parent.parent
+    marks = ("pyvenv.cfg", "conda-meta", "lib/python3*/os.py", "include/node")
+    shared = prefix in (Path("/"), Path("/usr"), Path.home())
+    if path.parent.name == "bin" and not shared and any(next(prefix.glob(mark), None) for mark in marks):
+        return [prefix / name for name in ("bin", "lib", "lib64", "share", "pyvenv.cfg")]
+    return [path]
+
+
+def needed_by(program: Path, *, with_interpreter: bool = True) -> list[Path]:
+    """The installs of the program, of each link on the way to it, and of its interpreter."""
+    chain = [program]
+    while chain[-1].is_symlink():
+        chain.append(Path(os.path.normpath(chain[-1].parent / chain[-1].readlink())))
+    found = [folder for path in [*chain, program.resolve()] for folder in _install(path)]
+    if with_interpreter and (runner := interpreter(program)) and runner != program:
+        found += needed_by(runner)
+    system = [Path(folder) for folder in SYSTEM_PATH.split(":")]
+    own = [path for path in found if path.parent not in system and not path.is_relative_to("/etc")]
+    return [path for path in own if not any(other in path.parents for other in own)]

@@ -1,0 +1,93 @@
+"""When the next call may go. A gate says so as a time, which is infinite if another call has to end first."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+from orchestrator.admission.permits import Ended
+
+# A call reaches the server a varying moment after its permit, so a minute here is a little longer than there.
+MINUTE = 61.2
+_CATCH_UP = 0.02
+TRIAL_CALLS = 4
+TRIAL_SECONDS = 0.3
+
+
+@dataclass(eq=False)
+class Passage:
+    """One call's way through its gates."""
+
+    tokens: int
+    at: float = 0
+
+
+class Quota:
+    """The limits that the user set. Requests are evenly spaced, and tokens are counted over a sliding minute."""
+
+    def __init__(self, concurrency: int | None, requests_per_minute: float | None, tokens_per_minute: int | None):
+        self._concurrency = concurrency or math.inf
+        self._gap = MINUTE / requests_per_minute if requests_per_minute else 0
+        self._most_tokens = tokens_per_minute or math.inf
+        self._in_flight = 0
+        self._next = -math.inf
+        self._window: deque[Passage] = deque()
+        self._counted: dict[Passage, int] = {}
+        self._tokens = 0
+
+    def opens_at(self, now: float, call: Passage) -> float:
+        while self._window and self._window[0].at + MINUTE <= now:
+            self._tokens -= self._counted.pop(self._window.popleft())
+        if self._in_flight >= self._concurrency:
+            return math.inf
+        # A call that is larger than the whole limit goes alone.
+        if self._tokens and self._tokens + call.tokens > self._most_tokens:
+            return self._window[0].at + MINUTE
+        return self._next
+
+    def enter(self, call: Passage) -> None:
+        self._in_flight += 1
+        self._next = max(self._next, call.at - _CATCH_UP) + self._gap
+        self._window.append(call)
+        self._counted[call] = call.tokens
+        self._tokens += call.tokens
+
+    def leave(self, now: float, call: Passage, ended: Ended) -> None:
+        self._in_flight -= 1
+        if call in self._counted and ended.tokens is not None:
+            self._tokens += ended.tokens - self._counted[call]
+            self._counted[call] = ended.tokens
+
+
+class Patience:
+    """What one server will bear: it keeps to Retry-After, halves the calls in flight on a refusal, and recovers."""
+
+    def __init__(self) -> None:
+        self.cap = math.inf
+        self._in_flight = 0
+        self._closed_until = -math.inf
+        self._cut_at = -math.inf
+        self._first_at: float | None = None
+        self._proven = False
+
+    def opens_at(self, now: float, call: Passage) -> float:
+        if self._in_flight >= self.cap - 0.5:
+            return math.inf
+        # A bad key is refused at once, so a short trial spares all but a few calls from it.
+        if not self._proven and self._first_at is not None and self._in_flight >= TRIAL_CALLS:
+            return max(self._closed_until, self._first_at + TRIAL_SECONDS)
+        return self._closed_until
+
+    def enter(self, call: Passage) -> None:
+        self._in_flight += 1
+        self._first_at = call.at if self._first_at is None else self._first_at
+
+    def leave(self, now: float, call: Passage, ended: Ended) -> None:
+        self._proven |= ended.answered
+        if ended.retry_after:
+            self._closed_until = max(self._closed_until, now + ended.retry_after)
+        if ended.answered:
+            self.cap += max(1 / self.cap, 0.1)
+        elif ended.slow_down and call.at > self._cut_at:
+            # Calls that left before the last cut say nothing about the new cap.
+            self.cap, self._cut_at = max(min(self.cap, self._in_flight) / 2, 1), now
+        self._in_flight -= 1

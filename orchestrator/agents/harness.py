@@ -1,0 +1,87 @@
+"""What `chat` and the coding agents share: a model that works in a sandbox, with MCP servers, up to a cost."""
+
+import math
+import os
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PrivateAttr, StringConstraints, ValidationInfo, model_validator
+
+from orchestrator.agents.programs import Program
+from orchestrator.agents.sandboxed import Sandboxed
+from orchestrator.api import BadInput, Settings, Task
+from orchestrator.models.endpoint import Address, Endpoint, Variable
+
+
+class McpServer(Settings):
+    """A program, which runs in the sandbox, or the address of a server that speaks Streamable HTTP."""
+
+    run: list[str] | None = Field(None, min_length=1)
+    env: dict[Variable, str] = Field(default_factory=dict)
+    url: Address | None = None
+    token_env: Variable | None = None
+
+    _program: Program | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self, info: ValidationInfo) -> Self:
+        if bool(self.run) == bool(self.url) or (self.url and self.env) or (self.run and self.token_env):
+            raise ValueError("give either `run`, perhaps with `env`, or `url`, perhaps with `token_env`")
+        if self.run:
+            self._program = Program.of(self.run, Path((info.context or {}).get("folder", ".")))
+        return self
+
+    @property
+    def program(self) -> Program | None:
+        return self._program
+
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {os.environ[self.token_env]}"} if self.token_env else {}
+
+
+class Harness(Sandboxed, Endpoint):
+    operational = Sandboxed.operational | Endpoint.unkeyed | {"mcp_servers"}
+
+    mcp_servers: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z][\w-]{0,23}$")], McpServer] = Field(
+        default_factory=dict
+    )
+    max_cost_usd: float | None = Field(None, gt=0)
+
+    def _servers(self) -> list[Program]:
+        return [server.program for server in self.mcp_servers.values() if server.program]
+
+    def identity(self) -> dict[str, Any]:
+        servers = {
+            name: [server.program.identity() if server.program else server.url, server.env]
+            for name, server in self.mcp_servers.items()
+        }
+        return super().identity() | self.keyed_address() | ({"mcp_servers": servers} if servers else {})
+
+    def secret_names(self) -> tuple[str, ...]:
+        return *self.secrets, *(server.token_env for server in self.mcp_servers.values() if server.token_env)
+
+    def programs(self) -> list[str]:
+        return [program.words[0] for program in self._servers()]
+
+    def own_files(self) -> list[Path]:
+        for program in self._servers():
+            program.require_unchanged()
+        return [path for program in self._servers() for path in program.digests]
+
+    def most_usd_for(self, task: Task) -> float:
+        return self.max_cost_usd or math.inf
+
+    def check_access(self) -> None:
+        self.require_key()
+        if self.max_cost_usd:
+            self.require_price("max_cost_usd")
+        for name, server in self.mcp_servers.items():
+            if server.token_env and server.token_env not in os.environ:
+                raise BadInput(f"mcp_servers.{name}.token_env: {server.token_env} is not set")
+
+    def check(self) -> None:
+        self.check_access()
+        super().check()
+
+    def cost_limit(self) -> dict[str, str]:
+        return {"cost_limit": f"it reached max_cost_usd ({self.max_cost_usd:g})"}

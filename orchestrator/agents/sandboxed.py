@@ -1,0 +1,154 @@
+"""What the agents that run programs share: the sandbox's settings, the workspace, and collecting it."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from actors import sandbox as boxes
+from actors.sandbox import Confinement, Sandbox, SandboxError, TooLarge, installs
+from actors.sandbox.confinement import Kind
+from orchestrator.agents.builtin import BuiltIn
+from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, Usage
+from orchestrator.models.endpoint import Variable
+
+FILES_LIMIT = 256 * 2**20
+_DOCKER_ONLY = ("image", "cpus", "memory_mb", "processes")
+
+
+class Sandboxed(BuiltIn):
+    operational = frozenset({"mounts", "secrets", "workspace"})
+
+    sandbox: Kind | None = None
+    image: str | None = None
+    network: bool = False
+    cpus: float | None = Field(None, gt=0)
+    memory_mb: int = Field(4096, ge=16)
+    processes: int = Field(1024, ge=8)
+    env: dict[Variable, str] = Field(default_factory=dict)
+    secrets: list[Variable] = Field(default_factory=list)
+    mounts: list[InputPath] = Field(default_factory=list)
+    workspace: InputPath | None = None
+
+    _template: dict[str, tuple[str, bool]] = PrivateAttr(default_factory=dict)
+    """By name, each starting file's digest and whether it is executable."""
+    _hidden: list[Path] = PrivateAttr(default_factory=list)
+
+    @model_validator(mode="after")
+    def _settings_suit_the_sandbox(self) -> Self:
+        if self.confined_by == "docker" and not self.image:
+            raise ValueError("`sandbox: docker` needs an `image`")
+        if self.confined_by != "docker" and (unused := [n for n in _DOCKER_ONLY if n in self.model_fields_set]):
+            raise ValueError(f"`{unused[0]}` holds only in Docker. Set `sandbox: docker` and an `image`, or remove it.")
+        if self.workspace and not self.workspace.is_dir():
+            raise ValueError(f"workspace: {self.workspace} is not a folder")
+        for path in sorted(self.workspace.rglob("*")) if self.workspace else ():
+            name = path.relative_to(self.workspace or "")
+            if path.is_file() and {".git", "__pycache__"}.isdisjoint(name.parts):
+                self._template[name.as_posix()] = File.at(path).digest, bool(path.stat().st_mode & 0o100)
+        return self
+
+    @property
+    def confined_by(self) -> Kind:
+        return self.sandbox or ("docker" if self.image else "bubblewrap")
+
+    def identity(self) -> dict[str, Any]:
+        return {"sandbox": self.confined_by} | ({"workspace": self._template} if self._template else {})
+
+    def secret_names(self) -> tuple[str, ...]:
+        return tuple(self.secrets)
+
+    def hide(self, paths: Sequence[Path]) -> None:
+        """Names what its programs must never see, wherever that lies."""
+        self._hidden = list(paths)
+        for path in paths:
+            if self.workspace and path.resolve().is_relative_to(self.workspace):
+                raise BadInput(f"workspace: it holds {path}, which an agent must not see. Use a folder of its own.")
+
+    def programs(self) -> list[str]:
+        """Those that it starts, by name or by path."""
+        return []
+
+    def own_files(self) -> list[Path]:
+        return []
+
+    def _from_this_machine(self) -> list[str]:
+        # In Docker, a bare name is one of the image's programs.
+        return [program for program in self.programs() if self.confined_by != "docker" or "/" in program]
+
+    def check(self) -> None:
+        if unset := [name for name in self.secrets if name not in os.environ]:
+            raise BadInput(f"secrets: {unset[0]} is not set")
+        for program in self._from_this_machine():
+            if not installs.find(program):
+                hint = "is not executable (chmod +x)" if os.path.exists(program) else "is not on the PATH"
+                raise BadInput(f"{program} {hint}")
+        try:
+            boxes.require(Confinement(self.confined_by, self.image))
+        except SandboxError as error:
+            raise BadInput(f"sandbox: {error}") from None
+
+    @contextlib.asynccontextmanager
+    async def workbench(self, task: Brief) -> AsyncIterator["Workbench"]:
+        found = [path for program in self._from_this_machine() if (path := installs.find(program))]
+        env = self.env | {name: os.environ[name] for name in self.secrets}
+        env |= {"BENCHGRID_TASK": task.id, "BENCHGRID_REPEAT": str(task.repeat)}
+        mounts = [*self.own_files(), *self.mounts]
+        if self.confined_by == "docker":
+            mounts += [folder for path in found for folder in installs.needed_by(path, with_interpreter=False)]
+        else:
+            mounts += [folder for path in found for folder in installs.needed_by(path)]
+            runners = [runner for path in found for runner in (installs.interpreter(path), path) if runner]
+            usual = os.environ.get("PATH", "") if self.confined_by == "none" else installs.SYSTEM_PATH
+            env = {"PATH": installs.search_path(runners, usual)} | env
+        limits = self.cpus, self.memory_mb, self.processes
+        # Waiting for rate limits is off the agent's clock, but not off the container's.
+        lifetime = 4 * task.time_limit + 600
+        confinement = Confinement(self.confined_by, self.image, self.network, *limits, mounts, self._hidden, lifetime)
+        async with Sandbox(confinement) as box:
+            for name, (digest, executable) in self._template.items():
+                box.put(name, File(digest, Path(self.workspace or "", name)).read_bytes(), executable=executable)
+            for name, file in task.files.items():
+                box.put(name, file.read_bytes())
+            given = {name: digest for name, (digest, _) in self._template.items()}
+            yield Workbench(box, env, given | {name: file.digest for name, file in task.files.items()})
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """A sandbox that holds one task."""
+
+    box: Sandbox
+    env: Mapping[str, str]
+    given: Mapping[str, str]
+
+    async def deliver(
+        self, text: str, transcript: str, *, stopped: Mapping[str, str] = {}, usage: Usage | None = None
+    ) -> Output | Outcome:
+        """The reply with the new and changed files. `stopped` is a metric's name and a reason, if a limit ended it."""
+        metrics = dict.fromkeys(stopped, 1.0)
+        try:
+            collected = await self.box.collect(FILES_LIMIT)
+        except TooLarge as error:
+            return Outcome.failed(str(error), output=Output(text, transcript=transcript, metrics=metrics, usage=usage))
+        if collected.refused:
+            metrics["files_refused"] = len(collected.refused)
+            transcript += f"\nNot collected, being no plain files of the workspace: {', '.join(collected.refused[:20])}"
+        files = {name: File.of(content) for name, content in collected.files.items()}
+        made = {name: file for name, file in files.items() if self.given.get(name) != file.digest}
+        output = Output(text, files=made, transcript=transcript, metrics=metrics, usage=usage)
+        if stopped and not (text.strip() or made):
+            return Outcome.failed("; ".join(stopped.values()), output=output)
+        return output
+
+
+def evidence(delivered: Output | Outcome) -> Output | None:
+    return delivered if isinstance(delivered, Output) else delivered.output
+
+
+def out_of_time(task: Brief) -> dict[str, str]:
+    return {"timed_out": f"out of time after {task.time_limit:g} s"}

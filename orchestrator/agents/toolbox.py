@@ -1,0 +1,137 @@
+"""The tools of `chat`: a shell, and those of its MCP servers."""
+
+import contextlib
+import functools
+import itertools
+import json
+import re
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any
+
+from orchestrator.agents.harness import McpServer
+from orchestrator.agents.sandboxed import Workbench
+from orchestrator.models.parts import Image, Part, Tool, ToolCall
+
+LONGEST_RESULT = 30_000
+_COMMAND_SECONDS = 600
+# These words are part of what users' stored trials were given, so they never change.
+_SHELL = Tool(
+    "shell",
+    "Runs a shell command in the working directory, and gives its output. Each call starts a new shell: files stay, "
+    f"but variables and background processes do not. A command is stopped after {_COMMAND_SECONDS} seconds.",
+    {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
+)
+_Use = Callable[[dict[str, Any]], Awaitable[list[Part]]]
+
+
+def _shortened(text: str) -> str:
+    half = LONGEST_RESULT // 2
+    if len(text) <= LONGEST_RESULT:
+        return text if text.strip() else "(no output)"
+    return f"{text[:half]}\n[{len(text) - LONGEST_RESULT} characters left out]\n{text[-half:]}"
+
+
+class Toolbox:
+    def __init__(self, bench: Workbench) -> None:
+        self.tools: list[Tool] = []
+        self._bench = bench
+        self._uses: dict[str, _Use] = {}
+        self._numbers = itertools.count()
+
+    def add(self, tool: Tool, use: _Use) -> None:
+        self.tools.append(tool)
+        self._uses[tool.name] = use
+
+    async def use(self, call: ToolCall) -> list[Part]:
+        """A model's own mistake goes back to it as the result."""
+        if call.name not in self._uses:
+            return [f"There is no tool named {call.name}."]
+        if not isinstance(call.arguments, dict):
+            return ["The arguments must be a JSON object."]
+        parts = await self._uses[call.name](call.arguments) or [""]
+        return [_shortened(part) if isinstance(part, str) else part for part in parts]
+
+    async def shell(self, arguments: dict[str, Any]) -> list[Part]:
+        if not isinstance(command := arguments.get("command"), str):
+            return ['Give the command as the string "command".']
+        box, script = self._bench.box, f"command-{next(self._numbers)}.sh"
+        box.put(script, command.encode(errors="replace"), folder="door")
+        words = ["/bin/sh", "-c", 'exec "$(command -v bash || echo sh)" "$0" 2>&1', str(box.inside("door") / script)]
+        ran = await box.exec(words, env=self._bench.env, deadline=_COMMAND_SECONDS, output_limit=16 * 2**20)
+        notes = {
+            "stopped: out of time": ran.timed_out,
+            "stopped: too much output": ran.overflowed,
+            "out of memory": ran.out_of_memory,
+            f"exit status {ran.status}": ran.status != 0,
+        }
+        return [ran.stdout.decode(errors="replace") + next((f"\n[{note}]" for note, so in notes.items() if so), "")]
+
+
+async def _call(client: Any, name: str, arguments: dict[str, Any]) -> list[Part]:
+    from mcp import MCPError
+    from mcp.types import CONNECTION_CLOSED
+
+    try:
+        result = await client.call_tool(name, arguments)
+    except MCPError as error:
+        if error.code == CONNECTION_CLOSED:
+            raise ConnectionError(f"the MCP server ended during {name}") from None
+        return [f"Error: {error}"]
+    parts = [
+        Image(block.mime_type, block.data) if block.type == "image" else getattr(block, "text", block.model_dump_json())
+        for block in result.content
+    ]
+    return parts or [json.dumps(result.structured_content)]
+
+
+@contextlib.asynccontextmanager
+async def _connected(name: str, server: McpServer, bench: Workbench) -> AsyncIterator[tuple[Any, list[Any]]]:
+    """A client, and the server's tools."""
+    import httpx2
+    import mcp
+    from mcp.client.streamable_http import streamable_http_client
+
+    async with contextlib.AsyncExitStack() as stack:
+        complaints = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+        if server.program:
+            launch = bench.box.launch(server.program.words, {**bench.env, **server.env})
+            first, *rest = launch.guarded()
+            started = mcp.StdioServerParameters(command=first, args=rest, env=dict(launch.env), cwd=launch.folder)
+            transport = mcp.stdio_client(started, complaints)
+        else:
+            http = await stack.enter_async_context(httpx2.AsyncClient(headers=server.headers(), timeout=None))
+            transport = streamable_http_client(server.url or "", http_client=http)
+        try:
+            client = await stack.enter_async_context(mcp.Client(transport, validate_tool_results=False))
+            pages = [await client.list_tools()]
+            while pages[-1].next_cursor:
+                pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
+        except Exception as error:
+            complaints.seek(0)
+            cause = complaints.read().strip()[-300:] or innermost(error)
+            raise ConnectionError(f'the MCP server "{name}" did not start: {cause}') from None
+        yield client, [tool for page in pages for tool in page.tools]
+
+
+def innermost(error: BaseException) -> BaseException:
+    """The MCP client's task groups wrap whatever passes through them."""
+    return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+@contextlib.asynccontextmanager
+async def opened(bench: Workbench, *, shell: bool, servers: Mapping[str, McpServer]) -> AsyncIterator[Toolbox]:
+    toolbox = Toolbox(bench)
+    if shell:
+        toolbox.add(_SHELL, toolbox.shell)
+    try:
+        async with contextlib.AsyncExitStack() as stack:
+            for name, server in servers.items():
+                client, tools = await stack.enter_async_context(_connected(name, server, bench))
+                for tool in tools:
+                    known_as = re.sub(r"[^\w-]", "_", f"{name}__{tool.name}", flags=re.ASCII)[:64]
+                    use = functools.partial(_call, client, tool.name)
+                    toolbox.add(Tool(known_as, tool.description or "", tool.input_schema), use)
+            yield toolbox
+    except ExceptionGroup as group:
+        raise innermost(group) from None

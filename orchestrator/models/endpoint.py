@@ -1,0 +1,95 @@
+"""The settings that say which model, where, with which key and at what price."""
+
+import os
+import re
+import urllib.parse
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator
+
+from orchestrator.admission.permits import Route
+from orchestrator.api import BadInput, Settings, Usage
+from orchestrator.models.prices import Price, priced
+
+ASSUMED_OUTPUT = 128_000
+"""Tokens that a reply may hold, for all that is known, when its request sets no limit."""
+_VARIABLES = {
+    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+    "google": ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
+}
+
+
+def _plain_address(url: str) -> str:
+    parts = urllib.parse.urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError('expected an address such as "http://127.0.0.1:8000/v1"')
+    if parts.password:
+        raise ValueError("an address is recorded, so it must hold no password; name a variable that holds the key")
+    return url
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError("expected the name of an environment variable, not its value")
+    return name
+
+
+Address = Annotated[str, AfterValidator(_plain_address)]
+Variable = Annotated[str, AfterValidator(_variable)]
+
+
+class Endpoint(Settings):
+    unkeyed: ClassVar[frozenset[str]] = frozenset({"api_key_env", "base_url", "price"})
+
+    model: str
+    base_url: Address | None = None
+    api_key_env: Variable | None = None
+    price: Price | None = None
+
+    def _provider_and_name(self) -> tuple[str, str]:
+        provider, _, name = self.model.partition("/")
+        return provider, name
+
+    @property
+    def route(self) -> Route:
+        provider, name = self._provider_and_name()
+        # The SDKs would read this variable unasked, so it has to count in the key.
+        address = self.base_url or os.environ.get(_VARIABLES[provider][1], "")
+        return Route(provider, name, address.rstrip("/") or None)
+
+    @property
+    def key_name(self) -> str:
+        return self.api_key_env or _VARIABLES[self.route.provider][0]
+
+    @property
+    def key(self) -> str:
+        return os.environ.get(self.key_name, "").strip() or "none"
+
+    def keyed_address(self) -> dict[str, Any]:
+        return {"base_url": self.route.base_url} if self.route.base_url else {}
+
+    def require_key(self) -> None:
+        if not os.environ.get(self.key_name, "").strip() and (self.api_key_env or not self.route.base_url):
+            raise BadInput(f"no API key. Set {self.key_name}, or name another variable with api_key_env.")
+
+    def require_price(self, setting: str) -> None:
+        if self.priced(Usage(input_tokens=1)).cost_usd is None:
+            raise BadInput(
+                f"{setting} needs a price, and none is known for {self.model}. "
+                "Add `price: {input: ..., output: ...}` in USD per million tokens."
+            )
+
+    def priced(self, usage: Usage, name: str | None = None) -> Usage:
+        """With its cost. `name` is another of the provider's models, which costs as this one unless it is listed."""
+        provider, own = self._provider_and_name()
+        found = priced(usage, f"{provider}/{name or own}", self.price)
+        return self.priced(usage) if found.cost_usd is None and name else found
+
+    def most_usd(self, input_tokens: int, output_tokens: int, name: str | None = None) -> float:
+        """The most that a call of that size can cost; 0 if its price is unknown."""
+        uses = [
+            Usage(input_tokens=input_tokens, cache_write_tokens=written, output_tokens=output_tokens)
+            for written in (0, input_tokens)
+        ]
+        return max(self.priced(usage, name).cost_usd or 0 for usage in uses)

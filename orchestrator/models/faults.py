@@ -1,0 +1,78 @@
+"""The ways in which a model call fails, told apart by what should happen next."""
+
+import email.utils
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["throttled", "transient", "broken", "rejected", "invalid", "overlong", "refused", "withheld"]
+"""
+throttled  wait, and try again; uses no attempt
+transient  try again
+broken     an answer broke off when part of it had been passed on, so only its reader can try again
+rejected   the key, the credit or the model's name is bad, for every call
+invalid    the server will not take this request
+overlong   the prompt does not fit the model
+refused    the provider's policy forbids the prompt
+withheld   the driver let no call go
+"""
+
+_LONGEST_WAIT = 3600
+_OVERLONG = re.compile(
+    r"context[ _](length|window|size)|prompt is too long|input is too long|maximum number of tokens|request_too_large",
+    re.IGNORECASE,
+)
+_OUTPUT_TOO_LARGE = re.compile(r"max_(completion_)?tokens\W* is too large", re.IGNORECASE)
+_NO_ACCESS = re.compile(
+    r"insufficient_quota|credit balance|api[ _]key.{0,12}(invalid|not valid)|invalid.{0,4}api[ _]key"
+    r"|model_not_found|(invalid|unknown) model",
+    re.IGNORECASE,
+)
+_POLICY = re.compile(r"content_filter|content_policy|invalid_prompt|content filtering policy", re.IGNORECASE)
+
+
+@dataclass
+class Fault(Exception):
+    kind: Kind
+    reason: str
+    retry_after: float = 0
+    overloaded: bool = False
+    maybe_billed: bool = False
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    """Seconds, from either header, of which the standard one may hold a date."""
+    written = headers.get("retry-after-ms") or headers.get("retry-after") or "0"
+    try:
+        if re.fullmatch(r"[\d.]+", written):
+            return float(written) / (1000 if headers.get("retry-after-ms") else 1)
+        return email.utils.parsedate_to_datetime(written).timestamp() - time.time()
+    except ValueError:
+        return 0
+
+
+def _kind(status: int, body: str) -> Kind:
+    if status >= 500 or status in (408, 409):
+        return "transient"
+    if status in (401, 402, 403, 404) or _NO_ACCESS.search(body):
+        return "rejected"
+    if status == 429:
+        return "throttled"
+    if status == 413 or (_OVERLONG.search(body) and not _OUTPUT_TOO_LARGE.search(body)):
+        return "overlong"
+    return "refused" if _POLICY.search(body) else "invalid"
+
+
+def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
+    wait = min(max(_retry_after(headers), 0), _LONGEST_WAIT)
+    return Fault(_kind(status, body), f"HTTP {status}: {' '.join(body.split())}", wait, status in (429, 503, 529))
+
+
+def from_connection(error: BaseException, *, connected: bool) -> Fault:
+    what = "the connection broke" if connected else "cannot reach the server"
+    return Fault("transient", f"{what}: {str(error) or type(error).__name__}", maybe_billed=connected)

@@ -1,0 +1,117 @@
+"""A step's line to its models. Each call waits for the driver's permit, and that wait is off the step's clock."""
+
+import asyncio
+import contextlib
+import itertools
+import random
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextvars import ContextVar
+from typing import TypeVar
+
+from actors.worker import Driver
+from orchestrator.admission.permits import Ended, Request
+from orchestrator.api import Usage
+from orchestrator.models.faults import Fault
+from orchestrator.models.usage import total
+
+T = TypeVar("T")
+MOST_THROTTLED = 20
+_LONGEST_BACK_OFF = 30
+
+
+class Line:
+    def __init__(self, driver: Driver, attempts: int) -> None:
+        self.usage: Usage | None = None
+        """The sum over the calls that were answered."""
+        self.retries = 0
+        self._driver = driver
+        self._attempts = attempts
+        self._numbers = itertools.count()
+        self._began = time.monotonic()
+        self._waited = 0.0
+        self._waiters = 0
+        self._waiting_since = 0.0
+
+    @property
+    def waited(self) -> float:
+        return self._waited + (time.monotonic() - self._waiting_since if self._waiters else 0)
+
+    @property
+    def worked(self) -> float:
+        return max(time.monotonic() - self._began - self.waited, 0)
+
+    @contextlib.contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self._waited, self._waiting_since = self.waited, time.monotonic()
+        self._waiters += 1
+        try:
+            yield
+        finally:
+            self._waited, self._waiting_since = self.waited, time.monotonic()
+            self._waiters -= 1
+
+    async def until(self, seconds: float) -> None:
+        """Returns when the step has worked for that long."""
+        while (left := seconds - self.worked) > 0:
+            await asyncio.sleep(max(left, 0.02))
+
+    @contextlib.asynccontextmanager
+    async def limited(self, seconds: float) -> AsyncIterator[asyncio.Timeout]:
+        """Like `asyncio.timeout`, but by the step's clock."""
+
+        async def ring() -> None:
+            await self.until(seconds)
+            limit.reschedule(0)
+
+        async with asyncio.timeout(None) as limit:
+            alarm = asyncio.create_task(ring())
+            try:
+                yield limit
+            finally:
+                alarm.cancel()
+
+    async def call(self, request: Request, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
+        """What `send` gives, once a try succeeds. Raises the `Fault` that ends the trying."""
+        faults = throttled = 0
+        while True:
+            try:
+                return await self._try(request._replace(number=next(self._numbers)), send)
+            except Fault as fault:
+                faults += fault.kind == "transient"
+                throttled += fault.kind == "throttled"
+                # Once the step has paid for something, giving up loses that, so it tries for longer.
+                most = 4 * self._attempts if self.usage else 2 * self._attempts - 1
+                if fault.kind not in ("transient", "throttled") or faults >= most or throttled >= MOST_THROTTLED:
+                    raise
+                self.retries += fault.kind == "transient"
+                if not fault.retry_after:
+                    with self._waiting():
+                        back_off = min(2 ** (faults + throttled) / 4, _LONGEST_BACK_OFF)
+                        await asyncio.sleep(back_off * random.uniform(0.5, 1))
+
+    async def _try(self, request: Request, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
+        ended = Ended(request.number)
+        try:
+            with self._waiting():
+                if refusal := await self._driver.ask(request):
+                    raise Fault("withheld", refusal)
+            ended, before = Ended(request.number, None, None), self.worked
+            try:
+                answer, usage = await send()
+            except Fault as fault:
+                ended = ended if fault.maybe_billed else Ended(request.number)
+                ended = ended._replace(slow_down=fault.overloaded, retry_after=fault.retry_after)
+                self._waited += max(self.worked - before, 0)
+                raise
+            self.usage = total(self.usage, usage or Usage())
+            if usage:
+                ended = Ended(request.number, usage.input_tokens + usage.output_tokens, usage.cost_usd)
+            ended = ended._replace(answered=True)
+            return answer
+        finally:
+            self._driver.tell(ended)
+
+
+line: ContextVar[Line] = ContextVar("line")
+"""The running step's."""

@@ -1,0 +1,53 @@
+"""What a message is made of, and how many tokens that can be at most."""
+
+import base64
+import io
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from orchestrator.api import File
+
+_IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
+IMAGE_TOKENS = 8000
+
+
+class Image(NamedTuple):
+    media_type: str
+    base64: str
+
+
+Part = str | Image
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: Any
+    """An object, unless the model wrote something else."""
+
+
+def as_image(file: File) -> Image | None:
+    """By its real format, whatever its name says."""
+    import PIL.Image
+
+    content = file.read_bytes()
+    try:
+        found = PIL.Image.open(io.BytesIO(content), formats=_IMAGE_FORMATS).format
+    except PIL.UnidentifiedImageError:
+        return None
+    return Image(f"image/{'jpeg' if found == 'MPO' else str(found).lower()}", base64.b64encode(content).decode())
+
+
+def as_part(name: str, file: File) -> Part:
+    return as_image(file) or f"File {name}:\n{file.read_bytes().decode()}"
+
+
+def most_tokens(parts: Iterable[Part]) -> int:
+    """No tokeniser makes more than one token of a byte."""
+    return sum(IMAGE_TOKENS if isinstance(part, Image) else len(part.encode(errors="replace")) + 8 for part in parts)
