@@ -84,7 +84,7 @@ def damaged(text: str, draw: random.Random) -> str:
 
 
 def fuzz(checker: Checker, runs: int, seed: int, timed: bool) -> int:
-    files = (DATA / "cases.jsonl", DATA / "replies.jsonl")
+    files = (DATA / "cases.jsonl", *sorted(DATA.glob("replies*.jsonl")))
     rows = [json.loads(line) for path in files for line in path.read_text(encoding="utf-8").splitlines()]
     draw = random.Random(seed)
     faults, slowest = 0, 0.0

@@ -12,7 +12,8 @@ from actors.symbolic.reference import Reference, as_chain
 from actors.symbolic.tree import CONSTANTS, Expression, Node
 
 _TWO_SIGNS = re.compile(r"[±∓]|\\pm\b|\\mp\b|\+/-")
-_INPUT_OVER_OUTPUT = re.compile("[Vv](?:in|i|s)/[Vv]o(?:ut)?")
+_SIGNAL = re.compile(r"([VI](?:_?[a-z0-9]{1,4}|_\{\w{1,4}\}|[₀-₉]{1,2}))(?:\(s\)|\\left\(s\\right\))")
+_INPUT_OVER_OUTPUT = re.compile("[Vv](?:in|i|s|1)/[Vv]o(?:ut)?")
 _MENTIONS_A_LABEL = re.compile(r"\([st]\)|\(j ?\\?(?:omega|ω)\)|\bH\b|V_?\{?(?:\\text\{)?o")
 
 
@@ -127,6 +128,8 @@ class Reader:
         """Reads one side. Units and helpers are looked for only if the reference's names do not explain it."""
         known = self._reference.names if known is None else known
         text = unwrap(text)
+        if "(s" in text and not self._reference.is_equation:
+            text = _SIGNAL.sub(self._source, text)
         try:
             found = parse(text, lexicon(known), self._reference.signals)
             if units.UPRIGHT not in text and (found.names <= known or found.names <= known | CONSTANTS):
@@ -139,14 +142,27 @@ class Reader:
                 return found
         except Unreadable:
             pass
-        if self._definitions is None:
-            self._definitions = self._find_definitions()
         helpers = {
             name: formula
-            for name, formula in list(self._definitions.items())[-4 * limits.DEFINITIONS :]
+            for name, formula in list(self._defined().items())[-4 * limits.DEFINITIONS :]
             if name not in CONSTANTS and not known.issuperset(names.split(name, known))
         }
         return Expression.of(self._expanded(text, known, helpers, {}, ()))
+
+    def _defined(self) -> dict[str, str]:
+        if self._definitions is None:
+            self._definitions = self._find_definitions()
+        return self._definitions
+
+    def _source(self, signal: re.Match[str]) -> str:
+        """`V1(s)` is the reference's V1, unless the reply gives it in terms of V1, as in `V1(s) = V1/s`."""
+        name = names.spell(signal[1])
+        if name not in self._reference.names or name in self._reference.signals:
+            return signal[0]
+        formula = self._defined().get(name, "")
+        label, value = labels.head(formula), unwrap(labels.sides(formula)[0][-1])
+        given = label and label.argument == "s" and len(value) < 200 and name in names.spell(value)
+        return f"({value})" if given else signal[0]
 
     def _expanded(
         self, text: str, known: frozenset[str], helpers: dict[str, str], done: dict[str, Node], path: tuple[str, ...]

@@ -7,6 +7,7 @@ from typing import ClassVar, get_args
 
 from actors.resource import Resource
 from actors.symbolic import extract, tree
+from actors.symbolic.alternatives import Answer
 from actors.symbolic.answer import Mismatch, Reader
 from actors.symbolic.compare import Comparer
 from actors.symbolic.lexer import encodable
@@ -61,7 +62,7 @@ class Checker(Resource):
             return Verdict("different", "parser", str(problem), final.text)
 
 
-def _judge(reference: Reference, reply: str, final: extract.Answer, comparer: Comparer) -> Verdict:
+def _judge(reference: Reference, reply: str, final: Answer, comparer: Comparer) -> Verdict:
     def reader_for(reading: Reference) -> Reader:
         return Reader(reading, lambda: extract.definitions(reply, final.text, reading))
 

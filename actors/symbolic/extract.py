@@ -2,32 +2,24 @@
 
 import re
 import string
-from dataclasses import dataclass
-from typing import Literal
 
 from actors.symbolic import cues, labels, limits, names
+from actors.symbolic.alternatives import Answer, index, objections, same_quantity, with_rivals
 from actors.symbolic.labels import Label
 from actors.symbolic.limits import Unreadable
 from actors.symbolic.reference import Reference
 from actors.symbolic.statements import CONNECTIVES, LONE, Statement, is_target, statements
 
 _THINKING = re.compile(r"<(/?)(?:think|thinking|reasoning|scratchpad)>", re.IGNORECASE)
-_TAG = re.compile(r"<(/?)\s?(?:final[_ ]?)?answer\s?>", re.IGNORECASE)
+_TAG = re.compile(
+    r"(?:<|&lt;|\[(?=/?(?-i:ANSWER)\]))(/|\|(?=end))?\s?(?:(?:final[_ ]?)?answer|\|?(?:begin|end)_of_box\|)\s?"
+    r"(?:(?:\w{1,20}=\"[^\"<>]{0,40}\")?>|&gt;|\]|\Z)",
+    re.IGNORECASE,
+)
+_POLAR = re.compile(r"[|∠]|\\(?:angle|arg|lvert|left\|)")
 _SHAPES = bytes.maketrans(string.ascii_letters.encode(), b"a" * 26 + b"A" * 26)
 _HARMLESS_COMMANDS = ("\\frac{", "\\left(", "\\right)")
 _FORMULA_CHARACTERS = re.compile(r"[-+(A-Za-z0-9{−][-+*/^()=A-Za-z0-9_{}. ·−₀-₉²³]*+")
-_CAUSAL = re.compile(r"t ?(?:>=?|≥|\\geq?|\\gt) ?0")
-
-
-@dataclass(slots=True)
-class Answer:
-    text: str
-    rivals: tuple[str, ...] = ()
-    """Alternatives that the reply offers beside it."""
-    neighbours: tuple[str, ...] = ()
-    """Formulas listed with it, which are alternatives if they are complete answers and not steps towards it."""
-    causal: bool = False
-    """It is stated for t ≥ 0."""
 
 
 def visible(reply: str) -> str:
@@ -47,7 +39,7 @@ def final_answer(reply: str, reference: Reference) -> Answer:
     if len(reply) > limits.REPLY_LENGTH:
         raise Unreadable(f"the reply is longer than {limits.REPLY_LENGTH:,} characters")
     text = visible(reply).strip()
-    if "<" in text and _TAG.search(text):
+    if ("<" in text or "&lt;" in text or "ANSWER]" in text) and _TAG.search(text):
         return _tagged(text, reference)
     return _untagged(text, reference, tagged=False)
 
@@ -86,7 +78,9 @@ def _alone(text: str) -> str | None:
     ):
         return None
     shape = bare.encode().translate(_SHAPES)
-    words = b"aa" in shape or b"Aa " in shape or b". " in shape or "OR" in bare or bare in ("N/A", "n/a")
+    words = (
+        b"aa" in shape or b"Aa " in shape or b". " in shape or b".." in shape or "OR" in bare or bare in ("N/A", "n/a")
+    )
     proviso = " (" in bare and (bare.rfind("=") > bare.find(" (") or (shape.endswith((b"A)", b"a)")) and "." in bare))
     return None if words or proviso else body
 
@@ -98,6 +92,9 @@ def _tagged(text: str, reference: Reference) -> Answer:
         if not tag[1] and not re.match(r"`? ?(?:tags?|block|and\b|\.\.\.)", text[tag.end() : tag.end() + 8]):
             end = following.start() if following else len(text)
             blocks.append((tag.start(), tag.end(), end))
+    if len(blocks) > 1 and blocks[-2][2] == blocks[-1][0] and not text[blocks[-1][1] :].strip():
+        # The closing tag lacks its slash.
+        blocks.pop()
     if not blocks:
         return _untagged(_TAG.sub(" ", text).strip(), reference, tagged=False)
     opened, start, end = blocks[-1]
@@ -105,29 +102,24 @@ def _tagged(text: str, reference: Reference) -> Answer:
     afterwards = statements(tail, reference) if tail.strip() else []
     if replacement := _replacement(afterwards, reference):
         return replacement
-    if cues.RETRACTED.search(tail):
+    if cues.RETRACTED.search(tail) or cues.ABANDONED.search(tail):
         raise Unreadable("the answer is withdrawn and nothing replaces it")
     answer = _untagged(text[start:end].strip(), reference, tagged=True)
     if afterwards and cues.OR.search(afterwards[0].gap) and afterwards[0].role in ("claim", "mention"):
         answer.rivals += (afterwards[0].formula.text,)
+    answer.neighbours += objections(afterwards, reference)
     for earlier, start, end in reversed(blocks[-limits.ALTERNATIVES : -1]):
         between = _TAG.sub(" ", text[end:opened])
         offered = cues.OR.search(between[-200:]) or cues.IF.search(between[-200:]) or len(between.split()) < 2
         if cues.CORRECTION.search(between) or not offered or not text[start:end].strip():
             break
         other = _untagged(text[start:end].strip(), reference, tagged=True)
-        if _same_quantity(labels.head(other.text), labels.head(answer.text)):
+        if same_quantity(labels.head(other.text), labels.head(answer.text)):
             answer.rivals += (other.text, *other.rivals)
         elif is_target(labels.head(other.text), reference) and not is_target(labels.head(answer.text), reference):
             answer = other
         opened = earlier
     return answer
-
-
-def _same_quantity(first: Label | None, second: Label | None) -> bool:
-    if first is None or second is None:
-        return True
-    return first.matches(second) and (first.argument == second.argument or None in (first.argument, second.argument))
 
 
 def _replacement(afterwards: list[Statement], reference: Reference) -> Answer | None:
@@ -141,7 +133,7 @@ def _replacement(afterwards: list[Statement], reference: Reference) -> Answer | 
                 and not cues.OTHER_QUANTITY.search(later.sentence)
                 and (later.label is None or reference.is_equation or _could_answer(later.label, reference))
             ]
-            return _with_rivals(_last(claims, reference), afterwards, tagged=False) if claims else None
+            return with_rivals(_last(claims, reference), afterwards, tagged=False) if claims else None
     return None
 
 
@@ -155,16 +147,20 @@ def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> An
     boxed = [s for s in found if s.formula.boxed and s.role in ("claim", "aside")]
     if boxed:
         chosen = _last([s for s in boxed if s.role == "claim"] or boxed, reference)
-        rest = found[_index(found, boxed[-1]) + 1 :]
-        return _replacement(rest, reference) or _with_rivals(chosen, found, tagged=tagged)
+        rest = found[index(found, boxed[-1]) + 1 :]
+        if replacement := _replacement(rest, reference):
+            return replacement
+        answer = with_rivals(chosen, found, tagged=tagged)
+        answer.neighbours += objections(rest, reference)
+        return answer
     marked = max((at for at, s in enumerate(found) if cues.MARKER.search(s.gap)), default=0)
     for pool in (found[marked:], found):
         for role in ("claim", "aside"):
             if candidates := [s for s in pool if s.role == role]:
                 chosen = _last(candidates, reference)
                 if role == "aside" or not (chosen.label or cues.MARKER.search(chosen.gap)):
-                    chosen = _closing(found[_index(found, chosen) + 1 :]) or chosen
-                return _with_rivals(chosen, found, tagged=tagged)
+                    chosen = _closing(found[index(found, chosen) + 1 :]) or chosen
+                return with_rivals(chosen, found, tagged=tagged)
     # With nothing better, a formula that prose merely surrounds is the answer, if it is the only one.
     left = [s for s in found if s.role in ("mention", "definition") or (s.role == "condition" and s.label)]
     solid = [s for s in left if not LONE.fullmatch(s.formula.text)] or [
@@ -172,7 +168,7 @@ def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> An
     ]
     if not solid:
         raise Unreadable("no formula is given as the answer")
-    answer = _with_rivals(solid[0], found, tagged=tagged)
+    answer = with_rivals(solid[0], found, tagged=tagged)
     answer.neighbours += tuple(s.formula.text for s in solid[1 : limits.ALTERNATIVES] if s.role == "mention")
     return answer
 
@@ -187,25 +183,39 @@ def _closing(rest: list[Statement]) -> Statement | None:
     return None if remark or len(last.formula.after) > 2 or labels.label(last.formula.text) else last
 
 
-def _index(found: list[Statement], wanted: Statement) -> int:
-    return next(at for at, statement in enumerate(found) if statement is wanted)
-
-
 def _last(claims: list[Statement], reference: Reference) -> Statement:
     """The last claim, passing over those that follow a settled answer and are about something else."""
     if reference.is_equation:
         claims = [s for s in claims if "=" in s.formula.text or "Eq(" in s.formula.text] or claims
+        claims = [s for s in claims if s.formula.boxed or _mentions(s, reference)] or claims
     chosen, settled = claims[0], False
     for claim in claims:
         target = is_target(claim.label, reference)
         marked = cues.MARKER.search(claim.gap)
         remark = settled and _is_remark(claim, chosen, reference)
+        if settled and not marked and _is_part(claim, chosen):
+            continue
         if claim is not chosen and not (target or marked) and (remark or _explains(claim, chosen)):
             continue
         chosen = claim
-        stated = marked or re.search("(?i)transfer function is", claim.sentence)
+        stated = marked or re.search("(?i)transfer function (?:is|:)", claim.sentence)
         settled = settled or target or bool(stated and not claim.label) or (claim.formula.boxed and not claim.label)
     return chosen
+
+
+def _mentions(claim: Statement, reference: Reference) -> bool:
+    spelled = names.spell(claim.formula.text[:2000])
+    return bool(cues.MARKER.search(claim.gap) or cues.CORRECTION.search(claim.gap)) or any(
+        name in spelled for name in reference.names
+    )
+
+
+def _is_part(claim: Statement, whole: Statement) -> bool:
+    """It is the gain of one stage or loop, given after that of the whole."""
+    if claim.label and whole.label and claim.label.name == whole.label.name:
+        return False
+    since_last_clause = re.split("[,;]", claim.sentence)[-1]
+    return bool(cues.PART.search(since_last_clause)) and not cues.PART.search(whole.sentence)
 
 
 def _explains(claim: Statement, chosen: Statement) -> bool:
@@ -226,60 +236,14 @@ def _is_remark(claim: Statement, settled: Statement, reference: Reference) -> bo
         return not (renamed or gain or (correcting and _could_answer(label, reference)))
     if correcting:
         return False
-    lone = LONE.fullmatch(claim.formula.text) and not cues.CONCLUDES.search(claim.sentence)
-    return bool(lone or cues.OTHER_QUANTITY.search(claim.sentence))
-
-
-def _with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> Answer:
-    formula = chosen.formula
-    if cues.ARITHMETIC_BEFORE.search(chosen.gap[-30:]) or cues.ARITHMETIC_AFTER.match(" ".join(formula.after[:3])):
-        raise Unreadable(f'part of the answer is in words, beside "{formula.text[:40]}"')
-    at = _index(found, chosen)
-    if all(s.role != "claim" for s in found[at + 1 :]) and cues.RETRACTED.search(" ".join(formula.after[:12])):
-        raise Unreadable("the answer is withdrawn and nothing replaces it")
-    answer = Answer(formula.text, causal=any(_CAUSAL.match(s.formula.text) for s in found[max(0, at - 1) : at + 3]))
-    reach = 4 * limits.ALTERNATIVES
-    for step, others in ((-1, found[max(0, at - reach) : at][::-1]), (1, found[at + 1 : at + reach])):
-        near, link = chosen, chosen.gap if step < 0 else ""
-        for other in others:
-            if step > 0:
-                link += " " + other.gap
-            offered = other.role == "claim" or (other.role == "mention" and bool(cues.OR.search(link[-20:])))
-            if offered and _same_quantity(other.label, chosen.label) and not cues.OTHER_QUANTITY.search(link[-40:]):
-                relation = _relation(*((other, near) if step < 0 else (near, other)), link, tagged)
-                if relation is None:
-                    break
-                if relation == "rival":
-                    answer.rivals += (other.formula.text,)
-                else:
-                    answer.neighbours += (other.formula.text,)
-                near, link = other, ""
-            if step < 0:
-                link = f"{other.gap} {link}"
-    if len(answer.rivals) + len(answer.neighbours) > limits.ALTERNATIVES:
-        raise Unreadable(f"it lists more than {limits.ALTERNATIVES} answers")
-    return answer
-
-
-def _relation(first: Statement, second: Statement, link: str, tagged: bool) -> Literal["rival", "neighbour"] | None:
-    """How two formulas for one quantity stand, given the prose between them. None if one simply follows the other."""
-    words = link.split()
-    if cues.CORRECTION.search(link) or cues.MARKER.search(link):
-        return None
-    boxed = first.formula.boxed and second.formula.boxed
-    level = first.formula.boxed == second.formula.boxed
-    if cues.OR.search(link) and (len(words) < 6 or (level and cues.OR.search(second.sentence))):
-        return "rival"
-    if level and (
-        cues.IF.search(second.sentence)
-        or cues.IF.search(" ".join(second.formula.after[:2]))
-        or cues.SEVERAL.search(f"{first.gap[-200:]} {link}")
-    ):
-        return "neighbour"
-    if first.formula.boxed and second.label and (boxed or cues.CONCLUDES.search(second.sentence)):
-        return "neighbour" if first.label or not boxed else None
-    listed = CONNECTIVES.issuperset(words) and (boxed or tagged or (words and not first.label))
-    return "neighbour" if listed else None
+    text = claim.formula.text
+    if "=" in text and _POLAR.match(text):
+        return True
+    foreign = text.isalpha() and not reference.names.issuperset(names.split(text[:99], reference.names))
+    lone = LONE.fullmatch(text) and (foreign or not cues.CONCLUDES.search(claim.sentence))
+    named = settled.label and settled.label.transfer and cues.NAMED_QUANTITY.search(claim.sentence)
+    concludes = cues.CONCLUDES.search(claim.sentence) or cues.DERIVES.search(claim.sentence.replace("total", ""))
+    return bool(lone or (named and not concludes) or cues.OTHER_QUANTITY.search(claim.sentence))
 
 
 def definitions(reply: str, answer: str, reference: Reference) -> dict[str, str]:
@@ -292,5 +256,7 @@ def definitions(reply: str, answer: str, reference: Reference) -> dict[str, str]
         label.name: s.formula.text
         for s in ordered
         if (label := s.label) and label.per is None and not label.particular
-        if s.role == "definition" or (s.role in ("claim", "aside") and label.name not in ("s", "t", "omega"))
+        if s.role == "definition"
+        or (s.role in ("claim", "aside") and label.name not in ("s", "t", "omega"))
+        or (s.role == "condition" and label.argument == "s")
     }

@@ -11,7 +11,8 @@ _RELATION_COMMAND = re.compile(r"\\(?:[aset]|co)")
 _RELATION_SIGN = re.compile("[≈≃≅≡≜＝]")
 _APPROXIMATE = frozenset({"≈", "≃", "≅", r"\approx", r"\simeq", r"\cong"})
 _SPACING = re.compile(r"\\(?:left|right|big|Big|displaystyle|quad|boldsymbol|hat|tilde)(?![A-Za-z])|[&~]")
-_FRACTION = re.compile(r"\s*\\[dtc]?frac\s*\{(.*)\}\s*\{(.*)\}\s*")
+_CORNER = re.compile(r"[-−]3(?=.{0,12}dB).{0,12}dB")
+_FRACTION = re.compile(r"\s*\\[dtc]?frac\s*\{(.*)\}\s*\{(.*)\}\s*(\(s\))?\s*")
 _QUANTITY = r"([A-Za-z][A-Za-z0-9']*)(?:[(\[]([^()]{1,12})[)\]])?"
 _LABEL = re.compile(rf"{_QUANTITY}(?:/{_QUANTITY})?")
 _GENERAL = frozenset({"s", "t", "z", "n", "x", "jomega", "j*omega", "jw", "omega"})
@@ -94,9 +95,9 @@ def label(text: str) -> Label | None:
 
 @lru_cache(maxsize=1024)
 def short_label(text: str) -> Label | None:
-    text = _SPACING.sub("", text)
+    text = _CORNER.sub("3dB", _SPACING.sub("", text))
     if fraction := _FRACTION.fullmatch(text):
-        text = f"{fraction[1]}/{fraction[2]}"
+        text = f"{fraction[1]}/{fraction[2]}{fraction[3] or ''}"
     match = _LABEL.fullmatch(spell(text))
     if not match or match[1].startswith(("frac", "sqrt")) or re.search(r"[0-9][A-Z]", match[1]):
         return None

@@ -13,7 +13,8 @@ _OPENER = re.compile(r"\\\\|\\\$|\$\$?|\\[\[(]|`|\\begin\{(?:align|equation|gath
 _CLOSERS = {"$$": "$$", "$": "$", "\\[": "\\]", "\\(": "\\)", "`": "`"}
 _ENVIRONMENT = re.compile(
     r"\\(?:begin|end)\{(?:align|equation|gather|multline|eqnarray|split|array)[a-z]*\*?\}(?:\{[lcr]{1,5}\})?"
-    r"|\\(?:tag|label|hspace|color)\*?\{[^{}]{0,40}\}|\\(?:nonumber|notag|displaystyle|checkmark)\b|&"
+    r"|\\(?:tag|label|hspace|(?:text)?color)\*?\{[^{}]{0,40}\}|\\bbox\[[^\[\]]{0,60}\]|(?<=[= ])\{\}"
+    r"|\\(?:nonumber|notag|displaystyle|checkmark|blacksquare|square|qed|[lL]arge|LARGE|small)\b|&"
 )
 _ROW = re.compile(r"\\\\(?:\[[0-9.]{1,5}[a-z]{2}\])?")
 _TEXT = re.compile(r"(?<![_^])(?<!_\{)\\(?:text(?:rm|bf|it|normal)?|mathrm|mbox)\s?\{([^{}]{1,300})\}")
@@ -22,7 +23,7 @@ _IMPLIES = re.compile(
     r"\\(?:Rightarrow|Longrightarrow|implies|therefore|Leftrightarrow|iff)(?![A-Za-z])|[⇒⟹∴⇔]|==?>"
     r"|(?:→|->|\\to\b|\\rightarrow\b)(?=\s{0,3}[A-Za-z][\w{}]{0,12}(?:\(\w\))?\s?=)"
 )
-_INDENT = re.compile(r"\\q?quad(?=\s{0,3}(?:[-+=*]|\\(?:cdot|times|approx)))")
+_INDENT = re.compile(r"\\q?quad(?=\s{0,3}(?:[-+=*]|\\(?:cdot|times|approx)|\[\\(?:text|mathrm)\{\w{1,4}\}\]))")
 _WIDE_SPACE = re.compile(r"\\q?quad(?![A-Za-z])")
 _BOLD = re.compile(r"(?<![\w)\]}*])\*\*(?=[^\s*])((?:[^*\n]|\*(?!\*)|\*\*(?=-?[0-9]|\(-?[0-9]))++)\*\*")
 _ITALIC = re.compile(r"(?<![^\s(])(\*|__?)(?=[A-Za-z])([^*_\n]{1,300})(?<=\S)\1(?![\w(*])")
@@ -30,38 +31,78 @@ _BULLET_WORD = rf"(?!(?:{'|'.join([*FUNCTIONS, *sorted(GREEK_NAMES)])})\b)(?:[A-
 _LINE_START = re.compile(
     r"^[ \t]{0,12}(?:#{1,6} |> |[0-9]{1,2}[.)] (?=\D)|[•▪] ?"
     rf"|[-*] +(?={_BULLET_WORD}(?:-[a-z]| *+[^-+*/(\s\w]| ++\w)|[{MATH}{BOX}]"
-    r"|\\?[^\W\d][\w{}\\]{0,20}(?:\(\w\))? {0,3}[=:→]))",
+    r"|\\?[^\W\d][\w{}\\]{0,20}(?:\(\w\))?(?: {0,3}[=:→]| (?:is|are|and|denotes|represents) [a-z]{1,12} )))",
     re.MULTILINE,
 )
-_JSON = re.compile(r'\{?\s{0,9}"(?:final_)?answer" ?: ?"((?:[^"\\\n]|\\.)*+)"\s{0,9}\}?')
+_JSON = re.compile(r'"(?:(?:final_)?answer|result|transfer_function)" ?: ?"((?:[^"\\\n]|\\.)*+)"')
+_JSON_OBJECT = re.compile(r'\{\s{0,20}"\w{1,40}" ?:(?:[^{}"]|"(?:[^"\\\n]|\\.)*+")*+\}')
+_CODE_ONLY = re.compile(
+    r"(?<== )lambda \w{1,9}: ?|(?<== )@\(\w{1,9}\) ?|(?<= )\\\n|(?<=[-+*/] )\.\.\.\n"
+    r"|\b(?:\w{1,20} = )?(?:sympy\.|sp\.)?(?=Eq\()"
+    r"|(?<=;) {0,9}//[^\n]*+|(?<=\n)(?:p?print|disp|display|bode|plot)\([^\n]*+"
+)
+_EQUATION_NUMBER = re.compile(r"[\[(]Eqn?\. ?\(?[0-9]{1,2}\)?[\])]|(?:\.{3,9}|…{1,3}|-{3,9}) ?\([0-9]{1,2}\)")
 _BRACED = r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,99}\}){0,99}+\}){0,500}+)\}"
 _ANNOTATED = re.compile(rf"\\(?:under|over)brace{_BRACED}[_^]{_BRACED}")
 _CASES = re.compile(r"\\begin\{cases\}(.{1,600}?)\\end\{cases\}", re.DOTALL)
-_HTML = re.compile(r"<su([bp])>([^<>]{1,40})</su[bp]>|</?(?:b|i|em|strong|code|p|br|div|span|math) ?/?>")
+_HTML = re.compile(
+    r"<su([bp])>([^<>]{1,40})</su[bp]>|</?(?:b|i|em|strong|code|p|br|div|span|math"
+    r"|solution|explanation|result|output|response) ?/?>"
+)
 _BAR = re.compile(r"(?P<before>[^=]{1,30}= *(?:- +)?| *)[-─—_]{3,}+ *[.,]?")
-_WIDE_PUNCTUATION = str.maketrans({"。": ". ", "，": ", ", "：": ": ", "；": "; "})
+_FULL_WIDTH = str.maketrans(
+    {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {"。": ". ", "，": ", ", "：": ": ", "；": "; "}
+)
+_TABLE_ROW = re.compile(r"^\|(?:(?=.* \| )( .* )|[-:| ]+)\|[ \t]*$", re.MULTILINE)
+_END_TOKEN = re.compile(r"<\|\w{1,20}\|>|</s>")
+_SINGLY_ESCAPED = re.compile(r"(?<!\\)\\[A-Za-z]")
+_DOUBLY_ESCAPED = re.compile(r"\\\\(?:d?frac|boxed|cdot|left|sqrt|omega|text|\(|\[ )")
 _UNSPACED_PROSE = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]+")
+_EITHER = re.compile(r"and/or|(?<= )vs\.(?= )")
+_NUMBERED_ANSWER = re.compile(r"Answer #?[1-4A-D](?=\*{0,2}:)")
+_STACKED = re.compile(r"\\(?:stackrel|overset)\{(?:[^{}]|\{[^{}]{0,40}\}){0,40}+\}\{=\}")
+_PLAIN_CASES = re.compile(r"(?<== )\{ ([^{}\n;]{1,300}); 0,? (?:otherwise|(?:for |if )?t ?< ?0) ?\}")
 _RULE = re.compile(r"[-─—_=*]{3,}")
 
 
 def flatten(text: str) -> str:
     text = re.sub("[\x02-\x05]", " ", text).replace("\r", "")
     if not text.isascii():
-        text = _UNSPACED_PROSE.sub(r" \g<0> ", text.translate(_WIDE_PUNCTUATION))
+        text = _UNSPACED_PROSE.sub(r" \g<0> ", text.translate(_FULL_WIDTH))
     if "<" in text:
         text = _HTML.sub(lambda m: f"{'_' if m[1] == 'b' else '^'}{{{m[2]}}}" if m[1] else " ", text)
+        text = _END_TOKEN.sub(" ", text)
+    if "|" in text:
+        text = _TABLE_ROW.sub(_table_row, text)
+    if _DOUBLY_ESCAPED.search(text) and not _SINGLY_ESCAPED.search(text):
+        text = text.replace("\\\\", "\\")
     if '"' in text:
-        text = _JSON.sub(lambda m: "\nAnswer: " + m[1].replace("\\\\", "\\") + "\n", text)
+        text = _JSON_OBJECT.sub(_answer_field, text)
+    text = _EQUATION_NUMBER.sub(" ", _CODE_ONLY.sub("", text))
     if "\\" in text:
-        text = _CASES.sub(_causal, _ANNOTATED.sub(r"{\1}", text))
+        text = _CASES.sub(_causal, _ANNOTATED.sub(r"{\1}", _STACKED.sub("=", text)))
+    text = _PLAIN_CASES.sub(r"\1", text)
     text = _stacked_fractions(_FENCE.sub("\n", text))
     text = _spans(_boxes(text))
     if "\\" in text:
         text = _ENVIRONMENT.sub(" ", _ROW.sub("\n", text))
         text = _WIDE_SPACE.sub(UNMATH + " ; " + MATH, _TEXT.sub(_prose, _INDENT.sub(" ", text)))
+    text = _NUMBERED_ANSWER.sub("Option", _EITHER.sub("or", text))
     text = _IMPLIES.sub(f"{UNMATH} so ", text)
     text = _ITALIC.sub(r"\2", _BOLD.sub(r" \1 ", text))
-    return _LINE_START.sub("", text)
+    return _LINE_START.sub("", text).replace("\\*", "*").replace("\\_", "_")
+
+
+def _answer_field(json: re.Match[str]) -> str:
+    fields = _JSON.findall(json[0])
+    return "\nAnswer: " + fields[-1].replace("\\\\", "\\") + "\n" if fields else json[0]
+
+
+def _table_row(row: re.Match[str]) -> str:
+    """A name beside a formula defines it, and any other row is a heading with its value."""
+    cells = [cell.strip() for cell in (row[1] or "").split(" | ")]
+    named = len(cells) == 2 and re.fullmatch(r"\$?\\?[^\W\d](?:[0-9]|_\S{1,12})?\$?", cells[0]) and "=" not in cells[1]
+    return (" = " if named else " : ").join(cells) + " ." if row[1] else ""
 
 
 def _causal(cases: re.Match[str]) -> str:

@@ -53,18 +53,27 @@ _SPELLINGS = {
 _KINDS = {text: kind for kind, texts in _SPELLINGS.items() for text in texts.split()}
 _OPENERS = {"(": ")", "[": "]", "{": "}", r"\{": r"\}", "（": ")", r"\lbrack": "]"}
 _CLOSERS = {")": ")", "]": "]", "}": "}", r"\}": r"\}", "）": ")", r"\rbrack": "]"}
-_IGNORED = re.compile(r"\\(?:[,;:!>]|q?quad|(?:display|text)style|rm|it|bf|thinspace)|[~&\u200b\u2060-\u2062\ufeff]")
+_IGNORED = re.compile(
+    r"\\(?:[,;:!>]|q?quad|(?:display|text)style|rm|it|bf|thinspace|middle)"
+    r"|[~&\u200b\u2060-\u2062\ufeff]"
+)
 _SIZING = re.compile(r"\\(?:left|right|[bB]igg?[lr]?)(?![A-Za-z])\s*")
 _UPRIGHT = re.compile(r"(_?)\\(?:text(?:rm|bf|it|normal)?|math(?:rm|bf|it|sf|cal)|operatorname|mbox)\s*\{([^{}]*)\}")
-_STYLED = re.compile(r"\\[tmob]")
+_STYLED = re.compile(r"\\(?:[tmob]|x?can)")
 _OPERATOR_CLASS = re.compile(r"\\math(?:bin|rel|op)\{([^{}]{1,12})\}")
 _SIUNITX = re.compile(r"\\(?:SI|qty)\{([^{}]{1,30})\}\{([^{}]{1,40})\}")
-_STYLE = re.compile(r"\\(?:math(?:rm|bf|it|sf)|boldsymbol|bm)(?=\s*\{)")
+_STYLE = re.compile(r"\\(?:math(?:rm|bf|it|sf)|boldsymbol|bm|[bx]?cancel)(?=\s*\{)")
 _LATE_SUBSCRIPT = re.compile(r"(\^(?:[0-9]|\{[0-9]{1,9}\}))(_(?:[A-Za-z0-9]|\{[A-Za-z0-9]{1,20}\}))")
 _DEGREE = re.compile(r"\^\s?(?:\\circ|\{\\circ\})")
 _SHORT_FRACTION = re.compile(r"(\\[dtc]?frac)\s?([0-9])\s?([0-9])?")
 _TIMES_TEN = re.compile(r"(?<=[0-9]) ?x ?(?=10(?:\^|\*\*|[⁻⁰¹²³⁴-⁹]))|(?<=[0-9)]) x (?=[0-9])")
-_MODULE = re.compile(r"\b(?:sympy|sp|np|numpy|math)\.(?=(?:exp|sqrt|sin|cos|log|pi|Rational|Heaviside)\b)")
+_CODE = re.compile(
+    r"\b(?:sympy|sp|np|numpy|math)\.(?=(?:exp|sqrt|sin|cos|log|pi|Rational|Heaviside)\b)|\.(?=[*/^])(?<!right\.)"
+)
+"""A module before a function, or the dot of MATLAB's `.*`."""
+_STEP = re.compile(r"(?<![\w.^{])(?<!\*\*)1(?=\(t\))")
+_RAISED_LETTER = re.compile("[ᵗˢᵃᵇᵏⁿˣʲ]")
+_SUPERSCRIPT = re.compile("[⁺⁻⁰¹²³⁴-⁹ᵗˢᵃᵇᵏⁿˣʲ]+")
 _MOST_LEXEMES = 4096
 
 
@@ -109,7 +118,11 @@ def _respell(text: str) -> str:
     if "x" in text:
         text = _TIMES_TEN.sub("*", text)
     if "." in text:
-        text = _MODULE.sub("", text)
+        text = _CODE.sub("", text)
+    if "(t" in text:
+        text = _STEP.sub("u", text)
+    if not text.isascii() and _RAISED_LETTER.search(text):
+        text = _SUPERSCRIPT.sub(lambda m: f"^({unicodedata.normalize('NFKC', m[0])})", text)
     return text.replace(units.UPRIGHT, "").rstrip()
 
 

@@ -262,10 +262,11 @@ class _Parser:
         tokens, at = self.tokens, self.at
         if tokens[at].value != ")":
             return name
-        if name in ("u", "delta") and name not in self.lexicon.known:
+        singular = name in ("u", "delta") or (name == "theta" and not self.lexicon.guessing)
+        if singular and name not in self.lexicon.known:
             inner = self.group()
             if "t" in tree.walk(inner):
-                return self.call("step" if name == "u" else "impulse", inner)
+                return self.call("impulse" if name == "delta" else "step", inner)
             self.rewritten = True
             return self.raised_factor(name, inner)
         inside = [token.value for token in tokens[at + 1 : at + 4]]

@@ -13,8 +13,11 @@ PROVISO = "(with"
 
 _CHUNK = re.compile(r"[\n\x02-\x05]|(?:[^\s\x02-\x05,;:\\—]|\\[^\n\x02-\x05]?|(?<=[0-9{]),(?=[0-9]{3}|\})|:=)++|[,;:—]")
 _WORD = re.compile(r"""[("“'\[]*+((?:[^\W\d_]|(?<=\w)['’.-](?=[A-Za-z]))++)[)"”'\].!?*…]*+""")
-_ENGLISH = re.compile(r"[A-Za-z][a-z]{2,}|[A-Z]{4,}|[A-Za-z]+(?:['’.-][a-z]+)+|OR|AND|NOT|DC|AC|KCL|KVL")
-_ORNAMENT = re.compile(r"[.!?\"“”…#]+|\*\*|[^\w\x00-\x7f\u2000-\u22ff°·×÷（）＋－＝]+")
+_ENGLISH = re.compile(
+    r"[A-Za-z][a-z]{2,}|[A-Z]{4,}|[A-Za-z]+(?:['’.-][a-z]+)+|OR|AND|NOT|DC|AC|KCL|KVL"
+    r"|(?:Sym|Num|Sci)Py|LaTeX|(?:LT|P)[Ss]pice|MOSFETs|BJTs"
+)
+_ORNAMENT = re.compile(r"[.!?\"“”…#∎]+|\*\*|[^\w\x00-\x7f\u2000-\u22ff°·×÷（）＋－＝]+")
 _OPERATOR = r"[-+*/^=(\[{·×⋅−÷∥≈]|\|\||\\(?:cdot|times|approx|parallel|div)"
 _ENDS_OPEN = re.compile(rf"(?:{_OPERATOR})$")
 _CONTINUES = re.compile(r"[-+*/^=·×⋅−÷∥≈)\]}]|\|\||\\(?:cdot|times|approx|parallel|div|right)")
@@ -22,6 +25,9 @@ _RELATES = re.compile(r"[=≈]|\\approx")
 _ASSIGNS = re.compile(r"\\?[^\W\d][\w{}\\]{0,20}(?:\(\w\))?\s?=")
 _PROVISO = re.compile(r"\([^()]{0,20}(?:\(\w\))?(?:[=≈<>≥≤]|\\[gl]e)")
 _QUANTITY = re.compile(r"\(-?[0-9.]+ ?([^\W\d]+)\)\.?$")
+_STYLED_EQUATION = re.compile(
+    r"(?:\\(?:math(?:bf|rm|it)|boldsymbol|bm|textbf|underline) ?)?[{\[]([^=]{1,120})=(.*)[}\]]"
+)
 _CONTEXT = 60
 
 
@@ -49,14 +55,19 @@ def _depth(text: str) -> int:
 
 
 def _trim(text: str) -> str:
-    """Takes off punctuation that belongs to the sentence."""
+    """Takes off punctuation that belongs to the sentence, and a type style that covers a whole equation."""
     for _ in range(3):
         if text.endswith(("\\,", "\\;", "\\!")):
             text = text[:-2]
         elif text.endswith((".", "?", '"', "”", "\\")) and not text.endswith(("..", "\\right.")):
             text = text[:-1]
         text = text.rstrip()
-    return text.lstrip('"“')
+    text = text.lstrip('"“')
+    for _ in range(3):
+        if not (match := _STYLED_EQUATION.fullmatch(text)) or not 0 <= _depth(match[1]) == -_depth(match[2]):
+            break
+        text = f"{match[1]}={match[2]}".strip().removesuffix(".")
+    return text
 
 
 class _Scanner:
@@ -141,6 +152,8 @@ class _Scanner:
             return False
         if chunk.lstrip("(") in ("a", "A", "I") and not self.in_math:
             after_number = current is not None and chunk == "A"
+            if chunk == "a" and current is None and following[0].isdigit():
+                return True
             return not after_number and self.is_english(following) and following not in ("is", "and", "or", "for")
         if chunk.lstrip("(") in ("RC", "RL", "LC", "RLC") and chunk[0] == "(":
             return self.is_english(following)

@@ -19,6 +19,10 @@ _SENTENCE_END = re.compile(r"[.!?]\)?(?<!e\.g\.)(?<!i\.e\.)(?: |$)|(?<![:,] )\n 
 _BOUND = re.compile(r"(?:[<>≤≥]|\\[gl]eq?) ?[01]$")
 _FREQUENCY = re.compile(r"s ?= ?[ji] ?\*?(?:ω|\\?omega|w)")
 _SUBJECT = re.compile(r"[\w\\{}]*")
+_NAMING = re.compile(r"\b(?:[Ww]here|[Ll]et|[Hh]ere|in which)\b[^.]*$")
+_IS = re.compile(r"is(?: given by| defined as| equal to)?|equals|be|denotes?|stands for")
+_MEASURED = re.compile(r"[0-9.]+(?:e-?[0-9]+)?(?:\\[, ]| )*(?:[pnuµμmkM]?[ΩFH]|\\(?:text|mathrm|mu|Omega).{0,24})")
+_BEFORE_THE_START = re.compile(r"t ?(?:<|\\lt) ?0")
 _GAIN = re.compile(r"A(?:[0dv]|ol|OL)?|E(?:int)?[0-9]*|mu")
 
 
@@ -48,7 +52,8 @@ def is_target(label: Label | None, reference: Reference) -> bool:
 def statements(text: str, reference: Reference) -> list[Statement]:
     found: list[Statement] = []
     sentence, supposing = "", False
-    for formula in scan(text, reference.names):
+    answered: Label | None = None
+    for formula in _joined(scan(text, reference.names)):
         gap = " ".join(formula.gap)
         *ended, rest = _SENTENCE_END.split(gap)
         if ended:
@@ -57,13 +62,52 @@ def statements(text: str, reference: Reference) -> list[Statement]:
         statement = Statement(formula, labels.head(formula.text), gap, sentence)
         if is_target(statement.label, reference):
             formula.text = _BOUND.sub("", formula.text)
-        statement.role = _role(statement, found[-1] if found and not ended else None, reference)
+        before = found[-1] if found and not ended else None
+        statement.role = _role(statement, before, reference)
+        if statement.role == "claim" and is_target(statement.label, reference):
+            if answered and _names_a_block(statement, before, answered):
+                statement.role = "definition"
+            else:
+                answered = statement.label
         if statement.role == "condition":
             supposing = supposing or _narrows(statement)
+            if before and _BEFORE_THE_START.match(formula.text) and re.search(r"= ?0$", before.formula.text):
+                before.role = "denied"
         elif statement.role == "claim" and _is_aside(statement, supposing):
             statement.role = "aside"
         found.append(statement)
     return found
+
+
+def _joined(formulas: list[Formula]) -> list[Formula]:
+    """Reads `where τ is RC` as `where τ = RC`."""
+    found: list[Formula] = []
+    defining = False
+    for formula in formulas:
+        if (
+            defining
+            and _IS.fullmatch(" ".join(formula.gap))
+            and labels.label(found[-1].text)
+            and "=" not in formula.text
+        ):
+            found[-1].text += f" = {formula.text}"
+            found[-1].after = formula.after
+        else:
+            found.append(formula)
+            gap = " ".join(formula.gap[-5:])
+            defining = bool(_NAMING.search(gap)) or (defining and "." not in gap)
+    return found
+
+
+def _names_a_block(statement: Statement, before: Statement | None, answered: Label) -> bool:
+    """In `T(s) = G/(1 + GH), where H(s) = 1`, H is a part of the answer and not a new one."""
+    label, formula = statement.label, statement.formula
+    if label is None or label.per or label.name == answered.name or formula.boxed:
+        return False
+    if before and before.role == "definition" and CONNECTIVES.issuperset(formula.gap):
+        return True
+    clause = re.split("[.,;]", statement.gap[-200:])[-1].rstrip(": \n")
+    return bool(cues.EXPLAINS.search(clause)) and not cues.CONCLUDES.search(clause)
 
 
 def _role(statement: Statement, before: Statement | None, reference: Reference) -> Role:
@@ -75,13 +119,18 @@ def _role(statement: Statement, before: Statement | None, reference: Reference) 
         return "condition"
     if cues.DENIED.search(clause) or cues.DISOWNED.match(" ".join(formula.after[:6])):
         return "denied"
+    if not formula.boxed and (formula.parts[-1].endswith("?") or formula.after[:1] == ["?"]):
+        return "mention"
     if _FREQUENCY.fullmatch(formula.text) and "s" not in reference.names:
         return "definition"
     if label is None and formula.gap[-1:] == [PROVISO]:
         return "aside"
     if label and not is_target(label, reference):
         given = label.name in reference.names
-        if not formula.boxed and not reference.is_equation and (given or cues.SUPPOSES.search(words)):
+        if not given and words.lower().endswith("setting") and label.name not in ("s", "t", "omega"):
+            return "definition"
+        supposed = cues.SUPPOSES.search(words) and label.argument not in ("s", "t")
+        if not formula.boxed and not reference.is_equation and (given or supposed):
             return "condition"
         defining = listed == "definition" or (cues.DEFINES.search(clause) and not cues.CONCLUDES.search(clause))
         if defining and label.per is None and not (reference.is_equation and given):
@@ -108,7 +157,7 @@ def _is_put_forward(statement: Statement, words: str, follows_a_claim: bool) -> 
     ends_line = not formula.after or formula.after[0] in ("\n", ".")
     if ends_line and (starts_line or follows_a_claim):
         return True
-    if not cues.INTRODUCES.search(words):
+    if not (words.endswith(":") or cues.INTRODUCES.search(words)):
         return False
     if ends_line or formula.after[0] in (",", ";", "or") or not LONE.fullmatch(formula.text):
         return True
@@ -118,14 +167,14 @@ def _is_put_forward(statement: Statement, words: str, follows_a_claim: bool) -> 
 def _narrows(condition: Statement) -> bool:
     """Whether what follows holds only in a special case. Substitutions and ideal op-amps are part of the working."""
     text = condition.formula.text
-    match = _SUBJECT.match(text)
+    match = _SUBJECT.match(text.lstrip("( "))
     subject = names.spell(match[0] if match else "").removesuffix("to").removesuffix("toinfty")
     if subject == "t":
         return bool(re.search("→|->|to|=", text.replace(">=", "")))
     if _GAIN.fullmatch(subject) or subject[:1] in ("V", "v", "I", "i"):
         return False
     value = labels.sides(text)[0][-1].strip()
-    return condition.label is None or subject == "s" or bool(LONE.fullmatch(value))
+    return condition.label is None or subject == "s" or bool(LONE.fullmatch(value) or _MEASURED.fullmatch(value))
 
 
 def _is_aside(statement: Statement, supposing: bool) -> bool:

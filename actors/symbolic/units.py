@@ -93,7 +93,7 @@ def mark(text: str, known: frozenset[str]) -> str:
     spaced = re.sub(" +", " ", spaced).replace(UPRIGHT + " ", " " + UPRIGHT).strip()
     if numeric:
         spaced = _INFIX.sub(r"\1.\3\2", spaced)
-    found: list[tuple[int, bool]] = []
+    found: list[tuple[str, bool]] = []
 
     def replace(match: re.Match[str]) -> str:
         unit = re.sub(f"[ {UPRIGHT}]", "", match["unit"])
@@ -121,15 +121,25 @@ def mark(text: str, known: frozenset[str]) -> str:
                 return match[0]
         elif unit[1:] == "s" and "s" in known and not (set_off or gap):
             return match[0]
-        found.append((start, last and not (after_number and "s" in known)))
+        found.append((unit, last and not (after_number and "s" in known)))
         return f"⟦{unit}⟧"
 
     result = _CANDIDATE.sub(replace, spaced)
-    if len(found) == 1 and found[0][1]:
-        # A single unit at the end belongs to all that comes before it: `1/2 mA`, `3 + 4j kΩ`.
-        body, _, unit = result.rpartition("⟦")
+    body, _, unit = result.rpartition("⟦")
+    if found and found[-1][1] and (len(found) == 1 or _only_times_before([name for name, _ in found], body)):
+        # The one unit at the end belongs to all that comes before it: `3 + 4j kΩ`, `1 - e^(-t/1ms) mA`.
         return f"({body})⟦{unit}"
     return result if result != spaced else text
+
+
+def _only_times_before(found: list[str], body: str) -> bool:
+    measures_a_number = _AFTER_NUMBER.search(body[-40:])
+    return not measures_a_number and not _is_temporal(found[-1]) and all(map(_is_temporal, found[:-1]))
+
+
+def _is_temporal(unit: str) -> bool:
+    read = _read(unit)
+    return read is not None and read[1][2] != 0 and read[1][:2] == (0, 0)
 
 
 def _combine(left: Dimension, right: Dimension, times: int) -> Dimension:

@@ -1,0 +1,157 @@
+"""What else a reply offers beside its final answer: alternatives, restatements and second thoughts."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from actors.symbolic import cues, labels, limits, names, units
+from actors.symbolic.labels import Label
+from actors.symbolic.limits import Unreadable
+from actors.symbolic.reference import Reference
+from actors.symbolic.statements import CONNECTIVES, Statement, is_target
+
+_CASE = re.compile(r"(?:For|With|Assuming|Across|When) ")
+_CAUSAL = re.compile(r"t ?(?:>=?|[≥⩾]|\\geq?|\\geqslant|\\gt) ?0(?!\.?0*[1-9])")
+
+
+@dataclass(slots=True)
+class Answer:
+    text: str
+    rivals: tuple[str, ...] = ()
+    """Alternatives that the reply offers beside it."""
+    neighbours: tuple[str, ...] = ()
+    """Formulas listed with it, which are alternatives if they are complete answers and not steps towards it."""
+    causal: bool = False
+    """It is stated for t ≥ 0."""
+
+
+def same_quantity(first: Label | None, second: Label | None) -> bool:
+    if first is None or second is None:
+        return True
+    return first.matches(second) and (first.argument == second.argument or None in (first.argument, second.argument))
+
+
+def index(found: list[Statement], wanted: Statement) -> int:
+    return next(at for at, statement in enumerate(found) if statement is wanted)
+
+
+def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> Answer:
+    formula = chosen.formula
+    at = index(found, chosen)
+    _check_standing(chosen, found[at + 1 :])
+    answer = Answer(formula.text, causal=any(_CAUSAL.match(s.formula.text) for s in found[max(0, at - 1) : at + 3]))
+    reach = 4 * limits.ALTERNATIVES
+    undecided = _is_undecided(found[max(0, at - reach) : at + 1], found[at : at + reach])
+    for step, others in ((-1, found[max(0, at - reach) : at][::-1]), (1, found[at + 1 : at + reach])):
+        near, link = chosen, chosen.gap if step < 0 else ""
+        for other in others:
+            if step > 0:
+                link += " " + other.gap
+            offered = other.role == "claim" or (other.role == "mention" and bool(cues.OR.search(link[-20:])))
+            elsewhere = cues.OTHER_QUANTITY.search(link[-40:].replace("ssum", ""))
+            if offered and same_quantity(other.label, chosen.label) and not elsewhere:
+                relation = _relation(*((other, near) if step < 0 else (near, other)), link, tagged)
+                if relation is None and undecided and not cues.CORRECTION.search(link):
+                    relation = "neighbour"
+                if relation is None and step < 0 and near is chosen and _is_unexplained(other, chosen, link):
+                    relation = "neighbour"
+                if relation is None:
+                    break
+                if relation == "rival":
+                    answer.rivals += (other.formula.text,)
+                else:
+                    answer.neighbours += (other.formula.text,)
+                near, link = other, ""
+            if step < 0:
+                link = f"{other.gap} {link}"
+    if len(answer.rivals) + len(answer.neighbours) > limits.ALTERNATIVES:
+        raise Unreadable(f"it lists more than {limits.ALTERNATIVES} answers")
+    return answer
+
+
+def _check_standing(chosen: Statement, later: list[Statement]) -> None:
+    """Refuses an answer that the words round it change or take back."""
+    formula = chosen.formula
+    after = " ".join(formula.after[:12])
+    negated = cues.NEGATED_AFTER.match(after) and not re.search("[-−–]", formula.text)
+    if negated or cues.ARITHMETIC_BEFORE.search(chosen.gap[-30:]) or cues.ARITHMETIC_AFTER.match(after):
+        raise Unreadable(f'part of the answer is in words, beside "{formula.text[:40]}"')
+    withdrawn = cues.RETRACTED.search(after) or cues.ABANDONED.search(" ".join(formula.after[:40]))
+    if withdrawn and all(s.role != "claim" for s in later):
+        raise Unreadable("the answer is withdrawn and nothing replaces it")
+
+
+def _relation(first: Statement, second: Statement, link: str, tagged: bool) -> Literal["rival", "neighbour"] | None:
+    """How two formulas for one quantity stand, given the prose between them. None if one simply follows the other."""
+    words = link.split()
+    if cues.CORRECTION.search(link) or cues.MARKER.search(link):
+        return None
+    boxed = first.formula.boxed and second.formula.boxed
+    level = first.formula.boxed == second.formula.boxed
+    if cues.OR.search(link) and (len(words) < 6 or (level and cues.OR.search(second.sentence))):
+        return "rival"
+    if level and (
+        cues.IF.search(second.sentence)
+        or cues.IF.search(" ".join(second.formula.after[:2]))
+        or cues.SEVERAL.search(f"{first.gap[-200:]} {link}")
+    ):
+        return "neighbour"
+    if first.formula.boxed and second.label and (boxed or cues.CONCLUDES.search(second.sentence)):
+        return "neighbour" if first.label or not boxed else None
+    listed = CONNECTIVES.issuperset(words) and (boxed or tagged or (words and not first.label))
+    return "neighbour" if listed else None
+
+
+def _is_unexplained(first: Statement, second: Statement, link: str) -> bool:
+    """A stated answer is followed by another, in words that neither derive it nor correct the first."""
+    if (second.formula.boxed and not first.formula.boxed) or cues.CORRECTION.search(link) or cues.MARKER.search(link):
+        return False
+    if cues.PRELIMINARY.search(first.sentence):
+        return False
+    opening = _CASE.match(first.sentence)
+    if opening and second.sentence.startswith(opening[0]) and (first.label is None) == (second.label is None):
+        return True
+    if second.formula.boxed:
+        return bool(re.search(r"(?i)\banswer\b", first.gap[-30:] + link)) and not cues.DERIVES.search(link)
+    stated = (first.label and (first.label.transfer or first.label.argument)) or cues.MARKER.search(first.gap)
+    renamed = second.label and not (first.label and first.label.name == second.label.name)
+    if not stated or renamed or not re.search("[A-Za-z]{3}", second.sentence):
+        return False
+    return not any(cue.search(link) for cue in (cues.DERIVES, cues.CONCLUDES, cues.CONTRAST))
+
+
+def _is_undecided(up_to: list[Statement], onwards: list[Statement]) -> bool:
+    """The reply announces several readings, or says that it cannot choose, and never settles on one."""
+    if any(cues.UNSURE.search(" ".join(s.formula.after[:60])) for s in onwards):
+        return True
+    if up_to[-1].formula.boxed:
+        return False
+    for statement in reversed(up_to):
+        if any(cue.search(statement.gap) for cue in (cues.MARKER, cues.CORRECTION, cues.CONCLUDES)):
+            return bool(cues.SEVERAL.search(statement.sentence))
+        if cues.SEVERAL.search(statement.gap):
+            return True
+    return False
+
+
+def objections(afterwards: list[Statement], reference: Reference) -> tuple[str, ...]:
+    """What restates a tagged or boxed answer with no word of correction. It cannot replace it, but has to agree."""
+    found = []
+    prose = ""
+    for later in afterwards[: 4 * limits.ALTERNATIVES]:
+        prose += " " + later.gap
+        restates = is_target(later.label, reference) and _has_parameters(later, reference)
+        if (
+            later.role == "claim"
+            and (restates or (later.label is None and cues.CONTRAST.search(prose)))
+            and not any(cue.search(later.sentence) for cue in (cues.COUNTERFACTUAL, cues.OTHER_QUANTITY, cues.PART))
+        ):
+            found.append(later.formula.text)
+    return tuple(found[-1:])
+
+
+def _has_parameters(statement: Statement, reference: Reference) -> bool:
+    """False for a numerical example of a symbolic answer."""
+    spelled = names.spell(labels.sides(statement.formula.text)[0][-1][:2000])
+    parameters = reference.names - units.VARIABLES
+    return not parameters or any(name in spelled for name in parameters)
