@@ -71,6 +71,7 @@ PATTERNS = [
     ),
     *("\\boxed{", "\\boxed{s} ", "\\boxed{s} wait ", "<answer>", "<answer>s</answer>", "<think>", "\\text{a ", ". "),
     *("\\begin{align}", "\\frac{1}{s} + ", "a-", "a'", "Answer: ", "(see ", "\\left", "sin ", "is , ", "/"),
+    *('{"a":"', '{"a": 1, ', "| a | b |\n", "| ", "where a is ", "\\stackrel{", "V1(s)*", "= { ", "ᵗ", "<answer a="),
 ]
 
 
