@@ -41,8 +41,10 @@ class _Flight:
 
 
 class Engine:
-    """One pass over the trials of `rounds`. Results are committed before the scheduler hears of them, so a crash can lose
-    only the steps that are in flight."""
+    """One pass over the trials.
+
+    Results are committed before the scheduler hears of them, so a crash can lose only the steps that are in flight.
+    """
 
     def __init__(
         self,

@@ -165,7 +165,8 @@ async def _awaited(
             async with meter.limited(deadline) as timeout:
                 value = await work()
         except Fault as error:
-            fault, value = error.kind, Outcome.error(error.reason, retry=error.kind in _WORTH_RETRYING)
+            fault = error.kind
+            value = Outcome.error(error.reason, retry=fault in _WORTH_RETRYING, output=error.output)
         except (Exception, SystemExit) as error:
             value = _overdue(step, limit) if timeout.expired() else _crashed(error)
     usual = _UNKNOWN if step == AGENT else FREE

@@ -48,7 +48,7 @@ class Order:
     own: Sequence[Layer]
     """The sandbox's own folders. The first is the working directory."""
     verdict: Path
-    """A file out of the program's reach: left empty by the back end if memory ran out, or filled with its own failure."""
+    """A file out of the program's reach. The back end makes it empty if memory ran out, or writes its own failure."""
 
 
 def layers(order: Order, shown: Iterable[Path], hidden: Iterable[Path]) -> list[Layer]:

@@ -2,6 +2,7 @@
 
 import unicodedata
 
+from environments.graders import answers
 from orchestrator import Inputs, Outcome
 
 
@@ -11,11 +12,10 @@ def _normal(text: str) -> str:
 
 def match(given: Inputs) -> Outcome:
     """The whole reply, or its last `<answer>` block, equals the truth but for white space. Letter case counts."""
-    reply, truth = _normal(given.reply.text), _normal(given.hidden["answer"])
-    _, tag, rest = reply.rpartition("<answer>")
-    answer = rest.partition("</answer>")[0].strip() if tag else reply
+    reply, truth = _normal(answers.delivered(given)), _normal(given.hidden["answer"])
+    answer = reply if (tagged := answers.tagged(reply)) is None else tagged
     if truth in (reply, answer):
         return Outcome.scored(1)
     if not answer:
-        return Outcome.failed("no answer was delivered")
+        return Outcome.failed(answers.missing(given))
     return Outcome.scored(0, f"expected {truth[:100]!r}, got {answer[:100]!r}")

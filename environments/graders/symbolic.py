@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from actors.symbolic import Checker
+from environments.graders import answers
 from orchestrator import Inputs, Outcome, Output, Step
 
 Leniency = Literal["sign", "rounding"]
@@ -11,7 +12,7 @@ Method = Literal["auto", "exact", "numeric", "sympy"]
 
 
 def check(given: Inputs) -> Outcome:
-    verdict = given.resource.check(given.hidden["answer"], given.reply.text, method=given.settings["method"])
+    verdict = given.resource.check(given.hidden["answer"], answers.delivered(given), method=given.settings["method"])
     if verdict.verdict == "undecided":
         return Outcome.error(f"undecided: {verdict.reason}", retry=False)
     strict = verdict.verdict == "equivalent"
@@ -27,6 +28,6 @@ def check(given: Inputs) -> Outcome:
     return Outcome.scored(accepted, f"{verdict.verdict}: {verdict.reason}", metrics=metrics, output=evidence)
 
 
-def check_step(accept: Iterable[Leniency], method: Method) -> Step:
-    settings = {"accept": sorted(set(accept)), "method": method}
+def check_step(accept: Iterable[Leniency], method: Method, file: str | None = None) -> Step:
+    settings = {"accept": sorted(set(accept)), "method": method, "file": file}
     return Step(check, needs=Checker(), reads=["answer"], settings=settings, time_limit=120)

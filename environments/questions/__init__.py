@@ -2,30 +2,44 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from actors.symbolic import reference_problem
-from environments.graders import exact, symbolic
-from orchestrator import BadInput, Environment, InputPath, Step, Task, read_rows
+from environments.graders import choice, exact, quantity, symbolic
+from environments.graders.judge import judge
+from orchestrator import BadInput, Environment, File, InputPath, Model, Output, Step, Task, read_rows
 
 _COLUMNS = ("id", "question", "answer")
+_OWN_SETTINGS = {
+    "symbolic": ("accept", "method"),
+    "quantity": ("tolerance", "absolute_tolerance"),
+    "judge": ("judge", "rubric"),
+}
 
 
 class Questions(Environment):
     """JSONL, CSV or Parquet with `id`, `question` and `answer`. Other columns become tags."""
 
     path: InputPath
-    grader: Literal["exact", "symbolic"] = "exact"
+    grader: Literal["exact", "symbolic", "choice", "quantity", "judge"] = "exact"
     instructions: str | None = None
     accept: list[symbolic.Leniency] = Field(default_factory=list)
     method: symbolic.Method = "auto"
+    tolerance: float = Field(0.01, ge=0, lt=1)
+    absolute_tolerance: float = Field(0, ge=0)
+    judge: Model | None = None
+    rubric: str | None = None
+    answer_file: str | None = Field(None, pattern=r"^[\w][\w./-]*$")
 
     @model_validator(mode="after")
     def _settings_suit_the_grader(self) -> Self:
-        if self.grader != "symbolic" and (self.accept or self.method != "auto"):
-            raise ValueError("`accept` and `method` need `grader: symbolic`")
+        for grader, names in _OWN_SETTINGS.items():
+            if grader != self.grader and self.model_fields_set.intersection(names):
+                raise ValueError(f"`{names[0]}` and `{names[1]}` need `grader: {grader}`")
+        if self.grader == "judge" and not self.judge:
+            raise ValueError("`grader: judge` needs a model, as in `judge: {model: openai/gpt-5.5}`")
         return self
 
     def tasks(self) -> Iterator[Task]:
@@ -38,17 +52,35 @@ class Questions(Environment):
             if name in places:
                 raise BadInput(f'{place}: duplicate id "{name}"; it is also at {places[name].rpartition(", ")[2]}')
             places[name] = place
-            if self.grader == "symbolic" and (problem := reference_problem(answer)):
-                raise BadInput(f"{place}: the answer cannot be read as a formula: {problem}")
+            if problem := self._problem_with(answer):
+                raise BadInput(f"{place}: {problem}")
             prompt = f"{question}\n\n{self.instructions}" if self.instructions else question
+            solution: Output | str = answer
+            if self.answer_file:
+                prompt += f"\n\nWrite the answer to the file {self.answer_file} in the working directory."
+                solution = Output(files={self.answer_file: File.of(answer.encode(errors="replace"))})
             tags = {column: value.strip() for column, value in cells.items() if value.strip()}
-            yield Task(name, prompt, hidden={"answer": answer}, solution=answer, tags=tags)
+            yield Task(name, prompt, hidden={"question": question, "answer": answer}, solution=solution, tags=tags)
+
+    def _problem_with(self, answer: str) -> str | None:
+        if self.grader == "symbolic":
+            return (problem := reference_problem(answer)) and f"the answer cannot be read as a formula: {problem}"
+        problem = {"choice": choice.truth_problem, "quantity": quantity.truth_problem}.get(self.grader)
+        return problem and (why := problem(answer)) and f"the answer {answer[:50]!r} cannot be read: {why}"
 
     @functools.cached_property
     def _grading(self) -> Step:
-        if self.grader == "symbolic":
-            return symbolic.check_step(self.accept, self.method)
-        return Step(exact.match, reads=["answer"])
+        settings: dict[str, Any] = {"file": self.answer_file}
+        match self.grader:
+            case "symbolic":
+                return symbolic.check_step(self.accept, self.method, self.answer_file)
+            case "quantity":
+                settings |= {"tolerance": self.tolerance, "absolute_tolerance": self.absolute_tolerance}
+                return Step(quantity.measure, needs=quantity.Units(), reads=["answer"], settings=settings)
+            case "judge":
+                reads, settings = ["question", "answer"], settings | {"rubric": self.rubric}
+                return Step(judge, model=self.judge, reads=reads, settings=settings, deterministic=False)
+        return Step(choice.choose if self.grader == "choice" else exact.match, reads=["answer"], settings=settings)
 
     def steps(self, task: Task) -> list[Step]:
         return [self._grading]

@@ -24,7 +24,9 @@ class Passage:
 class Quota:
     """The limits that the user set. Requests are evenly spaced, and tokens are counted over a sliding minute."""
 
-    def __init__(self, concurrency: int | None, requests_per_minute: float | None, tokens_per_minute: int | None):
+    def __init__(
+        self, concurrency: int | None, requests_per_minute: float | None, tokens_per_minute: int | None
+    ) -> None:
         self._concurrency = concurrency or math.inf
         self._gap = MINUTE / requests_per_minute if requests_per_minute else 0
         self._most_tokens = tokens_per_minute or math.inf

@@ -79,14 +79,12 @@ class Chat(Harness, Model):
         try:
             async with meter.limited(task.time_limit):
                 for _ in range(self.max_turns):
-                    spent = (meter.usage and meter.usage.cost_usd) or 0
-                    if self.max_cost_usd and spent + (most := talk.most_usd()) > self.max_cost_usd:
-                        if not talk.log:
-                            raise Fault(
-                                "invalid", f"one call may cost ${most:.4f}, more than max_cost_usd; set max_tokens"
-                            )
-                        return text, self.cost_limit()
-                    completion = await talk.turn(self.max_cost_usd - spent if tools and self.max_cost_usd else 0)
+                    left = self.max_cost_usd - meter.spent_usd if self.max_cost_usd else 0
+                    if self.max_cost_usd and (most := talk.most_usd()) > left:
+                        if talk.log:
+                            return text, self.cost_limit()
+                        raise Fault("invalid", f"a call may cost ${most:.4f}, more than max_cost_usd; lower max_tokens")
+                    completion = await talk.turn(left if tools else 0)
                     text = completion.text
                     if completion.ending != "complete":
                         return text, {completion.ending: _STOPS[completion.ending]}

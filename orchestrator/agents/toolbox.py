@@ -5,7 +5,6 @@ import functools
 import itertools
 import json
 import re
-import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
@@ -93,7 +92,7 @@ async def _connected(name: str, server: McpServer, bench: Workbench) -> AsyncIte
     from mcp.client.streamable_http import streamable_http_client
 
     async with contextlib.AsyncExitStack() as stack:
-        complaints = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+        complaints = stack.enter_context((bench.box.outside("door") / f"{name}.log").open("w+", errors="replace"))
         if server.program:
             launch = bench.box.launch(server.program.words, {**bench.env, **server.env})
             first, *rest = launch.guarded()

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from orchestrator.api import Output
+
 Kind = Literal["throttled", "transient", "broken", "rejected", "invalid", "overlong", "refused", "withheld"]
 """
 throttled  wait, and try again; uses no attempt
@@ -40,6 +42,10 @@ class Fault(Exception):
     retry_after: float = 0
     overloaded: bool = False
     maybe_billed: bool = False
+    status: int | None = None
+    body: str = ""
+    output: Output | None = None
+    """What the step had made by then."""
 
     def __str__(self) -> str:
         return self.reason
@@ -70,9 +76,16 @@ def _kind(status: int, body: str) -> Kind:
 
 def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
     wait = min(max(_retry_after(headers), 0), _LONGEST_WAIT)
-    return Fault(_kind(status, body), f"HTTP {status}: {' '.join(body.split())}", wait, status in (429, 503, 529))
+    reason = f"HTTP {status}: {' '.join(body.split())}"
+    return Fault(_kind(status, body), reason, wait, overloaded=status in (429, 503, 529), status=status, body=body)
 
 
-def from_connection(error: BaseException, *, connected: bool) -> Fault:
+def from_connection(error: BaseException) -> Fault:
+    import aiohttp
+
+    unreached = aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
+    while error.__cause__ and not isinstance(error, unreached):
+        error = error.__cause__
+    connected = not isinstance(error, unreached)
     what = "the connection broke" if connected else "cannot reach the server"
     return Fault("transient", f"{what}: {str(error) or type(error).__name__}", maybe_billed=connected)

@@ -24,6 +24,8 @@ class Line:
     def __init__(self, driver: Driver, attempts: int) -> None:
         self.usage: Usage | None = None
         """The sum over the calls that were answered."""
+        self.spent_usd = 0.0
+        """For a step's own cost limit. A call that gave no usage counts as the most that it could have cost."""
         self.retries = 0
         self._driver = driver
         self._attempts = attempts
@@ -106,7 +108,10 @@ class Line:
                 raise
             self.usage = total(self.usage, usage or Usage())
             if usage:
+                self.spent_usd += usage.cost_usd or 0
                 ended = Ended(request.number, usage.input_tokens + usage.output_tokens, usage.cost_usd)
+            else:
+                self.spent_usd += request.most_usd
             ended = ended._replace(answered=True)
             return answer
         finally:

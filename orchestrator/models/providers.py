@@ -145,10 +145,4 @@ async def post(route: Route, key: str, body: Json, seconds: float | None) -> Any
     except sdk.APIStatusError as error:
         raise faults.from_status(error.status_code, error.response.text, error.response.headers) from None
     except (sdk.APIConnectionError, aiohttp.ClientError, httpx2.HTTPError, ValueError) as error:
-        causes: list[BaseException] = [error]
-        while cause := causes[-1].__cause__:
-            causes.append(cause)
-        unreached = any(
-            isinstance(each, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) for each in causes
-        )
-        raise faults.from_connection(causes[-1], connected=not unreached) from None
+        raise faults.from_connection(error) from None

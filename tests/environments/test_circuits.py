@@ -63,12 +63,16 @@ def sweep_with_pictures(lab, models, paths):
         for path in paths.values()
         for picture in path.rglob("*_image.*")
     ]
-    asked = {(model, item): iter(range(3)) for model in ("right", "wrong") for item in items}
+    replies = {
+        (model, item): [rewritten(item[2], repeat, wrong=model == "wrong") for repeat in range(3)]
+        for model in ("right", "wrong")
+        for item in items
+    }
 
     def answer(call):
         ((_, picture),) = call.images
         (item,) = (item for item in items if item[0] == picture and item[1] in call.prompt)
-        return rewritten(item[2], next(asked[call.body["model"], item]), wrong=call.body["model"] == "wrong")
+        return replies[call.body["model"], item].pop()
 
     models.answer = answer
     before = [keys.path_digest(path) for path in paths.values()]

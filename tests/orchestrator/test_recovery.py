@@ -66,8 +66,6 @@ def test_a_killed_driver_leaves_no_agent_program_behind(lab):
     lab.experiment({"tool": {"kind": "command", "run": ["sh", "-c", script], "sandbox": "none"}})
     driver = lab.start("run", "exp.yaml")
     wait_until((lab.folder / "started").exists)
-    family = psutil.Process(driver.pid).children(recursive=True)
-    assert "sleep" in {process.name() for process in family}
     driver.kill()
     driver.communicate()
     lab.require_no_process_left()

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import socket
 
@@ -64,10 +65,11 @@ def test_the_ui_compares_agents_by_parameters_and_metrics(lab, database):
     with mlflow_server(lab, database, free_port()) as address, sync_playwright() as playwright:
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline).new_page()
+        page.set_viewport_size({"width": 1400, "height": 2400})
         ids, experiments = json.dumps([run.id for run in agents]), json.dumps([agents[0].experiment])
         page.goto(f"{address}/#/compare-runs?runs={ids}&experiments={experiments}")
+        row = page.locator("tr", has=page.locator("th").get_by_text("temperature", exact=True))
+        expect(row.locator("td")).to_have_text(["0.7", "0.0"], timeout=60_000)
         # The table of metrics draws only its first rows until it is scrolled.
-        ci_high = [f"{run.metrics['ci_high']:.3g}" for run in agents]
-        for name, values in {"temperature": ["0.7", "0.0"], "ci_high": ci_high}.items():
-            row = page.locator("tr", has=page.locator("th").get_by_text(name, exact=True))
-            expect(row.locator("td")).to_have_text(values, timeout=60_000)
+        low, high = (f"{run.metrics['ci_high']:.3g}" for run in agents)
+        expect(page.locator("body")).to_contain_text(re.compile(rf"ci_high\s*{low}\s*{high}"))

@@ -1,0 +1,167 @@
+"""What the coding agents have in common: one run of a program behind the gateway, and whose fault its end is."""
+
+import contextlib
+import dataclasses
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from pydantic import Field
+
+from actors.sandbox import Finished
+from orchestrator.agents.harness import Harness
+from orchestrator.agents.sandboxed import Workbench, evidence, out_of_time
+from orchestrator.api import BadInput, Brief, Outcome, Output, Usage
+from orchestrator.models.faults import Fault
+from orchestrator.models.line import line
+
+if TYPE_CHECKING:
+    from orchestrator.agents.coding.gateway import Gateway
+
+TRANSCRIPT_LIMIT = 128 * 2**20
+DUMMY_KEY = "the-gateway-holds-the-key"
+
+
+class Invocation(NamedTuple):
+    arguments: Sequence[str]
+    env: Mapping[str, str]
+    home: Mapping[str, str] = {}
+    """Files to write in its home, by name."""
+
+
+class Account(NamedTuple):
+    """What the program says of its own run."""
+
+    reply: str = ""
+    usage: Usage | None = None
+    finished: bool = False
+    stopped: Mapping[str, str] = {}
+    """The limit of its own that ended it, as a metric's name and a reason."""
+    error: str = ""
+
+
+def objects(text: str) -> Iterator[dict[str, Any]]:
+    """The JSON objects that start a line, whether or not they end on it."""
+    decode = json.JSONDecoder().raw_decode
+    for start in re.finditer(r"^\{", text, re.MULTILINE):
+        with contextlib.suppress(ValueError, RecursionError):
+            yield decode(text, start.start())[0]
+
+
+class CodingAgent(Harness):
+    operational = Harness.operational | {"program"}
+    provider: ClassVar[str]
+    usual_program: ClassVar[str]
+    package: ClassVar[str]
+
+    program: str | None = None
+    args: list[str] = Field(default_factory=list)
+
+    @abstractmethod
+    def invocation(self, url: str, servers: Mapping[str, dict[str, Any]]) -> Invocation:
+        """How to run it against that address, with the prompt on standard input.
+
+        Each MCP server has either `url`, or `command`, `args` and `env`.
+        """
+
+    @staticmethod
+    @abstractmethod
+    def account(stdout: str, stderr: str) -> Account: ...
+
+    def _provider_and_name(self) -> tuple[str, str]:
+        return self.provider, self.model.removeprefix(f"{self.provider}/")
+
+    @property
+    def _program(self) -> str:
+        return self.program or self.usual_program
+
+    def programs(self) -> list[str]:
+        return [self._program, "node", *super().programs()]
+
+    def check(self) -> None:
+        try:
+            super().check()
+        except BadInput as problem:
+            hints = {self.usual_program: f"Run: npm install -g {self.package}", "node": "Install Node.js."}
+            hint = hints.get(str(problem).removesuffix(" is not on the PATH"))
+            raise BadInput(f"{problem}. {hint}" if hint else problem) from None
+
+    async def solve(self, task: Brief) -> Output | Outcome:
+        from orchestrator.agents.coding.gateway import Gateway
+
+        gateway = Gateway(self, meter := line.get())
+        async with self.workbench(task) as bench:
+            async with gateway.serving(bench.box.outside("door") / "gateway"):
+                finished = await self._run(task, bench, gateway)
+            stdout, stderr = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")
+            try:
+                account = self.account(stdout, stderr)
+            except (LookupError, TypeError, AttributeError) as error:
+                account = Account(error=f"its output is not in the form expected ({error!r})")
+            stopped, blame = self._ending(task, finished, account, gateway)
+            usage = meter.usage if meter.usage and meter.usage.input_tokens else self._priced(account.usage)
+            delivered = await bench.deliver(account.reply, stdout + stderr, stopped=stopped, usage=usage)
+        if isinstance(blame, Fault) and blame.kind != "refused":
+            raise dataclasses.replace(blame, output=evidence(delivered))
+        if blame:
+            return (Outcome.error if isinstance(blame, str) else Outcome.failed)(str(blame), output=evidence(delivered))
+        return delivered
+
+    def _priced(self, usage: Usage | None) -> Usage | None:
+        return usage and self.priced(usage)
+
+    async def _run(self, task: Brief, bench: Workbench, gateway: "Gateway") -> Finished:
+        box, servers = bench.box, {}
+        for name, server in self.mcp_servers.items():
+            first, *rest = server.program.words if server.program else [""]
+            started = {"command": first, "args": rest, "env": {**bench.env, **server.env}}
+            servers[name] = started if server.program else {"url": gateway.url(f"mcp/{name}")}
+        arguments, env, home = self.invocation(gateway.url("model"), servers)
+        for name, text in home.items():
+            box.put(name, text.encode(), folder="home")
+        box.put("relay.js", resources.files(__package__).joinpath("relay.js").read_bytes(), folder="door")
+        door = box.inside("door")
+        relay = ["node", str(door / "relay.js"), str(gateway.port), str(door / "gateway")]
+
+        async def deadline() -> None:
+            with contextlib.suppress(TimeoutError):
+                async with line.get().limited(task.time_limit):
+                    await gateway.closed.wait()
+
+        # A prompt that starts with a slash would be taken for one of the program's own commands.
+        prompt = f"Task:\n{task.prompt}" if task.prompt.lstrip().startswith("/") else task.prompt
+        listing = f"\n\nThe working directory holds: {', '.join(task.files)}" if task.files else ""
+        return await box.exec(
+            [*relay, self._program, *arguments],
+            stdin=(prompt + listing).encode(errors="replace"),
+            env={**env, **bench.env},
+            deadline=deadline,
+            output_limit=TRANSCRIPT_LIMIT,
+        )
+
+    def _ending(
+        self, task: Brief, finished: Finished, account: Account, gateway: "Gateway"
+    ) -> tuple[Mapping[str, str], Fault | str | None]:
+        """The limit that stopped it, if any; and the provider's fault or the program's error, if it is not graded."""
+        fault = gateway.fault
+        if gateway.at_cost_limit:
+            return self.cost_limit(), None
+        if fault and fault.kind == "refused" and not finished.timed_out:
+            return {"refused": fault.reason}, fault
+        if fault and (gateway.closed.is_set() or not (account.finished or account.stopped)):
+            return ({"overlong": f"the prompt is too long: {fault}"}, None) if fault.kind == "overlong" else ({}, fault)
+        if account.finished or account.stopped:
+            return account.stopped, None
+        if not line.get().usage and finished.timed_out:
+            return {}, f"no model call was answered within {task.time_limit:g} s"
+        if finished.timed_out:
+            return out_of_time(task), None
+        if finished.overflowed:
+            return {"output_limit": f"its transcript is longer than {TRANSCRIPT_LIMIT >> 20} MiB"}, None
+        if finished.out_of_memory and line.get().usage:
+            return {"out_of_memory": f"it needed more than {self.memory_mb} MB of memory"}, None
+        complaint = account.error or finished.stderr.decode(errors="replace").strip()[-300:]
+        return {}, f"{self.usual_program} ended with status {finished.status}: {complaint}"

@@ -1,0 +1,76 @@
+"""Claude Code."""
+
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from orchestrator.agents.coding.agent import DUMMY_KEY, Account, CodingAgent, Invocation, objects
+from orchestrator.api import Usage
+from orchestrator.models.usage import total
+
+_ALWAYS = (
+    *("--print", "--verbose", "--output-format=stream-json", "--no-session-persistence"),
+    *("--dangerously-skip-permissions", "--strict-mcp-config"),
+)
+_LIMITS = {"error_max_turns": "turn_limit", "error_max_budget_usd": "cost_limit"}
+
+
+def _usage(used: Mapping[str, int]) -> Usage:
+    cached, written = used["cacheReadInputTokens"], used["cacheCreationInputTokens"]
+    return Usage(
+        input_tokens=used["inputTokens"] + cached + written,
+        cached_tokens=cached,
+        cache_write_tokens=written,
+        output_tokens=used["outputTokens"],
+    )
+
+
+class ClaudeCode(CodingAgent):
+    provider = "anthropic"
+    usual_program = "claude"
+    package = "@anthropic-ai/claude-code"
+
+    max_turns: int | None = Field(None, ge=1)
+    reasoning_effort: str | None = None
+
+    def invocation(self, url: str, servers: Mapping[str, dict[str, Any]]) -> Invocation:
+        typed = {name: {"type": "http" if "url" in server else "stdio", **server} for name, server in servers.items()}
+        options = {
+            "model": self.route.model,
+            "max-turns": self.max_turns,
+            "effort": self.reasoning_effort,
+            "disallowed-tools": None if self.network else "WebSearch,WebFetch",
+            "mcp-config": json.dumps({"mcpServers": typed}),
+        }
+        env = {
+            "ANTHROPIC_BASE_URL": url,
+            "ANTHROPIC_API_KEY": DUMMY_KEY,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "IS_SANDBOX": "1",
+            # A call may wait long at the gateway for a rate limit.
+            "API_TIMEOUT_MS": str(24 * 3600 * 1000),
+        }
+        chosen = [f"--{name}={value}" for name, value in options.items() if value]
+        return Invocation([*_ALWAYS, *chosen, *self.args], env)
+
+    @staticmethod
+    def account(stdout: str, stderr: str) -> Account:
+        account = Account()
+        for event in objects(stdout):
+            if event.get("type") == "assistant" and not event.get("parent_tool_use_id") and not event.get("error"):
+                said = "".join(block["text"] for block in event["message"]["content"] if block["type"] == "text")
+                account = Account(said or account.reply)
+            elif event.get("type") == "result":
+                # After a budget stop `usage` is zero, and only `modelUsage` is right.
+                usage = functools.reduce(total, map(_usage, event.get("modelUsage", {}).values()), None)
+                problem = "; ".join(event.get("errors") or [event.get("result") or ""])
+                if limit := _LIMITS.get(event["subtype"]):
+                    account = Account(account.reply, usage, stopped={limit: problem})
+                elif event["is_error"]:  # An API error has the subtype "success".
+                    account = Account(account.reply, usage, error=problem)
+                else:
+                    account = Account(event.get("result") or "", usage, finished=True)
+        return account

@@ -1,0 +1,61 @@
+"""OpenAI's Codex."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrator.agents.coding.agent import DUMMY_KEY, Account, CodingAgent, Invocation, objects
+from orchestrator.api import Usage
+
+# Its own sandbox cannot be made inside ours, and is not needed there.
+_ALWAYS = ("exec", "--json", "--skip-git-repo-check", "--ephemeral", "--dangerously-bypass-approvals-and-sandbox")
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(name)} = {_toml(item)}" for name, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+class Codex(CodingAgent):
+    provider = "openai"
+    usual_program = "codex"
+    package = "@openai/codex"
+
+    reasoning_effort: str | None = None
+
+    def invocation(self, url: str, servers: Mapping[str, dict[str, Any]]) -> Invocation:
+        gateway = {"name": "gateway", "base_url": url, "env_key": "GATEWAY_KEY", "wire_api": "responses"}
+        settings = {
+            "model": self.route.model,
+            "model_provider": "gateway",
+            "model_providers": {"gateway": gateway},
+            "model_reasoning_effort": self.reasoning_effort,
+            "web_search": None if self.network else "disabled",
+            "mcp_servers": {name: {**server, "required": True} for name, server in servers.items()},
+            "check_for_update_on_startup": False,
+            "analytics": {"enabled": False},
+            "feedback": {"enabled": False},
+        }
+        config = "".join(f"{name} = {_toml(value)}\n" for name, value in settings.items() if value is not None)
+        return Invocation([*_ALWAYS, *self.args, "-"], {"GATEWAY_KEY": DUMMY_KEY}, {".codex/config.toml": config})
+
+    @staticmethod
+    def account(stdout: str, stderr: str) -> Account:
+        account = Account()
+        # An event or item of the type "error" may be only a warning.
+        for event in objects(stdout):
+            if event.get("type") == "item.completed" and event["item"]["type"] == "agent_message":
+                account = Account(event["item"]["text"])
+            elif event.get("type") == "turn.failed":
+                account = Account(account.reply, error=event["error"]["message"])
+            elif event.get("type") == "turn.completed":
+                used = event["usage"]
+                usage = Usage(
+                    input_tokens=used["input_tokens"],
+                    cached_tokens=used["cached_input_tokens"],
+                    cache_write_tokens=used.get("cache_write_input_tokens", 0),
+                    output_tokens=used["output_tokens"],
+                )
+                account = Account(account.reply, usage, finished=True)
+        return account

@@ -1,0 +1,61 @@
+"""Gemini CLI."""
+
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from orchestrator.agents.coding.agent import DUMMY_KEY, Account, CodingAgent, Invocation, objects
+from orchestrator.api import Usage
+from orchestrator.models.usage import total
+
+_ALWAYS = ("--approval-mode=yolo", "--skip-trust", "--output-format=stream-json")
+
+
+def _usage(model: Mapping[str, Any]) -> Usage:
+    """Its streamed and whole-JSON reports name the counts differently. Only the total includes the thoughts."""
+    used = model.get("tokens") or {"prompt": model["input_tokens"], "total": model["total_tokens"], **model}
+    return Usage(
+        input_tokens=used["prompt"], cached_tokens=used["cached"], output_tokens=used["total"] - used["prompt"]
+    )
+
+
+class GeminiCli(CodingAgent):
+    provider = "google"
+    usual_program = "gemini"
+    package = "@google/gemini-cli"
+
+    max_turns: int | None = Field(None, ge=1)
+
+    def invocation(self, url: str, servers: Mapping[str, dict[str, Any]]) -> Invocation:
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "model": {"maxSessionTurns": self.max_turns or -1},
+            "tools": {"exclude": [] if self.network else ["google_web_search", "web_fetch"]},
+            "mcpServers": {name: {"httpUrl": each["url"]} if "url" in each else each for name, each in servers.items()},
+        }
+        env = {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": DUMMY_KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+        arguments = [*_ALWAYS, f"--model={self.route.model}", *self.args]
+        return Invocation(arguments, env, {".gemini/settings.json": json.dumps(settings)})
+
+    @staticmethod
+    def account(stdout: str, stderr: str) -> Account:
+        reply, ending = "", {}
+        for event in objects(stdout):
+            if event.get("type") == "message" and event["role"] == "assistant":
+                reply += event["content"]
+            elif event.get("type") == "tool_use":
+                reply = ""
+            elif event.get("type") in ("result", None):
+                ending = event
+        ending = ending or next((event for event in objects(stderr) if "error" in event), {})
+        usage = functools.reduce(total, map(_usage, ending.get("stats", {}).get("models", {}).values()), None)
+        error = ending.get("error") or {}
+        if error.get("type") == "FatalTurnLimitedError":
+            return Account(reply, usage, stopped={"turn_limit": error["message"]})
+        finished = bool(ending) and not error and ending.get("status") != "error"
+        return Account(ending.get("response", reply), usage, finished, error=error.get("message", ""))

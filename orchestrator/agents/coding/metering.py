@@ -1,0 +1,87 @@
+"""Reads what a coding agent asks of its provider, and what the answer used, as both pass through the gateway."""
+
+import contextlib
+import json
+import re
+from typing import Any, NamedTuple
+
+from orchestrator.api import Usage
+from orchestrator.models.endpoint import ASSUMED_OUTPUT
+from orchestrator.models.usage import usage_of
+
+ADDRESSES = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com/v1",
+    "google": "https://generativelanguage.googleapis.com",
+}
+_PATHS = {
+    "anthropic": re.compile(r"v1/messages(?P<free>/count_tokens)?"),
+    "openai": re.compile(r"responses(/compact)?(?P<free>/input_tokens)?"),
+    "google": re.compile(
+        r"v1\w*/models/(?P<model>[\w.-]+):(generateContent|streamGenerateContent|(?P<free>countTokens))"
+    ),
+}
+_WEB_TOOLS = re.compile(r"web_(search|fetch).*|mcp.*|google_?[sS]earch.*|url_?[cC]ontext")
+_LAST_EVENT = re.compile(rb'"(message_stop|response\.(completed|incomplete|failed)|finishReason)"')
+
+
+class Asked(NamedTuple):
+    model: str | None
+    free: bool
+    max_tokens: int
+    uses_the_web: bool
+    """It gives the model a tool with which the provider would go on line for it."""
+
+
+def read_request(provider: str, path: str, content: bytes) -> Asked | None:
+    """None unless it is a model call. The key must buy nothing else, such as the account's files or batches."""
+    if not (found := _PATHS[provider].fullmatch(path)):
+        return None
+    try:
+        body = json.loads(content)
+        limit = body.get("max_tokens") or body.get("max_output_tokens")
+        limit = limit or body.get("generationConfig", {}).get("maxOutputTokens")
+        kinds = [kind for tool in body.get("tools") or () for kind in (tool.get("type") or "", *tool)]
+        web = any(map(_WEB_TOOLS.fullmatch, kinds)) or bool(body.get("mcp_servers"))
+        model = found.groupdict().get("model") or body.get("model")
+        return Asked(model and str(model), bool(found["free"]), int(limit or ASSUMED_OUTPUT), web)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return None
+
+
+def credentials(provider: str, key: str) -> dict[str, str]:
+    name = {"anthropic": "x-api-key", "openai": "authorization", "google": "x-goog-api-key"}[provider]
+    return {name: f"Bearer {key}" if provider == "openai" else key}
+
+
+class Answer(NamedTuple):
+    usage: Usage | None
+    refused: bool
+    error: str | None
+
+
+def _events(content: bytes) -> list[dict[str, Any]]:
+    pieces = re.findall(rb"^data:(.*)$", content, re.MULTILINE) or [content]
+    events = []
+    for piece in pieces:
+        with contextlib.suppress(ValueError):
+            events.append(json.loads(piece))
+    return [event for event in events if isinstance(event, dict)]
+
+
+def read_answer(provider: str, content: bytes) -> Answer:
+    """From a stream of events or from one object. Each event's counts replace those before it."""
+    used: dict[str, Any] = {}
+    refused, error = False, None
+    for event in _events(content):
+        parts = [part for name in ("message", "response", "delta") if isinstance(part := event.get(name), dict)]
+        for part in (event, *parts):
+            used |= {name: n for name, n in (part.get("usage") or part.get("usageMetadata") or {}).items() if n}
+            refused |= part.get("stop_reason") == "refusal" or "blockReason" in (part.get("promptFeedback") or {})
+            if part.get("error") or part.get("type") == "error":
+                error = json.dumps(part.get("error") or part)
+    return Answer(usage_of(provider, used), refused, error)
+
+
+def is_whole(content: bytes) -> bool:
+    return bool(_LAST_EVENT.search(content))
