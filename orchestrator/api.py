@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -26,8 +27,8 @@ class BadInput(Exception):
 
 
 def _existing(path: Path, info: ValidationInfo) -> Path:
-    found = Path((info.context or {}).get("folder", "."), path.expanduser()).resolve()
-    if not found.exists():
+    found = Path((info.context or {}).get("folder", "."), os.path.expanduser(path)).resolve()
+    if not os.path.exists(found):
         raise ValueError(f"{found} does not exist (paths are relative to the experiment file)")
     return found
 
@@ -212,7 +213,9 @@ class Step:
 class Settings(BaseModel):
     """Fields are settings in the experiment file, where an unknown one is an error."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, validate_default=True
+    )
 
 
 class Agent(Settings, ABC):

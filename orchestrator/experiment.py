@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 import os
+import re
 import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -94,6 +95,10 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
     folder = path.absolute().parent
     settings = _read(source, path, overrides)
     file = _validate(_File, {"name": path.stem, **settings}, f"{path}: ", folder)
+    if len(file.name.encode(errors="replace")) > 200:
+        raise BadInput(f"{path}: name: too long for a folder's name")
+    if file.mlflow.uri and not re.match(r"(?!file:)[\w+-]+://|databricks", file.mlflow.uri):
+        raise BadInput(f"{path}: mlflow.uri: expected a database or a server, such as sqlite:///mlruns/mlflow.db")
     if "://" in str(settings.get("store")):
         raise BadInput(f"{path}: store: must be a folder on this machine or a mounted file system")
 
@@ -114,7 +119,7 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
         entries("agents", Agent, plugins.entry_points("agents") | agents.KINDS),
         file.repeats,
         file.limits,
-        file.store.expanduser().absolute(),
+        Path(os.path.expanduser(file.store)).absolute(),
         file.mlflow,
     )
     known = {name for entry in experiment.environments for name in (entry.name, entry.written_as)}
@@ -137,7 +142,7 @@ def _read(source: ExperimentSource, path: Path, overrides: Sequence[str]) -> dic
             if not key or not equals:
                 raise BadInput(f"{place}: expected key=value, such as repeats=3")
             parsed = typing.cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))
-            OmegaConf.update(config, key, parsed["value"], merge=False)
+            _override(config, key, parsed["value"], place)
         place = str(path)
         return typing.cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     except yaml.MarkedYAMLError as error:
@@ -148,6 +153,24 @@ def _read(source: ExperimentSource, path: Path, overrides: Sequence[str]) -> dic
         raise BadInput(f"{place}:{key} {str(error).splitlines()[0]}") from None
     except (yaml.YAMLError, ValueError, AssertionError, RecursionError) as error:
         raise BadInput(f"{place}: not valid settings: {str(error) or 'expected keys with values'}") from None
+
+
+def _override(config: DictConfig, key: str, value: Any, place: str) -> None:
+    """Names such as `gpt-5.5` hold dots, so a name that the file has is matched before the key is split."""
+    group, _, rest = key.partition(".")
+    entries = config.get(group) if group in ("agents", "environments") else None
+    if not isinstance(entries, DictConfig) or not rest:
+        return OmegaConf.update(config, key, value, merge=False)
+    names = {str(name): name for name in entries}
+    if rest in names:
+        entries[names[rest]] = value
+    elif name := max((name for name in names if rest.startswith(f"{name}.")), key=len, default=None):
+        OmegaConf.update(entries[names[name]], rest.removeprefix(f"{name}."), value, merge=False)
+    elif "." in rest and not rest.endswith(".kind"):
+        wanted = rest.rpartition(".")[0]
+        raise BadInput(f'{place}: {group} has no "{wanted}". {suggest(wanted, names)} A new one needs its kind first.')
+    else:
+        OmegaConf.update(config, key, value, merge=False)
 
 
 def _axes(value: Any, path: tuple[str, ...], place: str) -> Iterator[tuple[tuple[str, ...], list[Any]]]:

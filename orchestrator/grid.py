@@ -37,6 +37,8 @@ class Contestant:
             if isinstance(agent, BuiltIn):
                 parts |= agent.identity()
             if not kind.__module__.startswith("orchestrator.agents."):
+                # A plug-in's default may be a file, or come from the environment, so its code does not cover it.
+                parts |= keys.settings_of(agent, {*Agent.model_fields, *agent.operational}, keys.path_digest)
                 parts["its code"] = sorted(plugins.code(kind.__module__, with_benchgrid=False).values())
             parts["kind"] = kind.__qualname__
         return cls(entry, keys.digest(parts), parts)

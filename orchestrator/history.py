@@ -1,12 +1,14 @@
 """Records a plan as a revision, and reads earlier ones to say why a step has to run."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from orchestrator import keys
+from orchestrator.api import Task
 from orchestrator.grid import Grid, Stop, Trial, node_key
 from orchestrator.redaction import Redactor
 from orchestrator.store.revisions import Revision
@@ -41,6 +43,11 @@ def _fingerprints(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str,
     return {part: {name: keys.digest(value) for name, value in values.items()} for part, values in parts.items()}
 
 
+def _content(task: Task) -> str:
+    """By this a task is known again after its id or its environment's name has changed."""
+    return keys.digest([task.prompt, task.files])
+
+
 def describe_tasks(grid: Grid) -> pa.Table:
     pairs = [(suite.name, item) for suite in grid.suites for item in suite.items]
     return pa.table(
@@ -48,6 +55,7 @@ def describe_tasks(grid: Grid) -> pa.Table:
             "environment": [name for name, _ in pairs],
             "task": [item.task.id for _, item in pairs],
             "public": [item.public for _, item in pairs],
+            "content": [_content(item.task) for _, item in pairs],
             "steps": [[node.name for node in item.nodes] for _, item in pairs],
             "digests": [[node.digest for node in item.nodes] for _, item in pairs],
             "reads": [item.reads for _, item in pairs],
@@ -76,6 +84,26 @@ class _Past:
     def knows(self, trial: Trial) -> bool:
         return (trial.cell.suite.name, trial.item.task.id) in self._tasks[1]
 
+    @functools.cached_property
+    def _by_content(self) -> dict[str, list[str]]:
+        table, found = self._tasks[0], defaultdict(list)
+        for content, public in (
+            zip(table["content"].to_pylist(), table["public"].to_pylist(), strict=True) if table else ()
+        ):
+            found[content].append(public)
+        return found
+
+    def public(self, trial: Trial, current: Set[str]) -> str | None:
+        """The digest of the task's public half as it was. A twin that is still among the `current` is another task."""
+        if task := self.task(trial):
+            return task.public
+        alike = self._by_content.get(_content(trial.item.task), [])
+        return (
+            trial.item.public
+            if trial.item.public in alike
+            else next((old for old in alike if old not in current), None)
+        )
+
     def task(self, trial: Trial) -> _PastTask | None:
         table, places = self._tasks
         index = places.get((trial.cell.suite.name, trial.item.task.id))
@@ -99,13 +127,16 @@ def _listed(names: Sequence[str]) -> str:
 
 
 class History:
-    def __init__(self, revisions: Sequence[Revision], store: Store) -> None:
+    def __init__(self, grid: Grid, revisions: Sequence[Revision], store: Store) -> None:
+        self._current = {item.public for suite in grid.suites for item in suite.items}
         self._pasts = [_Past(revision) for revision in reversed(revisions)]
         self._store = store
         self._redactor = Redactor()
         self._step_changes: dict[tuple[str, str], list[str]] = {}
 
     def cause(self, trial: Trial, stop: Stop) -> Cause:
+        if stop.key in self._store.damaged:
+            return Cause("its stored output is damaged", self._store.damaged[stop.key])
         if stop.key in self._store.errors:
             return Cause("it ended in an error last time")
         for past in self._pasts:
@@ -128,17 +159,18 @@ class History:
     def _changed_reply(self, past: _Past, trial: Trial, stop: Stop) -> Cause | None:
         contestant = trial.cell.contestant
         agent = past.plan["agents"].get(contestant.name)
-        if trial.cell.replies or not agent or trial.repeat >= past.plan["repeats"] or not (task := past.task(trial)):
+        if trial.cell.replies or not agent or trial.repeat >= past.plan["repeats"]:
             return None
-        record = self._store.done.get(keys.reply_key(agent["digest"], task.public, trial.repeat))
+        public = past.public(trial, self._current)
+        record = self._store.done.get(keys.reply_key(agent["digest"], public, trial.repeat)) if public else None
         if record is None:
             return None
         changes = []
         if agent["digest"] != contestant.digest:
             names = _differing(agent["parts"], self._redactor.json(contestant.parts)) or ["settings"]
             changes.append(f"the agent changed ({_listed(names)})")
-        if task.public != trial.item.public:
-            changes.append("the task's prompt, files or time limit changed")
+        if public != trial.item.public:
+            changes.append(f"the task's {'prompt, files or time limit' if past.knows(trial) else 'id'} changed")
         return Cause(" and ".join(changes), record)
 
     def _changed_step(self, past: _Past, trial: Trial, stop: Stop) -> Cause | None:

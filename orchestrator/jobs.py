@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import functools
+import importlib
 import inspect
 import json
 import pickle
@@ -39,6 +40,8 @@ class Setup:
     resource: bytes
     """Pickled apart, because its class may come from one of the plug-ins."""
     versions: Mapping[str, str]
+    imports: Sequence[str]
+    """Imported now, so that a slow import counts against no step's time limit."""
 
     def __call__(self) -> Resource | None:
         global _redactor
@@ -47,6 +50,8 @@ class Setup:
         plugins.require_same_code(self.modules)
         for plugin in self.plugins:
             plugin.install()
+        for module in self.imports:
+            importlib.import_module(module)
         resource: Resource | None = pickle.loads(self.resource)
         if resource and (found := dict(resource.versions())) != self.versions:
             raise RuntimeError(f"this worker has {found}, but the driver has {self.versions}")
@@ -74,7 +79,8 @@ def pack(step: str, value: object, seconds: float, *, last: bool = False, usage:
         return _attempt(step, _redactor.output(output), outcome, usage, seconds)
     except Exception as error:
         reason = f"{step} returned something that cannot be stored: {plugins.describe(error)}"
-        return pack(step, Outcome.error(reason, retry=False), seconds)
+        sound = isinstance(usage, Usage) and output != (paid := Output(usage=usage))
+        return pack(step, Outcome.error(reason, retry=False, output=paid if sound else None), seconds)
 
 
 def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, seconds: float) -> Attempt:

@@ -17,6 +17,7 @@ from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import Agent, Brief, Inputs
 from orchestrator.experiment import Limits
 from orchestrator.grid import Contestant, Grid, Stop, Trial
+from orchestrator.models.model import Model
 from orchestrator.scheduler import LaneRule, PoolRule
 from orchestrator.seclusion import secluded
 from orchestrator.spending import endpoints
@@ -81,8 +82,15 @@ class Placement:
             with blamed_on(contestant.entry.place):
                 self._place_agent(contestant)
 
-    def _add_pool(self, name: str, rule: PoolRule, node: Node | None = None) -> None:
+    def _add_pool(self, name: str, rule: PoolRule, user: Agent | Node) -> None:
         self.pools[name] = rule
+        node = user if isinstance(user, Node) else None
+        model = node.model if node else user
+        imports = [
+            *(self.recipes[name].setup.imports if name in self.recipes else ()),
+            node.step.function.__module__ if node else type(user).__module__,
+            *([model.route.provider] if isinstance(model, Model) else ()),
+        ]
         agents = [contestant.entry.value for contestant in self._grid.contestants]
         setup = jobs.Setup(
             list(plugins.installed.values()),
@@ -91,6 +99,7 @@ class Placement:
             + [endpoint.key_name for _, endpoint in endpoints(self._grid)],
             node.resource if node else pickle.dumps(None),
             node.parts["tools"] if node else {},
+            imports,
         )
         self.recipes[name] = Recipe(setup, ((node and node.step.needs) or Resource).start_limit)
 
@@ -103,8 +112,7 @@ class Placement:
         needs = node.step.needs
         pool = f"{type(needs).__module__} {keys.digest(node.parts['resource'])}"
         slots = slots_of(needs, self._limits)
-        if pool not in self.pools:
-            self._add_pool(pool, PoolRule(slots), node)
+        self._add_pool(pool, PoolRule(slots), node)
         self.lanes[node.lane] = LaneRule(pool, slots, batch_below=0.05, ahead=256)
 
     def _place_agent(self, contestant: Contestant) -> None:
@@ -118,10 +126,10 @@ class Placement:
         slots = slots_of(agent, self._limits)
         if _waits(agent):
             # The second worker only ever runs a step that is suspected of killing the first.
-            self._add_pool(pool, PoolRule(2, shared=True))
+            self._add_pool(pool, PoolRule(2, shared=True), agent)
         else:
             earlier = self.pools[pool].size if pool in self.pools else 0
-            self._add_pool(pool, PoolRule(earlier + slots if agent.concurrency else max(earlier, slots)))
+            self._add_pool(pool, PoolRule(earlier + slots if agent.concurrency else max(earlier, slots)), agent)
         costly = isinstance(agent, BuiltIn) and not isinstance(agent, Canned)
         self.lanes[contestant.lane] = LaneRule(pool, slots, batch_below=0 if costly else 0.002)
 

@@ -9,6 +9,7 @@ from typing import Any
 from orchestrator.api import AGENT, BadInput
 from orchestrator.grid import Cell, Grid, walk
 from orchestrator.history import History
+from orchestrator.models.endpoint import Endpoint
 from orchestrator.placement import slots_of, step_slots
 from orchestrator.spending import Spending
 from orchestrator.store.revisions import Revision
@@ -27,7 +28,7 @@ class Redo:
     why: str
     trials: int = 0
     paid_before: int = 0
-    """How many of them replace a reply that cost money, or that used tokens of unknown price."""
+    """How many of them replace a reply that cost money, or that may have."""
     paid_before_usd: float | None = 0.0
 
 
@@ -51,7 +52,7 @@ class Plan:
         self.work: list[Redo] = []
         self.spending = Spending(grid, store)
         self._store = store
-        self._history = History(revisions, store)
+        self._history = History(grid, revisions, store)
         self._verifier_seconds: dict[str, list[float]] = defaultdict(list)
         self._verifications: Counter[str] = Counter()
         self.cells = [self._survey(cell) for cell in grid.cells]
@@ -63,9 +64,12 @@ class Plan:
         seconds: list[float] = []
         judged: list[float | None] = []
         to_judge = 0
+        calls_a_model = isinstance(cell.contestant.entry.value, Endpoint)
         for number in range(cell.first, cell.first + cell.count):
             trial = self.grid.trial(number)
             stops = walk(trial, self._store.done)
+            while not all(self._store.sound(record) for stop in stops if not stop.record for record in stop.inputs):
+                stops = walk(trial, self._store.done)
             self.rows.append(make_row(trial, stops, self._store))
             reply = stops[0].record
             if self.rows[-1].settled:
@@ -85,7 +89,7 @@ class Plan:
                     self._verifier_seconds[stop.name].append(replaced.result.seconds)
                 elif reply := reply or replaced:
                     cost = cost_of(trial, AGENT, reply.result)
-                    if replaced and (cost or (cost is None and reply.result.output_tokens)):
+                    if replaced and (cost or (cost is None and (reply.result.output_tokens or calls_a_model))):
                         redo.paid_before += 1
                         redo.paid_before_usd = _total([redo.paid_before_usd, cost])
             if reply:

@@ -11,6 +11,7 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.metadata
+import os
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
@@ -85,7 +86,7 @@ def load(target: str, folder: Path | None) -> object:
     place, _, attribute = target.rpartition(":")
     plugin = None
     if folder and place.endswith(".py"):
-        path = (folder / Path(place).expanduser()).resolve()
+        path = (folder / os.path.expanduser(place)).resolve()
         if not path.is_file():
             raise BadInput(f"{path} does not exist (paths are relative to the experiment file)")
         module = path.stem.replace(".", "_")

@@ -20,7 +20,7 @@ class Redactor:
         named = set(names)
         secret = {
             value: f"[{name}]"
-            for name, value in sorted(os.environ.items())
+            for name, value in sorted((name, value.strip()) for name, value in os.environ.items())
             if len(value) >= _SHORTEST and (name in named or (_SECRET_NAME.search(name) and value[0] != "/"))
         }
         self._secrets = sorted(secret.items(), key=lambda item: -len(item[0]))

@@ -73,7 +73,7 @@ class Suite:
 
 
 def _text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value).lower() if isinstance(value, bool) else str(value).encode(errors="replace").decode()
 
 
 def _comparable(value: object) -> str | float:
@@ -96,6 +96,8 @@ def _select(tasks: list[Task], select: Mapping[str, Any]) -> list[Task]:
         if name == "id":
             ids = set(map(_text, listed))
             chosen = [task for task in chosen if task.id in ids]
+            if chosen and (absent := sorted(ids - {task.id for task in tasks})):
+                raise BadInput(f'select.id: there is no task "{absent[0]}". Put quotes round an id such as "007".')
         else:
             values = set(map(_comparable, listed))
             chosen = [task for task in chosen if name in task.tags and _comparable(task.tags[name]) in values]
@@ -215,7 +217,7 @@ def load_suite(entry: Entry[Environment]) -> Suite:
         items = []
         for rank, task in ranked:
             nodes = resolver.resolve(list(environment.steps(task)))
-            tags = tuple((name, _text(value).encode(errors="replace").decode()) for name, value in task.tags.items())
+            tags = tuple((_text(name), _text(value)) for name, value in task.tags.items())
             reads = tuple(_reads(task, node) for node in nodes)
             items.append(Item(task, keys.public_digest(task), nodes, reads, tags, rank))
     return Suite(entry, items, skipped, list(resolver.nodes.values()))

@@ -60,7 +60,7 @@ def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ())
         if not any(value.strip() for value in cells.values()):
             continue
         if missing := [name for name in required if name not in cells]:
-            raise BadInput(f'{place}: no "{missing[0]}". Each row needs: {", ".join(required)}.')
+            raise BadInput(f'{place}: no "{missing[0]}", or a null one. Each row needs: {", ".join(required)}.')
         yield Row(place, cells)
 
 

@@ -82,7 +82,7 @@ class Sandbox:
                 point.mkdir(exist_ok=True) if mount.is_dir() else point.touch()
         own = [Layer(self.inside(name), self.outside(name), name != "door") for name in _INSIDE]
         order = Order(command, env, self._scratch, own, verdict or self._scratch / "verdict")
-        return (containers if self.confinement.kind == "docker" else bubblewrap).launch(self.confinement, order)
+        return (containers.launch if self.confinement.kind == "docker" else bubblewrap.launch)(self.confinement, order)
 
     async def exec(
         self,

@@ -41,6 +41,11 @@ def _install(path: Path) -> list[Path]:
     return [path]
 
 
+def is_installed(program: Path) -> bool:
+    """Whether it is a tool of the system or of a language's environment, such as an interpreter."""
+    return str(program.parent) in SYSTEM_PATH.split(":") or _install(program) != [program]
+
+
 def needed_by(program: Path, *, with_interpreter: bool = True) -> list[Path]:
     """The installs of the program, of each link on the way to it, and of its interpreter."""
     chain = [program]

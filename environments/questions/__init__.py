@@ -65,8 +65,8 @@ class Questions(Environment):
     def _problem_with(self, answer: str) -> str | None:
         if self.grader == "symbolic":
             return (problem := reference_problem(answer)) and f"the answer cannot be read as a formula: {problem}"
-        problem = {"choice": choice.truth_problem, "quantity": quantity.truth_problem}.get(self.grader)
-        return problem and (why := problem(answer)) and f"the answer {answer[:50]!r} cannot be read: {why}"
+        examine = {"choice": choice.truth_problem, "quantity": quantity.truth_problem}.get(self.grader)
+        return f"the answer {answer[:50]!r} cannot be read: {why}" if examine and (why := examine(answer)) else None
 
     @functools.cached_property
     def _grading(self) -> Step:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from actors.guard import CANNOT_RUN
+from orchestrator import keys
 from orchestrator.agents.programs import Program
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
 from orchestrator.api import Brief, InputPath, Outcome, Output
@@ -25,10 +26,13 @@ class Command(Sandboxed):
     files: list[InputPath] = Field(default_factory=list)
 
     _program: Program = PrivateAttr()
+    _digests: dict[Path, str] = PrivateAttr()
 
     @model_validator(mode="after")
     def _find_own_files(self, info: ValidationInfo) -> Self:
-        self._program = Program.of(self.run, Path((info.context or {}).get("folder", ".")))
+        folder = Path((info.context or {}).get("folder", "."))
+        self._program = Program.of(self.run, folder, complete=not (self.workspace or self.image))
+        self._digests = self._program.digests | {path: keys.path_digest(path) for path in self.files}
         return self
 
     def identity(self) -> dict[str, Any]:
@@ -37,11 +41,10 @@ class Command(Sandboxed):
     def programs(self) -> list[str]:
         return self._program.words[:1]
 
-    def own_files(self) -> list[Path]:
-        return [*self._program.digests, *self.files]
+    def own_files(self) -> dict[Path, str]:
+        return self._digests
 
     async def solve(self, task: Brief) -> Output | Outcome:
-        self._program.require_unchanged()
         inherited = os.environ if self.confined_by == "none" else {}
         async with self.workbench(task) as bench:
             finished = await bench.box.exec(

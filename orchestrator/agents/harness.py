@@ -28,7 +28,7 @@ class McpServer(Settings):
         if bool(self.run) == bool(self.url) or (self.url and self.env) or (self.run and self.token_env):
             raise ValueError("give either `run`, perhaps with `env`, or `url`, perhaps with `token_env`")
         if self.run:
-            self._program = Program.of(self.run, Path((info.context or {}).get("folder", ".")))
+            self._program = Program.of(self.run, Path((info.context or {}).get("folder", ".")), complete=False)
         return self
 
     @property
@@ -63,10 +63,8 @@ class Harness(Sandboxed, Endpoint):
     def programs(self) -> list[str]:
         return [program.words[0] for program in self._servers()]
 
-    def own_files(self) -> list[Path]:
-        for program in self._servers():
-            program.require_unchanged()
-        return [path for program in self._servers() for path in program.digests]
+    def own_files(self) -> dict[Path, str]:
+        return {path: digest for program in self._servers() for path, digest in program.digests.items()}
 
     def most_usd_for(self, task: Task) -> float:
         return self.max_cost_usd or math.inf

@@ -2,11 +2,13 @@
 
 import functools
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from actors.sandbox import installs
 from orchestrator import keys, sources
 
 _SCRIPTS = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".m", ".r", ".jl", ".jar"}
@@ -22,29 +24,35 @@ class Program:
     """Of those files, and of the neighbours that its Python scripts import."""
 
     @classmethod
-    def of(cls, run: Sequence[str], folder: Path) -> Self:
-        own: dict[int, Path] = {}
+    def of(cls, run: Sequence[str], folder: Path, *, complete: bool = True) -> Self:
+        """Unless it is `complete`, a script that is not here may be in the workspace or the image."""
+        words, keyed, digests = list(run), list(run), {}
         for index, word in enumerate(run):
-            path = Path(os.path.abspath(folder / os.path.expanduser(word)))
+            option = re.match(r"(--?[\w-]+=)?", word)[0]  # type: ignore[index]
+            written = os.path.expanduser(word.removeprefix(option))
+            path = Path(os.path.abspath(folder / written))
             if index == 0 and "/" not in word:
                 continue
-            if os.path.isfile(path):
-                # An absolute path may as well be a log or an interpreter, whose changes are not the agent's.
-                if not os.path.isabs(os.path.expanduser(word)) or _is_script(path):
-                    own[index] = path
-            elif index == 0 or (path.suffix in _SCRIPTS and word.startswith(("./", "../"))):
-                raise ValueError(f"run: {path} does not exist (paths are relative to the experiment file)")
-        digests = {file: keys.path_digest(file) for path in own.values() for file in _with_neighbours(path)}
-        words = [str(own.get(index, word)) for index, word in enumerate(run)]
-        return cls(words, [digests[own[i]] if i in own else word for i, word in enumerate(run)], digests)
+            if not os.path.isfile(path):
+                script = path.suffix in _SCRIPTS and not option and len(word.split()) == 1 and "://" not in word
+                if complete and (index == 0 or script):
+                    raise ValueError(f"run: {path} does not exist (paths are relative to the experiment file)")
+            elif index == 0 and installs.is_installed(path):
+                words[index] = str(path)
+            # An argument with an absolute path may as well be a log, whose changes are not the agent's.
+            elif index == 0 or not os.path.isabs(written) or _is_script(path):
+                digests |= {file: keys.path_digest(file) for file in _with_neighbours(path)}
+                words[index], keyed[index] = f"{option}{path}", option + digests[path]
+        return cls(words, keyed, digests)
 
     def identity(self) -> dict[str, Any]:
         return {"run": self.keyed, "its files": sorted(self.digests.values())}
 
-    def require_unchanged(self) -> None:
-        for path, digest in self.digests.items():
-            if keys.path_digest(path) != digest:
-                raise OSError(f"{path.name} has changed since the run began")
+
+def require_unchanged(digests: Mapping[Path, str]) -> None:
+    for path, digest in digests.items():
+        if keys.path_digest(path) != digest:
+            raise OSError(f"{path.name} has changed since the run began")
 
 
 def _is_script(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """What the agents that run programs share: the sandbox's settings, the workspace, and collecting it."""
 
+import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from actors import sandbox as boxes
 from actors.sandbox import Confinement, Sandbox, SandboxError, TooLarge, installs
 from actors.sandbox.confinement import Kind
 from orchestrator.agents.builtin import BuiltIn
+from orchestrator.agents.programs import require_unchanged
 from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, Usage
 from orchestrator.models.endpoint import Variable
 
@@ -73,8 +75,9 @@ class Sandboxed(BuiltIn):
         """Those that it starts, by name or by path."""
         return []
 
-    def own_files(self) -> list[Path]:
-        return []
+    def own_files(self) -> dict[Path, str]:
+        """The user's files that its programs need, each with the digest that is in its key."""
+        return {}
 
     def _from_this_machine(self) -> list[str]:
         # In Docker, a bare name is one of the image's programs.
@@ -94,6 +97,7 @@ class Sandboxed(BuiltIn):
 
     @contextlib.asynccontextmanager
     async def workbench(self, task: Brief) -> AsyncIterator["Workbench"]:
+        await asyncio.to_thread(require_unchanged, self.own_files())
         found = [path for program in self._from_this_machine() if (path := installs.find(program))]
         env = self.env | {name: os.environ[name] for name in self.secrets}
         env |= {"BENCHGRID_TASK": task.id, "BENCHGRID_REPEAT": str(task.repeat)}

@@ -136,6 +136,13 @@ def _leaderboard(environment: str, cells: list[Json]) -> None:
 def results(summary: Json, table: pa.Table) -> None:
     for environment, cells in itertools.groupby(summary["cells"], lambda cell: cell["environment"]):
         _leaderboard(environment, list(cells))
+    for cell in summary["cells"]:
+        if cell["failed"] and not cell["scored"]:
+            mine = (pc.field("agent") == cell["agent"]) & (pc.field("environment") == cell["environment"])
+            reasons = Counter(table.filter(mine & (pc.field("status") == "failed"))["reason"].to_pylist())
+            say(
+                f"{cell['agent']} on {cell['environment']} only failed, mostly with: {max(reasons, key=reasons.__getitem__)[:200]}"
+            )
     errors = table.filter(pc.equal(table["status"], "error")).select(["agent", "stage", "reason", "task"]).to_pylist()
     groups = defaultdict(list)
     for error in errors:

@@ -13,6 +13,11 @@ from orchestrator.models.prices import Price, priced
 
 ASSUMED_OUTPUT = 128_000
 """Tokens that a reply may hold, for all that is known, when its request sets no limit."""
+ADDRESSES = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com/v1",
+    "google": "https://generativelanguage.googleapis.com",
+}
 _VARIABLES = {
     "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
     "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
@@ -64,12 +69,18 @@ class Endpoint(Settings):
 
     @property
     def key(self) -> str:
-        return os.environ.get(self.key_name, "").strip() or "none"
+        """The provider's usual key goes to no other company's server unless `api_key_env` says so."""
+        host = urllib.parse.urlsplit(self.base_url or "").hostname
+        own = urllib.parse.urlsplit(ADDRESSES[self.route.provider]).hostname
+        meant = self.api_key_env or host in (None, own, "localhost", "127.0.0.1", "::1")
+        return (meant and os.environ.get(self.key_name, "").strip()) or "none"
 
     def keyed_address(self) -> dict[str, Any]:
         return {"base_url": self.route.base_url} if self.route.base_url else {}
 
     def require_key(self) -> None:
+        if not self.key.isascii() or not self.key.isprintable():
+            raise BadInput(f"{self.key_name} holds a character that no key has")
         if not os.environ.get(self.key_name, "").strip() and (self.api_key_env or not self.route.base_url):
             raise BadInput(f"no API key. Set {self.key_name}, or name another variable with api_key_env.")
 

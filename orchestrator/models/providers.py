@@ -3,6 +3,7 @@
 import functools
 import importlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -12,15 +13,29 @@ from orchestrator.models.parts import Image, Part, Tool, ToolCall
 
 Json = dict[str, Any]
 Results = Sequence[tuple[ToolCall, Sequence[Part]]]
+Ending = Literal["complete", "cut_off", "refused"]
+_ENDINGS: dict[Ending, str] = {
+    "refused": "content_filter|refusal|safety",
+    "cut_off": "length|max_tokens|context_window",
+    "complete": "stop|eos|end_turn|tool|function|complete",
+}
 _CONNECT_SECONDS = 30
 
 
 class Completion(NamedTuple):
     text: str
-    ending: Literal["complete", "cut_off", "refused"]
+    ending: Ending
     calls: Sequence[ToolCall]
     message: Json
     """As it goes back to the model in the next turn."""
+
+
+def _ending(reason: str | None, has_content: bool) -> Ending:
+    """Servers also stop for reasons of their own, such as "abort", and what they then send is not the model's reply."""
+    for ending, words in _ENDINGS.items():
+        if re.search(words, reason or ("stop" if has_content else ""), re.IGNORECASE):
+            return ending
+    raise ValueError(reason)
 
 
 def _arguments(written: Any) -> Any:
@@ -65,8 +80,6 @@ class OpenAI:
     def read(self, response: Json) -> Completion:
         choice = response["choices"][0]
         message, reason = choice["message"], choice.get("finish_reason")
-        if reason == "error":
-            raise ValueError(reason)
         text = message.get("content") or message.get("refusal") or ""
         if isinstance(text, list):
             text = "".join(block["text"] for block in text if block["type"] == "text")
@@ -74,8 +87,7 @@ class OpenAI:
             ToolCall(call["id"], call["function"]["name"], _arguments(call["function"].get("arguments")))
             for call in message.get("tool_calls") or ()
         ]
-        refused = message.get("refusal") or reason == "content_filter"
-        ending: Any = "refused" if refused else "cut_off" if reason == "length" else "complete"
+        ending = "refused" if message.get("refusal") else _ending(reason, bool(text or calls))
         return Completion(text, ending, calls, {name: value for name, value in message.items() if value})
 
 
@@ -108,10 +120,9 @@ class Anthropic(OpenAI):
 
     def read(self, response: Json) -> Completion:
         blocks, reason = response["content"], response.get("stop_reason")
-        cut_off = reason in ("max_tokens", "model_context_window_exceeded")
         return Completion(
             "".join(block["text"] for block in blocks if block["type"] == "text"),
-            "refused" if reason == "refusal" else "cut_off" if cut_off else "complete",
+            _ending(reason, bool(blocks)),
             [ToolCall(block["id"], block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"],
             {"role": "assistant", "content": blocks},
         )

@@ -124,9 +124,9 @@ def _batches(segment: Path) -> Iterator[list[Record]]:
             position += 1
 
 
-def _intact(record: Record) -> bool:
+def intact(*spans: Span | None) -> bool:
     try:
-        for span in filter(None, (record.output, record.transcript)):
+        for span in filter(None, spans):
             span.read()
     except OSError:
         return False
@@ -140,7 +140,7 @@ def read_segment(segment: Path) -> Iterator[Record]:
         yield from last
         last = batch
     # Only the last batch can have missed its fsync, so only its replies need to be read now.
-    yield from filter(_intact, last)
+    yield from (record for record in last if intact(record.output, record.transcript))
 
 
 class SegmentWriter:

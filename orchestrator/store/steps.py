@@ -9,7 +9,7 @@ from filelock import FileLock
 from orchestrator.api import BadInput, File, Output
 from orchestrator.store import files
 from orchestrator.store.records import decode_output, output_files
-from orchestrator.store.segments import NewRecord, Record, SegmentWriter, read_segment
+from orchestrator.store.segments import NewRecord, Record, SegmentWriter, intact, read_segment
 
 FORMAT = 1
 
@@ -30,6 +30,7 @@ class Store:
         self.done: dict[str, Record] = {}
         """By key, the attempt that counts."""
         self.errors: dict[str, list[Record]] = {}
+        self.damaged: dict[str, Record] = {}
         self.paid: list[Record] = []
         """The attempts that this experiment ran and that may have cost money, whether they count or not."""
         self._experiment = experiment
@@ -67,8 +68,21 @@ class Store:
             self.paid.append(record)
         if record.result.status == "error":
             self.errors.setdefault(record.key, []).append(record)
-        elif (rival := self.done.get(record.key)) is None or self._rank(record) < self._rank(rival):
+        elif (rival := self.done.get(record.key)) is None:
             self.done[record.key] = record
+        else:
+            self.done[record.key] = min(rival, record, key=lambda each: (not self._readable(each), self._rank(each)))
+
+    def _readable(self, record: Record) -> bool:
+        return intact(record.output) and all(
+            self.blob_path(file.digest).exists() for file in self.files(record).values()
+        )
+
+    def sound(self, record: Record) -> bool:
+        """Whether its output can be read. If not, it stops counting, and its step has to run again."""
+        if not (readable := self._readable(record)):
+            self.damaged[record.key] = self.done.pop(record.key)
+        return readable
 
     def _rank(self, record: Record) -> tuple[bool, float]:
         # Two sweeps at once can both run a step. Each keeps its own, so that resuming changes no score.

@@ -32,7 +32,7 @@ def tracking_uri(settings: Tracking) -> str:
 
 
 def sqlite_path(uri: str) -> Path | None:
-    return Path(uri.removeprefix("sqlite:///")).expanduser() if uri.startswith("sqlite:///") else None
+    return Path(os.path.expanduser(uri.removeprefix("sqlite:///"))) if uri.startswith("sqlite:///") else None
 
 
 def without_password(text: str) -> str:

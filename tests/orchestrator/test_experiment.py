@@ -41,6 +41,11 @@ def test_interpolation_sees_the_environment_and_overrides(file, monkeypatch):
     assert experiment.agents[0].value.model == "openai/big-4"
 
 
+def test_an_override_reaches_a_name_with_a_dot(lab, file):
+    lab.edit("study/sweep.yaml", "gpt:", "gpt-5.5:")
+    assert load(file, ["agents.gpt-5.5.temperature=1"]).agents[0].value.temperature == 1
+
+
 def test_a_limit_is_a_stable_sample_that_a_larger_one_contains(lab, file):
     def sample(*overrides):
         from orchestrator.grid import Grid
@@ -72,7 +77,20 @@ def test_a_limit_is_a_stable_sample_that_a_larger_one_contains(lab, file):
         ("agents.gpt.model=${oc.env:ABSENT_MODEL}", "agents.gpt.model:"),
         ("agents.gpt.base_url=null", "agents.gpt: no API key. Set OPENAI_API_KEY"),
         ("agents.gpt.api_key_env=ABSENT_KEY", "agents.gpt: no API key. Set ABSENT_KEY"),
-        ("agents.gpt={kind: command, run: [cat]}", "agents.gpt.sandbox: this setting is required"),
+        ("agents.gpt={kind: command, run: [python3, slove.py]}", "slove.py does not exist"),
+        ("agents.gpt={kind: command, run: [cat], memory_mb: 64}", "`memory_mb` holds only in Docker"),
+        ("agents.gpt={kind: command, run: [cat], sandbox: docker}", "needs an `image`"),
+        ("agents.gpt={kind: command, run: [cat], workspace: .}", "which an agent must not see"),
+        ("agents.gpt.network=true", "`network` does nothing without `tools: [shell]`"),
+        ("agents.gtp.temperature=1", 'agents has no "gtp". Did you mean "gpt"?'),
+        ("limits.budget_usd=5", "agents.gpt: limits.budget_usd needs a price"),
+        ("limits.endpoints.opnai.concurrency=5", 'no agent or judge calls "opnai". Did you mean "openai"?'),
+        ("environments.sums.grader=judge", "`grader: judge` needs a model"),
+        ("environments.sums.tolerance=0.1", "need `grader: quantity`"),
+        ("environments.sums.path=~nobody-here/q.csv", "does not exist"),
+        ("environments.sums.select={id: [t1, zz]}", 'select.id: there is no task "zz"'),
+        ("mlflow.uri=./runs", "mlflow.uri: expected a database or a server"),
+        (f"name={'試' * 99}", "name: too long"),
         ("agents.gpt={kind: command, run: [no-such-program], sandbox: none}", "no-such-program is not on the PATH"),
         ("environments.sums.path=absent.csv", "environments.sums.path: "),
         ("environments.sums.select={id: [zz]}", "environments.sums: select.id: ['zz'] leaves no task"),

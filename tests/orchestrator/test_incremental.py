@@ -133,3 +133,26 @@ def test_an_edited_saved_reply_redoes_only_its_own_trial(lab):
     lab.edit("replies.csv", "t1;no;1", "t1;1;1\nt2;2;")
     assert work() == {("generate", "the reply to deliver is new or has changed"): 3}
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1] * 6
+
+
+def test_a_paid_task_is_known_again_under_another_id_or_environment(lab, models, swept):
+    lab.edit("exp.yaml", "sums:", "renamed:")
+    with pytest.raises(BadInput, match=r"6 trials .* the agent changed"):
+        orchestrator.run("exp.yaml", "agents.gpt.temperature=0.5")
+    lab.edit("questions.jsonl", '"t1"', '"part/t1"')
+    with pytest.raises(BadInput, match=r"2 trials .* the task's id changed"):
+        orchestrator.run("exp.yaml")
+
+
+def test_a_damaged_reply_is_bought_again_after_asking(lab, models):
+    models.answer = lambda call: f"reply to {call.prompt} <answer>{call.prompt.split()[-1]}</answer>"
+    lab.questions(2)
+    lab.experiment({"gpt": models.agent()})
+    orchestrator.run("exp.yaml")
+    (segment,) = lab.folder.glob("results/_data/segments/*")
+    segment.write_bytes(segment.read_bytes().replace(b"reply to Say 1", b"reply to Say ?"))
+    symbolic = "environments.sums.grader=symbolic"
+    with pytest.raises(BadInput, match=r"1 trial .* its stored output is damaged"):
+        orchestrator.run("exp.yaml", symbolic)
+    assert orchestrator.run("exp.yaml", symbolic, regenerate=True)["score"].to_pylist() == [1, 1]
+    assert (work(symbolic), len(models.calls)) == ({}, 3)

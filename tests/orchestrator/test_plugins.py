@@ -75,3 +75,28 @@ def test_the_users_own_folders_named_like_ours_break_nothing(lab):
     questions = {"kind": "questions", "path": "questions.jsonl", "grader": "symbolic", "method": "sympy"}
     lab.experiment({"echo": {"kind": "environments.agent:Echo"}}, {"sums": questions})
     assert lab.command("script.py", program=sys.executable).stdout == "[1.0, 1.0, 1.0]\n"
+
+
+def test_a_default_file_is_keyed_a_slow_import_is_off_the_clock_and_prints_are_kept(lab, warm_ray):
+    lab.write("reply.txt", "0")
+    lab.write(
+        "reader.py",
+        """
+        import pathlib, time
+        from orchestrator import Agent, InputPath
+
+        time.sleep(1.5)
+
+        class Reader(Agent):
+            reply: InputPath = pathlib.Path("reply.txt")
+
+            def solve(self, task):
+                print("reading")
+                return self.reply.read_text()
+        """,
+    )
+    lab.experiment({"reader": {"kind": "./reader.py:Reader", "time_limit": 1, "concurrency": 1}})
+    assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1, 0, 0]
+    assert orchestrator.show("exp.yaml", "reader", "t0")[0]["steps"][0]["transcript"] == "reading\n"
+    lab.write("reply.txt", "1")
+    assert {redo["why"] for redo in orchestrator.plan("exp.yaml")["work"]} == {"the agent changed (reply)"}

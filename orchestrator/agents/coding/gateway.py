@@ -15,6 +15,7 @@ from orchestrator.agents.coding import metering
 from orchestrator.agents.harness import Harness
 from orchestrator.api import Usage
 from orchestrator.models import faults
+from orchestrator.models.endpoint import ADDRESSES
 from orchestrator.models.faults import Fault
 from orchestrator.models.line import Line
 
@@ -126,7 +127,7 @@ class Gateway:
         self, request: web.Request, content: bytes, asked: metering.Asked
     ) -> tuple[web.StreamResponse, Usage | None]:
         provider, key = self._route.provider, self._agent.key
-        url = f"{self._route.base_url or metering.ADDRESSES[provider]}/{request.match_info['path']}"
+        url = f"{self._route.base_url or ADDRESSES[provider]}/{request.match_info['path']}"
         headers = _passed_on(request.headers) | metering.credentials(provider, key)
         query = {name: value for name, value in request.query.items() if name != "key"}
         response, received = None, bytearray()

@@ -9,11 +9,6 @@ from orchestrator.api import Usage
 from orchestrator.models.endpoint import ASSUMED_OUTPUT
 from orchestrator.models.usage import usage_of
 
-ADDRESSES = {
-    "anthropic": "https://api.anthropic.com",
-    "openai": "https://api.openai.com/v1",
-    "google": "https://generativelanguage.googleapis.com",
-}
 _PATHS = {
     "anthropic": re.compile(r"v1/messages(?P<free>/count_tokens)?"),
     "openai": re.compile(r"responses(/compact)?(?P<free>/input_tokens)?"),

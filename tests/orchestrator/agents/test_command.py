@@ -1,3 +1,5 @@
+import shutil
+
 import psutil
 import pytest
 
@@ -58,3 +60,22 @@ def test_a_prompt_is_never_run_by_a_shell(lab):
     lab.experiment({"cat": {"kind": "command", "run": ["cat"], "sandbox": "none"}})
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1]
     assert not (lab.folder / "ran").exists()
+
+
+def test_a_compiled_program_and_a_file_named_in_an_option_are_keyed(lab):
+    lab.questions(1)
+    program = shutil.copy(shutil.which("grep"), lab.folder / "tool")
+    lab.write("patterns.txt", "0\n")
+    lab.experiment({"tool": {"kind": "command", "run": [str(program), "-o", "--file=patterns.txt"], "sandbox": "none"}})
+    assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1]
+    lab.write("patterns.txt", "1\n")
+    assert orchestrator.plan("exp.yaml")["to_generate"] == 1
+    lab.write("patterns.txt", "0\n")
+    shutil.copy(shutil.which("false"), program)
+    assert orchestrator.plan("exp.yaml")["to_generate"] == 1
+
+
+def test_a_file_edited_during_a_run_gives_errors_and_no_stale_reply(lab):
+    data = lab.write("data.txt", "")
+    prepare(lab, 2, f'echo edited > {data}; echo "$n"', files=["data.txt"], concurrency=1)
+    assert sorted(orchestrator.run("exp.yaml")["status"].to_pylist()) == ["error", "scored"]
