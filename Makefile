@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 
-.PHONY: install demo test quick lint pins
+.PHONY: install demo test quick agents lint pins
 
 install: $(INSTALLED)
 
@@ -26,7 +27,12 @@ test: lint
 	$(BIN)/pytest
 
 quick: lint
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow and not lengthy"
+
+agents: install
+	.ci/programs
+	npm install --silent --no-package-lock --prefix .agents $(AGENTS)
+	$(BIN)/pytest -m lengthy
 
 pins: install
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \

@@ -1,5 +1,10 @@
+import contextlib
 import os
 import shutil
+import socket
+import subprocess
+import sys
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,8 +15,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("tests.support")
-from tests.support.lab import Lab  # noqa: E402
-from tests.support.machine import missing  # noqa: E402
+from tests.support import docker_engine  # noqa: E402
+from tests.support.lab import Lab, wait_until  # noqa: E402
+from tests.support.machine import MCP_SERVER, missing  # noqa: E402
 from tests.support.models import ModelServer  # noqa: E402
 
 
@@ -23,7 +29,7 @@ def pytest_runtest_setup(item):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "warm_ray" in item.fixturenames:
+        if {"warm_ray", "confined"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -36,10 +42,8 @@ def _no_credentials(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def warm_ray(tmp_path_factory):
+def warm_ray(tmp_path_factory, _docker_host):
     """One Ray for a module's in-process runs, whose workers see none of the user's keys or home."""
-    from unittest.mock import patch
-
     from actors.embedded import embedded_ray
     from tests.support.lab import clean_environment
 
@@ -48,7 +52,7 @@ def warm_ray(tmp_path_factory):
 
 
 @pytest.fixture
-def lab(tmp_path, monkeypatch):
+def lab(tmp_path, monkeypatch, _docker_host):
     made = Lab(tmp_path)
     monkeypatch.chdir(made.folder)
     yield made
@@ -59,3 +63,50 @@ def lab(tmp_path, monkeypatch):
 def models():
     with ModelServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def _docker_host():
+    """Set from the start, since workers inherit it. The engine itself starts when a test needs it."""
+    with patch.dict(os.environ, DOCKER_HOST=docker_engine.address()):
+        yield
+
+
+@pytest.fixture(scope="session")
+def docker_client(_docker_host):
+    with docker_engine.engine(os.environ["DOCKER_HOST"]) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def docker_image(docker_client):
+    with docker_engine.image(docker_client, docker_engine.PROGRAMS) as name:
+        yield name
+
+
+@pytest.fixture(scope="session")
+def docker_node_image(docker_client):
+    with docker_engine.image(docker_client, [*docker_engine.PROGRAMS, "node"]) as name:
+        yield name
+
+
+@pytest.fixture(params=[pytest.param("bubblewrap", marks=pytest.mark.needs("bwrap")), "docker"])
+def confined(request):
+    """An agent's settings for each kind of sandbox."""
+    image = {"image": request.getfixturevalue("docker_image")} if request.param == "docker" else {}
+    return {"sandbox": request.param, **image}
+
+
+@pytest.fixture(scope="module")
+def mcp_url():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = probe.getsockname()
+
+    def listening():
+        with contextlib.suppress(OSError), socket.create_connection(address):
+            return True
+
+    with subprocess.Popen([sys.executable, "-P", MCP_SERVER, str(address[1])], stderr=subprocess.DEVNULL) as server:
+        wait_until(listening)
+        yield f"http://127.0.0.1:{address[1]}/mcp"
+        server.kill()

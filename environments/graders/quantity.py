@@ -129,11 +129,18 @@ def stated(reply: str) -> list[Amount]:
     ]
 
 
+def _angular(unit: Any) -> bool:
+    return "radian" in str(_units().get_root_units(unit)[1])
+
+
 def _in_units_of(truth: Amount, amount: Amount) -> float | None:
     import pint
 
     plain_number = _units().dimensionless
     if amount.unit is None and truth.unit is not None and truth.unit != _unit_named("%"):
+        return None
+    # Pint takes a radian for the number 1, and would find 1 Hz equal to 1 rad/s.
+    if amount.unit is not None and truth.unit is not None and _angular(amount.unit) != _angular(truth.unit):
         return None
     try:
         given = _units().Quantity(amount.value, plain_number if amount.unit is None else amount.unit)

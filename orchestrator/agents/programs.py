@@ -26,7 +26,8 @@ class Program:
     @classmethod
     def of(cls, run: Sequence[str], folder: Path, *, complete: bool = True) -> Self:
         """Unless it is `complete`, a script that is not here may be in the workspace or the image."""
-        words, keyed, digests = list(run), list(run), {}
+        words, keyed = list(run), list(run)
+        digests: dict[Path, str] = {}
         for index, word in enumerate(run):
             option = re.match(r"(--?[\w-]+=)?", word)[0]  # type: ignore[index]
             written = os.path.expanduser(word.removeprefix(option))

@@ -140,9 +140,8 @@ def results(summary: Json, table: pa.Table) -> None:
         if cell["failed"] and not cell["scored"]:
             mine = (pc.field("agent") == cell["agent"]) & (pc.field("environment") == cell["environment"])
             reasons = Counter(table.filter(mine & (pc.field("status") == "failed"))["reason"].to_pylist())
-            say(
-                f"{cell['agent']} on {cell['environment']} only failed, mostly with: {max(reasons, key=reasons.__getitem__)[:200]}"
-            )
+            commonest = reasons.most_common(1)[0][0][:200]
+            say(f"{cell['agent']} on {cell['environment']} only failed, mostly with: {commonest}")
     errors = table.filter(pc.equal(table["status"], "error")).select(["agent", "stage", "reason", "task"]).to_pylist()
     groups = defaultdict(list)
     for error in errors:

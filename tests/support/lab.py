@@ -17,7 +17,12 @@ BENCHGRID = str(Path(sys.executable).with_name("benchgrid"))
 
 
 def clean_environment(home):
-    return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"}
+    return {
+        "PATH": os.environ["PATH"],
+        "HOME": str(home),
+        "LANG": "C.UTF-8",
+        "DOCKER_HOST": os.environ.get("DOCKER_HOST", ""),
+    }
 
 
 def wait_until(condition, seconds=120):
@@ -26,6 +31,11 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "the awaited thing never happened"
         time.sleep(0.02)
     return found
+
+
+def running(mark):
+    """The `sleep` processes, in any sandbox, that were given that argument."""
+    return [process for process in psutil.process_iter(["cmdline"]) if process.info["cmdline"] == ["sleep", mark]]
 
 
 def verdicts(table, *columns):

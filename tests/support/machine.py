@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).parents[2]
+MCP_SERVER = Path(__file__).with_name("mcp_server.py")
 
 
 def missing(reason):

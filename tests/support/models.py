@@ -4,7 +4,8 @@ import base64
 import contextlib
 import json
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -12,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Call:
     body: dict
     headers: dict
+    path: str
+    at: float = field(default_factory=time.monotonic)
 
     @property
     def _parts(self):
@@ -53,22 +56,50 @@ def anthropic_reply(text, stop_reason="end_turn"):
     }
 
 
+def tool_reply(call, name, arguments):
+    if call.path.endswith("/messages"):
+        block = {"type": "tool_use", "id": "call-1", "name": name, "input": arguments}
+        return 200, anthropic_reply("", "tool_use") | {"content": [block]}
+    reply = openai_reply(None, "tool_calls")
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    reply["choices"][0]["message"]["tool_calls"] = [{"id": "call-1", "type": "function", "function": function}]
+    return 200, reply
+
+
+@dataclass
+class Stream:
+    events: list
+    broken: bool = False
+
+    def encode(self):
+        named = ((f"event: {event['type']}\n" if "type" in event else "", json.dumps(event)) for event in self.events)
+        return "".join(f"{name}data: {data}\n\n" for name, data in named).encode()
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        call = Call(body, {name.lower(): value for name, value in self.headers.items()})
+        call = Call(body, {name.lower(): value for name, value in self.headers.items()}, self.path)
         self.server.calls.append(call)
         answer = self.server.answer(call)
         if isinstance(answer, str):
             answer = 200, (anthropic_reply if self.path.endswith("/messages") else openai_reply)(answer)
-        content = json.dumps(answer[1]).encode()
+        streamed = isinstance(answer, Stream)
+        self.close_connection = answer is None or (streamed and answer.broken)
+        if answer is None:
+            return
+        status, content, *more = (
+            (200, answer.encode()) if streamed else (answer[0], json.dumps(answer[1]).encode(), *answer[2:])
+        )
+        kind = "text/event-stream" if streamed else "application/json"
+        headers = {"Content-Type": kind, "Content-Length": len(content) + self.close_connection, **dict(*more)}
         with contextlib.suppress(ConnectionError):
-            self.send_response(answer[0])
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(content)))
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(content)
 
@@ -77,7 +108,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """`answer` gives a reply's text, or a status and a body. By default it echoes the prompt's last word."""
+    """`answer` gives a reply's text; a status, a body and perhaps headers; a `Stream`; or None to hang up.
+
+    By default it echoes the prompt's last word.
+    """
 
     request_queue_size = 256
 

@@ -3,13 +3,15 @@
 import contextlib
 import dataclasses
 import json
+import os
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from actors.sandbox import Finished
 from orchestrator.agents.harness import Harness
@@ -70,6 +72,12 @@ class CodingAgent(Harness):
     @staticmethod
     @abstractmethod
     def account(stdout: str, stderr: str) -> Account: ...
+
+    @field_validator("program")
+    @classmethod
+    def _relative_to_the_file(cls, program: str | None, info: ValidationInfo) -> str | None:
+        folder = (info.context or {}).get("folder", ".")
+        return os.path.abspath(Path(folder, os.path.expanduser(program))) if program and "/" in program else program
 
     def _provider_and_name(self) -> tuple[str, str]:
         return self.provider, self.model.removeprefix(f"{self.provider}/")

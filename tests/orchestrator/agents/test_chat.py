@@ -5,8 +5,8 @@ import pytest
 
 import orchestrator
 from orchestrator import File, Usage
-from orchestrator.agents.prices import priced
-from orchestrator.agents.providers import as_part
+from orchestrator.models.parts import as_part
+from orchestrator.models.prices import priced
 from tests.support.lab import verdicts
 from tests.support.models import anthropic_reply, openai_reply
 
@@ -29,27 +29,29 @@ def test_settings_reach_the_provider_and_usage_comes_back(lab, models, warm_ray,
 
 @PROVIDERS
 def test_the_providers_faults_are_errors_and_the_models_are_not(lab, models, warm_ray, provider):
-    cut_off, refused = {
-        "openai": (openai_reply("2", "length"), openai_reply("", "content_filter")),
-        "anthropic": (anthropic_reply("2", "max_tokens"), anthropic_reply("", "refusal")),
+    reply, endings = {
+        "openai": (openai_reply, ["length", "content_filter", "abort"]),
+        "anthropic": (anthropic_reply, ["max_tokens", "refusal", "abort"]),
     }[provider]
     answers = {
-        "Say 0": iter([(500, {}), "0"]),
-        "Say 1": iter([(429, {}), (200, {"error": "overloaded"}), "1"]),
-        "Say 2": iter([(200, cut_off)]),
-        "Say 3": iter([(200, refused)]),
+        "Say 0": iter([(500, {}), None, "0"]),
+        "Say 1": iter([(200, reply("", endings[2])), (200, {"error": "overloaded"})] * 3 + ["1"]),
+        "Say 2": iter([(200, reply("2", endings[0]))]),
+        "Say 3": iter([(200, reply("", endings[1]))]),
+        "Say 4": iter([(400, {"error": {"message": "prompt is too long"}})]),
     }
     models.answer = lambda call: next(answers[call.prompt])
-    lab.questions(4)
+    lab.questions(5)
     lab.experiment({"model": models.agent(f"{provider}/small")}, limits={"attempts": 2})
     assert list(verdicts(orchestrator.run("exp.yaml"), "status", "score", "attempts", "metrics").values()) == [
-        ("scored", 1, 2, []),
-        ("error", None, 2, []),
+        ("scored", 1, 3, []),
+        ("error", None, 6, []),
         ("scored", 1, 1, [("cut_off", 1)]),
         ("failed", 0, 1, [("refused", 1)]),
+        ("failed", 0, 1, [("overlong", 1)]),
     ]
-    assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1, 1, 1, 0]
-    assert len(models.calls) == 7
+    assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1, 1, 1, 0, 0]
+    assert len(models.calls) == 13
 
 
 def test_an_unknown_price_is_null_and_not_zero(lab, models, warm_ray):

@@ -1,0 +1,77 @@
+"""The real Claude Code, Codex and Gemini CLI against a stand-in API. `make agents` installs and runs them."""
+
+import json
+import sys
+
+import pytest
+
+import orchestrator
+from tests.support.coding_api import streamed
+from tests.support.lab import verdicts
+from tests.support.machine import CHECKOUT, MCP_SERVER
+
+pytestmark = [pytest.mark.lengthy, pytest.mark.needs("bwrap", "node")]
+KEY = "sk-canary-0123456789abcdef"
+KINDS = {
+    "claude-code": ("claude", "claude-sonnet-4-5", "Bash", "command", "mcp__{}__add"),
+    "codex": ("codex", "openai/mock-model", "exec_command", "cmd", "mcp__{}.add"),
+    "gemini-cli": ("gemini", "gemini-2.5-pro", "run_shell_command", "command", "mcp_{}_add"),
+}
+EACH = pytest.mark.parametrize("kind", KINDS)
+
+
+def sweep(lab, models, kind, *, status=0, **settings):
+    program, model, *_ = KINDS[kind]
+    lab.environment["CANARY"] = KEY
+    program = str(CHECKOUT / ".agents/node_modules/.bin" / program)
+    agent = models.agent(model, kind=kind, program=program, api_key_env="CANARY", time_limit=120, **settings)
+    lab.questions(1)
+    graded = {"sums": {"kind": "questions", "path": "questions.jsonl", "answer_file": "a"}}
+    lab.experiment({"coder": agent}, graded, limits={"attempts": 1})
+    lab.command("run", "exp.yaml", status=status)
+    return lab.trials().to_pylist()[0]
+
+
+def scripted(*tools):
+    turns = iter(tools)
+    return lambda call: streamed(call, "Done.", next(turns, None) if call.body.get("tools") else None)
+
+
+@EACH
+def test_it_writes_a_file_in_the_sandbox_and_never_sees_the_key(lab, models, confined, docker_node_image, kind):
+    shell, argument = KINDS[kind][2:4]
+    models.answer = scripted((shell, {argument: "echo 0 > a; env; cat /proc/*/environ > environ"}))
+    row = sweep(lab, models, kind, **confined | ({"image": docker_node_image} if "image" in confined else {}))
+    calls = len(models.calls)
+    assert (row["score"], row["sandbox"]) == (1, confined["sandbox"])
+    assert (row["input_tokens"], row["cached_tokens"], row["output_tokens"]) == (1000 * calls, 200 * calls, 100 * calls)
+    assert row["cost_usd"] == pytest.approx(0.002 * calls)
+    assert all(KEY in json.dumps(call.headers) and KEY not in json.dumps(call.body) for call in models.calls)
+    run = orchestrator.show("exp.yaml", "coder", "t0")[0]["steps"][0]
+    assert (run["text"], "echo 0 > a" in run["transcript"]) == ("Done.", True)
+    assert b"CANARY" not in (lab.folder / run["files"]["environ"]).read_bytes()
+
+
+@EACH
+def test_it_uses_mcp_servers(lab, models, mcp_url, kind):
+    tool = KINDS[kind][4]
+    models.answer = scripted((tool.format("near"), {"a": 1, "b": 2}), (tool.format("far"), {"a": 3, "b": 4}))
+    sweep(lab, models, kind, mcp_servers={"near": {"run": [sys.executable, str(MCP_SERVER)]}, "far": {"url": mcp_url}})
+    sent = json.dumps(models.calls[-1].body)
+    assert ("the sum is 3" in sent, "the sum is 7" in sent) == (True, True)
+
+
+@EACH
+def test_it_is_stopped_at_its_cost_limit(lab, models, kind):
+    shell, argument = KINDS[kind][2:4]
+    models.answer = scripted(*((shell, {argument: f"echo 0 > a; echo {n}"}) for n in range(9)))
+    sweep(lab, models, kind, max_cost_usd=0.005)
+    assert verdicts(lab.trials(), "score", "metrics", "cost_usd") == {("coder", "t0"): (1, [("cost_limit", 1)], 0.006)}
+
+
+@EACH
+@pytest.mark.parametrize("status", [400, 401])
+def test_a_providers_failure_is_an_error(lab, models, kind, status):
+    models.answer = lambda call: (status, {"type": "error", "error": {"code": status, "message": "mock failure"}})
+    row = sweep(lab, models, kind, status=1)
+    assert (row["status"], row["score"], "mock failure" in row["reason"]) == ("error", None, True)

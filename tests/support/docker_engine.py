@@ -1,0 +1,98 @@
+"""A Docker engine for tests, and an image made of this machine's own programs, since none can be pulled."""
+
+import contextlib
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+import uuid
+from pathlib import Path
+
+import docker
+
+from tests.support.lab import wait_until
+from tests.support.machine import missing
+
+PROGRAMS = (
+    "sh",
+    "bash",
+    "timeout",
+    "sleep",
+    "cat",
+    "ls",
+    "env",
+    "grep",
+    "head",
+    "tail",
+    "ln",
+    "setsid",
+    "yes",
+    "touch",
+)
+_ALONE = ("--bridge=none", "--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false")
+
+
+def _answers(address):
+    with contextlib.suppress(docker.errors.DockerException), contextlib.closing(docker.DockerClient(address)) as client:
+        return client.ping()
+    return False
+
+
+def address():
+    """That of this machine's engine if one runs, and otherwise where `engine` will start a private one."""
+    usual = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    return (
+        usual if usual.startswith("unix:") and _answers(usual) else f"unix:///tmp/dockerd-{uuid.uuid4().hex[:8]}/sock"
+    )
+
+
+@contextlib.contextmanager
+def engine(address):
+    with contextlib.nullcontext() if _answers(address) else _private_engine(address):
+        client = docker.DockerClient(address)
+        yield client
+        client.close()
+
+
+@contextlib.contextmanager
+def _private_engine(address):
+    """In a network namespace of its own, touching no bridge or firewall."""
+    if os.geteuid() or not shutil.which("dockerd"):
+        missing("no Docker engine runs, and starting one needs root and dockerd")
+    folder, group = Path(address.removeprefix("unix://")).parent, f"benchgrid-test-{os.getpid()}"
+    folder.mkdir(0o700)
+    old = "version 20." in subprocess.check_output(["dockerd", "--version"], text=True)
+    (folder / "daemon.json").write_text(json.dumps({"deprecated-key-path": f"{folder}/key.json"} if old else {}))
+    places = {"config-file": "daemon.json", "data-root": "data", "exec-root": "exec", "pidfile": "pid"}
+    command = ["unshare", "--net", "--mount", "dockerd", "-H", address, *_ALONE, f"--cgroup-parent={group}"]
+    with open(folder / "log", "w") as log:
+        options = [f"--{name}={folder / place}" for name, place in places.items()]
+        daemon = subprocess.Popen([*command, *options], stdout=log, stderr=log)
+    try:
+        wait_until(lambda: daemon.poll() is not None or _answers(address))
+        assert daemon.poll() is None, (folder / "log").read_text()
+        yield
+    finally:
+        daemon.terminate()
+        daemon.wait()
+        shutil.rmtree(folder, ignore_errors=True)
+        for cgroup in [*Path("/sys/fs/cgroup").glob(f"*/**/{group}"), Path("/sys/fs/cgroup", group)]:
+            with contextlib.suppress(OSError):
+                cgroup.rmdir()
+
+
+@contextlib.contextmanager
+def image(client, programs):
+    name = f"benchgrid-test-{uuid.uuid4().hex[:8]}"
+    paths = {f"/usr/bin/{program}": shutil.which(program) for program in programs}
+    linked = subprocess.run(["ldd", *paths.values()], capture_output=True, text=True).stdout
+    paths |= {library: library for library in re.findall(r"(/\S+) \(0x", linked)}
+    with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w", dereference=True) as archive:
+        for inside, path in {**paths, "/bin/sh": "/bin/sh", "/bin/bash": "/bin/bash"}.items():
+            archive.add(path, inside)
+    client.api.import_image_from_data(stream.getvalue(), repository=name)
+    yield name
+    client.images.remove(name, force=True)
