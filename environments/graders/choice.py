@@ -9,7 +9,7 @@ from orchestrator import Inputs, Outcome
 _NAME = r"(?i:(?:option|choice|letter)\s+)?"
 # In a sentence, "A" and "I" may be words, and a small letter nearly always is.
 _LEADING = re.compile(
-    rf"{_NAME}(?:[(\[]\s*([A-Ja-j])\s*[)\]]|([A-Ja-j])(?=[.):]?$|[):]|\.\s)|([B-HJ])\b(?![-'’=+/]\w)"
+    rf"{_NAME}(?:[(\[]\s*([A-Ja-j])\s*[)\]]|([A-Ja-j])(?=[.):]?$|[):]|\.\s)|([B-HJ])\b(?![-'’=+]\w)"
     r"|([AI])(?=\s*[,;(/–—-]|\s+(?:or|and|because|since|as|is)\b))"
 )
 _RIVAL = re.compile(

@@ -26,7 +26,8 @@ _NUMBER = re.compile(
 _FACTOR = re.compile(r"(\s*[/*·]\s*\(?|\s+per\s+|\s*)((?:[^\W\d_]+|°\s?[CF]\b|[°%]))(?:(?:\^|\*\*)\(?(-?\d)\)?)?(\)?)")
 # Pint knows these as units, but after a number they are nearly always English.
 _WORDS = {"a", "am", "are", "as", "at", "has", "in", "us", "point", "rev"}
-_ARITHMETIC = re.compile(r"\s*(?:[-+*/×·^!\\(]\s*[\d\\π√]|,\d|[π√]|pi\b|j\b|i\b)")
+_ARITHMETIC = re.compile(r"\s*[-+*/×·^!]\s*[\d(]|,\d|\(\d|\s*j\b|i\b")
+_FUNCTIONS = re.compile(r"[π√]|(?<![a-z])(?:pi|sqrt|ln|log|exp|sin|cos|tan)(?![a-z])")
 
 
 class Amount(NamedTuple):
@@ -93,6 +94,8 @@ def _unit_at(text: str, start: int) -> tuple[Any, int]:
 
 def amounts(text: str) -> list[Amount]:
     """Each number, with its unit. An unfinished calculation gives none."""
+    if _FUNCTIONS.search(text):
+        return []
     found, position = [], 0
     while number := _NUMBER.search(text, position):
         sign, bare, digits, short, long, divisor = number.groups()

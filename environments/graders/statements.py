@@ -10,7 +10,7 @@ _ANSWER = re.compile(
     re.IGNORECASE,
 )
 _WRAPPERS = re.compile(r"\\(?:text|textbf|mathrm|mathbf|operatorname)\s*\{([^{}]*)\}")
-_MARKUP = re.compile(r"\\[()\[\]]|\\(?:left|right|displaystyle)\b|[$`]|(?<![\w)])\*+(?=\S)|(?<=\S)\*+(?![\w(*-])")
+_MARKUP = re.compile(r"\\[()\[\]]|\\(?:left|right|displaystyle)\b|[$`]|(?<![\w)*])\*+(?=\S)|(?<=\S)\*+(?![\w(*-])")
 _LONGEST = 20_000
 
 

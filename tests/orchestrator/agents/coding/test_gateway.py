@@ -58,7 +58,7 @@ def test_each_ending_is_metered_and_blamed_on_the_right_party(lab, models):
         ("scored", 1, [("cost_limit", 1)], 0.006),
         ("scored", 1, [("timed_out", 1)], 0.002),
         ("error", None, [], 0.002),
-        ("scored", 0, [("overlong", 1)], None),
+        ("failed", 0, [("overlong", 1)], None),
         ("error", None, [], None),
     ]
     assert {call.headers["x-api-key"] for call in models.calls} == {"none"}
