@@ -69,6 +69,15 @@ def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> A
     return answer
 
 
+def withdraws(prose: str) -> bool:
+    """In "one might expect a zero, but that is wrong", the thing that is wrong is not the answer."""
+    if retracted := cues.RETRACTED.search(prose):
+        sentence = re.split(r"[.!?\n]", prose[: retracted.start()][-200:])[-1]
+        if not (cues.HYPOTHETICAL.search(sentence) or cues.DENIED.search(sentence)):
+            return True
+    return bool(cues.ABANDONED.search(prose))
+
+
 def _check_standing(chosen: Statement, later: list[Statement]) -> None:
     """Refuses an answer that the words round it change or take back."""
     formula = chosen.formula
@@ -76,7 +85,7 @@ def _check_standing(chosen: Statement, later: list[Statement]) -> None:
     negated = cues.NEGATED_AFTER.match(after) and not re.search("[-−–]", formula.text)
     if negated or cues.ARITHMETIC_BEFORE.search(chosen.gap[-30:]) or cues.ARITHMETIC_AFTER.match(after):
         raise Unreadable(f'part of the answer is in words, beside "{formula.text[:40]}"')
-    withdrawn = cues.RETRACTED.search(after) or cues.ABANDONED.search(" ".join(formula.after[:40]))
+    withdrawn = withdraws(after) or cues.ABANDONED.search(" ".join(formula.after[:40]))
     if withdrawn and all(s.role != "claim" for s in later):
         raise Unreadable("the answer is withdrawn and nothing replaces it")
 
@@ -108,6 +117,8 @@ def _is_unexplained(first: Statement, second: Statement, link: str) -> bool:
         return False
     if cues.PRELIMINARY.search(first.sentence):
         return False
+    if cues.ANNOUNCES.search(first.gap[-120:]) and "final" in first.gap[-120:].lower():
+        return True
     opening = _CASE.match(first.sentence)
     if opening and second.sentence.startswith(opening[0]) and (first.label is None) == (second.label is None):
         return True

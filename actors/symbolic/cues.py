@@ -10,9 +10,26 @@ def _any(*phrases: str) -> re.Pattern[str]:
 _WRONG = r"(?:wrong|incorrect|not (?:quite )?(?:right|correct))"
 
 MARKER = _any(r"final (?:answer|result|expression|form)", r"answer ?(?:is|:|\n)", r"result ?:")
+ANNOUNCES = _any(
+    r"(?:final (?:answer|result|expression|form)|answer)(?: is)?[\s:]*(?:the (?:\w+ ){1,3}is[\s:]*)?$",
+)
+THE_ANSWER = _any(
+    r"(?:\S+ )*(?:answer|result|expression|form|formula|solution|equation|transfer function|ratio|product|quotient)",
+    r"(?:(?:overall|total|voltage|closed-loop|net|resulting|required|correct|simplified) )*(?:gain|function|value)",
+)
+QUALIFIES = re.compile(
+    r"(?:\w+ , |(?:so|and|but|note that|note :) )?\(?(?:if|for|with|without|when|whenever|at|as(?! a result)|under|near"
+    r"|(?:well |far )?(?:above|below|beyond)|in (?:the(?! end)|decibels|db)|numerically|neglecting|ignoring"
+    r"|swapping|exchanging|removing|interchanging|reversing|shorting|setting|assuming|choosing)\b",
+    re.IGNORECASE,
+)
+ROUGHLY = _any(r"(?:approximately|roughly|about|(?:behaves|acts|looks) (?:like|as))$")
+AT_A_POINT = _any(r"dc\b|frequenc(?:y|ies)\b|limit|steady[- ]state|(?:initial|final) value")
+COMPLETES = _any(r"includ|account|overall|total|complete|full\b|final(?! value)|closed[- ]loop|ideal|asks|asked")
 CORRECTION = _any(
     r"wait\b|actually|correction|corrected|correct(?:ing| \w+(?: \w+)? (?:is|:))|mistake|oops|sorry|no ,",
-    r"error(?! (?:transfer|signal|function|constant))|scrap that|take (?:that|it) back|mixed up|correct myself",
+    r"(?<!state )(?<!tracking )error(?! (?:transfer|signal|function|constant))",
+    r"scrap that|take (?:that|it) back|mixed up|correct myself",
     r"check\w* (?:\w+ ){0,2}(?:again|once more)|wrong (?:node|element|sign|output)|the right (?:one|answer)",
     r"should (?:be|read)|scratch that|i (?:forgot|missed|misread|made an|mean|swapped|dropped)|on second",
     rf"(?:is|was|s) {_WRONG}|redo|revis|hold on|on reflection|hmm",
@@ -40,7 +57,7 @@ PART = _any(
 )
 NAMED_QUANTITY = _any(r"(?:impedance|admittance|reactance|current|power|confidence)s?\b")
 UNFINISHED = _any(r"(?:answer|result|transfer function)(?: is ?:?| ?:)[\s*$]*\Z")
-RETRACTED = _any(rf"(?:that|this|which|it|above)(?: answer| result)?(?: is| was|['’]s) {_WRONG}")
+RETRACTED = _any(rf"(?<!if )(?<!case )(?:that|this|which|it|above)(?: answer| result)?(?: is| was|['’]s) {_WRONG}")
 ABANDONED = _any(
     r"(?:can ?not|can['’]t) be (?:right|correct)|start over",
     r"(?:disregard|ignore|withdraw|retract) (?:this|that|my) answer",
@@ -96,7 +113,8 @@ ARITHMETIC_BEFORE = _any(
     r"(?:(?:less|more|greater) than|at (?:least|most)|proportional to|divided by|multiplied by|over)$",
 )
 ARITHMETIC_AFTER = re.compile(
-    r"(?:times|plus|minus|over|divided|multiplied|squared|cubed|to the power|in parallel|if \w+ else)\b"
+    r"(?:times|plus|minus|divided|multiplied|squared|cubed|to the power|in parallel|if \w+ else)\b"
+    r"|over\b(?! (?:all|(?:the|a|this) (?:\w+ ){0,2}(?:range|band|spectrum|interval)))"
     r"|, (?:all |then )?(?:multiplied|divided|scaled) by"
 )
 NEGATED_AFTER = re.compile(r"(?:, )?\(?(?:but )?with (?:a|the) (?:minus|negative|opposite) sign")

@@ -1,13 +1,15 @@
 """Finds the final answer in a whole reply. It looks at the reference's names and label, never at its value."""
 
+import contextlib
 import re
 import string
 
 from actors.symbolic import cues, labels, limits, names
-from actors.symbolic.alternatives import Answer, index, objections, same_quantity, with_rivals
+from actors.symbolic.alternatives import Answer, index, objections, same_quantity, with_rivals, withdraws
 from actors.symbolic.labels import Label
 from actors.symbolic.limits import Unreadable
 from actors.symbolic.reference import Reference
+from actors.symbolic.remarks import set_aside
 from actors.symbolic.statements import CONNECTIVES, LONE, Statement, is_target, statements
 
 _THINKING = re.compile(r"<(/?)(?:think|thinking|reasoning|scratchpad)>", re.IGNORECASE)
@@ -51,7 +53,7 @@ def _untagged(text: str, reference: Reference, *, tagged: bool) -> Answer:
         return Answer(alone)
     if cues.UNFINISHED.search(text[-60:]) and "\\boxed" not in text:
         raise Unreadable("the reply stops before its answer")
-    return _choose(statements(text, reference), reference, tagged=tagged)
+    return _choose(set_aside(statements(text, reference), reference), reference, tagged=tagged)
 
 
 def _alone(text: str) -> str | None:
@@ -100,9 +102,12 @@ def _tagged(text: str, reference: Reference) -> Answer:
     opened, start, end = blocks[-1]
     tail = _TAG.sub(" ", text[end:])
     afterwards = statements(tail, reference) if tail.strip() else []
+    if afterwards:
+        with contextlib.suppress(Unreadable):
+            set_aside(afterwards, reference, _untagged(text[start:end].strip(), reference, tagged=True).text)
     if replacement := _replacement(afterwards, reference):
         return replacement
-    if cues.RETRACTED.search(tail) or cues.ABANDONED.search(tail):
+    if withdraws(tail):
         raise Unreadable("the answer is withdrawn and nothing replaces it")
     answer = _untagged(text[start:end].strip(), reference, tagged=True)
     if afterwards and cues.OR.search(afterwards[0].gap) and afterwards[0].role in ("claim", "mention"):
@@ -153,7 +158,7 @@ def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> An
         answer = with_rivals(chosen, found, tagged=tagged)
         answer.neighbours += objections(rest, reference)
         return answer
-    marked = max((at for at, s in enumerate(found) if cues.MARKER.search(s.gap)), default=0)
+    marked = max((at for at, s in enumerate(found) if s.role != "remark" and cues.MARKER.search(s.gap)), default=0)
     for pool in (found[marked:], found):
         for role in ("claim", "aside"):
             if candidates := [s for s in pool if s.role == role]:

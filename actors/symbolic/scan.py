@@ -136,6 +136,8 @@ class _Scanner:
         """As in `H = 1/(1 + sτ) (τ = RC)`, where the bracket is not a factor."""
         if (self.current and self.depth > 0) or self.is_english(self.chunks[at]):
             return False
+        if self.current and _ENDS_OPEN.search(self.current.parts[-1][-9:]):
+            return False
         restated = _QUANTITY.match(" ".join(self.chunks[at : at + 2]))
         if restated and units.is_unit(restated[1]) and self.formulas and self.formulas[-1].parts[-1][-1].isalpha():
             return True

@@ -9,7 +9,7 @@ from actors.symbolic.labels import Label
 from actors.symbolic.reference import Reference
 from actors.symbolic.scan import PROVISO, Formula, scan
 
-Role = Literal["claim", "aside", "definition", "mention", "condition", "denied"]
+Role = Literal["claim", "aside", "definition", "mention", "condition", "denied", "remark"]
 LONE = re.compile(r"[-\w\\{}.']*+(?:\(\w\))?")
 CONNECTIVES = frozenset({",", ";", "and", "\n"})
 
@@ -23,7 +23,7 @@ _NAMING = re.compile(r"\b(?:[Ww]here|[Ll]et|[Hh]ere|in which)\b[^.]*$")
 _IS = re.compile(r"is(?: given by| defined as| equal to)?|equals|be|denotes?|stands for")
 _MEASURED = re.compile(r"[0-9.]+(?:e-?[0-9]+)?(?:\\[, ]| )*(?:[pnuµμmkM]?[ΩFH]|\\(?:text|mathrm|mu|Omega).{0,24})")
 _BEFORE_THE_START = re.compile(r"t ?(?:<|\\lt) ?0")
-_GAIN = re.compile(r"A(?:[0dv]|ol|OL)?|E(?:int)?[0-9]*|mu")
+GAIN = re.compile(r"A(?:[0dv]|ol|OL)?|E(?:int)?[0-9]*|mu")
 
 
 @dataclass(slots=True)
@@ -171,7 +171,7 @@ def _narrows(condition: Statement) -> bool:
     subject = names.spell(match[0] if match else "").removesuffix("to").removesuffix("toinfty")
     if subject == "t":
         return bool(re.search("→|->|to|=", text.replace(">=", "")))
-    if _GAIN.fullmatch(subject) or subject[:1] in ("V", "v", "I", "i"):
+    if GAIN.fullmatch(subject) or subject[:1] in ("V", "v", "I", "i"):
         return False
     value = labels.sides(text)[0][-1].strip()
     return condition.label is None or subject == "s" or bool(LONE.fullmatch(value) or _MEASURED.fullmatch(value))
