@@ -32,7 +32,8 @@ def _client() -> Iterator[Any]:
         with contextlib.closing(docker.from_env(version="auto")) as client:
             yield client
     except (docker.errors.DockerException, OSError) as error:
-        raise SandboxError(f"Docker does not answer. Start it, or set DOCKER_HOST. ({error})") from None
+        cause = "it is not open to this user" if "Permission denied" in str(error) else "it does not answer"
+        raise SandboxError(f"Docker cannot be used: {cause}. Start it, or set DOCKER_HOST.") from error
 
 
 def require(confinement: Confinement) -> None:
@@ -40,7 +41,8 @@ def require(confinement: Confinement) -> None:
 
     with _client() as client:
         try:
-            client.images.get(confinement.image)
+            if confinement.image:
+                client.images.get(confinement.image)
         except docker.errors.APIError:
             raise SandboxError(f"Docker has no image {confinement.image}. Build it, or `docker pull` it.") from None
 

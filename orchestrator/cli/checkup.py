@@ -5,13 +5,15 @@ import os
 import platform
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
+from actors.sandbox import Confinement, SandboxError, require
 from orchestrator import agents, plugins, terminal
 from orchestrator.api import BadInput
-from orchestrator.experiment import load
+from orchestrator.experiment import Entry, load
 from orchestrator.suites import blamed_on
 from orchestrator.sweep import make_plan
 
@@ -36,8 +38,18 @@ def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Findi
                 yield Finding(name, False, f'not installed. Run: pip install "{requirement}"')
     yield Finding("agent kinds", True, ", ".join(sorted({*agents.KINDS, *plugins.entry_points("agents")})))
     yield Finding("environment kinds", True, ", ".join(sorted(plugins.entry_points("environments"))))
+    yield Finding("sandboxes", True, "; ".join(map(_sandbox, ("bubblewrap", "docker"))))
     if experiment:
         yield from _examine_experiment(experiment, overrides)
+
+
+def _sandbox(kind: Literal["bubblewrap", "docker"]) -> str:
+    """Neither is needed until an experiment asks for it."""
+    try:
+        require(Confinement(kind))
+    except SandboxError as problem:
+        return str(problem)
+    return f"{kind} works"
 
 
 def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Finding]:
@@ -45,13 +57,19 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Findin
     for suite in grid.suites:
         left_out = f", {len(suite.skipped):,} items left out (see `plan`)" if suite.skipped else ""
         yield Finding(f"environment {suite.name}", True, terminal.count(len(suite.items), "task") + left_out)
-    for contestant in grid.contestants:
+    checks: list[tuple[str, Entry[Any], Callable[[], None]]] = [
+        (each.lane, each.entry, each.entry.value.check) for each in grid.contestants
+    ]
+    checks += [
+        (node.lane, suite.entry, node.model.require_key) for suite in grid.suites for node in suite.nodes if node.model
+    ]
+    for subject, entry, check in checks:
         try:
-            with blamed_on(contestant.entry.place):
-                contestant.entry.value.check()
-            yield Finding(contestant.lane, True, contestant.entry.kind)
+            with blamed_on(entry.place):
+                check()
+            yield Finding(subject, True, entry.kind)
         except BadInput as problem:
-            yield Finding(contestant.lane, False, str(problem))
+            yield Finding(subject, False, str(problem))
     store = grid.experiment.store
     existing = next(folder for folder in (store, *store.parents) if folder.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):

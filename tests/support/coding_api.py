@@ -1,18 +1,21 @@
 """Streamed answers in the three wire formats of the coding agents, for `ModelServer`."""
 
 import json
+import uuid
 
 from tests.support.models import Stream
 
 
 def _anthropic(text, tool):
     block = (
-        {"type": "tool_use", "id": "toolu_1", "name": tool[0], "input": {}} if tool else {"type": "text", "text": ""}
+        {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": tool[0], "input": {}}
+        if tool
+        else {"type": "text", "text": ""}
     )
     delta = {"type": "text_delta", "text": text}
     delta = {"type": "input_json_delta", "partial_json": json.dumps(tool[1])} if tool else delta
     usage = {"input_tokens": 800, "cache_read_input_tokens": 200, "output_tokens": 1}
-    message = {"id": f"msg_{bool(tool)}", "type": "message", "role": "assistant", "model": "m", "content": []}
+    message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": "m", "content": []}
     return [
         {"type": "message_start", "message": message | {"usage": usage}},
         {"type": "content_block_start", "index": 0, "content_block": block},
