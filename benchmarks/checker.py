@@ -39,7 +39,7 @@ def ours(rows: list[Row], *, reuse_references: bool, method: Any = "auto") -> Me
     """The median of five passes, each of which starts with empty caches. No verdict is ever cached."""
     passes = []
     for _ in range(5):
-        for cache in (reference.read_reference, lexer.lexicon, labels.short_label):
+        for cache in (reference.read_reference, lexer.lexicon, lexer.monomial, lexer.factors_of, labels.short_label):
             cache.cache_clear()
         right, start = 0, time.process_time()
         for row in rows:

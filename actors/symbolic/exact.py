@@ -21,16 +21,16 @@ def _digest(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=16).digest())
 
 
-class Point(dict[str, int]):
-    """A value for every name, which depends on nothing but the name and the seed."""
+class Point(dict[str | int, int]):
+    """A value for every name, which depends on nothing but the name and the seed. An integer stands for itself."""
 
     def __init__(self, prime: int, seed: str) -> None:
         self.prime = prime
         self.seed = seed
         self["j"] = pow(2, (prime - 1) // 4, prime)
 
-    def __missing__(self, name: str) -> int:
-        value = _digest(f"{self.seed} {name}") % self.prime
+    def __missing__(self, name: str | int) -> int:
+        value = name if isinstance(name, int) else _digest(f"{self.seed} {name}") % self.prime
         if len(self) < _MOST_NAMES:
             self[name] = value
         return value

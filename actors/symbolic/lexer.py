@@ -18,12 +18,14 @@ _NUMBER = r"(?:[1-9][0-9]{0,2}(?:(?:,|\{,\}|\\,)[0-9]{3})++(?![0-9])|[0-9]++|(?=
 _SIMPLE = r"[A-Za-ik-z](?:[0-9]++|_\{[0-9]++\}|[₀-₉]++)?+"
 _SIMPLE_NAME = re.compile(_SIMPLE)
 _PLAIN_INDEX = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789", "_{}")
-_TIMES = re.compile("[*· ]")
-# Most of a circuit formula is products of plain names. Taking one whole, at the start of a term, halves the work.
-_MONOMIAL = rf"{_SIMPLE}(?:[*· ]{_SIMPLE}){{1,15}}(?=[)}}/·]|[ ][-+A-Za-z]|\*[^*]|\\right|\Z)"
-_IS_MONOMIAL = re.compile(rf"(?: ([-+]) )?({_SIMPLE}[*· ].+)")
+# Most of a circuit formula is terms such as `2*R1*C1*s**2`. Taking each whole, with its sign, saves most of the work.
+# The letters i, j and w are left out, since what they mean depends on the reference.
+_FACTOR = r"[A-Za-hk-vx-z](?:[0-9]++|_\{[0-9]++\}|[₀-₉]++)?+(?:\*\*[2-4]|\^[2-4]|\^\{[2-4]\}|[²³⁴])?+"
+_MONOMIAL = rf"(?:[1-9][*· ])?+{_FACTOR}(?:[*· ]{_FACTOR}){{0,15}}(?=[)}}/·]|[ ][-+−A-Za-z]|\*[^*]|\\right|\Z)"
+_IS_MONOMIAL = re.compile(rf"(?: ([-+−]) )?({_MONOMIAL})")
+_POWER = re.compile(r"(?:\^\{?|(?=[²³⁴]))(.)\}?$")
 _LEXEME = re.compile(
-    rf"""(?:[ ](?<=[\w)}}][ ])[-+][ ]|(?<=[({{])){_MONOMIAL} | \s*+(?:
+    rf"""[()}}{{] | (?:[ ](?<=[\w)}}][ ])[-+−][ ]|(?<![^({{])){_MONOMIAL} | \s*+(?:
         [-+()}}{{] | \*\*?+ | //?+
       | j(?=[0-9]) | (?:sin|cos)(?=[0-9])
       | [{LETTERS}]{_WORD_TAIL}(?:{SUBSCRIPT}{_WORD_TAIL})*+['′]*+
@@ -78,17 +80,19 @@ _MOST_LEXEMES = 4096
 
 
 class Token:
-    __slots__ = ("kind", "names", "spaced", "value")
+    __slots__ = ("kind", "names", "spaced", "value", "whole")
 
     def __init__(self, kind: str, value: Any = None) -> None:
         self.kind = kind
         self.value = value
         self.spaced = False
-        self.names: tuple[str, ...] = (value,) if kind == "name" else value[1] if kind == "monomial" else ()
+        self.whole = kind == "name" or kind == "monomial" or (type(value) is int and value <= 99)
+        """Its value is a finished node, of a kind that leaves the formula plain."""
+        self.names: tuple[str, ...] = (value,) if kind == "name" else ()
 
 
 END = Token("end")
-_SIGNS = {"+": (Token("+"),), "-": (Token("-"),), None: ()}
+_SIGNS = {"+": (Token("+"),), "-": (Token("-"),), "−": (Token("-"),), None: ()}
 
 
 def encodable(text: str) -> str:
@@ -126,10 +130,33 @@ def _respell(text: str) -> str:
     return text.replace(units.UPRIGHT, "").rstrip()
 
 
+@lru_cache(maxsize=_MOST_LEXEMES)
+def monomial(lexeme: str) -> tuple[Token, ...]:
+    """The tokens of a whole term, which are the same whatever names are known. Empty for any other lexeme."""
+    if not (match := _IS_MONOMIAL.fullmatch(lexeme)):
+        return ()
+    factors: tuple[Any, ...] = ()
+    for word in match[2].replace("**", "^").replace("*", " ").replace("·", " ").split():
+        factors += factors_of(word)
+    token = Token("name", factors[0]) if len(factors) == 1 else Token("monomial", ("*", factors, []))
+    token.names = factors[type(factors[0]) is int :]
+    return (*_SIGNS[match[1]], token)
+
+
+@lru_cache(maxsize=_MOST_LEXEMES)
+def factors_of(word: str) -> tuple[str | int, ...]:
+    """`R_{1}^2` is R1 twice."""
+    if word.isdigit():
+        return (int(word),)
+    base, *power = _POWER.split(word)
+    return (base.translate(_PLAIN_INDEX),) * (unicodedata.digit(power[0]) if power else 1)
+
+
 class Lexicon(dict[str, tuple[Token, ...]]):
     """The tokens for each piece of text, given the names that are known. A piece is worked out when first met."""
 
     def __init__(self, known: frozenset[str], *, guessing: bool, letters: bool) -> None:
+        super().__init__(_COMMON)
         self.known = known
         self.guessing = guessing
         """It reads a reference, whose words are names whatever they look like."""
@@ -151,9 +178,8 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         return f'at the end, after "{text[-20:]}"'
 
     def __missing__(self, lexeme: str) -> tuple[Token, ...]:
-        if monomial := _IS_MONOMIAL.fullmatch(lexeme):
-            tokens = _SIGNS[monomial[1]] + self._monomial(monomial[2])
-        else:
+        tokens = monomial(lexeme) if len(lexeme) <= 80 else monomial.__wrapped__(lexeme)
+        if not tokens:
             # A space after a command only ends its name, so it is part of the command's lexeme.
             text = lexeme.strip()
             tokens = tuple(self._read(text)) if text != "\\" or lexeme[-1] == "\\" else ()
@@ -162,10 +188,6 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         if len(self) < _MOST_LEXEMES and len(lexeme) <= 80:
             self[lexeme] = tokens
         return tokens
-
-    def _monomial(self, text: str) -> tuple[Token, ...]:
-        # Each of these words is a letter and its index, which is always exactly one name.
-        return (Token("monomial", ("*", tuple([self[word][0].value for word in _TIMES.split(text)]), [])),)
 
     def _read(self, text: str) -> list[Token]:
         if text in self.known:
@@ -249,6 +271,13 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         return name in SHORT_WORDS or (
             name == text and bool(re.fullmatch("[a-z]{4,}|[A-Z][a-z]{5,}|and|for|not", name))
         )
+
+
+_COMMON: dict[str, tuple[Token, ...]] = {}
+"""Signs and brackets mean the same to every lexicon, so each starts with them."""
+_BLANK = Lexicon(frozenset(), guessing=False, letters=False)
+for _sign in (*"+-−*·/^(){}1234", "**", r"\frac", r"\left(", r"\right)"):
+    _COMMON.update({lexeme: _BLANK[lexeme] for lexeme in (_sign, " " + _sign)})
 
 
 @lru_cache(maxsize=256)

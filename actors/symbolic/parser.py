@@ -78,7 +78,7 @@ class _Parser:
                 at += 1
                 token = tokens[at]
                 kind = token.kind
-            if (kind == "monomial" or kind == "name") and tokens[at + 1].kind in _AFTER_TERM:
+            if token.whole and tokens[at + 1].kind in _AFTER_TERM:
                 term = token.value
                 at += 1
             else:
@@ -114,8 +114,7 @@ class _Parser:
         at = self.at
         token = tokens[at]
         while True:
-            kind = token.kind
-            if kind == "monomial" or (kind == "name" and tokens[at + 1].kind not in _SUFFIXES):
+            if token.whole and tokens[at + 1].kind not in _SUFFIXES:
                 over.append(token.value)
                 at += 1
                 token = tokens[at]
@@ -163,9 +162,6 @@ class _Parser:
         kind = token.kind
         if kind == "(":
             node = self.group()
-        elif kind == "monomial":
-            self.at += 1
-            return token.value
         elif kind == "name":
             self.at += 1
             node = self.applied(token.value) if tokens[self.at].kind == "(" else token.value
@@ -224,21 +220,25 @@ class _Parser:
         closer = tokens[start].value
         inner = tokens[start + 1]
         if (
-            inner.names
+            inner.whole
             and (last := tokens[start + 2]).kind == ")"
-            and last.value == closer
+            and last.value == closer != "]"
             and self.depth < limits.DEPTH
         ):
             self.at = start + 3
             return inner.value
         self.deeper()
-        self.at += 1
+        self.at = start + 1
         bars, self.bars = self.bars, 0
         node = self.sum()
-        if tokens[self.at].kind == "over":
+        last = tokens[self.at]
+        if last.kind == ")" and last.value == closer:
             self.at += 1
-            node = ("*", [node], [self.sum()])
-        self.close(")", closer)
+        else:
+            if last.kind == "over":
+                self.at += 1
+                node = ("*", [node], [self.sum()])
+            self.close(")", closer)
         if closer == "]" and type(node) is int and tokens[start - 1].kind in (")", "name"):
             self.at = start
             self.fail("an index is not part of a formula")

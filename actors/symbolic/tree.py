@@ -4,7 +4,7 @@
 7                             an integer
 ("decimal", 47, -1)           47e-1, which remembers how many digits were written
 ("+", added, subtracted)      two lists of nodes
-("*", over, under)            two lists of nodes; if `over` is a tuple, it is all names and `under` is empty
+("*", over, under)            two lists of nodes; if `over` is a tuple, it is names and digits, with no `under`
 ("^", base, 3)                an integer power
 ("pow", base, exponent)       any other power
 ("call", "sin", argument)
