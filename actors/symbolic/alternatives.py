@@ -119,6 +119,8 @@ def _is_unexplained(first: Statement, second: Statement, link: str) -> bool:
         return False
     if cues.ANNOUNCES.search(first.gap[-120:]) and "final" in first.gap[-120:].lower():
         return True
+    if cues.COMPLETES.search(second.sentence) and not cues.IF.search(link):
+        return False
     opening = _CASE.match(first.sentence)
     if opening and second.sentence.startswith(opening[0]) and (first.label is None) == (second.label is None):
         return True

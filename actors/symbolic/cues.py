@@ -18,11 +18,20 @@ THE_ANSWER = _any(
     r"(?:(?:overall|total|voltage|closed-loop|net|resulting|required|correct|simplified) )*(?:gain|function|value)",
 )
 QUALIFIES = re.compile(
-    r"(?:\w+ , |(?:so|and|but|note that|note :) )?\(?(?:if|for|with|without|when|whenever|at|as(?! a result)|under|near"
-    r"|(?:well |far )?(?:above|below|beyond)|in (?:the(?! end)|decibels|db)|numerically|neglecting|ignoring"
-    r"|swapping|exchanging|removing|interchanging|reversing|shorting|setting|assuming|choosing)\b",
+    r"(?:\w+ , |(?:so|and|but|note that|note :) )?\(?(?:if|for|with|without|when|whenever|at"
+    r"|as an?(?! result| consequence)|after(?! \w+ing| \w+tion)"
+    r"|under|near|(?:well |far )?(?:above|below|beyond)|in (?:the(?! end)|decibels|db)|numerically"
+    r"|neglecting|ignoring|swapping|exchanging|removing|interchanging"
+    r"|reversing|shorting|setting|assuming|choosing)\b",
     re.IGNORECASE,
 )
+AT_HAND = _any(r"(?:this|our|the given|the actual) (?:circuit|network|case|problem|diagram)|as (?:drawn|shown)|here\b")
+RECOVERS = _any(r"recover|for (?:very )?(?:large|small)")
+OPENS_A_STEP = _any(r"(?:\w+ , )?(?:with|in the|after|at last|for (?:simplicity|clarity|convenience))\b")
+QUANTITY = _any(
+    r"(?:voltage|current|power|impedance|admittance|resistance|reactance|frequency|response|factor|share|drop|gain)\b"
+)
+FEATURE = _any(r"cut-?off|corner|bandwidth|time constant|resonan|natural freq|damping|quality factor")
 ROUGHLY = _any(r"(?:approximately|roughly|about|(?:behaves|acts|looks) (?:like|as))$")
 AT_A_POINT = _any(r"dc\b|frequenc(?:y|ies)\b|limit|steady[- ]state|(?:initial|final) value")
 COMPLETES = _any(r"includ|account|overall|total|complete|full\b|final(?! value)|closed[- ]loop|ideal|asks|asked")
@@ -90,7 +99,7 @@ DEFINES = _any(r"(?:where|with|let|letting|here|defin\w+|denot\w+|in which|using
 EXPLAINS = _any(r"(?:where|here|in which)\b", r"with$")
 ASIDE = _any(
     r"check|verif|sanity|at dc|dc (?:gain|value|limit)|(?:high|low)[- ]frequenc|for example|e\.g|special case",
-    r"for instance|as an example|(?:well )?within the|compared (?:to|with)",
+    r"in practice|for instance|as an example|(?:well )?within the|compared (?:to|with)",
     r"in the limit|approaches|tends to|time[- ]domain|inverse laplace|steady[- ]state|consistent with|as expected",
 )
 OTHER_QUANTITY = _any(

@@ -21,9 +21,9 @@ _SUBJECT = re.compile(
     r"(?: \w+){0,3}|^(?P<heading>(?:[\w'’-]+ ){1,4}):)$",
     re.IGNORECASE,
 )
-_MODIFIER = re.compile(r" (?:of|at|from|across|through|in|to|seen|between|for)\b.*")
-_CLAUSE = re.compile(r"[,;]|\b(?:and|so|then the|that|but)\b(?= the| its)")
-_PART = re.compile(r"[RLCGHEF][0-9]+")
+_MODIFIER = re.compile(r" (?:of|at|from|across|through|in|to|seen|between|for|below|above|near)\b.*")
+_CLAUSE = re.compile(r"[,;]|:(?= \w)|\b(?:and|so|then the|that|but)\b(?= the| its)")
+_PART = re.compile(r"[RLC]\w*|[GHEF][0-9]+")
 _NOUNS = {"v": "voltage", "i": "current", "z": "impedance", "r": "resistance", "p": "power"}
 
 
@@ -39,6 +39,8 @@ class _Stated:
     symbols: frozenset[str] | None
     conditional: bool = False
     """It is given for one case, so a formula for another case is its equal and no remark."""
+    bounded: bool = False
+    """It is given for a range, like `for t ≥ 0`, so a formula for another range is the rest of it."""
     corrected: bool = False
     contested: bool = False
     checking: bool = False
@@ -49,6 +51,22 @@ class _Stated:
         self.checking = self.checking or bool(cues.ASIDE.search(prose) or cues.AT_A_POINT.search(prose))
 
 
+@dataclass(frozen=True, slots=True)
+class _Change:
+    """How a later formula differs from the stated answer."""
+
+    had: frozenset[str]
+    has: frozenset[str]
+    generic: frozenset[str]
+    """New names such as K or τ, which make a standard form. A new part such as R8 is another reading of the diagram."""
+    elsewhere: bool
+    """Its label or its sentence is about another quantity."""
+
+    @property
+    def constant(self) -> bool:
+        return bool(self.had) and not self.has
+
+
 def set_aside(found: list[Statement], reference: Reference, tagged: str | None = None) -> list[Statement]:
     """Gives the role `remark` to what only comments on an answer. `tagged` is an answer that came before them all."""
     if len(found) < (1 if tagged else 2):
@@ -56,6 +74,7 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
     stated = _Stated(tagged, labels.head(tagged), None, True, _symbols(tagged, reference)) if tagged else None
     defined = {s.label.name for s in found if s.label}
     supposing = False
+    last: Statement | None = None
     for statement in found:
         supposing = statement.role == "condition" or (supposing and "." not in statement.formula.gap)
         if stated:
@@ -63,13 +82,16 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
         if statement.role != "claim":
             continue
         firm = statement.formula.boxed or is_marked(statement, reference)
+        if stated and last and _is_worked_from(statement, stated, reference):
+            last.role, stated = "remark", None
         if stated and not firm and _comments(statement, stated, reference, defined, supposing):
             statement.role = "remark"
         elif firm or _states_an_answer(statement, reference):
             firm = firm or bool(stated and stated.firm and not stated.corrected)
-            text = statement.formula.text
+            last, text = statement, statement.formula.text
             stated = _Stated(text, statement.label, _subject(statement), firm, _symbols(text, reference))
             stated.conditional = bool(cues.IF.search(" ".join([statement.sentence, *statement.formula.after[:2]])))
+            stated.bounded = statement.formula.after[:1] == ["for"]
         elif stated and (stated.corrected or not stated.firm) and statement.label is None:
             stated = None
     return found
@@ -78,15 +100,25 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
 def is_marked(statement: Statement, reference: Reference) -> bool:
     """A marker leads straight to it. A bare "Answer:" can also head the working, whose first step is no answer."""
     match = cues.ANNOUNCES.search(statement.gap[-120:])
-    label = statement.label
-    return bool(match and (label is None or is_target(label, reference) or re.search("(?i)final| is", match[0])))
+    if match is None or re.match("(?i)final|answer is", match[0]):
+        return match is not None
+    return _states_an_answer(statement, reference) or not (statement.label or re.search(r"(?i)\bthe\b", match[0]))
+
+
+def _is_worked_from(later: Statement, stated: _Stated, reference: Reference) -> bool:
+    """The question is about a feature of H(s), such as its cutoff, since the reference has no s."""
+    if stated.firm or reference.is_equation or "s" in reference.names or "s" not in (stated.symbols or ()):
+        return False
+    if later.label:
+        return not later.label.transfer and bool(cues.FEATURE.search(later.sentence))
+    return bool(cues.FEATURE.search(_subject(later) or ""))
 
 
 def _states_an_answer(statement: Statement, reference: Reference) -> bool:
     if reference.is_equation:
         return "=" in statement.formula.text and statement.label is None
     if label := statement.label:
-        return label.transfer or is_target(label, reference)
+        return label.transfer or is_target(label, reference) or label.argument in reference.names
     subject = _subject(statement)
     return bool(subject and cues.THE_ANSWER.fullmatch(subject))
 
@@ -105,8 +137,13 @@ def _symbols(formula: str, reference: Reference) -> frozenset[str] | None:
 
 def _subject(statement: Statement) -> str | None:
     """`input impedance`, for "So the input impedance of the filter is"."""
-    match = _SUBJECT.search(_CLAUSE.split(statement.sentence[-160:])[-1].strip())
-    return _MODIFIER.sub("", (match["phrase"] or match["heading"]).strip().lower()) if match else None
+    *earlier, clause = _CLAUSE.split(statement.sentence[-160:])
+    if earlier and clause.strip() in ("is", "are"):
+        clause = f"{earlier[0].strip()} is"
+    match = _SUBJECT.search(clause.strip())
+    if match is None:
+        return None
+    return _MODIFIER.sub("", (match["phrase"] or match["heading"]).strip().lower()).rpartition(" the ")[2]
 
 
 def _is_about_something_else(later: Statement, stated: _Stated, reference: Reference) -> bool:
@@ -118,7 +155,9 @@ def _is_about_something_else(later: Statement, stated: _Stated, reference: Refer
     subject = _subject(later)
     if subject is None or subject == stated.subject or cues.THE_ANSWER.fullmatch(subject) or "=" in later.formula.text:
         return False
-    if later.sentence.endswith(":") and not (stated.firm and cues.THE_ANSWER.search(subject) is None):
+    if later.sentence.endswith(":") and any(
+        cue.search(later.sentence) for cue in (cues.THE_ANSWER, cues.DERIVES, cues.CONCLUDES)
+    ):
         return False
     own = stated.label and not stated.label.transfer and _NOUNS.get(stated.label.name[0].lower())
     return stated.firm or not (own and subject.endswith(own))
@@ -132,49 +171,82 @@ def _is_rough(later: Statement) -> bool:
 def _is_qualified(later: Statement) -> bool:
     """It holds only under a condition, or only roughly."""
     trailing = later.formula.after[:1] in (["when"], ["for"], ["at"])
-    return trailing or _is_rough(later) or bool(cues.QUALIFIES.match(later.sentence))
+    qualified = trailing or _is_rough(later) or bool(cues.QUALIFIES.match(later.sentence))
+    return qualified and not cues.AT_HAND.search(later.sentence)
 
 
 def _comments(later: Statement, stated: _Stated, reference: Reference, defined: set[str], supposing: bool) -> bool:
-    after = " ".join(later.formula.after[:40])
-    if cues.RETRACTED.search(after) or cues.UNSURE.search(after) or cues.SEVERAL.search(later.gap):
-        return False
-    if stated.conditional or (cues.OR.search(later.sentence) and later.formula.after[:1] != ["when"]):
+    if _is_an_alternative(later, stated):
         return False
     had, has = stated.symbols, _symbols(later.formula.text, reference)
     elsewhere = _is_about_something_else(later, stated, reference)
-    if had is None or has is None:
-        return stated.firm and elsewhere and not stated.corrected
     at_a_point = bool(cues.AT_A_POINT.search(later.sentence))
-    if reference.names <= units.VARIABLES and had - units.VARIABLES and has <= reference.names and not at_a_point:
-        # The question has values, and this puts them in.
+    if had is None or has is None or (_puts_in_values(had, has, reference) and not at_a_point):
         return stated.firm and elsewhere and not stated.corrected
-    constant = bool(had) and not has
+    new = has - had - reference.names
+    change = _Change(had, has, frozenset(name for name in new if not _PART.fullmatch(name)), elsewhere)
     if stated.corrected:
         # Words such as "wait" and "should be" also open a check, which arrives at a number.
-        return constant and bool(supposing or at_a_point or (elsewhere and cues.OTHER_QUANTITY.search(later.sentence)))
-    lost, new = (had & reference.names) - has, has - had - reference.names
-    qualified = _is_qualified(later)
-    if stated.firm:
-        if had - reference.names - defined and has <= reference.names and not (elsewhere or constant or qualified):
-            return False
-        if elsewhere or (qualified and has != had):
-            return True
-        if qualified:
-            # With the same symbols, "if" is another reading of the question.
-            return bool(had) and not (stated.contested or cues.IF.search(later.sentence))
-        return not stated.contested and (constant or bool(new))
+        named = elsewhere and bool(cues.OTHER_QUANTITY.search(later.sentence))
+        return change.constant and (supposing or at_a_point or named)
+    return (_follows_a_final_answer if stated.firm else _follows_working)(later, stated, change, reference, defined)
+
+
+def _is_an_alternative(later: Statement, stated: _Stated) -> bool:
+    after = " ".join(later.formula.after[:40])
+    if cues.RETRACTED.search(after) or cues.UNSURE.search(after) or cues.SEVERAL.search(later.gap):
+        return True
+    if stated.conditional or (stated.bounded and later.label and later.formula.after[:1] == ["for"]):
+        return True
+    return bool(cues.OR.search(later.sentence)) and later.formula.after[:1] != ["when"]
+
+
+def _puts_in_values(had: frozenset[str], has: frozenset[str], reference: Reference) -> bool:
+    """The question has component values, so a formula in numbers is no mere example."""
+    return has <= reference.names <= units.VARIABLES and not had <= units.VARIABLES
+
+
+def _follows_a_final_answer(
+    later: Statement, stated: _Stated, change: _Change, reference: Reference, defined: set[str]
+) -> bool:
+    """It is a remark unless it restates the answer outright."""
+    if change.elsewhere:
+        return True
+    if _is_qualified(later):
+        # With the same symbols, "if" is another reading of the question.
+        return change.has != change.had or (
+            bool(change.had) and not (stated.contested or cues.IF.search(later.sentence))
+        )
+    unexplained = change.had - reference.names - defined
+    in_passing = change.constant and (stated.checking or later.label is None)
+    return not stated.contested and (in_passing or bool(change.generic and not unexplained))
+
+
+def _follows_working(
+    later: Statement, stated: _Stated, change: _Change, reference: Reference, defined: set[str]
+) -> bool:
+    """It is the next step, right or wrong, unless both its words and its symbols say that it is a remark."""
+    had, has, sentence = change.had, change.has, later.sentence
+    lost = had - has
+    ideal = bool(lost) and all(map(GAIN.fullmatch, lost))
+    if has < had and not ideal and cues.RECOVERS.search(sentence):
+        return True
     unfinished = not had <= reference.names or not has & reference.names <= had
-    if unfinished or cues.COMPLETES.search(later.sentence) or (stated.contested and not constant):
+    if unfinished or ideal or cues.COMPLETES.search(sentence) or (stated.contested and not change.constant):
         return False
     if is_target(later.label, reference) and stated.label and not is_target(stated.label, reference):
         return False
-    if elsewhere:
-        return bool(had)
-    if not lost:
+    if change.elsewhere:
+        named = reference.is_equation or sentence.startswith("Its ") or cues.QUANTITY.search(_subject(later) or "")
+        return bool(
+            had and (named or change.constant or (lost & units.VARIABLES and not cues.DERIVES.search(sentence)))
+        )
+    if reference.is_equation or not lost:
         return has == had and _is_rough(later)
-    if all(map(GAIN.fullmatch, lost)) or reference.is_equation:
-        return False
-    # An unknown part such as R8 is another reading of the diagram, where K or τ is a standard form.
-    generic = any(not _PART.fullmatch(name) for name in new - defined)
-    return generic or qualified or (constant and stated.checking)
+    if change.constant:
+        return stated.checking or _is_qualified(later)
+    concludes = cues.CONCLUDES.search(sentence) and is_target(later.label, reference)
+    if change.generic - defined and re.search("[a-z]{3}", sentence) and not concludes:
+        return True
+    # "With" and "after" also open a step of algebra, but algebra keeps some of the parameters.
+    return _is_qualified(later) and (has <= units.VARIABLES or not cues.OPENS_A_STEP.match(sentence))
