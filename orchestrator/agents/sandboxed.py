@@ -23,7 +23,7 @@ _DOCKER_ONLY = ("image", "cpus", "memory_mb", "processes")
 
 
 class Sandboxed(BuiltIn):
-    operational = frozenset({"mounts", "secrets", "workspace"})
+    operational = frozenset({"mounts", "workspace"})
 
     sandbox: Kind | None = None
     image: str | None = None
@@ -141,7 +141,7 @@ class Workbench:
             return Outcome.failed(str(error), output=Output(text, transcript=transcript, metrics=metrics, usage=usage))
         if collected.refused:
             metrics["files_refused"] = len(collected.refused)
-            transcript += f"\nNot collected, being no plain files of the workspace: {', '.join(collected.refused[:20])}"
+            transcript += "\nNot collected (outward links and special files): " + ", ".join(collected.refused[:20])
         files = {name: File.of(content) for name, content in collected.files.items()}
         made = {name: file for name, file in files.items() if self.given.get(name) != file.digest}
         output = Output(text, files=made, transcript=transcript, metrics=metrics, usage=usage)

@@ -38,7 +38,7 @@ def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Findi
                 yield Finding(name, False, f'not installed. Run: pip install "{requirement}"')
     yield Finding("agent kinds", True, ", ".join(sorted({*agents.KINDS, *plugins.entry_points("agents")})))
     yield Finding("environment kinds", True, ", ".join(sorted(plugins.entry_points("environments"))))
-    yield Finding("sandboxes", True, "; ".join(map(_sandbox, ("bubblewrap", "docker"))))
+    yield Finding("sandboxes", True, f"{_sandbox('bubblewrap')}; {_sandbox('docker')}")
     if experiment:
         yield from _examine_experiment(experiment, overrides)
 

@@ -70,7 +70,7 @@ def _private_engine(address):
     command = ["unshare", "--net", "--mount", "dockerd", "-H", address, *_ALONE, f"--cgroup-parent={group}"]
     with open(folder / "log", "w") as log:
         options = [f"--{name}={folder / place}" for name, place in places.items()]
-        daemon = subprocess.Popen([*command, *options], stdout=log, stderr=log)
+        daemon = subprocess.Popen([*command, *options], cwd=folder, stdout=log, stderr=log)
     try:
         wait_until(lambda: daemon.poll() is not None or _answers(address))
         assert daemon.poll() is None, (folder / "log").read_text()

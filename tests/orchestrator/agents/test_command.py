@@ -21,7 +21,8 @@ def test_the_reply_files_and_complaints_are_kept_and_rows_are_marked(lab):
     prepare(lab, 1, 'echo "$n"; echo "$BENCHGRID_TASK" > made.txt; ln -s /etc/hostname link; echo hmm >&2')
     assert verdicts(orchestrator.run("exp.yaml"), "score", "sandbox") == {("tool", "t0"): (1, "none")}
     reply = orchestrator.show("exp.yaml", "tool", "t0")[0]["steps"][0]
-    assert (reply["text"], reply["transcript"], list(reply["files"])) == ("0\n", "hmm\n", ["made.txt"])
+    assert (reply["text"], list(reply["files"])) == ("0\n", ["made.txt"])
+    assert reply["transcript"] == "hmm\n\nNot collected (outward links and special files): link"
     assert (lab.folder / reply["files"]["made.txt"]).read_text() == "t0\n"
 
 

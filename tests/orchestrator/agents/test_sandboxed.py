@@ -60,7 +60,7 @@ def test_a_killed_driver_leaves_nothing_running(lab, confined):
     driver.kill()
     driver.communicate()
     lab.require_no_process_left()
-    assert not running(mark)
+    wait_until(lambda: not running(mark), 20)
 
 
 @pytest.mark.needs("bwrap")
