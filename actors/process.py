@@ -12,6 +12,7 @@ from pathlib import Path
 
 from actors import guard
 
+_START_SECONDS = 120
 Deadline = float | Callable[[], Awaitable[object]]
 """Seconds, or a function that returns when the time is up."""
 
@@ -45,8 +46,13 @@ class Finished:
     """One of its processes was killed at the sandbox's memory limit."""
 
 
-async def run_program(launch: Launch, *, stdin: bytes, deadline: Deadline, output_limit: int) -> Finished:
-    """The program and its descendants end at the deadline, on cancellation, and if this process dies."""
+async def run_program(
+    launch: Launch, *, stdin: bytes, deadline: Deadline, output_limit: int, up: bytes = b""
+) -> Finished:
+    """The program and its descendants end at the deadline, on cancellation, and if this process dies.
+
+    With `up`, the time starts only when standard error shows those bytes.
+    """
     with tempfile.TemporaryFile() as given:
         given.write(stdin)
         given.seek(0)
@@ -59,7 +65,7 @@ async def run_program(launch: Launch, *, stdin: bytes, deadline: Deadline, outpu
             env=launch.env,
             start_new_session=True,
         )
-    stdout, stderr = bytearray(), bytearray()
+    stdout, stderr, is_up = bytearray(), bytearray(), asyncio.Event()
 
     def stop() -> None:
         # `process.terminate` would poll, and could take the exit status from under the event loop.
@@ -77,10 +83,18 @@ async def run_program(launch: Launch, *, stdin: bytes, deadline: Deadline, outpu
     async def read_stderr() -> None:
         while process.stderr and (chunk := await process.stderr.read(2**16)):
             stderr.extend(chunk)
+            if not is_up.is_set() and up in stderr:
+                is_up.set()
             del stderr[:-output_limit]
 
+    async def ring() -> None:
+        with contextlib.suppress(TimeoutError):
+            if up:
+                await asyncio.wait_for(is_up.wait(), _START_SECONDS)
+            await (deadline() if callable(deadline) else asyncio.sleep(deadline))
+
     ending: asyncio.Future[object] = asyncio.ensure_future(asyncio.gather(process.wait(), read_stdout(), read_stderr()))
-    alarm = asyncio.ensure_future(deadline() if callable(deadline) else asyncio.sleep(deadline))
+    alarm = asyncio.create_task(ring())
     try:
         await asyncio.wait([ending, alarm], return_when=asyncio.FIRST_COMPLETED)
         timed_out = not ending.done()

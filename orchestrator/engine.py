@@ -11,6 +11,7 @@ from orchestrator import jobs, scheduler
 from orchestrator.admission.gates import Quota
 from orchestrator.admission.permits import Request
 from orchestrator.admission.switchboard import OUT_OF_MONEY, Switchboard
+from orchestrator.agents.builtin import BuiltIn
 from orchestrator.api import Outcome
 from orchestrator.grid import Grid, Stop, Trial, walk
 from orchestrator.interrupts import Interrupts
@@ -286,7 +287,8 @@ class Engine:
                 # With others aboard, this step may be a victim of the one that hangs.
                 if sum(len(other.work) for other in self._flights.values() if other.worker == flight.worker) == 1:
                     trial, stop = flight.work[0].need.detail
-                    self._land(batch, Report([jobs.out_of_time(stop.name, self._placement.time_limit(trial, stop))]))
+                    limit, agent = self._placement.time_limit(trial, stop), trial.cell.contestant.entry.value
+                    self._land(batch, Report([jobs.out_of_time(stop.name, limit, built_in=isinstance(agent, BuiltIn))]))
         for worker, reason in overdue.items():
             self._pool.kill(worker)
             self._lose(worker, reason)

@@ -109,12 +109,13 @@ def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, s
     )
 
 
-def _overdue(step: str, seconds: float) -> Outcome:
-    return (Outcome.failed if step == AGENT else Outcome.error)(f"out of time after {seconds:g} s")
+def _overdue(step: str, seconds: float, built_in: bool) -> Outcome:
+    """A built-in agent stops its own work in time, so if it overruns, the fault is ours."""
+    return (Outcome.failed if step == AGENT and not built_in else Outcome.error)(f"out of time after {seconds:g} s")
 
 
-def out_of_time(step: str, seconds: float) -> Attempt:
-    return pack(step, _overdue(step, seconds), seconds, usage=_UNKNOWN)
+def out_of_time(step: str, seconds: float, *, built_in: bool) -> Attempt:
+    return pack(step, _overdue(step, seconds, built_in), seconds, usage=_UNKNOWN)
 
 
 def _crashed(error: BaseException) -> Outcome:
@@ -174,7 +175,7 @@ async def _awaited(
             fault = error.kind
             value = Outcome.error(error.reason, retry=fault in _WORTH_RETRYING, output=error.output)
         except (Exception, SystemExit) as error:
-            value = _overdue(step, limit) if timeout.expired() else _crashed(error)
+            value = _overdue(step, limit, built_in=deadline > limit) if timeout.expired() else _crashed(error)
     usual = _UNKNOWN if step == AGENT else FREE
     attempt = pack(step, _with(value, written, meter.usage), meter.worked, last=last, usage=usual)
     result = attempt.result._replace(retries=meter.retries)

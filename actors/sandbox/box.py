@@ -95,11 +95,12 @@ class Sandbox:
     ) -> Finished:
         verdict = self._scratch / f"verdict-{next(self._numbers)}"
         launch = self.launch(["/bin/sh", "-c", _ANNOUNCE, _STARTED, *command], env or {}, verdict)
-        finished = await run_program(launch, stdin=stdin, deadline=deadline, output_limit=output_limit)
-        before, started, stderr = finished.stderr.partition(f"{_STARTED}\n".encode())
+        up = f"{_STARTED}\n".encode()
+        finished = await run_program(launch, stdin=stdin, deadline=deadline, output_limit=output_limit, up=up)
+        before, started, stderr = finished.stderr.partition(up)
         if verdict.exists() and (problem := verdict.read_text()):
             raise SandboxError(problem)
-        if not started and len(before) < output_limit and not finished.timed_out:
+        if not started and len(before) < output_limit:
             raise SandboxError(f"the sandbox did not start: {before.decode(errors='replace').strip()[-500:]}")
         return dataclasses.replace(finished, stderr=stderr if started else before, out_of_memory=verdict.exists())
 

@@ -90,6 +90,8 @@ def image(client, programs):
     paths = {f"/usr/bin/{program}": shutil.which(program) for program in programs}
     linked = subprocess.run(["ldd", *paths.values()], capture_output=True, text=True).stdout
     paths |= {library: library for library in re.findall(r"(/\S+) \(0x", linked)}
+    libc = next(Path(path).parent for path in paths if "libc.so" in path)
+    paths |= {str(libc / name): libc / name for name in ("librt.so.1", "libdl.so.2", "libpthread.so.0")}
     with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w", dereference=True) as archive:
         for inside, path in {**paths, "/bin/sh": "/bin/sh", "/bin/bash": "/bin/bash"}.items():
             archive.add(path, inside)

@@ -47,7 +47,7 @@ def test_an_agent_sees_no_truth_store_or_other_trial_even_under_a_mount(lab, con
 
 def test_a_time_out_keeps_the_files_and_leaves_nothing_running(lab, confined, warm_ray):
     mark = f"600.{uuid.uuid4().int}"
-    prepare(lab, confined, 1, f"echo $n > a; setsid sleep {mark} & sleep {mark}", {"answer_file": "a"}, time_limit=6)
+    prepare(lab, confined, 1, f"echo $n > a; setsid sleep {mark} & sleep {mark}", {"answer_file": "a"}, time_limit=2)
     assert verdicts(orchestrator.run("exp.yaml"), "score", "metrics") == {("tool", "t0"): (1, [("timed_out", 1)])}
     assert not running(mark)
 
