@@ -30,6 +30,7 @@ PAIRS = Path(__file__).resolve().parents[1] / "tests/actors/symbolic/data/speed_
 TARGETS = {"simplify": 1000, "lambdify": 50}
 SIMPLIFY_SECONDS = 5
 POINTS = 100
+TURNS = 6
 Row = dict[str, Any]
 Measured = tuple[float, int]
 """CPU seconds, and the number of right verdicts."""
@@ -130,6 +131,16 @@ def math_verify(rows: list[Row]) -> Measured:
     return _timed(rows, lambda row: bool(verify(parse(golds[row["id"]]), parse(marked[row["id"]]))))
 
 
+def in_turns(peer: Callable[[list[Row]], Measured], sample: list[Row]) -> tuple[Measured, float]:
+    """A machine's speed drifts, so the checker is timed on the whole sample after each part of the peer's run."""
+    parts, own = [], []
+    for turn in range(min(TURNS, len(sample))):
+        parts.append(peer(sample[turn::TURNS]))
+        own.append(ours(sample, reuse_references=False)[0])
+    seconds = sum(spent for spent, _ in parts)
+    return (seconds, sum(right for _, right in parts)), seconds / statistics.mean(own)
+
+
 def show(name: str, rows: list[Row], measured: Measured, note: str = "") -> None:
     seconds, right = measured
     print(f"{name:34} {len(rows) / seconds:9.1f} pairs/s  {right:4}/{len(rows):<4} right  {note}", flush=True)
@@ -157,8 +168,7 @@ def main() -> int:
         if count:
             chosen = sorted(random.Random(0).sample(range(len(rows)), min(count, len(rows))))
             sample = [rows[index] for index in chosen]
-            measured = peer(sample)
-            ratio = measured[0] / ours(sample, reuse_references=False)[0]
+            measured, ratio = in_turns(peer, sample)
             missed |= ratio < TARGETS.get(name, 0)
             target = f" (target {TARGETS[name]:,})" if name in TARGETS else ""
             show(name, sample, measured, f"the checker is {ratio:,.0f} times as fast{target}")
