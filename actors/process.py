@@ -94,7 +94,7 @@ async def run_program(
             await (deadline() if callable(deadline) else asyncio.sleep(deadline))
 
     ending: asyncio.Future[object] = asyncio.ensure_future(asyncio.gather(process.wait(), read_stdout(), read_stderr()))
-    alarm = asyncio.create_task(ring())
+    alarm: asyncio.Future[object] = asyncio.create_task(ring())
     try:
         await asyncio.wait([ending, alarm], return_when=asyncio.FIRST_COMPLETED)
         timed_out = not ending.done()

@@ -10,7 +10,7 @@ from actors.worker import SLICE, Job, Report
 from orchestrator import jobs, scheduler
 from orchestrator.admission.gates import Quota
 from orchestrator.admission.permits import Request
-from orchestrator.admission.switchboard import OUT_OF_MONEY, Switchboard
+from orchestrator.admission.switchboard import Switchboard
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.api import Outcome
 from orchestrator.grid import Grid, Stop, Trial, walk
@@ -256,14 +256,12 @@ class Engine:
 
     def _keep(self, work: Work, attempt: Attempt, sent: float) -> Ran:
         result, (trial, stop) = attempt.result, work.need.detail
-        if attempt.fault == "withheld" and result.reason == OUT_OF_MONEY:
-            self._spending.budget.short = self._spending.budget.short or self._spending.most_usd(work.trials[0])
         if result.status == "pending":
             return Ran(False, retry=False)
         self._unsaved.append(NewRecord(work.need.key, max(sent - work.ready_at, 0) + attempt.waited, attempt))
         self._progress.spent(result)
-        if result.cost_usd and not stop.node:
-            self._spending.note(trial, result.cost_usd)
+        if self._spending.limited and not stop.node:
+            self._spending.note(trial, result.cost_usd or 0, len(attempt.output))
         if result.status != "error":
             self._answering.add(work.need.lane)
         # An invalid request points at the settings only until one with the same settings has been answered.

@@ -179,7 +179,7 @@ async def _awaited(
     usual = _UNKNOWN if step == AGENT else FREE
     attempt = pack(step, _with(value, written, meter.usage), meter.worked, last=last, usage=usual)
     result = attempt.result._replace(retries=meter.retries)
-    if fault == "withheld" and not (meter.usage or meter.retries):
+    if fault == "withheld" and not meter.usage:
         result = result._replace(status="pending")
     return attempt._replace(result=result, waited=meter.waited, fault=fault)
 

@@ -17,7 +17,8 @@ from orchestrator.store.steps import Store
 from orchestrator.suites import blamed_on
 from orchestrator.trials import cost_of
 
-_LIKELY_REPLY = " " * 2048
+_SHORT_REPLY = 2048
+_LONG_REPLY = 100_000
 
 
 def endpoints(grid: Grid) -> Iterator[tuple[str, Endpoint]]:
@@ -52,6 +53,7 @@ class Spending:
         self._store = store
         self._path: Path = Revisions.of(store.data, grid.experiment.name).folder / "unrecorded.json"
         self._dearest: dict[str, float] = {}
+        self._wordiest: dict[str, int] = {}
         self.limited = grid.experiment.limits.budget_usd is not None
         self.budget = Budget()
         _require_known_endpoints(grid)
@@ -68,23 +70,28 @@ class Spending:
             trial = trials.get(record.key)
             spent += (cost := (cost_of(trial, AGENT, record.result) if trial else record.result.cost_usd) or 0)
             if trial:
-                self.note(trial, cost)
+                self.note(trial, cost, record.output.length if record.output else 0)
         return spent
 
-    def note(self, trial: Trial, usd: float) -> None:
+    def note(self, trial: Trial, usd: float, reply_bytes: int) -> None:
         name = trial.cell.contestant.name
         self._dearest[name] = max(self._dearest.get(name, 0), usd)
+        self._wordiest[name] = max(self._wordiest.get(name, 0), reply_bytes)
 
     def most_usd(self, number: int) -> float:
         """What to reserve for a trial's missing steps. A plug-in's cost is known only from its dearest trial so far."""
         trial = self._grid.trial(number)
-        done = {stop.name for stop in walk(trial, self._store.done) if stop.record}
+        done = {stop.name: stop.record for stop in walk(trial, self._store.done) if stop.record}
         task, contestant = trial.item.task, trial.cell.contestant
         judges = [node.model for node in trial.item.nodes if node.model and node.name not in done]
-        usd = sum(Conversation(judge, [task.prompt, _LIKELY_REPLY]).most_usd() for judge in judges)
+        agent = contestant.entry.value
+        # A judge reads the reply, whose length is known only once it is bought.
+        likely = max(4 * (vars(agent).get("max_tokens") or 0), self._wordiest.get(contestant.name, 0))
+        length = likely if AGENT not in done else stored.length if (stored := done[AGENT].output) else 0
+        reply = " " * (min(length, _LONG_REPLY) + _SHORT_REPLY)
+        usd = sum(Conversation(judge, [task.prompt, reply]).most_usd() for judge in judges)
         if AGENT in done:
             return usd
-        agent = contestant.entry.value
         return usd + (agent.most_usd_for(task) if isinstance(agent, BuiltIn) else self._dearest.get(contestant.name, 0))
 
     def save(self, unrecorded_usd: float) -> None:
@@ -96,4 +103,4 @@ class Spending:
     def as_json(self) -> dict[str, float | None] | None:
         budget = self.budget
         figures = {"limit_usd": budget.limit, "spent_usd": budget.spent, "assumed_usd": budget.assumed}
-        return {**figures, "next_needs_usd": budget.short} if self.limited else None
+        return {**figures, "next_needs_usd": budget.refused or budget.short} if self.limited else None

@@ -29,7 +29,7 @@ def require(confinement: Confinement) -> None:
 
 
 def launch(confinement: Confinement, order: Order) -> Launch:
-    words = [_program(), *_ISOLATED, "--dev", "/dev", "--hostname", "sandbox"]
+    words = [_program(), *_ISOLATED, "--dev", "/dev", "--hostname", "localhost"]
     shown = [*map(Path, _SYSTEM), *confinement.mounts]
     if confinement.network:
         words.append("--share-net")

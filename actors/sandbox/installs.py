@@ -1,7 +1,10 @@
 """Which folders a sandbox has to show for one of this machine's programs to run."""
 
+import functools
 import os
+import re
 import shutil
+import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,10 +12,20 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
 
 def find(program: str) -> Path | None:
-    """As the shell would, but passing over version managers' shims, which need the user's home."""
-    folders = [folder for folder in os.get_exec_path() if Path(folder).name != "shims"]
-    found = shutil.which(program, path=os.pathsep.join([*folders, SYSTEM_PATH]))
-    return Path(os.path.abspath(found)) if found else None
+    """As the shell would. A version manager's shim needs the user's home, so it gives way to what it would run."""
+    found = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), SYSTEM_PATH]))
+    path = Path(os.path.abspath(found)) if found else None
+    return _behind(path) if path and path.parent.name == "shims" else path
+
+
+@functools.cache
+def _behind(shim: Path) -> Path | None:
+    home = shim.parent.parent
+    manager = shutil.which(home.name.lstrip("."), path=os.pathsep.join([str(home / "bin"), *os.get_exec_path()]))
+    said = (
+        subprocess.run([manager, "which", shim.name], capture_output=True, text=True).stdout.strip() if manager else ""
+    )
+    return Path(said) if os.path.isfile(said) else None
 
 
 def search_path(programs: Iterable[Path], usual: str) -> str:
@@ -52,6 +65,10 @@ def needed_by(program: Path, *, with_interpreter: bool = True) -> list[Path]:
     while chain[-1].is_symlink():
         chain.append(Path(os.path.normpath(chain[-1].parent / chain[-1].readlink())))
     found = [folder for path in [*chain, program.resolve()] for folder in _install(path)]
+    # A virtual environment that holds a copy of Python still needs the original's library.
+    if (settings := program.parent.parent / "pyvenv.cfg").is_file():
+        homes = re.findall(r"^home *= *(.+)$", settings.read_text(errors="replace"), re.MULTILINE)
+        found += [folder for home in homes for folder in _install(Path(home.strip(), "python3"))]
     if with_interpreter and (runner := interpreter(program)) and runner != program:
         found += needed_by(runner)
     system = [Path(folder) for folder in SYSTEM_PATH.split(":")]

@@ -3,22 +3,33 @@
 import re
 
 from environments.graders import answers
-from environments.graders.statements import final_statement, plain
+from environments.graders.statements import statements
 from orchestrator import Inputs, Outcome
 
 _NAME = r"(?i:(?:option|choice|letter)\s+)?"
 # In a sentence, "A" and "I" may be words, and a small letter nearly always is.
 _LEADING = re.compile(
     rf"{_NAME}(?:[(\[]\s*([A-Ja-j])\s*[)\]]|([A-Ja-j])(?=[.):]?$|[):]|\.\s)|([B-HJ])\b(?![-'’=+]\w)"
-    r"|([AI])(?=\s*[,;(/–—-]|\s+(?:or|and|because|since|as|is)\b))"
+    r"|([AI])(?=\s*[,;(/–—\"'-](?![a-z])|\s+(?:or|and|because|since|as|is)\b)|(A)(?= [A-Z]))"
 )
 _RIVAL = re.compile(
     rf"(?:\s*[,/&]|[.):]?\s*\(?(?:or|and))\s*(?:or|and|maybe|possibly|perhaps|\s)*{_NAME}\(?([A-Ja-j])"
-    r"(?:\)|(?=\s*(?:$|[.,;:/]|or\b|and\b|are\b)))"
+    r"(?:\)|(?!\.\w)(?=\s*(?:$|[.,;:/]|or\b|and\b|are\b)))"
 )
 _LATER_RIVAL = re.compile(rf"\bor\s+(?:maybe\s+|possibly\s+|perhaps\s+)?{_NAME}\(?([A-J])(?:\)|\.?$)")
-_NAMED = re.compile(r"(?i:option|choice|choose|pick|select|go with)\s+\(?([A-J])\b|\(([A-J])\)|\b([A-J]) is correct")
-_DOUBT = re.compile(r"\b(not|wrong|incorrect|neither|nor|cannot)\b|n['’]t", re.IGNORECASE)
+_PADDING = re.compile(
+    r"(?:[^\w(\[]|_|(?:most|likely|clearly|therefore|thus|probably|definitely|indeed|then|simply)\b)*"
+)
+_NAMED = re.compile(r"(?i:option|choice)\s+\(?([A-J])\b|\(([A-J])\)")
+_ENDORSED = re.compile(
+    rf"\b(?i:choose|pick|select|go with|it['’]s|is|so|therefore|thus|hence),? {_NAME}\(?([A-J])\)?[.!]?$"
+    r"|\b([A-J])\)? is (?:the )?(?:correct|right|best|answer)\b"
+)
+_DOUBT = re.compile(
+    r"\b(not|no|wrong|incorrect|false|neither|nor|cannot|tempting|trap|fails?|eliminat\w+|rul\w+ out)\b|n['’]t",
+    re.IGNORECASE,
+)
+_CLAUSES = re.compile(r"(?<=[.!?]) |; |,? \b(?:but|while|whereas|although|because|since)\b")
 
 
 def truth_problem(truth: str) -> str | None:
@@ -34,24 +45,35 @@ def _leading(text: str) -> set[str]:
     return {letter.upper() for letter in letters}
 
 
+def _letters(pattern: re.Pattern[str], clause: str) -> set[str]:
+    if _DOUBT.search(clause):
+        return set()
+    found = {letter for groups in pattern.findall(clause) for letter in groups if letter}
+    return found and found | set(_LATER_RIVAL.findall(clause))
+
+
+def _unpadded(text: str) -> str:
+    return text[_PADDING.match(text).end() :].rstrip("\"'} ")  # type: ignore[union-attr]
+
+
 def chosen(reply: str) -> set[str]:
     """The letters that a reply gives as its final answer."""
-    text, marked = final_statement(reply)
-    if marked:
-        return _leading(text)
-    lines = [found for line in text.splitlines() if (found := plain(line))]
-    starts = [letters for line in lines if (letters := _leading(line))]
-    if lines and len(lines[-1]) <= 4 and (last := _leading(lines[-1])):
-        return last
-    # Several lines that start with letters go through the options; one alone states the answer.
-    if len(starts) == 1 and (own := next((line for line in (lines[0], lines[-1]) if _leading(line)), None)):
-        return set() if re.match(r"\W*\w\W* is (not|wrong|incorrect)", own) else starts[0]
-    sentence = re.split(r"(?<=[.!?]) ", lines[-1])[-1] if lines else ""
-    if _DOUBT.search(sentence):
+    marked, lines = statements(reply)
+    for text in marked:
+        if letters := _leading(_unpadded(text)) or _letters(_NAMED, _CLAUSES.split(text)[0]):
+            return letters
+    if not (lines := [_unpadded(line) for line in lines]):
         return set()
-    return {letter for groups in _NAMED.findall(sentence) for letter in groups if letter} | {
-        *_LATER_RIVAL.findall(sentence)
-    }
+    if len(lines[-1]) <= 4 and (letters := _leading(lines[-1])):
+        return letters
+    clauses = [clause for line in lines for clause in _CLAUSES.split(line)]
+    if letters := next(filter(None, (_letters(_ENDORSED, clause) for clause in reversed(clauses))), None):
+        return letters
+    # Several lines that start with letters go through the options; one alone states the answer.
+    leads = [line for line in lines if _leading(line) and not _DOUBT.search(line)]
+    if len(leads) == 1 and leads[0] in (lines[0], lines[-1]):
+        return _leading(leads[0])
+    return _letters(_NAMED, clauses[-1]) if len(leads) < 2 else set()
 
 
 def choose(given: Inputs) -> Outcome:

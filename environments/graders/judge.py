@@ -21,7 +21,9 @@ _RUBRIC = (
     "The reply is correct if its final answer means the same as the reference, however it is worded. It is incorrect "
     "if it contradicts the reference, leaves out something essential, or offers several answers."
 )
-_VERDICT = re.compile(r"(?:verdict\W{0,8}|^\W*)(correct|incorrect)\W*$", re.IGNORECASE | re.MULTILINE)
+_VERDICT = re.compile(
+    r"(?:verdict(?: is)?[\W_]{0,8}|\A\W*(?=\w+\W*\Z))((?:in|not |partially )?correct)(?![a-z])", re.IGNORECASE
+)
 
 
 async def judge(given: Inputs) -> Outcome:
@@ -33,8 +35,8 @@ async def judge(given: Inputs) -> Outcome:
     parts = {"QUESTION": given.hidden["question"], "REFERENCE": given.hidden["answer"], "REPLY": reply}
     texts = "\n\n".join(f"[{mark} {name}]\n{text}\n[{mark} END]" for name, text in parts.items())
     said = await given.model.ask(_PROMPT.format(mark=mark, texts=texts, rubric=given.settings["rubric"] or _RUBRIC))
-    # Only its last line counts, since it may have quoted a verdict that the reply wrote for itself.
-    if not (found := _VERDICT.search(said.strip().rpartition("\n")[2])):
+    # Only its last verdict counts, since it may have quoted one that the reply wrote for itself.
+    if not (found := _VERDICT.findall(said)):
         return Outcome.error("the judge gave no verdict", output=Output(transcript=said))
-    verdict = found[1].lower()
+    verdict = found[-1].lower()
     return Outcome.scored(verdict == "correct", f"the judge says {verdict}", output=Output(transcript=said))

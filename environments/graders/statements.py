@@ -1,17 +1,28 @@
 """Where a reply in prose states its final answer."""
 
 import re
+from typing import NamedTuple
 
-from environments.graders.answers import tagged
-
+_THINKING = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL | re.IGNORECASE)
+_TAG = re.compile(r"<answer>", re.IGNORECASE)
 _BOXED = re.compile(r"\\(?:boxed|fbox)\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
-_ANSWER = re.compile(
-    r"\b(?:answer|(?:correct|right|best) (?:option|choice))[*_]*[ ]*(?:(?:is|would be|must be|should be)\b[ :]*|[:=])",
-    re.IGNORECASE,
+_MARK = re.compile(
+    r"(?P<aside>\b(?:tempting|other|wrong|incorrect|common|this|that|my first) )?"
+    r"(?:\b(?:answer(?: to (?:the|this|your) question)?|(?:correct|right|best) (?:option|choice|one))[*_\"]* *"
+    r"(?:(?:is|would be|must be|should be)\b[ :]*|[:=]|[-–—] |$)"
+    r"|\b(?:wait|actually|no|correction)\b[,:.! ]+it(?:['’]s| is| should be) )",
+    re.IGNORECASE | re.MULTILINE,
 )
-_WRAPPERS = re.compile(r"\\(?:text|textbf|mathrm|mathbf|operatorname)\s*\{([^{}]*)\}")
+_WRAPPERS = re.compile(r"\\(?:text|textbf|mathrm|mathbf|operatorname)\s*\{((?:[^{}]|\{[^{}]*\})*)\}")
 _MARKUP = re.compile(r"\\[()\[\]]|\\(?:left|right|displaystyle)\b|[$`]|(?<![\w)*])\*+(?=\S)|(?<=\S)\*+(?![\w(*-])")
 _LONGEST = 20_000
+
+
+class Statements(NamedTuple):
+    marked: list[str]
+    """What follows each box or "the answer is", latest first, so that a self-correction counts."""
+    lines: list[str]
+    """The whole reply, or what its last answer tag holds."""
 
 
 def plain(text: str) -> str:
@@ -20,24 +31,19 @@ def plain(text: str) -> str:
     return " ".join(_MARKUP.sub("", re.sub(r"\\[,;:! ]|~", " ", text)).split())
 
 
-def _first_line(text: str) -> str:
-    return next((found for line in text.splitlines() if (found := plain(line)).strip("*_: ")), "").lstrip("*_: ")
+def _lines(text: str) -> list[str]:
+    """Without bullets. A line that carries on an equation is joined to it."""
+    whole = re.sub(r"\n\s*&?(?=[=≈])", " ", re.sub(r"(?<=\n)[ \t]*[-•*] +", "", text))
+    return [line for raw in whole.splitlines() if (line := plain(raw).lstrip("*_:# "))]
 
 
-def final_statement(reply: str) -> tuple[str, bool]:
-    """The answer's text, and whether the reply marks it as such. Unmarked, it is the whole reply.
-
-    An answer tag comes first. Otherwise the last box or "the answer is" counts, so a self-correction does.
-    """
-    if (answer := tagged(reply)) is not None:
-        return plain(answer[:_LONGEST]), True
-    reply = reply[-_LONGEST:]
-    marks = [(found.start(), found.end()) for found in _ANSWER.finditer(reply)]
-    if boxes := list(_BOXED.finditer(reply)):
-        # Boxes that share a line are alternatives, or parts of one answer.
-        line = reply.rfind("\n", 0, boxes[-1].start())
-        if not marks or boxes[-1].start() > marks[-1][0]:
-            return " or ".join(dict.fromkeys(plain(box[1]) for box in boxes if box.start() > line)), True
-    if marks and (stated := _first_line(reply[marks[-1][1] :])):
-        return stated, True
-    return reply, False
+def statements(reply: str) -> Statements:
+    text = _THINKING.sub("", reply) or reply
+    if (pieces := _TAG.split(text))[1:]:
+        text = re.split(r"(?i)</answer>", pieces[-1])[0].strip()
+    text = text[-_LONGEST:]
+    starts = {found.end() for found in _MARK.finditer(text) if not found["aside"]}
+    # A unit or an alternative may follow a box, so the statement runs from a line's first box to its end.
+    boxes = {text.rfind("\n", 0, box.start()): box.start() for box in reversed([*_BOXED.finditer(text)])}
+    starts |= set(boxes.values())
+    return Statements([line for start in sorted(starts)[:-21:-1] for line in _lines(text[start:])[:1]], _lines(text))

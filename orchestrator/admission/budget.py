@@ -16,6 +16,8 @@ class Budget:
     """What calls that left no record may have cost, at most."""
     short: float | None = None
     """While work waits for money: how much it needs."""
+    refused: float = 0
+    """The most that a step under way needed and could not get."""
     claimed: bool = False
     """A step under way waits for money, so no new trial gets any."""
     _reserved: dict[int, float] = field(default_factory=dict)

@@ -87,6 +87,7 @@ class Switchboard:
             # Nothing is left that could give money back. The last to come gives way, and frees its reserve.
             (step, _), call = self._waiting.popitem()
             decisions.append(Decision(step, call.ticket, OUT_OF_MONEY))
+            self._budget.refused = max(self._budget.refused, call.request.reserve_usd)
             self._budget.claimed = bool(self._waiting)
         return decisions
 

@@ -10,7 +10,7 @@ from orchestrator.agents import toolbox
 from orchestrator.agents.harness import Harness
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
 from orchestrator.api import Agent, Brief, File, Outcome, Output, Task
-from orchestrator.models.faults import Fault
+from orchestrator.models.faults import Fault, crowded
 from orchestrator.models.line import line
 from orchestrator.models.model import Conversation, Model
 from orchestrator.models.parts import Part, as_image, as_part
@@ -93,10 +93,12 @@ class Chat(Harness, Model):
                     talk.add_results([(call, await tools.use(call)) for call in completion.calls])
                 return text, {"turn_limit": f"it used all {self.max_turns} turns"}
         except TimeoutError:
-            if not talk.log:
-                raise Fault("transient", f"the server did not answer within {task.time_limit:g} s") from None
+            if not talk.log or meter.stalled > task.time_limit / 2:
+                raise Fault("transient", f"the server did not answer within {meter.stalled:.0f} s") from None
             return text, out_of_time(task)
         except Fault as fault:
+            if talk.log and crowded(fault.body):
+                fault.kind = "overlong"
             if fault.kind not in _STOPS:
                 raise
             return text, {fault.kind: f"{_STOPS[fault.kind]}: {fault}"}

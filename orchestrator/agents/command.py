@@ -1,6 +1,7 @@
 """The `command` agent: any program, with the prompt on standard input and the reply on standard output."""
 
 import os
+import re
 import signal
 from pathlib import Path
 from typing import Any, Self
@@ -50,7 +51,11 @@ class Command(Sandboxed):
             finished = await bench.box.exec(
                 self._program.words,
                 stdin=task.prompt.encode(errors="replace"),
-                env={**{name: value for name, value in inherited.items() if not name.startswith("RAY_")}, **bench.env},
+                env={
+                    **{name: value for name, value in inherited.items() if not name.startswith("RAY_")},
+                    **self._program.env,
+                    **bench.env,
+                },
                 deadline=task.time_limit,
                 output_limit=OUTPUT_LIMIT,
             )
@@ -62,7 +67,8 @@ class Command(Sandboxed):
             return delivered
         if finished.out_of_memory:
             return Outcome.failed(f"it needed more than {self.memory_mb} MB of memory", output=evidence(delivered))
-        last_line = complaints.strip().rpartition("\n")[2][-300:]
+        lines = complaints.strip().splitlines()[-30:] or [""]
+        last_line = next((line for line in reversed(lines) if re.match(r"[\w.]*Error\b", line)), lines[-1])[-300:]
         reason = f"exit status {finished.status}: {last_line}".removesuffix(": ")
         blame = Outcome.error if finished.status in _NOT_ITS_FAULT else Outcome.failed
         return blame(reason, output=evidence(delivered))

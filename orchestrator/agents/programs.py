@@ -22,17 +22,25 @@ class Program:
     """With their digests in place of those paths."""
     digests: dict[Path, str]
     """Of those files, and of the neighbours that its Python scripts import."""
+    env: dict[str, str]
+    """What it needs to find them."""
 
     @classmethod
     def of(cls, run: Sequence[str], folder: Path, *, complete: bool = True) -> Self:
         """Unless it is `complete`, a script that is not here may be in the workspace or the image."""
         words, keyed = list(run), list(run)
         digests: dict[Path, str] = {}
+        env = {}
         for index, word in enumerate(run):
             option = re.match(r"(--?[\w-]+=)?", word)[0]  # type: ignore[index]
             written = os.path.expanduser(word.removeprefix(option))
             path = Path(os.path.abspath(folder / written))
             if index == 0 and "/" not in word:
+                continue
+            if index and run[index - 1] == "-m" and (module := sources.module_file(folder, word.partition(".")[0])):
+                module = module.parent if module.name == "__init__.py" else module
+                digests |= {file: keys.path_digest(file) for file in _with_neighbours(module)}
+                env["PYTHONPATH"] = str(folder)
                 continue
             if not os.path.isfile(path):
                 script = path.suffix in _SCRIPTS and not option and len(word.split()) == 1 and "://" not in word
@@ -44,7 +52,7 @@ class Program:
             elif index == 0 or not os.path.isabs(written) or _is_script(path):
                 digests |= {file: keys.path_digest(file) for file in _with_neighbours(path)}
                 words[index], keyed[index] = f"{option}{path}", option + digests[path]
-        return cls(words, keyed, digests)
+        return cls(words, keyed, digests, env)
 
     def identity(self) -> dict[str, Any]:
         return {"run": self.keyed, "its files": sorted(self.digests.values())}

@@ -59,7 +59,9 @@ class Sandboxed(BuiltIn):
         return self.sandbox or ("docker" if self.image else "bubblewrap")
 
     def identity(self) -> dict[str, Any]:
-        return {"sandbox": self.confined_by} | ({"workspace": self._template} if self._template else {})
+        # With the mounts' names, so that showing a file which was missing runs the failed trials again.
+        shown = {"workspace": self._template, "mounts": sorted(path.name for path in self.mounts)}
+        return {"sandbox": self.confined_by} | {name: value for name, value in shown.items() if value}
 
     def secret_names(self) -> tuple[str, ...]:
         return tuple(self.secrets)
@@ -105,6 +107,8 @@ class Sandboxed(BuiltIn):
         if self.confined_by == "docker":
             mounts += [folder for path in found for folder in installs.needed_by(path, with_interpreter=False)]
         else:
+            # Scripts and agents call python3 by name, and mean the one that the user's shell finds.
+            found += filter(None, [installs.find("python3")])
             mounts += [folder for path in found for folder in installs.needed_by(path)]
             runners = [runner for path in found for runner in (installs.interpreter(path), path) if runner]
             usual = os.environ.get("PATH", "") if self.confined_by == "none" else installs.SYSTEM_PATH

@@ -1,5 +1,6 @@
 """The tools of `chat`: a shell, and those of its MCP servers."""
 
+import asyncio
 import contextlib
 import functools
 import itertools
@@ -14,6 +15,7 @@ from orchestrator.models.parts import Image, Part, Tool, ToolCall
 
 LONGEST_RESULT = 30_000
 _COMMAND_SECONDS = 600
+_START_SECONDS = 120
 # These words are part of what users' stored trials were given, so they never change.
 _SHELL = Tool(
     "shell",
@@ -94,7 +96,7 @@ async def _connected(name: str, server: McpServer, bench: Workbench) -> AsyncIte
     async with contextlib.AsyncExitStack() as stack:
         complaints = stack.enter_context((bench.box.outside("door") / f"{name}.log").open("w+", errors="replace"))
         if server.program:
-            launch = bench.box.launch(server.program.words, {**bench.env, **server.env})
+            launch = bench.box.launch(server.program.words, {**server.program.env, **bench.env, **server.env})
             first, *rest = launch.guarded()
             started = mcp.StdioServerParameters(command=first, args=rest, env=dict(launch.env), cwd=launch.folder)
             transport = mcp.stdio_client(started, complaints)
@@ -102,13 +104,14 @@ async def _connected(name: str, server: McpServer, bench: Workbench) -> AsyncIte
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=server.headers(), timeout=None))
             transport = streamable_http_client(server.url or "", http_client=http)
         try:
-            client = await stack.enter_async_context(mcp.Client(transport, validate_tool_results=False))
-            pages = [await client.list_tools()]
-            while pages[-1].next_cursor:
-                pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
+            async with asyncio.timeout(_START_SECONDS):
+                client = await stack.enter_async_context(mcp.Client(transport, validate_tool_results=False))
+                pages = [await client.list_tools()]
+                while pages[-1].next_cursor:
+                    pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
         except Exception as error:
             complaints.seek(0)
-            cause = complaints.read().strip()[-300:] or innermost(error)
+            cause = complaints.read().strip()[-300:] or str(innermost(error)) or f"no answer in {_START_SECONDS} s"
             raise ConnectionError(f'the MCP server "{name}" did not start: {cause}') from None
         yield client, [tool for page in pages for tool in page.tools]
 

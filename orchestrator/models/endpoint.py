@@ -27,7 +27,7 @@ _VARIABLES = {
 
 def _plain_address(url: str) -> str:
     parts = urllib.parse.urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError('expected an address such as "http://127.0.0.1:8000/v1"')
     if parts.password:
         raise ValueError("an address is recorded, so it must hold no password; name a variable that holds the key")

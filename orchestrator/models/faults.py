@@ -26,7 +26,9 @@ _OVERLONG = re.compile(
     r"context[ _](length|window|size)|prompt is too long|input is too long|maximum number of tokens|request_too_large",
     re.IGNORECASE,
 )
-_OUTPUT_TOO_LARGE = re.compile(r"max_(completion_)?tokens\W* is too large", re.IGNORECASE)
+_OUTPUT_TOO_LARGE = re.compile(r"max_(completion_)?tokens\W* (is too large|exceed)", re.IGNORECASE)
+_PROMPT_SIZE = re.compile(r"(\d+) (?:in (?:the|your) (?:messages|prompt)|input tokens)")
+_CONTEXT_SIZE = re.compile(r"context length (?:is|of) (\d+)")
 _NO_ACCESS = re.compile(
     r"insufficient_quota|credit balance|api[ _]key.{0,12}(invalid|not valid)|invalid.{0,4}api[ _]key"
     r"|model_not_found|(invalid|unknown) model",
@@ -62,6 +64,12 @@ def _retry_after(headers: Mapping[str, str]) -> float:
         return 0
 
 
+def crowded(body: str) -> bool:
+    """Whether the prompt would fit, were it not for the room that `max_tokens` asks for."""
+    prompt, room = _PROMPT_SIZE.search(body), _CONTEXT_SIZE.search(body)
+    return int(prompt[1]) < int(room[1]) if prompt and room else bool(_OUTPUT_TOO_LARGE.search(body))
+
+
 def _kind(status: int, body: str) -> Kind:
     if status >= 500 or status in (408, 409):
         return "transient"
@@ -69,7 +77,7 @@ def _kind(status: int, body: str) -> Kind:
         return "rejected"
     if status == 429:
         return "throttled"
-    if status == 413 or (_OVERLONG.search(body) and not _OUTPUT_TOO_LARGE.search(body)):
+    if _OVERLONG.search(body) and not crowded(body):
         return "overlong"
     return "refused" if _POLICY.search(body) else "invalid"
 
@@ -77,6 +85,7 @@ def _kind(status: int, body: str) -> Kind:
 def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
     wait = min(max(_retry_after(headers), 0), _LONGEST_WAIT)
     reason = f"HTTP {status}: {' '.join(body.split())}"
+    reason = f"lower max_tokens. {reason}" if status == 400 and crowded(body) else reason
     return Fault(_kind(status, body), reason, wait, overloaded=status in (429, 503, 529), status=status, body=body)
 
 

@@ -27,6 +27,9 @@ class Line:
         self.spent_usd = 0.0
         """For a step's own cost limit. A call that gave no usage counts as the most that it could have cost."""
         self.retries = 0
+        self.stalled = 0.0
+        """For how long the server had been silent when a call was last given up. Zero once another is answered."""
+        self.heard_at = time.monotonic()
         self._driver = driver
         self._attempts = attempts
         self._numbers = itertools.count()
@@ -98,14 +101,18 @@ class Line:
             with self._waiting():
                 if refusal := await self._driver.ask(request):
                     raise Fault("withheld", refusal)
-            ended, before = Ended(request.number, None, None), self.worked
+            ended, before, self.heard_at = Ended(request.number, None, None), self.worked, time.monotonic()
             try:
                 answer, usage = await send()
+            except asyncio.CancelledError:
+                self.stalled = time.monotonic() - self.heard_at
+                raise
             except Fault as fault:
                 ended = ended if fault.maybe_billed else Ended(request.number)
                 ended = ended._replace(slow_down=fault.overloaded, retry_after=fault.retry_after)
                 self._waited += max(self.worked - before, 0)
                 raise
+            self.stalled = 0
             self.usage = total(self.usage, usage or Usage())
             if usage:
                 self.spent_usd += usage.cost_usd or 0

@@ -15,6 +15,7 @@ def _read_requests(requests: queue.SimpleQueue[str]) -> None:
 
 
 def main() -> None:
+    os.nice(15)  # The sweep comes first.
     uri, revisions, store_id, trial_runs = json.loads(sys.stdin.readline())
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=[requests], daemon=True).start()

@@ -1,5 +1,6 @@
 """An MCP server with one tool. With a port, it serves Streamable HTTP."""
 
+import os
 import sys
 
 from mcp.server import MCPServer
@@ -10,7 +11,7 @@ server = MCPServer("sums")
 @server.tool()
 def add(a: int, b: int) -> str:
     """Adds two numbers."""
-    return f"the sum is {a + b}"
+    return f"the sum is {a + b}{os.environ.get('UNIT', '')}"
 
 
 if sys.argv[1:]:

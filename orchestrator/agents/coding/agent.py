@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from pydantic import Field, ValidationInfo, field_validator
 
 from actors.sandbox import Finished
+from orchestrator.agents import toolbox
 from orchestrator.agents.harness import Harness
 from orchestrator.agents.sandboxed import Workbench, evidence, out_of_time
 from orchestrator.api import BadInput, Brief, Outcome, Output, Usage
@@ -102,6 +103,9 @@ class CodingAgent(Harness):
 
         gateway = Gateway(self, meter := line.get())
         async with self.workbench(task) as bench:
+            # Two of the programs would carry on, at full cost, without a server that does not start.
+            async with toolbox.opened(bench, shell=False, servers=self.mcp_servers):
+                pass
             async with gateway.serving(bench.box.outside("door") / "gateway"):
                 finished = await self._run(task, bench, gateway)
             stdout, stderr = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")
@@ -118,6 +122,10 @@ class CodingAgent(Harness):
             return (Outcome.error if isinstance(blame, str) else Outcome.failed)(str(blame), output=evidence(delivered))
         return delivered
 
+    def _by_name(self, env: Mapping[str, str]) -> dict[str, str]:
+        """A program's settings name a secret, which it then takes from its own environment."""
+        return {name: f"${{{name}}}" if name in self.secrets else value for name, value in env.items()}
+
     def _priced(self, usage: Usage | None) -> Usage | None:
         return usage and self.priced(usage)
 
@@ -125,9 +133,10 @@ class CodingAgent(Harness):
         box, servers = bench.box, {}
         for name, server in self.mcp_servers.items():
             first, *rest = server.program.words if server.program else [""]
-            started = {"command": first, "args": rest, "env": {**bench.env, **server.env}}
+            env = {**(server.program.env if server.program else {}), **bench.env}
+            started = {"command": first, "args": rest, "env": self._by_name(env | server.env)}
             servers[name] = started if server.program else {"url": gateway.url(f"mcp/{name}")}
-        arguments, env, home = self.invocation(gateway.url("model"), servers)
+        arguments, variables, home = self.invocation(gateway.url("model"), servers)
         for name, text in home.items():
             box.put(name, text.encode(), folder="home")
         box.put("relay.js", resources.files(__package__).joinpath("relay.js").read_bytes(), folder="door")
@@ -145,7 +154,7 @@ class CodingAgent(Harness):
         return await box.exec(
             [*relay, self._program, *arguments],
             stdin=(prompt + listing).encode(errors="replace"),
-            env={**env, **bench.env},
+            env={**variables, **bench.env},
             deadline=deadline,
             output_limit=TRANSCRIPT_LIMIT,
         )
@@ -161,10 +170,12 @@ class CodingAgent(Harness):
             return {"refused": fault.reason}, fault
         if fault and (gateway.closed.is_set() or not (account.finished or account.stopped)):
             return ({"overlong": f"the prompt is too long: {fault}"}, None) if fault.kind == "overlong" else ({}, fault)
+        if gateway.cut_off and not finished.timed_out:
+            return {"cut_off": "its reply was cut off"}, None
         if account.finished or account.stopped:
             return account.stopped, None
-        if not line.get().usage and finished.timed_out:
-            return {}, f"no model call was answered within {task.time_limit:g} s"
+        if finished.timed_out and (not line.get().usage or line.get().stalled > task.time_limit / 2):
+            return {}, f"the provider did not answer within the {task.time_limit:g} s"
         if finished.timed_out:
             return out_of_time(task), None
         if finished.overflowed:

@@ -32,13 +32,19 @@ class Codex(CodingAgent):
             "model_providers": {"gateway": gateway},
             "model_reasoning_effort": self.reasoning_effort,
             "web_search": None if self.network else "disabled",
-            "mcp_servers": {name: {**server, "required": True} for name, server in servers.items()},
+            "mcp_servers": {name: self._server(server) for name, server in servers.items()},
             "check_for_update_on_startup": False,
             "analytics": {"enabled": False},
             "feedback": {"enabled": False},
         }
         config = "".join(f"{name} = {_toml(value)}\n" for name, value in settings.items() if value is not None)
         return Invocation([*_ALWAYS, *self.args, "-"], {"GATEWAY_KEY": DUMMY_KEY}, {".codex/config.toml": config})
+
+    def _server(self, server: dict[str, Any]) -> dict[str, Any]:
+        if "env" in server:
+            plain = {name: value for name, value in server["env"].items() if name not in self.secrets}
+            server = server | {"env": plain, "env_vars": self.secrets}
+        return {**server, "required": True}
 
     @staticmethod
     def account(stdout: str, stderr: str) -> Account:

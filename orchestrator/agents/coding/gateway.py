@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import socket
+import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
@@ -50,6 +51,8 @@ class Gateway:
         self.closed = asyncio.Event()
         """Set when the agent is to be stopped: at its cost limit, or by `fault`."""
         self.at_cost_limit = False
+        self.cut_off = False
+        """Whether the latest answer was."""
         self.fault: Fault | None = None
         """How the latest call failed, unless one has been answered since."""
         self._agent = agent
@@ -141,6 +144,7 @@ class Gateway:
                     raise faults.from_status(upstream.status, body, upstream.headers)
                 async for chunk in upstream.content.iter_any():
                     received += chunk
+                    self._line.heard_at = time.monotonic()
                     if response is None:
                         response = web.StreamResponse(headers=_passed_on(upstream.headers))
                         await response.prepare(request)
@@ -158,6 +162,7 @@ class Gateway:
             return response, Usage(cost_usd=0)
         answer = metering.read_answer(provider, bytes(received))
         self.fault = Fault("refused", "the model refused") if answer.refused else None
+        self.cut_off = answer.cut_off
         if answer.error:
             self.fault = faults.from_status(400, answer.error, {})
             self.fault.kind = "broken" if self.fault.kind == "invalid" else self.fault.kind

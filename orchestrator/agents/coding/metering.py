@@ -16,6 +16,8 @@ _PATHS = {
         r"v1\w*/models/(?P<model>[\w.-]+):(generateContent|streamGenerateContent|(?P<free>countTokens))"
     ),
 }
+_REFUSALS = {"refusal", "content_filter", "blockReason", "SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII"}
+_CUT_OFF = {"max_tokens", "max_output_tokens", "MAX_TOKENS"}
 _WEB_TOOLS = re.compile(r"web_(search|fetch).*|mcp.*|google_?[sS]earch.*|url_?[cC]ontext")
 _LAST_EVENT = re.compile(rb'"(message_stop|response\.(completed|incomplete|failed)|finishReason)"')
 
@@ -52,6 +54,7 @@ def credentials(provider: str, key: str) -> dict[str, str]:
 class Answer(NamedTuple):
     usage: Usage | None
     refused: bool
+    cut_off: bool
     error: str | None
 
 
@@ -67,15 +70,18 @@ def _events(content: bytes) -> list[dict[str, Any]]:
 def read_answer(provider: str, content: bytes) -> Answer:
     """From a stream of events or from one object. Each event's counts replace those before it."""
     used: dict[str, Any] = {}
-    refused, error = False, None
+    endings: set[str | None] = set()
+    error = None
     for event in _events(content):
         parts = [part for name in ("message", "response", "delta") if isinstance(part := event.get(name), dict)]
         for part in (event, *parts):
             used |= {name: n for name, n in (part.get("usage") or part.get("usageMetadata") or {}).items() if n}
-            refused |= part.get("stop_reason") == "refusal" or "blockReason" in (part.get("promptFeedback") or {})
+            endings |= {part.get("stop_reason"), (part.get("incomplete_details") or {}).get("reason")}
+            endings |= {each.get("finishReason") for each in part.get("candidates") or ()}
+            endings |= set(part.get("promptFeedback") or ())
             if part.get("error") or part.get("type") == "error":
                 error = json.dumps(part.get("error") or part)
-    return Answer(usage_of(provider, used), refused, error)
+    return Answer(usage_of(provider, used), bool(endings & _REFUSALS), bool(endings & _CUT_OFF), error)
 
 
 def is_whole(content: bytes) -> bool:

@@ -38,7 +38,38 @@ def test_several_choices_are_wrong(reply):
 
 
 @pytest.mark.parametrize(
-    "reply", ["", "I do not know.", "The answer is a capacitor.", "A capacitor would do.", "It is not option B."]
+    "reply",
+    [
+        "",
+        "I do not know.",
+        "The answer is a capacitor.",
+        "A capacitor would do.",
+        "It is not option B.",
+        "Let me eliminate option B.",
+    ],
 )
 def test_a_reply_without_a_choice_fails(reply):
     assert {graded(reply, truth) for truth in "ABI"} == {"failed"}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("<ANSWER>The answer is B</ANSWER>", '{"answer": "B"}', "The answer is most likely 'B'.", "Answer: ✅ **B**"),
+        *(
+            "## Answer\nB) Paris",
+            "The correct answer is Paris (B).",
+            "The answer is B, i.e. Paris.",
+            "I'd go with B. Bye!",
+        ),
+        "Answer: B\n\nThis answer is correct because the other answer is not.",
+        "The answer is B.\n\nA tempting answer is C, but it is wrong.",
+        "<think>Maybe the answer is A.</think>\nB",
+        "The answer is A. Wait, no, it's B.",
+        "A is tempting, but B is correct.",
+        "Option C is a common trap; the right one is B.",
+        "A is incorrect. B is correct. C is incorrect.",
+    ],
+)
+def test_remarks_and_other_options_do_not_displace_it(reply):
+    assert (graded(reply), graded(reply, "A"), graded(reply, "C")) == (1, 0, 0)

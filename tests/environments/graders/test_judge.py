@@ -41,7 +41,7 @@ def test_a_judge_has_its_own_cost_and_is_cached_like_any_step(lab, models, judge
 
 
 def test_judging_is_reserved_with_the_reply_so_a_budget_strands_no_paid_work(lab, models, judged):
-    statuses = orchestrator.run("exp.yaml", "limits.budget_usd=0.015", "environments.sums.select={id: [t0, t1]}")
+    statuses = orchestrator.run("exp.yaml", "limits.budget_usd=0.016", "environments.sums.select={id: [t0, t1]}")
     assert sorted(statuses["status"].to_pylist()) == ["pending", "scored"]
     assert len(models.calls) == 2
 

@@ -33,11 +33,22 @@ RIGHT = {
     "9.81 m/s^2": ["9.8 m/s²", "981 cm/s**2", "9.81 m s^-2", r"9.81 \frac{m}{s^2}", "<answer>9.81 N/kg</answer>"],
     "-2.5 mA": ["−0.0025 A", "-2500 µA", "-2500 uA", r"-2500 \mu A", "I = -2.5 mA in the loop", "-2.5 milliamps"],
     "25 °C": ["298.15 K", "77 °F", "25 degrees Celsius", r"25^\circ C"],
+    "5 V": [r"\boxed{5}\text{ V}", "5 V ± 0.1 V", "(5.0 ± 0.1) V", "Result:\n- 5 V", "5 Vrms", "About 5 V, not 50 V."],
+    "2 A": [
+        "2 amps",
+        "The answer is approx. 2 A",
+        "Answer: 2 A\n\nThis answer is as in step 3.",
+        "2 A (the drop is 9 V)",
+    ],
+    "3.14": ["The answer is 3.14, rounded to 2 decimal places.", "3.14 (3 s.f.)"],
+    "5 N·m": ["5 Nm", "5 N-m"],
+    "5 m^2": ["5 square meters", "5 m2", r"5~\mathrm{m^{2}}"],
+    "5000000": ["5 million"],
     "50%": ["0.5", "50 percent", "1/2", r"50\%"],
     "45 degrees": ["45°", "0.785 rad"],
     "12": ["12", "There are 12 apples.", "12 days", "1.2e1"],
     "3 in": ["3 in", "7.62 cm"],
-    "4186 J/(kg K)": ["4.186 kJ/(kg·K)", "4.186 J/g/K"],
+    "4186 J/(kg K)": ["4.186 kJ/(kg·K)", "4.186 J/g/K", "4.186 J/(g·°C)", "4.186 J/g·K"],
 }
 WRONG = {
     "4.7 kΩ": ["4.7 Ω", "4.7 mΩ", "4.7", "4700", "4.7 kV", "4.8 kΩ", "-4.7 kΩ", "4.7 kΩ or 5 kΩ", "5 kΩ or 4.7 kΩ"],
@@ -45,6 +56,9 @@ WRONG = {
     "1 kHz": ["1000 rad/s", "1e999 Hz"],
     "12": ["12%", "1.2", "120"],
     "25 °C": ["25 K", "25 °F"],
+    "5": ["5 million", r"\boxed{5} or 6"],
+    "5 N": ["5 N-m"],
+    "5 m": ["5 meters squared"],
     "3 dB": ["3 V", "6 dB"],
 }
 
@@ -60,7 +74,20 @@ def test_another_size_sign_or_kind_is_wrong(truth, reply):
 
 
 @pytest.mark.parametrize(
-    "reply", ["", "No idea.", "2 + 3", "2^9^9^9", "2/0", "2,5", "__import__('os')", r"2\sqrt{2}", "2π"]
+    "reply",
+    [
+        "",
+        "No idea.",
+        "2 + 3",
+        "The answer is not 2.",
+        "less than 2",
+        "2^9^9^9",
+        "2/0",
+        "2,5",
+        "__import__('os')",
+        r"2\sqrt{2}",
+        "2π",
+    ],
 )
 def test_a_reply_without_a_finished_number_fails(reply):
     assert graded("2", reply) == "failed"

@@ -1,5 +1,6 @@
 """Whole sweeps whose agents run in each kind of sandbox."""
 
+import sys
 import uuid
 from pathlib import Path
 
@@ -110,3 +111,21 @@ def test_a_key_is_nowhere_on_disk_even_when_agents_print_their_environment(lab, 
     replies = {name: orchestrator.show("exp.yaml", name, "t0")[0]["steps"][0]["text"] for name in ("boxed", "given")}
     assert "OPENAI" not in replies["boxed"]
     assert "OPENAI_API_KEY=[OPENAI_API_KEY]" in replies["given"]
+
+
+@pytest.mark.needs("bwrap")
+def test_ordinary_python_agents_work_and_showing_a_missing_file_runs_them_again(lab):
+    lab.environment["PATH"] = f"{Path(sys.executable).parent}:{lab.environment['PATH']}"
+    lab.questions(1)
+    table = lab.write("table.txt", "0")
+    lab.write("pkg/__init__.py", "import socket, yaml\nsocket.gethostbyname(socket.gethostname())\n")
+    lab.write("pkg/__main__.py", "print(0)\n")
+    agents = {
+        "module": {"kind": "command", "run": ["python3", "-m", "pkg"]},
+        "wrapped": {"kind": "command", "run": ["sh", "-c", f"python3 -c 'import yaml' && cat {table}"]},
+    }
+    lab.experiment(agents)
+    lab.command("run", "exp.yaml")
+    assert lab.trials()["score"].to_pylist() == [1, 0]
+    lab.command("run", "exp.yaml", "agents.wrapped.mounts=[table.txt]")
+    assert lab.trials()["score"].to_pylist() == [1, 1]

@@ -1,5 +1,6 @@
 import json
 import sys
+import threading
 
 import pytest
 
@@ -69,3 +70,12 @@ def test_a_broken_provider_or_server_is_an_error_that_keeps_its_cost(lab, models
         ("error", "HTTP 401: {}", 0.002),
         ("error", 'ConnectionError: the MCP server "broken" did not start: no licence', None),
     ]
+
+
+def test_a_provider_that_stalls_until_the_time_limit_is_an_error(lab, models):
+    over = threading.Event()
+    models.answer = lambda call: over.wait(60) and "" if call.body["messages"][1:] else tool_reply(call, "shell", {})
+    lab.questions(1)
+    lab.experiment({"a": models.agent(tools=["shell"], time_limit=3)}, limits={"attempts": 1})
+    assert verdicts(orchestrator.run("exp.yaml"), "status", "cost_usd") == {("a", "t0"): ("error", 0.002)}
+    over.set()

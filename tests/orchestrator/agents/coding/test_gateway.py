@@ -38,6 +38,9 @@ def test_each_ending_is_metered_and_blamed_on_the_right_party(lab, models):
     def events(call, text):
         return streamed(call, text).events
 
+    def ending(reason):
+        return {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 100}}
+
     scripts = {
         "Say 0": lambda call: [(429, {}), (500, {}), None, streamed(call, tool=("Bash", {})), streamed(call)],
         "Say 1": lambda call: itertools.repeat(streamed(call, tool=("Bash", {}))),
@@ -45,12 +48,14 @@ def test_each_ending_is_metered_and_blamed_on_the_right_party(lab, models):
         "Say 3": lambda call: [streamed(call, tool=("Bash", {})), (401, {"error": "revoked"})],
         "Say 4": lambda call: [(400, {"error": "prompt is too long"})],
         "Say 5": lambda call: itertools.repeat(Stream(events(call, "")[:2], broken=True)),
+        "Say 6": lambda call: [Stream([*events(call, "")[:4], ending("max_tokens"), {"type": "message_stop"}])],
+        "Say 7": lambda call: [Stream([*events(call, "")[:4], ending("refusal"), {"type": "message_stop"}])],
     }
     running = {}
     models.answer = lambda call: next(running.setdefault(call.prompt, iter(scripts[call.prompt](call))))
-    lab.questions(6)
+    lab.questions(8)
     lab.write("claude", PROGRAM, executable=True)
-    agent = models.agent("m", kind="claude-code", program="./claude", max_cost_usd=0.005, time_limit=5)
+    agent = models.agent("m", kind="claude-code", program="./claude", max_cost_usd=0.005, time_limit=8)
     graded = {"sums": {"kind": "questions", "path": "questions.jsonl", "answer_file": "a"}}
     lab.experiment({"coder": agent}, graded, limits={"attempts": 2})
     assert list(verdicts(orchestrator.run("exp.yaml"), "status", "score", "metrics", "cost_usd").values()) == [
@@ -60,7 +65,19 @@ def test_each_ending_is_metered_and_blamed_on_the_right_party(lab, models):
         ("error", None, [], 0.002),
         ("failed", 0, [("overlong", 1)], None),
         ("error", None, [], None),
+        ("scored", 1, [("cut_off", 1)], 0.002),
+        ("failed", 0, [("refused", 1)], 0.002),
     ]
     assert {call.headers["x-api-key"] for call in models.calls} == {"none"}
     made = orchestrator.show("exp.yaml", "coder", "t0")[0]["steps"][0]["files"]
     assert (lab.folder / made["refused"]).read_text() == "404,400"
+
+
+def test_an_mcp_server_that_does_not_start_is_an_error_before_any_call(lab, models):
+    lab.questions(1)
+    lab.write("claude", PROGRAM, executable=True)
+    broken = {"tools": {"run": ["sh", "-c", "echo no licence >&2"]}}
+    agent = models.agent("m", kind="claude-code", program="./claude", mcp_servers=broken)
+    lab.experiment({"coder": agent}, limits={"attempts": 1})
+    assert "did not start: no licence" in orchestrator.run("exp.yaml")["reason"][0].as_py()
+    assert not models.calls

@@ -56,9 +56,11 @@ def test_it_writes_a_file_in_the_sandbox_and_never_sees_the_key(lab, models, con
 def test_it_uses_mcp_servers(lab, models, mcp_url, kind):
     tool = KINDS[kind][4]
     models.answer = scripted((tool.format("near"), {"a": 1, "b": 2}), (tool.format("far"), {"a": 3, "b": 4}))
-    sweep(lab, models, kind, mcp_servers={"near": {"run": [sys.executable, str(MCP_SERVER)]}, "far": {"url": mcp_url}})
+    lab.environment["UNIT"] = " volts"
+    servers = {"near": {"run": [sys.executable, str(MCP_SERVER)]}, "far": {"url": mcp_url}}
+    sweep(lab, models, kind, mcp_servers=servers, secrets=["UNIT"])
     sent = json.dumps(models.calls[-1].body)
-    assert ("the sum is 3" in sent, "the sum is 7" in sent) == (True, True)
+    assert ("the sum is 3 volts" in sent, "the sum is 7" in sent) == (True, True)
 
 
 @EACH

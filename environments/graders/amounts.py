@@ -1,0 +1,112 @@
+"""Reads numbers with units, as people and models write them."""
+
+import functools
+import re
+import unicodedata
+from typing import Any, NamedTuple
+
+_SPELLINGS = {
+    **{"−": "-", "–": "-", "\\times": "×", "\\cdot": "·", "⋅": "·", "\\approx": "≈", "\\%": "%", "{,}": ","},
+    **{"\\Omega": "Ω", "^\\circ": "°", "^{\\circ}": "°", "\\degree": "°", "\\pm": "±", "\\mu": "µ"},
+}
+_POWERS = {"square": 2, "squared": 2, "cubic": 3, "cubed": 3}
+_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_ALIASES = {
+    **{"%": "percent", "°": "degree", "°C": "degC", "°F": "degF", "v": "V", "Ohm": "ohm", "amps": "A"},
+    **{"Vrms": "V", "Vdc": "V", "VDC": "V", "Vac": "V", "VAC": "V", "Nm": "J", "kNm": "kJ"},
+}
+_SUPERSCRIPTS = str.maketrans("⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-+0123456789")
+_DECIMAL = r"(?:\d{1,3}(?:[, ]\d{3})+(?!\d)|\d+)(?:\.\d*)?|\.\d+"
+_POWER = r"10\s*(?:\^|\*\*)\s*\(?([-+]?\d{1,3})\)?"
+NUMBER = re.compile(
+    rf"(?<![\w.^])(?:([-+]?)\s?)(?:{_POWER}|({_DECIMAL})(?:[eE]([-+]?\d{{1,3}})|\s*[×x*·]\s*{_POWER}|\s?/\s?({_DECIMAL}))?)"
+)
+_FACTOR = re.compile(
+    r"(\s*[/*·]\s*\(?|\s+per\s+|-|\s*)((?:[^\W\d_]+|°\s?[CF]\b|[°%]))(?:(?:\^|\*\*|(?=[23]\b))\(?(-?\d)\)?)?(\)?)"
+)
+# Pint knows these as units, but after a number they are nearly always English.
+_WORDS = {"a", "am", "are", "as", "at", "has", "in", "us", "point", "rev"}
+_ARITHMETIC = re.compile(r"\s*[-+*/×·^!]\s*[\d(]|,\d|\(\d|\s*j\b|i\b")
+_FUNCTIONS = re.compile(r"[π√]|(?<![a-z])(?:pi|sqrt|ln|log|exp|sin|cos|tan)(?![a-z])")
+
+
+class Amount(NamedTuple):
+    value: float
+    unit: Any
+    """None if it has none."""
+    text: str
+
+
+@functools.cache
+def units() -> Any:
+    import pint
+
+    return pint.UnitRegistry()
+
+
+def _without_margin(found: re.Match[str]) -> str:
+    """The unit may stand before the margin, after it, or both."""
+    return f"{found[1]} {found[2].strip() or found[3] or ''}"
+
+
+def spelt_plainly(text: str) -> str:
+    for written, meant in _SPELLINGS.items():
+        text = text.replace(written, meant)
+    text = re.sub("[⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda found: "^" + found[0].translate(_SUPERSCRIPTS), text)
+    text = re.sub(r"\\[dt]?frac\s*(\d)(\d)", r"\1/\2", text)
+    text = re.sub(r"\\[dt]?frac\s*\{([^{}]*)\}\s*\{([^{}]*)\}", r"\1/\2", unicodedata.normalize("NFKC", text))
+    text = re.sub(r"(?<=[\d ])([kMGm]|(?i:kilo|mega|milli))[ -]?(?:Ω|(?i:ohms?)\b)", r"\1ohm", re.sub("[{}]", "", text))
+    text = re.sub(r"\(([\d.]+) ?± ?[\d.]+\)", r"\1", text)
+    text = re.sub(r"([\d.]+)([^\d±]{0,12}?) ?± ?[\d.]+(?:\s*%|\s*(\w+))?", _without_margin, text)
+    text = re.sub(r"\b(square|cubic) (\w+)", lambda m: f"{m[2]}^{_POWERS[m[1]]}", text)
+    text = re.sub(r" (squared|cubed)\b", lambda m: f"^{_POWERS[m[1]]}", text)
+    text = re.sub(r"(?<=\w) - (?=\d)(?<!\d - )", ": ", text)
+    return re.sub(r"μ\s+", "μ", text).replace("Kohm", "kohm").replace("KΩ", "kΩ").replace("KHz", "kHz")
+
+
+def unit_named(name: str) -> Any:
+    """A unit is looked up by its name alone, so that Pint's expression parser never sees a reply."""
+    name = _ALIASES.get(name.replace(" ", ""), name)
+    for spelling in (name, name.lower()) if len(name) > 3 else (name,):
+        if units().parse_unit_name(spelling):
+            try:
+                return units().Unit(units().UnitsContainer({units().get_name(spelling): 1}))
+            except (TypeError, AttributeError):
+                return None
+    return None
+
+
+def _unit_at(text: str, start: int) -> tuple[Any, int]:
+    unit, below = None, False
+    text = re.sub(r"(?i)degrees? (celsius|fahrenheit|c\b|f\b)", lambda m: f"°{m[1][0].upper()}".rjust(len(m[0])), text)
+    while found := _FACTOR.match(text, start):
+        joint, name, power, closed = found.groups()
+        word = name in _WORDS and not joint.strip() and text[found.end() :].strip(" .")
+        if word or (factor := unit_named(name)) is None:
+            break
+        if name.startswith("°") and name[1:] and (unit is not None or text[found.end() :].startswith("/")):
+            factor = unit_named(f"delta_deg{name[-1]}")
+        dividing = "/" in joint or "per" in joint
+        exponent = int(power or 1) * (-1 if dividing or below else 1)
+        factor = factor if exponent == 1 else factor**exponent
+        unit, start = factor if unit is None else unit * factor, found.end()
+        below = (below or "/" in joint) and not closed
+    return unit, start
+
+
+def amounts(text: str) -> list[Amount]:
+    """Each number, with its unit. An unfinished calculation gives none."""
+    if _FUNCTIONS.search(text):
+        return []
+    found, position = [], 0
+    while number := NUMBER.search(text, position):
+        sign, bare, digits, short, long, divisor = number.groups()
+        scale = re.match(rf" ({'|'.join(_SCALES)})\b", text[number.end() : number.end() + 10])
+        unit, position = _unit_at(text, number.end() + (scale.end() if scale else 0))
+        over = float(re.sub("[, ]", "", divisor or "1"))
+        if not over or _ARITHMETIC.match(text, position):
+            return []
+        value = float(f"{sign}{re.sub('[, ]', '', digits or '1')}e{bare or short or long or 0}") / over
+        value *= 10 ** _SCALES[scale[1]] if scale else 1
+        found.append(Amount(value, unit, text[number.start() : position].strip()))
+    return found
