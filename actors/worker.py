@@ -1,6 +1,7 @@
 """The actor behind every pool: it holds one resource and runs batches of jobs."""
 
 import asyncio
+import gc
 import itertools
 import pickle
 from collections import deque
@@ -100,6 +101,9 @@ class Worker:
             self._resource = pickle.loads(setup)()
             if self._resource is not None:
                 self._resource.start()
+            # One full collection of the imported modules would stall every call in flight for half a second.
+            gc.freeze()
+            gc.set_threshold(20_000)
 
         try:
             await asyncio.wrap_future(self._thread.submit(begin))

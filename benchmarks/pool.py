@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import multiprocessing
 import statistics
 import sys
 import time
@@ -10,10 +11,17 @@ from pathlib import Path
 
 from actors.spread import spread
 from actors.symbolic import Checker
-from orchestrator.cli.checking import batches
+from orchestrator.cli.checking import Pair, batches
 
 PAIRS = Path(__file__).resolve().parents[1] / "tests/actors/symbolic/data/speed_pairs.jsonl"
 TARGET = 1.6
+
+
+def _check_all(pairs: list[Pair]) -> None:
+    """In two processes with no Ray, this shows the most that the machine's two cores can give."""
+    checker = Checker()
+    for job in batches(pairs, "auto"):
+        job(checker)
 
 
 def main() -> None:
@@ -24,7 +32,7 @@ def main() -> None:
     rows = itertools.cycle(map(json.loads, PAIRS.read_text(encoding="utf-8").splitlines()))
     pairs = [(row["id"], row["reference"], row["answer"]) for row in itertools.islice(rows, options.pairs)]
     checker, ratios = Checker(), []
-    with spread(Checker(), 2) as run:
+    with multiprocessing.get_context("spawn").Pool(2) as plain, spread(Checker(), 2) as run:
         list(run(batches(pairs[:2000], "auto")))
         for _ in range(options.rounds):
             start = time.perf_counter()
@@ -33,6 +41,9 @@ def main() -> None:
             pooled = list(run(batches(pairs, "auto")))
             one, two = middle - start, time.perf_counter() - middle
             assert pooled == alone
+            start = time.perf_counter()
+            plain.map(_check_all, [pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]])
+            print(f"two plain processes: {one / (time.perf_counter() - start):.2f}; ", end="")
             ratios.append(one / two)
             print(f"one core {len(pairs) / one:,.0f} pairs/s, pool {len(pairs) / two:,.0f} pairs/s: {one / two:.2f}")
     print(f"Median ratio: {statistics.median(ratios):.2f} (target {TARGET})")

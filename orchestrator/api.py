@@ -83,7 +83,7 @@ class Usage:
     """None when unknown, 0 only when free."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Output:
     """What a step made. Later steps see `text`, `files` and `data` (any JSON), and their keys hash just those."""
 
@@ -156,7 +156,7 @@ class Skipped:
     reason: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Brief:
     """All that an agent is given: a task's public half, and which repeat this is."""
 
@@ -167,7 +167,7 @@ class Brief:
     time_limit: float
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Inputs:
     """All that a step is given. Its key hashes the same things, so it must depend on nothing else."""
 

@@ -67,7 +67,7 @@ class Engine:
             trials, self._needs, placement.lanes, placement.pools, limits.attempts, budget.release
         )
         quotas = {name.rstrip("/"): Quota(**dict(rates)) for name, rates in limits.endpoints.items()}
-        self._switchboard = Switchboard(quotas, budget)
+        self._switchboard = Switchboard(quotas, budget, placement.callers)
         self._paused: set[str] = set()
         self._answering: set[str] = set()
         self._pool = workers.Pool()
@@ -173,7 +173,9 @@ class Engine:
             return
         flight.heard(now)
         if isinstance(asked.content, Request):
-            self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, asked.content)
+            self._switchboard.request(
+                asked.batch, flight.work[0].trials[0], asked.ticket, asked.content, flight.work[0].need.lane
+            )
             return
         self._switchboard.end_call(now, asked.batch, asked.content)
         if (wait := asked.content.retry_after) > _LONG_WAIT:

@@ -130,7 +130,7 @@ def _agent(pickled: bytes) -> Agent:
     return pickle.loads(pickled)  # type: ignore[no-any-return]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Deliver:
     """Packs a reply that already exists."""
 
@@ -140,7 +140,7 @@ class Deliver:
         return pack(AGENT, self.reply, 0.0)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Known:
     """Takes the place in a batch of a job that could not be sent."""
 
@@ -184,7 +184,7 @@ async def _awaited(
     return attempt._replace(result=result, waited=meter.waited, fault=fault)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Solve:
     agent: bytes
     brief: Brief
@@ -201,7 +201,7 @@ class Solve:
         return pack(AGENT, _with(value, written), time.perf_counter() - start, usage=_UNKNOWN)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SolveAsync:
     agent: bytes
     brief: Brief
@@ -215,7 +215,7 @@ class SolveAsync:
         return await _awaited(AGENT, solve, self.brief.time_limit, self.deadline, self.attempts)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Verify:
     function: StepFunction
     inputs: Inputs
@@ -232,7 +232,7 @@ class Verify:
         return pack(self.function.__name__, value, time.perf_counter() - start, last=self.last)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class VerifyAsync:
     function: Any
     inputs: Inputs

@@ -13,6 +13,7 @@ from actors.worker import Job
 from orchestrator import jobs, keys, plugins
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned
+from orchestrator.agents.chat import Chat
 from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import Agent, Brief, Inputs
 from orchestrator.experiment import Limits
@@ -70,6 +71,8 @@ class Placement:
         self.lanes: dict[str, LaneRule] = {}
         self.pools: dict[str, PoolRule] = {}
         self.recipes: dict[str, Recipe] = {}
+        self.callers: dict[str, int] = {}
+        """The lanes that keep spare steps ready in their workers, with how many may call at once."""
         self._grid = grid
         self._store = store
         self._limits = grid.experiment.limits
@@ -112,7 +115,7 @@ class Placement:
         needs = node.step.needs
         pool = f"{type(needs).__module__} {keys.digest(node.parts['resource'])}"
         slots = slots_of(needs, self._limits)
-        self._add_pool(pool, PoolRule(slots), node)
+        self._add_pool(pool, PoolRule(slots, eager=needs is None), node)
         self.lanes[node.lane] = LaneRule(pool, slots, batch_below=0.05, ahead=256)
 
     def _place_agent(self, contestant: Contestant) -> None:
@@ -131,6 +134,9 @@ class Placement:
             earlier = self.pools[pool].size if pool in self.pools else 0
             self._add_pool(pool, PoolRule(earlier + slots if agent.concurrency else max(earlier, slots)), agent)
         costly = isinstance(agent, BuiltIn) and not isinstance(agent, Canned)
+        if isinstance(agent, Chat) and not agent.has_tools:
+            # The next call can then leave as soon as a result is committed.
+            self.callers[contestant.lane], slots = slots, slots + slots // 4
         self.lanes[contestant.lane] = LaneRule(pool, slots, batch_below=0 if costly else 0.002)
 
     def time_limit(self, trial: Trial, stop: Stop) -> float:

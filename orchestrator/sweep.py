@@ -1,6 +1,7 @@
 """One run of an experiment, from the checks before any work to the last view."""
 
 import contextlib
+import gc
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -43,6 +44,18 @@ def make_plan(experiment: Experiment) -> Plan:
     return Plan(grid, store, Revisions.of(store.data, experiment.name).all())
 
 
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A large grid is millions of long-lived objects, and Python would spend a third of the time walking them."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_rare_collections()
 def sweep(
     grid: Grid, *, agents: bool, approve: Callable[[str], bool], announce: Callable[[Plan], None], quiet: bool
 ) -> Swept:

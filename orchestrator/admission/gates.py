@@ -10,7 +10,7 @@ from orchestrator.admission.permits import Ended
 MINUTE = 61.2
 _CATCH_UP = 0.02
 TRIAL_CALLS = 4
-TRIAL_SECONDS = 0.3
+DOUBLING_SECONDS = 0.04
 
 
 @dataclass(eq=False)
@@ -74,9 +74,10 @@ class Patience:
     def opens_at(self, now: float, call: Passage) -> float:
         if self._in_flight >= self.cap - 0.5:
             return math.inf
-        # A bad key is refused at once, so a short trial spares all but a few calls from it.
+        # A bad key is refused at once, so starting with a few calls, and doubling, spares the rest from it.
         if not self._proven and self._first_at is not None and self._in_flight >= TRIAL_CALLS:
-            return max(self._closed_until, self._first_at + TRIAL_SECONDS)
+            doublings = math.log2(self._in_flight / TRIAL_CALLS) + 2
+            return max(self._closed_until, self._first_at + doublings * DOUBLING_SECONDS)
         return self._closed_until
 
     def enter(self, call: Passage) -> None:
@@ -85,6 +86,7 @@ class Patience:
 
     def leave(self, now: float, call: Passage, ended: Ended) -> None:
         self._proven |= ended.answered
+        self._first_at = now
         if ended.retry_after:
             self._closed_until = max(self._closed_until, now + ended.retry_after)
         if ended.answered:

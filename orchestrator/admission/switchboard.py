@@ -9,6 +9,8 @@ from orchestrator.admission.budget import Budget
 from orchestrator.admission.gates import Passage, Patience, Quota
 from orchestrator.admission.permits import Ended, Request, Route
 
+SMOOTH_PER_MINUTE = 45_000
+"""Calls that leave together come back together, and then each waits while the worker handles all the others."""
 OUT_OF_MONEY = "the budget does not cover another call"
 
 
@@ -29,13 +31,16 @@ class _Call:
 @dataclass
 class _Step:
     trial: int
+    lane: str
     begun: bool = False
     metered_usd: float = 0
     calls: dict[int, _Call] = field(default_factory=dict)
 
 
 class Switchboard:
-    def __init__(self, quotas: Mapping[str, Quota], budget: Budget) -> None:
+    def __init__(self, quotas: Mapping[str, Quota], budget: Budget, lanes: Mapping[str, int] = {}) -> None:
+        """Of the steps in one of those `lanes`, only so many may have begun to call. The rest stand ready."""
+        self._room = dict(lanes)
         self.wake_at: float | None = None
         self._quotas = quotas
         self._budget = budget
@@ -54,11 +59,15 @@ class Switchboard:
     def waiting_steps(self) -> set[int]:
         return {step for step, _ in self._waiting}
 
-    def request(self, step: int, trial: int, ticket: Any, request: Request) -> None:
+    def request(self, step: int, trial: int, ticket: Any, request: Request, lane: str = "") -> None:
         route = request.route
         if route not in self._gates:
-            self._gates[route] = [Patience(), *(self._quotas[name] for name in route.names if name in self._quotas)]
-        self._steps.setdefault(step, _Step(trial))
+            self._gates[route] = [
+                Patience(),
+                Quota(None, SMOOTH_PER_MINUTE, None),
+                *(self._quotas[name] for name in route.names if name in self._quotas),
+            ]
+        self._steps.setdefault(step, _Step(trial, lane))
         self._waiting[step, request.number] = _Call(request, ticket, Passage(request.tokens), self._gates[route])
 
     def end_call(self, now: float, number: int, ended: Ended) -> None:
@@ -77,6 +86,8 @@ class Switchboard:
             for call in [*step.calls, *(call for waiter, call in self._waiting if waiter == number)]:
                 self.end_call(now, number, Ended(call, None, None))
             del self._steps[number]
+            if step.begun and step.lane in self._room:
+                self._room[step.lane] += 1
         if more := recorded_usd - (step.metered_usd if step else 0):
             self._budget.charge(trial, spent=more, assumed=max(-more, 0))
 
@@ -98,7 +109,7 @@ class Switchboard:
             step = self._steps[place[0]]
             refusal = None if step.begun else halted(place[0])
             if not refusal:
-                if not shut.isdisjoint(call.gates):
+                if not (step.begun or self._room.get(step.lane, 1)) or not shut.isdisjoint(call.gates):
                     continue
                 if not self._budget.reserve(step.trial, call.request.reserve_usd):
                     self._budget.claimed = True
@@ -108,6 +119,8 @@ class Switchboard:
                     shut.update(closed)
                     wake_at = min(wake_at, *closed.values())
                     continue
+                if not step.begun and step.lane in self._room:
+                    self._room[step.lane] -= 1
                 call.passage.at, step.begun, step.calls[place[1]] = now, True, call
                 for gate in call.gates:
                     gate.enter(call.passage)

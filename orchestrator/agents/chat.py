@@ -27,23 +27,23 @@ class Chat(Harness, Model):
     @model_validator(mode="after")
     def _a_sandbox_needs_tools(self) -> Self:
         unused = self.model_fields_set & {"max_turns", *Sandboxed.model_fields} - {*Agent.model_fields}
-        if unused and not self._has_tools:
+        if unused and not self.has_tools:
             raise ValueError(f"`{min(unused)}` does nothing without `tools: [shell]` or `mcp_servers`")
         return self
 
     @property
-    def _has_tools(self) -> bool:
+    def has_tools(self) -> bool:
         return bool(self.tools or self.mcp_servers)
 
     def identity(self) -> dict[str, Any]:
         # One call that runs out of time is an error, so only a loop's result can depend on the limit.
-        return super().identity() | {"time_limit": self.time_limit} if self._has_tools else self.keyed_address()
+        return super().identity() | {"time_limit": self.time_limit} if self.has_tools else self.keyed_address()
 
     def check(self) -> None:
-        super().check() if self._has_tools else self.check_access()
+        super().check() if self.has_tools else self.check_access()
 
     def most_usd_for(self, task: Task) -> float:
-        if self._has_tools:
+        if self.has_tools:
             return super().most_usd_for(task)
         try:
             return Conversation(self, _whole(task.prompt, task.files)).most_usd()
@@ -51,7 +51,7 @@ class Chat(Harness, Model):
             return 0
 
     async def solve(self, task: Brief) -> Output | Outcome:
-        if self._has_tools:
+        if self.has_tools:
             return await self._work(task)
         try:
             talk = Conversation(self, _whole(task.prompt, task.files))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
+from scipy.special import stdtrit
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,6 @@ def interval(by_task: npt.NDArray[np.float64]) -> tuple[float, float]:
 
     Unlike the mean plus or minus a margin, it stays within 0 and 1, and keeps a width when every task agrees.
     """
-    from scipy.special import stdtrit
-
     tasks, mean = len(by_task), float(by_task.mean())
     # A few successes say little of the variance, so it is drawn toward that of tasks which wholly pass or fail.
     effective = tasks * (tasks * mean * (1 - mean) + 1) / (tasks * float(by_task.var()) + 1)

@@ -29,6 +29,7 @@ from orchestrator.scheduler.messages import (
 
 BATCH_SECONDS = 0.1
 LARGEST_BATCH = 512
+GROW_SECONDS = 0.5
 STREAK = 5
 """Steps in a row that use up their attempts, after which their lane is paused."""
 REJECTIONS = 3
@@ -98,6 +99,7 @@ class Scheduler:
         self._needs = needs
         self._lanes = {name: _Lane(rule) for name, rule in lanes.items()}
         self._pools = pools
+        self._eager = [name for name, rule in pools.items() if rule.eager]
         self._attempts = attempts
         self._workers: dict[int, _Worker] = {}
         self._failed_starts = dict.fromkeys(pools, 0)
@@ -143,6 +145,9 @@ class Scheduler:
             self._open_trials()
             while self._dispatch():
                 self._open_trials()
+            while self._work and self._eager:
+                if (pool := self._eager.pop()) not in {worker.pool for worker in self._workers.values()}:
+                    self._start(pool)
         return self._commands
 
     def _open_trials(self) -> None:
@@ -304,6 +309,10 @@ class Scheduler:
         up = sum(worker.up for worker in workers)
         if up and self._failed_starts[pool] >= FAILED_STARTS:
             return
+        # Starting a process costs more than a burst of quick steps does.
+        backlog = max(len(lane.ready) * (lane.seconds or 0), self._now - lane.ready[0].ready_at)
+        if up and backlog < GROW_SECONDS and not self._pools[pool].shared:
+            return
         wanted = min(lane.rule.slots - lane.running, max(len(lane.ready) // lane.size, not up))
         if self._pools[pool].shared:
             wanted = 1
@@ -311,6 +320,9 @@ class Scheduler:
             # The steps may turn out to be cheaper than starting a process, so the pool only doubles.
             wanted = min(wanted, max(up, 1))
         for _ in range(min(wanted - (len(workers) - up), self._pools[pool].size - len(workers))):
-            number = next(self._numbers)
-            self._workers[number] = _Worker(pool)
-            self._commands.append(StartWorker(number, pool))
+            self._start(pool)
+
+    def _start(self, pool: str) -> None:
+        number = next(self._numbers)
+        self._workers[number] = _Worker(pool)
+        self._commands.append(StartWorker(number, pool))

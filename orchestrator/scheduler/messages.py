@@ -20,6 +20,8 @@ class PoolRule:
     size: int
     shared: bool = False
     """Its workers run any number of batches at once."""
+    eager: bool = False
+    """Its first worker starts with the run, so that starting it slows no work in flight."""
 
 
 @dataclass(frozen=True)

@@ -92,12 +92,12 @@ def _spans(segment: Path, column: pa.Array, origin: int, crcs: Sequence[int]) ->
     ]
 
 
-def _decode(segment: Path, message: pa.Message, origin: int) -> list[Record]:
+def _decode(segment: Path, message: pa.Message, origin: int, *, verify: bool = True) -> list[Record]:
     """`origin` is the address in memory at which the file would start."""
     batch = pa.ipc.read_record_batch(message, SCHEMA)
     batch.validate(full=True)
     columns: list = _index_columns(batch)  # type: ignore[type-arg]
-    if _checksum(columns) != batch["index_crc"][0].as_py():
+    if verify and _checksum(columns) != batch["index_crc"][0].as_py():
         raise ValueError("wrong checksum")
     key, experiment, finished, queued, output_crcs, transcript_crcs, status, *rest = columns
     results = map(Result, map(sys.intern, status), *rest)
@@ -169,7 +169,7 @@ class SegmentWriter:
             stream.flush()
             os.fsync(stream.fileno())
         self._path = path
-        return _decode(path, pa.ipc.read_message(message), message.address - start)
+        return _decode(path, pa.ipc.read_message(message), message.address - start, verify=False)
 
     def _create(self) -> Path:
         make_folder(self._folder)

@@ -54,7 +54,7 @@ class Tracker:
                 stderr=subprocess.DEVNULL,
                 env=os.environ | _ENVIRONMENT,
                 text=True,
-                start_new_session=True,
+                process_group=0,
             )
             threading.Thread(target=self._listen, daemon=True).start()
             # Through the pipe, since an address may hold a password.

@@ -19,6 +19,7 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
+import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
@@ -67,6 +68,10 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield _key(prefix + name), (value if isinstance(value, str) else json.dumps(value))[:6000]
 
 
+def _never_sync(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA synchronous = OFF")
+
+
 def _create_database(path: Path) -> None:
     """MLflow's migrations cannot resume after a kill, so a new database gets its name only when it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -76,7 +81,12 @@ def _create_database(path: Path) -> None:
         draft, whole = (path.with_name(f".{path.name}.{stage}") for stage in ("draft", "whole"))
         for leftover in path.parent.glob(f".{path.name}.[dw]*"):
             leftover.unlink()
-        MlflowClient(f"sqlite:///{draft}").search_experiments()
+        # Hundreds of syncs of a draft would hold up the store's own.
+        sqlalchemy.event.listen(sqlalchemy.Engine, "connect", _never_sync)
+        try:
+            MlflowClient(f"sqlite:///{draft}").search_experiments()
+        finally:
+            sqlalchemy.event.remove(sqlalchemy.Engine, "connect", _never_sync)
         with contextlib.closing(sqlite3.connect(draft)) as connection:
             connection.execute("VACUUM INTO ?", [str(whole)])
         os.replace(whole, path)

@@ -17,6 +17,10 @@ def granted(board, now):
     return [decision.step for decision in board.decide(now, lambda step: None) if decision.refusal is None]
 
 
+def over_a_while(board, now):
+    return [step for tick in range(50) for step in granted(board, now + tick / 100)]
+
+
 def waiting(count, quotas=None, budget=None, usd=0):
     board = Switchboard(quotas or {}, budget or Budget())
     for step in range(count):
@@ -70,15 +74,26 @@ def test_retry_after_holds_every_call_to_that_model_and_no_other():
     assert (granted(board, 1), board.wake_at, granted(board, 7.9), granted(board, 8)) == ([2], 8, [], [1])
 
 
+def test_only_so_many_steps_of_a_lane_call_at_once():
+    board = Switchboard({}, Budget(), {"agent": 1})
+    for step in range(2):
+        board.request(step, step, None, Request(ROUTES[0], 1, 0, 0), "agent")
+    assert granted(board, 0) == [0]
+    board.end_call(1, 0, Ended(0, answered=True))
+    assert granted(board, 1) == []
+    board.end_step(1, 0, 0, 0)
+    assert granted(board, 1) == [1]
+
+
 def test_a_burst_of_refusals_halves_the_calls_in_flight_once_and_they_recover():
     board = waiting(32)
-    flying = granted(board, 0) + granted(board, 1)
+    flying = over_a_while(board, 0)
     for step in flying:
         board.end_call(2, step, Ended(0, slow_down=True))
         board.request(step, step, None, Request(ROUTES[0], 1, 0, 0))
     sizes = []
     for now in range(3, 15):
-        sizes.append(len(flying := granted(board, now) + granted(board, now + 0.5)))
+        sizes.append(len(flying := over_a_while(board, now)))
         for step in flying:
             board.end_call(now + 0.5, step, Ended(0, answered=True))
             board.request(step, step, None, Request(ROUTES[0], 1, 0, 0))
