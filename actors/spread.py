@@ -10,7 +10,7 @@ from actors.embedded import embedded_ray
 from actors.resource import Resource
 from actors.worker import Job
 
-_QUEUED = 2
+_QUEUED = 4
 """Jobs that each worker holds, so that it never waits for the driver."""
 
 

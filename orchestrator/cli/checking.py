@@ -13,7 +13,7 @@ from orchestrator.api import BadInput
 from orchestrator.tables import Number, read_rows
 
 Pair = tuple[str | int, str, str]
-_BATCH = 250
+_BATCH = 1000
 
 
 def _fields(verdict: Verdict) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def printed(lab, *arguments):
 
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_file_gets_a_verdict_for_each_pair_in_order(lab, workers):
-    answers = [*ANSWERS] * 300
+    answers = [*ANSWERS] * 600
     lab.jsonl("pairs.jsonl", ({"id": n, "reference": LOW_PASS, "answer": text} for n, text in enumerate(answers)))
     rows = printed(lab, "pairs.jsonl", "--workers", workers)
     assert [(row["id"], row["verdict"]) for row in rows] == [(n, ANSWERS[text]) for n, text in enumerate(answers)]
