@@ -1,22 +1,61 @@
 """Runs a program, and ends it with all its descendants when it exits, on SIGTERM, or when its owner dies.
 
-Usage: python -I -S guard.py OWNER_PID GRACE_SECONDS PROGRAM [ARG...]
+Usage: python -I -S guard.py OWNER_PID GRACE_SECONDS LEASE PROGRAM [ARG...]
 
-The program gets SIGTERM first, and SIGKILL after the grace period.
+The program gets SIGTERM first, and SIGKILL after the grace period. LEASE is empty, or the file of a licence lease:
+then this is the watchdog, which ends the program if the lease is lost, and the seat is taken until both have ended.
 This file runs alone, so that it starts in milliseconds: it imports only the standard library.
 """
 
 import contextlib
 import ctypes
+import fcntl
 import os
 import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 
 CANNOT_RUN = 127
+LEASE_SECONDS = 60
 _PR_SET_CHILD_SUBREAPER = 36
 _LOOK_SECONDS = 0.1
+
+
+def join_lease(path: str) -> int:
+    """A descriptor that keeps the lease's seats taken while it is open. Raises `OSError` if they are given away."""
+    descriptor = os.open(path, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    if not os.path.exists(path):
+        os.close(descriptor)
+        raise FileNotFoundError(0, "its licence lease has ended", path)
+    return descriptor
+
+
+def watch_lease(path: str, over: threading.Event, on_loss: Callable[[], object]) -> None:
+    """Renews the lease until `over`. It is lost if it is deleted, or cannot be renewed for `LEASE_SECONDS`."""
+    renewed = time.time()
+
+    def renew() -> None:
+        # On a thread of its own, since a call to a network file system can hang.
+        nonlocal renewed
+        while renewed and not over.wait(1):
+            began = time.time()
+            try:
+                os.utime(path)
+                renewed = began
+            except OSError as error:
+                renewed *= not isinstance(error, FileNotFoundError)
+
+    threading.Thread(target=renew, daemon=True).start()
+    doubts = 0
+    # After a pause of the whole machine, a renewal gets a moment to succeed.
+    while not over.wait(_LOOK_SECONDS):
+        doubts = doubts + 1 if time.time() - renewed > LEASE_SECONDS else 0
+        if not renewed or doubts > 2 / _LOOK_SECONDS:
+            on_loss()
+            return
 
 
 def _children() -> list[int]:
@@ -43,13 +82,15 @@ def _end_orphans() -> None:
                 os.wait()
 
 
-def main(owner: int, grace: float, command: list[str]) -> int:
+def main(owner: int, grace: float, lease: str, command: list[str]) -> int:
     """Gives the program's exit status, or 128 plus the signal that ended it."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     try:
+        if lease:
+            os.set_inheritable(join_lease(lease), True)
         # Ray's workers block SIGINT and Python ignores SIGPIPE; the program should inherit neither.
         program = os.posix_spawnp(
             command[0], command, os.environ, setpgroup=0, setsigmask=(), setsigdef=(signal.SIGPIPE, signal.SIGINT)
@@ -59,15 +100,17 @@ def main(owner: int, grace: float, command: list[str]) -> int:
         return CANNOT_RUN
 
     def watch() -> None:
-        # Only the main thread runs handlers, and it wakes only for a signal that is delivered to it.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
         while os.getppid() == owner and not stop.wait(_LOOK_SECONDS):
             pass
         _signal_group(program, signal.SIGTERM)
         time.sleep(grace)
         _signal_group(program, signal.SIGKILL)
 
+    # Only the main thread runs handlers, and it wakes only for a signal that is delivered to it.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     threading.Thread(target=watch, daemon=True).start()
+    if lease:
+        threading.Thread(target=watch_lease, args=[lease, stop, stop.set], daemon=True).start()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     status = os.waitstatus_to_exitcode(os.waitpid(program, 0)[1])
     _signal_group(program, signal.SIGKILL)
@@ -77,4 +120,4 @@ def main(owner: int, grace: float, command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(main(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3:]))
+    os._exit(main(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3], sys.argv[4:]))

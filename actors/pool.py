@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import ray
 
 from actors.resource import Resource
-from actors.worker import Answer, Batch, Fault, Job, Report, Worker
+from actors.worker import Answer, Batch, Chore, Fault, Job, Report, Worker
 
 _CLOSE_SECONDS = 5
 
@@ -48,7 +48,7 @@ class Pool:
         self._actor = actor.options(num_cpus=0, max_restarts=0, max_task_retries=0, max_concurrency=100_000)
         self._workers: dict[int, Any] = {}
         self._up: set[int] = set()
-        self._unsent: dict[int, list[Batch | Answer]] = defaultdict(list)
+        self._unsent: dict[int, list[Batch | Answer | Chore]] = defaultdict(list)
         self._inbox: queue.SimpleQueue[tuple[int, Future[Any]]] = queue.SimpleQueue()
 
     def start(self, worker: int, setup: Callable[[], Resource | None], *, blocking: bool) -> None:
@@ -59,6 +59,9 @@ class Pool:
     def submit(self, worker: int, batch: int, jobs: Sequence[Job]) -> None:
         """Like an answer, it leaves with the next call of `events`."""
         self._unsent[worker].append(Batch(batch, pickle.dumps(jobs)))
+
+    def chore(self, worker: int, do: Job) -> None:
+        self._unsent[worker].append(Chore(do))
 
     def answer(self, worker: int, ticket: int, content: Any) -> None:
         self._unsent[worker].append(Answer(ticket, content))

@@ -7,11 +7,14 @@ import signal
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
 from actors import guard
 
+lease: ContextVar[str] = ContextVar("lease", default="")
+"""The file of the licence lease that programs started now will hold."""
 _START_SECONDS = 120
 Deadline = float | Callable[[], Awaitable[object]]
 """Seconds, or a function that returns when the time is up."""
@@ -29,7 +32,8 @@ class Launch:
 
     def guarded(self) -> list[str]:
         """The words that run it so that it and its descendants end on SIGTERM, or when this process dies."""
-        return [sys.executable, "-I", "-S", guard.__file__, str(os.getpid()), str(self.grace), *self.command]
+        terms = str(os.getpid()), str(self.grace), lease.get()
+        return [sys.executable, "-I", "-S", guard.__file__, *terms, *self.command]
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,11 @@ def unlock(folder: Path) -> None:
     subprocess.run(["chmod", "-R", "u+rwX", "--", folder], capture_output=True, check=False)
 
 
+def empty(folder: Path) -> None:
+    unlock(folder)
+    subprocess.run(["find", folder, "-mindepth", "1", "-delete"], capture_output=True, check=False)
+
+
 def _remove(folder: Path) -> None:
     # Unlike `shutil.rmtree`, these cope with a tree of any depth.
     unlock(folder)

@@ -6,7 +6,7 @@ import pickle
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -40,6 +40,12 @@ class Batch(NamedTuple):
     jobs: bytes
 
 
+class Chore(NamedTuple):
+    """Something to do with the resource between batches, of which no report is wanted."""
+
+    do: Job
+
+
 class Question(NamedTuple):
     """From a job to the driver. Without a ticket it wants no answer."""
 
@@ -54,10 +60,17 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Driver:
-    """An awaited job's way to the driver. What it says arrives in order, and before its result."""
+    """A job's way to the driver. What it says arrives in order, and before its result."""
 
     _worker: "Worker"
     _batch: int
+    _loop: asyncio.AbstractEventLoop
+
+    def tell_from_thread(self, content: Any) -> None:
+        self._loop.call_soon_threadsafe(self.tell, content)
+
+    def ask_from_thread(self, content: Any) -> Any:
+        return asyncio.run_coroutine_threadsafe(self.ask(content), self._loop).result()
 
     def tell(self, content: Any) -> None:
         self._worker.outbox.put_nowait((self._batch, Question(None, content)))
@@ -107,12 +120,14 @@ class Worker:
             return f"{type(error).__name__}: {error}"
         return None
 
-    async def send(self, messages: Sequence[Batch | Answer]) -> None:
+    async def send(self, messages: Sequence[Batch | Answer | Chore]) -> None:
         for message in messages:
             if isinstance(message, Batch):
                 task = asyncio.create_task(self._guard(message))
                 self._batches.add(task)
                 task.add_done_callback(self._batches.remove)
+            elif isinstance(message, Chore):
+                self._thread.submit(message.do, self._resource)
             elif (waiting := self.unanswered.get(message.ticket)) and not waiting.done():
                 waiting.set_result(message.content)
 
@@ -121,7 +136,7 @@ class Worker:
         return pickle.dumps([await self.outbox.get(), *(self.outbox.get_nowait() for _ in range(self.outbox.qsize()))])
 
     async def _guard(self, batch: Batch) -> None:
-        driver.set(Driver(self, batch.number))
+        driver.set(Driver(self, batch.number, asyncio.get_running_loop()))
         try:
             await self._run(batch.number, deque(pickle.loads(batch.jobs)))
         except BaseException as fault:
@@ -131,7 +146,7 @@ class Worker:
         total = len(jobs)
         results: list[Any] = []
         work = asyncio.ensure_future(
-            asyncio.wrap_future(self._thread.submit(self._call, jobs, results))
+            asyncio.wrap_future(self._thread.submit(copy_context().run, self._call, jobs, results))
             if self._blocking
             else self._await(jobs, results)
         )

@@ -134,13 +134,15 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """One problem. The agent gets the public half (`id`, `prompt`, `files`, `time_limit`) and nothing else."""
+    """One problem. The agent gets the public half (`id`, `prompt`, `files`, `time_limit`, `tools`) only."""
 
     id: str
     prompt: str
     _: KW_ONLY
     files: Mapping[str, File] = field(default_factory=dict)
     time_limit: float | None = None
+    tools: Mapping[str, Any] = field(default_factory=dict)
+    """By name, toolkits that a built-in agent gets as MCP servers. Only Benchgrid's own can be used so far."""
     hidden: Mapping[str, Any] = field(default_factory=dict)
     """JSON values and `File`s for the steps that name them in `reads`."""
     solution: Output | str | None = None
@@ -165,6 +167,7 @@ class Brief:
     files: Mapping[str, File]
     repeat: int
     time_limit: float
+    tools: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -203,6 +206,8 @@ class Step:
     needs: Resource | None = None
     model: Settings | None = None
     """A `Model` for it to ask. Such a step is `async def`, and has no `needs`."""
+    licences: Mapping[str, int] = field(default_factory=dict)
+    """Seats to hold while it runs, by feature. A program that takes them must end with the step."""
     sources: Sequence[Path] = ()
     """Files and folders that count as its code, beyond the Python modules that it imports."""
     time_limit: float = 600
@@ -228,6 +233,7 @@ class Agent(Settings, ABC):
     time_limit: float | None = Field(None, gt=0)
     environments: list[str] | None = None
     salt: str | None = None
+    licences: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
 
     def check(self) -> None:
         """Raises `BadInput` if it could not work, for want of a key or a program. Called before any work."""

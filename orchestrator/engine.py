@@ -1,5 +1,6 @@
 """Drives the scheduler with Ray, the clock and the store. It decides nothing itself."""
 
+import operator
 import pickle
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -7,9 +8,9 @@ from dataclasses import dataclass
 
 from actors import pool as workers
 from actors.worker import SLICE, Job, Report
-from orchestrator import jobs, scheduler
+from orchestrator import jobs, leases, scheduler
 from orchestrator.admission.gates import Quota
-from orchestrator.admission.permits import Request
+from orchestrator.admission.permits import Ended, Request
 from orchestrator.admission.switchboard import OUT_OF_MONEY, Switchboard
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.api import Outcome
@@ -18,6 +19,7 @@ from orchestrator.interrupts import Interrupts
 from orchestrator.placement import Placement
 from orchestrator.progress import Progress
 from orchestrator.scheduler import Need, Ran, Work
+from orchestrator.seats import POLL_SECONDS, Seats
 from orchestrator.spending import Spending
 from orchestrator.store.records import Attempt
 from orchestrator.store.segments import NewRecord
@@ -35,6 +37,8 @@ class _Flight:
     limits: Sequence[float]
     sent: float
     deadline: float
+    asked: bool = False
+    """For licence seats."""
 
     def heard(self, now: float) -> None:
         """A step that calls models keeps its own clock, so this deadline only has to catch a worker that hangs."""
@@ -53,6 +57,7 @@ class Engine:
         store: Store,
         placement: Placement,
         spending: Spending,
+        seats: Seats,
         rounds: Iterable[Sequence[int]],
         progress: Progress,
     ) -> None:
@@ -61,6 +66,7 @@ class Engine:
         self._placement = placement
         self._progress = progress
         self._spending = spending
+        self._seats = seats
         budget, limits = spending.budget, grid.experiment.limits
         trials = budget.admitted(rounds, spending.most_usd)
         self._scheduler = scheduler.Scheduler(
@@ -88,6 +94,7 @@ class Engine:
                 for command in self._scheduler.step(time.monotonic(), events):
                     self._obey(command)
                 self._admit_calls()
+                self._assign_seats()
                 on_tick()
                 if self._over(interrupts) or not self._ray_works(ray_is_alive):
                     break
@@ -167,17 +174,41 @@ class Engine:
         except OSError as error:
             self._cannot_write(error)
 
+    def _assign_seats(self) -> None:
+        now, lanes = time.monotonic(), self._placement.seated_lanes
+        self._seats.beat(now, self._progress.line)
+        # A step that takes no seat, such as a check of the delivery, may stand between an agent and its verifier.
+        before = self._placement.before_seats
+        unasked = (flight.work[0].need.lane for flight in self._flights.values() if not flight.asked)
+        soon = bool(lanes) and (any(map(self._scheduler.queued, before)) or not before.isdisjoint(unasked))
+        for batch, ticket, answer in self._seats.decide(now, self._halted, soon):
+            self._flights[batch].heard(now)
+            self._pool.answer(self._flights[batch].worker, ticket, answer)
+        for worker in self._seats.resting(now, {flight.worker for flight in self._flights.values()}):
+            self._pool.chore(worker, operator.methodcaller("give_way"))
+
     def _hear(self, asked: workers.Asked) -> None:
         now, flight = time.monotonic(), self._flights.get(asked.batch)
         if flight is None:
             return
         flight.heard(now)
-        if isinstance(asked.content, Request):
-            self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, asked.content)
-            return
-        self._switchboard.end_call(now, asked.batch, asked.content)
-        if (wait := asked.content.retry_after) > _LONG_WAIT:
-            self._progress.notice(f"The server of {flight.work[0].need.lane} asks for a pause of {wait:.0f} s.")
+        (trial, stop), lane = flight.work[0].need.detail, flight.work[0].need.lane
+        match asked.content:
+            case Request() as request:
+                self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, request)
+            case Ended(retry_after=wait) as ended:
+                self._switchboard.end_call(now, asked.batch, ended)
+                if wait > _LONG_WAIT:
+                    self._progress.notice(f"The server of {lane} asks for a pause of {wait:.0f} s.")
+            case leases.Want() as want:
+                flight.asked = True
+                purpose = f"{stop.name} {trial.item.task.id} for {trial.cell.contestant.name}"
+                self._seats.want(asked.batch, flight.worker, asked.ticket, want, purpose)
+            case leases.Keep():
+                self._seats.keep(now, asked.batch)
+            case leases.Waiting(reason, seconds, keeps_seat):
+                flight.deadline += seconds
+                self._seats.refused(asked.batch, reason, keeps_seat=keeps_seat)
 
     def _obey(self, command: scheduler.Command) -> None:
         match command:
@@ -221,7 +252,8 @@ class Engine:
 
     def _listen(self) -> None:
         alarms = filter(None, (self._scheduler.wake_at, self._switchboard.wake_at))
-        wait = 0 if self._events else min([_TICK, *(alarm - time.monotonic() for alarm in alarms)])
+        tick = POLL_SECONDS if self._seats.waiting else _TICK
+        wait = 0 if self._events else min([tick, *(alarm - time.monotonic() for alarm in alarms)])
         for news in self._pool.events(wait):
             match news:
                 case workers.Answered(worker, batch, report):
@@ -241,6 +273,7 @@ class Engine:
 
     def _land(self, batch: int, report: Report) -> None:
         flight = self._flights.pop(batch)
+        self._seats.end_step(batch)
         ran = [
             self._keep(work, attempt, flight.sent) for work, attempt in zip(flight.work, report.results, strict=False)
         ]
@@ -274,7 +307,9 @@ class Engine:
     def _lose(self, worker: int, reason: str) -> None:
         self._starting.pop(worker, None)
         self._up.discard(worker)
+        self._seats.cool(worker)
         for batch in [batch for batch, flight in self._flights.items() if flight.worker == worker]:
+            self._seats.end_step(batch)
             self._switchboard.end_step(time.monotonic(), batch, self._flights.pop(batch).work[0].trials[0], 0)
         self._events.append(scheduler.WorkerDown(worker, reason))
 
@@ -282,7 +317,7 @@ class Engine:
         now = time.monotonic()
         overdue = {worker: "the worker did not start in time" for worker, at in self._starting.items() if at < now}
         for batch, flight in list(self._flights.items()):
-            if flight.deadline < now and batch not in self._switchboard.waiting_steps():
+            if flight.deadline < now and batch not in self._switchboard.waiting_steps() | self._seats.waiting:
                 overdue[flight.worker] = "the worker stopped answering"
                 # With others aboard, this step may be a victim of the one that hangs.
                 if sum(len(other.work) for other in self._flights.values() if other.worker == flight.worker) == 1:

@@ -10,12 +10,12 @@ import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from orchestrator import agents, plugins
 from orchestrator.api import Agent, BadInput, Environment, Settings
@@ -24,6 +24,7 @@ from orchestrator.tables import read_text
 MOST_VARIANTS = 1000
 
 ExperimentSource = str | os.PathLike[str] | Mapping[str, Any]
+Seats = Annotated[int, Field(ge=0)]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -33,12 +34,26 @@ class Rates(Settings):
     tokens_per_minute: int | None = Field(None, ge=1)
 
 
+class Lmstat(Settings):
+    command: list[str] = Field(["lmutil", "lmstat", "-a"], min_length=1)
+    reserve: Seats | dict[str, Seats] = 0
+    every: float = Field(30, ge=0.1)
+
+
 class Limits(Settings):
+    licences: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    ledger: Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())] | None = None
+    lmstat: Lmstat | None = None
     budget_usd: float | None = Field(None, ge=0)
     endpoints: dict[str, Rates] = Field(default_factory=dict)
     attempts: int = Field(3, ge=1)
     workers: int | None = Field(None, ge=1)
     grace_seconds: float = Field(30, ge=0)
+
+    @property
+    def caps(self) -> dict[str, int]:
+        """FlexNet's names for features are the same in any letter case."""
+        return {name.lower(): cap for name, cap in self.licences.items()}
 
 
 class Tracking(Settings):

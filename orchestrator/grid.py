@@ -17,7 +17,7 @@ from orchestrator.store.segments import Record
 from orchestrator.suites import Item, Node, Suite, blamed_on, load_suite
 
 MOST_TRIALS = 10_000_000
-_NEVER_KEYED = frozenset({"concurrency", "environments"})
+_NEVER_KEYED = frozenset({"concurrency", "environments", "licences"})
 
 
 @dataclass(frozen=True)

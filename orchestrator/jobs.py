@@ -13,6 +13,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from actors.licences import Refused
+from actors.process import lease
 from actors.resource import Resource
 from actors.worker import driver
 from orchestrator import keys, plugins, printed
@@ -119,6 +121,8 @@ def out_of_time(step: str, seconds: float, *, built_in: bool) -> Attempt:
 
 
 def _crashed(error: BaseException) -> Outcome:
+    if isinstance(error, Refused) and lease.get():
+        raise error
     cause = f" ({error.__cause__})" if error.__cause__ and str(error.__cause__) else ""
     trace = "".join(traceback.format_exception(error))
     return Outcome.error(plugins.describe(error) + cause, output=Output(transcript=trace))

@@ -1,5 +1,6 @@
 """Content keys. Stores hold them, so what goes into `reply_key` must never change: users would pay again."""
 
+import dataclasses
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Set
@@ -58,8 +59,20 @@ def settings_of(
     return {name: stable(value) for name, value in dumped.items()}
 
 
+def fields_of(thing: Any) -> dict[str, Any]:
+    """What a resource or a toolkit was made with, apart from its state and the fields that it does not compare."""
+    if not dataclasses.is_dataclass(thing):
+        return dict(vars(thing))
+    values = {each.name: getattr(thing, each.name) for each in dataclasses.fields(thing) if each.init and each.compare}
+    return {
+        name: fields_of(value) if dataclasses.is_dataclass(value) and not isinstance(value, File) else value
+        for name, value in values.items()
+    }
+
+
 def public_digest(task: Task) -> str:
-    return digest([task.id, task.prompt, task.files, task.time_limit and float(task.time_limit)])
+    tools = [{name: fields_of(toolkit) for name, toolkit in task.tools.items()}] if task.tools else []
+    return digest([task.id, task.prompt, task.files, task.time_limit and float(task.time_limit), *tools])
 
 
 def output_digest(output: Output) -> str:

@@ -10,7 +10,7 @@ import psutil
 
 from actors.resource import Resource
 from actors.worker import Job
-from orchestrator import jobs, keys, plugins
+from orchestrator import jobs, keys, leases, licensing, plugins
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned
 from orchestrator.agents.sandboxed import Sandboxed
@@ -54,7 +54,11 @@ def step_slots(node: Node, grid: Grid) -> int:
     limits = grid.experiment.limits
     if node.model:
         return max(DEFAULT_CONCURRENCY, *(slots_of(each.entry.value, limits) for each in grid.contestants))
-    return slots_of(node.step.needs, limits)
+    slots = slots_of(node.step.needs, limits)
+    # Seats are scarcer than cores, so they are all kept busy unless the machine is far too small.
+    if seats := licensing.most_at_once(licensing.of_step(node.step, limits), limits):
+        return min(seats, slots if limits.workers else 2 * slots)
+    return slots
 
 
 @dataclass(frozen=True)
@@ -73,11 +77,16 @@ class Placement:
         self._grid = grid
         self._store = store
         self._limits = grid.experiment.limits
+        self.seated_lanes: set[str] = set()
+        """The verifier steps that take licence seats."""
+        self.before_seats: set[str] = set()
+        """Those, and the steps that they come after."""
         self._pickled: dict[str, bytes] = {}
         # Later steps come first, so that started trials finish before new ones begin.
         for suite in grid.suites:
             for node in reversed(suite.nodes):
-                self._place_step(node)
+                with blamed_on(suite.entry.place):
+                    self._place_step(node)
         for contestant in grid.contestants if agents else ():
             with blamed_on(contestant.entry.place):
                 self._place_agent(contestant)
@@ -104,16 +113,22 @@ class Placement:
         self.recipes[name] = Recipe(setup, ((node and node.step.needs) or Resource).start_limit)
 
     def _place_step(self, node: Node) -> None:
+        if licensing.of_step(node.step, self._limits):
+            self.seated_lanes.add(node.lane)
+            earlier = [other.lane for suite in self._grid.suites for other in suite.nodes if other.name in node.after]
+            self.before_seats.update([node.lane, *earlier])
         if node.model:
             pool = f"{node.step.function.__module__} with a model"
             self._add_pool(pool, PoolRule(2, shared=True), node)
             self.lanes[node.lane] = LaneRule(pool, step_slots(node, self._grid))
             return
         needs = node.step.needs
-        pool = f"{type(needs).__module__} {keys.digest(node.parts['resource'])}"
-        slots = slots_of(needs, self._limits)
+        seated = node.lane in self.seated_lanes
+        # A worker that waits for a seat must not be one that steps without seats need.
+        pool = f"{keys.digest(node.resource.hex())} {node.lane * seated}"
+        slots = step_slots(node, self._grid)
         self._add_pool(pool, PoolRule(slots), node)
-        self.lanes[node.lane] = LaneRule(pool, slots, batch_below=0.05, ahead=256)
+        self.lanes[node.lane] = LaneRule(pool, slots, batch_below=0.05 * (not seated), ahead=256)
 
     def _place_agent(self, contestant: Contestant) -> None:
         agent = contestant.entry.value
@@ -130,7 +145,12 @@ class Placement:
         else:
             earlier = self.pools[pool].size if pool in self.pools else 0
             self._add_pool(pool, PoolRule(earlier + slots if agent.concurrency else max(earlier, slots)), agent)
-        costly = isinstance(agent, BuiltIn) and not isinstance(agent, Canned)
+        tasks = [item.task for cell in self._grid.cells if cell.contestant is contestant for item in cell.suite.items]
+        for task in [*tasks[:1], *(task for task in tasks if task.tools)]:
+            licensing.of_agent(agent, task, self._limits)
+            if isinstance(agent, BuiltIn):
+                agent.check_task(task)
+        costly = (isinstance(agent, BuiltIn) and not isinstance(agent, Canned)) or agent.licences
         self.lanes[contestant.lane] = LaneRule(pool, slots, batch_below=0 if costly else 0.002)
 
     def time_limit(self, trial: Trial, stop: Stop) -> float:
@@ -140,6 +160,19 @@ class Placement:
 
     def job(self, trial: Trial, stop: Stop) -> tuple[Job, float]:
         """The job, and the seconds after which its worker has to be killed."""
+        job, seconds = self._bare_job(trial, stop)
+        agent, node = trial.cell.contestant.entry.value, stop.node
+        if node and node.lane in self.seated_lanes:
+            seats, own_code = licensing.of_step(node.step, self._limits), bool(node.step.licences)
+        elif not node and (agent.licences or trial.item.task.tools):
+            seats, own_code = licensing.of_agent(agent, trial.item.task, self._limits), not isinstance(agent, BuiltIn)
+        else:
+            return job, seconds
+        shared = self.pools[self.lanes[(node or trial.cell.contestant).lane].pool].shared
+        seated = leases.SeatedAsync if shared else leases.Seated
+        return seated(job, leases.Want(seats, verifying=bool(node)), own_code) if seats else job, seconds
+
+    def _bare_job(self, trial: Trial, stop: Stop) -> tuple[Job, float]:
         task, limit = trial.item.task, self.time_limit(trial, stop)
         if node := stop.node:
             outputs = dict(zip(node.after, map(self._store.output, stop.inputs), strict=True))
@@ -152,7 +185,9 @@ class Placement:
         if trial.cell.replies:
             return jobs.Deliver(trial.cell.replies(task, trial.repeat)), DEFAULT_TIME_LIMIT
         contestant = trial.cell.contestant
-        brief = Brief(id=task.id, prompt=task.prompt, files=task.files, repeat=trial.repeat, time_limit=limit)
+        brief = Brief(
+            id=task.id, prompt=task.prompt, files=task.files, repeat=trial.repeat, time_limit=limit, tools=task.tools
+        )
         if not self.pools[self.lanes[contestant.lane].pool].shared:
             return jobs.Solve(self._pickled[contestant.name], brief), limit
         deadline = limit + _WIND_DOWN * isinstance(contestant.entry.value, BuiltIn)

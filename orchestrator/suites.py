@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import inspect
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from actors.resource import Resource
 from orchestrator import keys, plugins
 from orchestrator.api import AGENT, BadInput, Environment, Skipped, Step, Task
 from orchestrator.experiment import Entry, suggest
@@ -127,13 +125,6 @@ def _read_tasks(environment: Environment) -> tuple[list[Task], list[Skipped]]:
     return list(tasks.values()), skipped
 
 
-def _settings(resource: Resource) -> dict[str, Any]:
-    """What it was made with, apart from any state that it keeps."""
-    if dataclasses.is_dataclass(resource):
-        return {field.name: getattr(resource, field.name) for field in dataclasses.fields(resource) if field.init}
-    return vars(resource)
-
-
 class _Resolver:
     """Resolves each distinct list of steps once, however many tasks share it."""
 
@@ -141,6 +132,7 @@ class _Resolver:
         self.nodes: dict[tuple[Any, ...], Node] = {}
         self._environment = environment
         self._versions: dict[bytes, dict[str, str]] = {}
+        self._pickled: dict[str | bytes, bytes] = {}
         self._sources: dict[Path, str] = {}
         self._previous: tuple[list[Step], tuple[Node, ...]] = ([], ())
 
@@ -171,7 +163,10 @@ class _Resolver:
         if inspect.iscoroutinefunction(function) != isinstance(step.model, Model) or (step.model and step.needs):
             raise BadInput(f'the step "{name}" must be `async def` with a Model and no `needs`, or a plain function')
 
-        resource = pickle.dumps(step.needs)
+        # Equal resources can pickle differently, so the first of each stands for the rest.
+        resource = self._pickled.setdefault(
+            repr(step.needs) if is_dataclass(step.needs) else pickle.dumps(step.needs), pickle.dumps(step.needs)
+        )
         code = dict(plugins.code(function.__module__, with_benchgrid=True))
         if step.needs:
             code |= plugins.code(type(step.needs).__module__, with_benchgrid=True)
@@ -184,19 +179,18 @@ class _Resolver:
         parts = {
             "code": code,
             "settings": dict(step.settings),
-            "resource": {"class": type(step.needs).__name__, **_settings(step.needs)} if step.needs else {},
+            "resource": {"class": type(step.needs).__name__, **keys.fields_of(step.needs)} if step.needs else {},
             "tools": self._versions[resource],
         }
         if isinstance(model := step.model, Model):
             parts["model"] = keys.settings_of(model, model.unkeyed, str, exclude_defaults=True) | model.keyed_address()
         digest = keys.digest([name, after, last, step.deterministic, {**parts, "code": sorted(code.values())}])
         lane = f"{self._environment}: {name}"
-        if step.needs:
-            lane += (
-                f" on {type(step.needs).__name__} {keys.digest(parts['resource'])[:4] if _settings(step.needs) else ''}"
-            )
+        if step.needs and keys.fields_of(step.needs):
+            lane += f" on {type(step.needs).__name__} {keys.digest(resource.hex())[:6]}"
+        lane += "".join(f" with {count} {feature}" for feature, count in sorted(step.licences.items()))
         node = Node(name, step, after, last, digest, parts, resource, lane.strip())
-        return self.nodes.setdefault((digest, tuple(step.reads), step.time_limit), node)
+        return self.nodes.setdefault((digest, tuple(step.reads), step.time_limit, lane), node)
 
 
 def _reads(task: Task, node: Node) -> str:

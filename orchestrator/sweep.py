@@ -17,6 +17,7 @@ from orchestrator.interrupts import Interrupts, counted_interrupts
 from orchestrator.placement import Placement
 from orchestrator.planning import Plan
 from orchestrator.progress import Progress
+from orchestrator.seats import Seats
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.store.steps import Store
 from orchestrator.tracking import Tracker
@@ -68,6 +69,8 @@ def sweep(
         if buying and not approve(question := _question(plan)):
             raise BadInput(f"{question}\nNothing was started. To buy them again, pass --regenerate.")
 
+        work = any(cell.to_verify or (agents and cell.to_generate) for cell in plan.cells)
+        seats = stack.enter_context(contextlib.closing(Seats(experiment))) if work else None
         before = (earlier[-1].trials(), earlier[-1].summary()) if earlier and not agents else (None, None)
         with _store_errors():
             store_id = store.create()
@@ -79,10 +82,7 @@ def sweep(
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
         interrupts = stack.enter_context(counted_interrupts())
         progress = Progress(plan.rows, quiet=quiet)
-        work = any(cell.to_verify or (agents and cell.to_generate) for cell in plan.cells)
-        table, summary, saved = _carry_out(
-            plan, store, revision, placement if work else None, progress, tracker, interrupts
-        )
+        table, summary, saved = _carry_out(plan, store, revision, placement, seats, progress, tracker, interrupts)
         return Swept(table, summary, saved, before)
 
 
@@ -108,14 +108,16 @@ def _carry_out(
     plan: Plan,
     store: Store,
     revision: Revision,
-    placement: Placement | None,
+    placement: Placement,
+    seats: Seats | None,
     progress: Progress,
     tracker: Tracker,
     interrupts: Interrupts,
 ) -> tuple[pa.Table, dict[str, Any], bool]:
     views = Views(plan.grid, store, revision, progress, tracker)
-    if placement:
-        _run_engine(plan, store, placement, progress, views, interrupts)
+    if seats:
+        seats.notice = progress.notice
+        _run_engine(plan, store, placement, seats, progress, views, interrupts)
     state: State = "complete" if all(row.settled for row in progress.rows) else "incomplete"
     table, summary, saved = views.finish("interrupted" if interrupts.count else state)
 
@@ -144,7 +146,13 @@ def _carry_out(
 
 
 def _run_engine(
-    plan: Plan, store: Store, placement: Placement, progress: Progress, views: Views, interrupts: Interrupts
+    plan: Plan,
+    store: Store,
+    placement: Placement,
+    seats: Seats,
+    progress: Progress,
+    views: Views,
+    interrupts: Interrupts,
 ) -> None:
     from actors.embedded import embedded_ray
 
@@ -165,5 +173,5 @@ def _run_engine(
         from orchestrator.engine import Engine
 
         if not interrupts.count:
-            engine = Engine(plan.grid, store, placement, plan.spending, rounds(), progress)
+            engine = Engine(plan.grid, store, placement, plan.spending, seats, rounds(), progress)
             engine.run(interrupts, ray_is_alive, on_tick)

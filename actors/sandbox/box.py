@@ -32,8 +32,10 @@ class Sandbox:
     The *door* is a folder that programs can read but not change, for sockets and settings from outside.
     """
 
-    def __init__(self, confinement: Confinement) -> None:
+    def __init__(self, confinement: Confinement, workspace: Path | None = None) -> None:
+        """With `workspace`, it shares that folder, such as another sandbox's."""
         self.confinement = confinement
+        self._shared = workspace
         self._stack = contextlib.ExitStack()
         self._numbers = itertools.count()
 
@@ -51,7 +53,11 @@ class Sandbox:
 
     def outside(self, folder: str) -> Path:
         """This machine's path of `workspace`, `home` or `door`."""
-        return self._scratch / folder
+        return self._shared if self._shared and folder == "workspace" else self._scratch / folder
+
+    def empty(self) -> None:
+        """Removes all that is in the workspace."""
+        scratch.empty(self.outside("workspace"))
 
     def inside(self, folder: str) -> Path:
         """The same, as programs see it."""

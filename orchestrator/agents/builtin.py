@@ -19,6 +19,9 @@ class BuiltIn(Agent):
         """The environment variables that hold secrets which it passes on."""
         return ()
 
+    def check_task(self, task: Task) -> None:
+        """Raises `BadInput` if it cannot attempt such a task."""
+
     def most_usd_for(self, task: Task) -> float:
         """The most that one attempt can cost, which may be infinite."""
         return 0

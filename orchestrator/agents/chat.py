@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from orchestrator.agents import toolbox
 from orchestrator.agents.harness import Harness
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
-from orchestrator.api import Agent, Brief, File, Outcome, Output, Task
+from orchestrator.api import Agent, BadInput, Brief, File, Outcome, Output, Task
 from orchestrator.models.faults import Fault
 from orchestrator.models.line import line
 from orchestrator.models.model import Conversation, Model
@@ -21,7 +21,7 @@ _STOPS = {"cut_off": "its reply was cut off", "refused": "the model refused", "o
 class Chat(Harness, Model):
     operational = Harness.operational | {"time_limit"}
 
-    tools: list[Literal["shell"]] = Field(default_factory=list)
+    tools: list[Literal["shell", "task"]] = Field(default_factory=list)
     max_turns: int = Field(100, ge=1)
 
     @model_validator(mode="after")
@@ -41,6 +41,10 @@ class Chat(Harness, Model):
 
     def check(self) -> None:
         super().check() if self._has_tools else self.check_access()
+
+    def check_task(self, task: Task) -> None:
+        if task.tools and not self._has_tools:
+            raise BadInput(f'"{task.id}" comes with tools. Set `tools: [task]` to use them, or `[task, shell]`.')
 
     def most_usd_for(self, task: Task) -> float:
         if self._has_tools:
@@ -65,7 +69,7 @@ class Chat(Harness, Model):
         pictures = [picture for file in task.files.values() if (picture := as_image(file))]
         listing = [f"The working directory holds: {', '.join(task.files)}"] if task.files else []
         async with self.workbench(task) as bench:
-            async with toolbox.opened(bench, shell=bool(self.tools), servers=self.mcp_servers) as tools:
+            async with toolbox.opened(bench, shell="shell" in self.tools, servers=self.servers(bench)) as tools:
                 talk = Conversation(self, [*pictures, task.prompt, *listing], tools.tools)
                 text, stopped = await self._converse(talk, tools, task)
             delivered = await bench.deliver(text, _transcript(talk), stopped=stopped)

@@ -12,6 +12,7 @@ from orchestrator import keys
 from orchestrator.agents.programs import Program
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
 from orchestrator.api import Brief, InputPath, Outcome, Output
+from orchestrator.models.line import line
 
 OUTPUT_LIMIT = 16 * 2**20
 _NOT_ITS_FAULT = {os.EX_TEMPFAIL, 126, CANNOT_RUN, 128 + signal.SIGKILL, 128 + signal.SIGTERM}
@@ -51,7 +52,7 @@ class Command(Sandboxed):
                 self._program.words,
                 stdin=task.prompt.encode(errors="replace"),
                 env={**{name: value for name, value in inherited.items() if not name.startswith("RAY_")}, **bench.env},
-                deadline=task.time_limit,
+                deadline=lambda: line.get().until(line.get().worked + task.time_limit),
                 output_limit=OUTPUT_LIMIT,
             )
             reply, complaints = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")

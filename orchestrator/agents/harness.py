@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PrivateAttr, StringConstraints, ValidationInfo, model_validator
 
 from orchestrator.agents.programs import Program
-from orchestrator.agents.sandboxed import Sandboxed
+from orchestrator.agents.sandboxed import Sandboxed, Workbench
 from orchestrator.api import BadInput, Settings, Task
 from orchestrator.models.endpoint import Address, Endpoint, Variable
 
@@ -80,6 +80,10 @@ class Harness(Sandboxed, Endpoint):
     def check(self) -> None:
         self.check_access()
         super().check()
+
+    def servers(self, bench: Workbench) -> dict[str, McpServer]:
+        """Its own, and the task's."""
+        return self.mcp_servers | {name: McpServer(url=url) for name, url in bench.tools.items()}
 
     def cost_limit(self) -> dict[str, str]:
         return {"cost_limit": f"it reached max_cost_usd ({self.max_cost_usd:g})"}

@@ -13,6 +13,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from actors import sandbox as boxes
 from actors.sandbox import Confinement, Sandbox, SandboxError, TooLarge, installs
 from actors.sandbox.confinement import Kind
+from orchestrator.agents import task_tools
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.programs import require_unchanged
 from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, Usage
@@ -112,14 +113,20 @@ class Sandboxed(BuiltIn):
         limits = self.cpus, self.memory_mb, self.processes
         # Waiting for rate limits is off the agent's clock, but not off the container's.
         lifetime = 4 * task.time_limit + 600
-        confinement = Confinement(self.confined_by, self.image, self.network, *limits, mounts, self._hidden, lifetime)
-        async with Sandbox(confinement) as box:
+        hidden = [*self._hidden, *(path for toolkit in task.tools.values() for path in toolkit.conceals())]
+        confinement = Confinement(self.confined_by, self.image, self.network, *limits, mounts, hidden, lifetime)
+        async with Sandbox(confinement) as box, contextlib.AsyncExitStack() as stack:
+            tools = {}
+            for name, toolkit in task.tools.items():
+                tools[name] = await stack.enter_async_context(task_tools.served(name, toolkit, box, self._hidden))
+                env[f"BENCHGRID_{name.upper()}_URL"] = tools[name]
+                env[f"BENCHGRID_{name.upper()}_SOCKET"] = str(box.inside("door") / f"{name}.sock")
             for name, (digest, executable) in self._template.items():
                 box.put(name, File(digest, Path(self.workspace or "", name)).read_bytes(), executable=executable)
             for name, file in task.files.items():
                 box.put(name, file.read_bytes())
             given = {name: digest for name, (digest, _) in self._template.items()}
-            yield Workbench(box, env, given | {name: file.digest for name, file in task.files.items()})
+            yield Workbench(box, env, given | {name: file.digest for name, file in task.files.items()}, tools, stack)
 
 
 @dataclass(frozen=True)
@@ -129,12 +136,17 @@ class Workbench:
     box: Sandbox
     env: Mapping[str, str]
     given: Mapping[str, str]
+    tools: Mapping[str, str]
+    """The addresses of the task's MCP servers."""
+    _servers: contextlib.AsyncExitStack
 
     async def deliver(
         self, text: str, transcript: str, *, stopped: Mapping[str, str] = {}, usage: Usage | None = None
     ) -> Output | Outcome:
         """The reply with the new and changed files. `stopped` is a metric's name and a reason, if a limit ended it."""
         metrics = dict.fromkeys(stopped, 1.0)
+        # Their programs work in the workspace too.
+        await self._servers.aclose()
         try:
             collected = await self.box.collect(FILES_LIMIT)
         except TooLarge as error:

@@ -113,6 +113,19 @@ def check(
 
 
 @app.command()
+def status(
+    experiment: Annotated[Path | None, typer.Argument(metavar="[EXP]", help="Use this one's ledger.")] = None,
+    ledger: Annotated[Path | None, typer.Option(help="The ledger's folder, if not your own on this machine.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the running sweeps, and who holds and who waits for licence seats."""
+    from orchestrator.cli import status
+
+    found = status.read(experiment, ledger)
+    (_print_json if as_json else status.show)(found)
+
+
+@app.command()
 def doctor(
     experiment: Annotated[Path | None, typer.Argument(metavar="[EXP]")] = None,
     overrides: Overrides = None,

@@ -15,6 +15,7 @@ from orchestrator.terminal import count, duration, money, percent, say, show_tab
 
 Json = Mapping[str, Any]
 _EXAMPLES = 10
+_WIDE = 8
 
 
 def _reasons(plan: Json) -> list[str]:
@@ -115,9 +116,9 @@ def _leaderboard(environment: str, cells: list[Json]) -> None:
     )
     if names := list(dict.fromkeys(name for cell in cells for name in cell["headline"])):
         say()
-        show_table(
-            ["agent", *names], [[cell["agent"], *(percent(cell["headline"].get(n)) for n in names)] for cell in cells]
-        )
+        rows = [[cell["agent"], *(percent(cell["headline"].get(name)) for name in names)] for cell in cells]
+        header, *lines = zip(["", *names], *rows, strict=True) if len(names) > _WIDE else [["agent", *names], *rows]
+        show_table(header, lines)
     for cell in cells:
         if cell["coverage"] < 1:
             say(

@@ -44,7 +44,8 @@ class Line:
         return max(time.monotonic() - self._began - self.waited, 0)
 
     @contextlib.contextmanager
-    def _waiting(self) -> Iterator[None]:
+    def waiting(self) -> Iterator[None]:
+        """Stops the step's clock."""
         self._waited, self._waiting_since = self.waited, time.monotonic()
         self._waiters += 1
         try:
@@ -88,14 +89,14 @@ class Line:
                     raise
                 self.retries += fault.kind == "transient"
                 if not fault.retry_after:
-                    with self._waiting():
+                    with self.waiting():
                         back_off = min(2 ** (faults + throttled) / 4, _LONGEST_BACK_OFF)
                         await asyncio.sleep(back_off * random.uniform(0.5, 1))
 
     async def _try(self, request: Request, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
         ended = Ended(request.number)
         try:
-            with self._waiting():
+            with self.waiting():
                 if refusal := await self._driver.ask(request):
                     raise Fault("withheld", refusal)
             ended, before = Ended(request.number, None, None), self.worked

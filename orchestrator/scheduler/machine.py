@@ -121,6 +121,11 @@ class Scheduler:
         """When to call `step` even if nothing has happened."""
         return self._retries[0][0] if self._retries and not self._draining else None
 
+    def queued(self, lane: str) -> int:
+        """Steps that are ready and have a slot, but no worker yet."""
+        found = self._lanes[lane]
+        return 0 if self._draining else min(len(found.ready), found.rule.slots - found.running)
+
     def step(self, now: float, events: Iterable[Event] = ()) -> list[Command]:
         self._now, self._commands = now, []
         for event in events:

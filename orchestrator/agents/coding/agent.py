@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from orchestrator.agents.coding.gateway import Gateway
 
 TRANSCRIPT_LIMIT = 128 * 2**20
+PATIENCE = 24 * 3600
+"""Seconds that a program should wait for a call, which may be held for a rate limit or a licence."""
 DUMMY_KEY = "the-gateway-holds-the-key"
 
 
@@ -123,7 +125,8 @@ class CodingAgent(Harness):
 
     async def _run(self, task: Brief, bench: Workbench, gateway: "Gateway") -> Finished:
         box, servers = bench.box, {}
-        for name, server in self.mcp_servers.items():
+        gateway.servers = self.servers(bench)
+        for name, server in gateway.servers.items():
             first, *rest = server.program.words if server.program else [""]
             started = {"command": first, "args": rest, "env": {**bench.env, **server.env}}
             servers[name] = started if server.program else {"url": gateway.url(f"mcp/{name}")}

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from orchestrator.agents.coding.agent import DUMMY_KEY, Account, CodingAgent, Invocation, objects
+from orchestrator.agents.coding.agent import DUMMY_KEY, PATIENCE, Account, CodingAgent, Invocation, objects
 from orchestrator.api import Usage
 from orchestrator.models.usage import total
 
@@ -50,8 +50,7 @@ class ClaudeCode(CodingAgent):
             "ANTHROPIC_API_KEY": DUMMY_KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "IS_SANDBOX": "1",
-            # A call may wait long at the gateway for a rate limit.
-            "API_TIMEOUT_MS": str(24 * 3600 * 1000),
+            **dict.fromkeys(("API_TIMEOUT_MS", "MCP_TOOL_TIMEOUT"), str(PATIENCE * 1000)),
         }
         chosen = [f"--{name}={value}" for name, value in options.items() if value]
         return Invocation([*_ALWAYS, *chosen, *self.args], env)

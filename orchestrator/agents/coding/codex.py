@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.agents.coding.agent import DUMMY_KEY, Account, CodingAgent, Invocation, objects
+from orchestrator.agents.coding.agent import DUMMY_KEY, PATIENCE, Account, CodingAgent, Invocation, objects
 from orchestrator.api import Usage
 
 # Its own sandbox cannot be made inside ours, and is not needed there.
@@ -32,7 +32,9 @@ class Codex(CodingAgent):
             "model_providers": {"gateway": gateway},
             "model_reasoning_effort": self.reasoning_effort,
             "web_search": None if self.network else "disabled",
-            "mcp_servers": {name: {**server, "required": True} for name, server in servers.items()},
+            "mcp_servers": {
+                name: {**server, "required": True, "tool_timeout_sec": PATIENCE} for name, server in servers.items()
+            },
             "check_for_update_on_startup": False,
             "analytics": {"enabled": False},
             "feedback": {"enabled": False},

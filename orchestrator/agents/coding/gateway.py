@@ -52,6 +52,7 @@ class Gateway:
         self.at_cost_limit = False
         self.fault: Fault | None = None
         """How the latest call failed, unless one has been answered since."""
+        self.servers = agent.mcp_servers
         self._agent = agent
         self._line = line
         self._route = agent.route
@@ -76,12 +77,17 @@ class Gateway:
                 await runner.cleanup()
 
     async def _mcp(self, request: web.Request) -> web.StreamResponse:
-        server = self._agent.mcp_servers.get(request.match_info["name"])
+        server = self.servers.get(request.match_info["name"])
         if not (server and server.url):
             return _refusal(404, "no such MCP server")
         headers, content = _passed_on(request.headers) | server.headers(), await request.read()
         async with self._session.request(
-            request.method, server.url, headers=headers, data=content or None, allow_redirects=False
+            request.method,
+            server.url,
+            headers=headers,
+            timeout=aiohttp.ClientTimeout(),
+            data=content or None,
+            allow_redirects=False,
         ) as upstream:
             response = web.StreamResponse(status=upstream.status, headers=_passed_on(upstream.headers))
             await response.prepare(request)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from orchestrator.agents.coding.agent import DUMMY_KEY, Account, CodingAgent, Invocation, objects
+from orchestrator.agents.coding.agent import DUMMY_KEY, PATIENCE, Account, CodingAgent, Invocation, objects
 from orchestrator.api import Usage
 from orchestrator.models.usage import total
 
@@ -36,7 +36,10 @@ class GeminiCli(CodingAgent):
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "model": {"maxSessionTurns": self.max_turns or -1},
             "tools": {"exclude": [] if self.network else ["google_web_search", "web_fetch"]},
-            "mcpServers": {name: {"httpUrl": each["url"]} if "url" in each else each for name, each in servers.items()},
+            "mcpServers": {
+                name: {"httpUrl": each["url"], "timeout": PATIENCE * 1000} if "url" in each else each
+                for name, each in servers.items()
+            },
         }
         env = {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": DUMMY_KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
         arguments = [*_ALWAYS, f"--model={self.route.model}", *self.args]

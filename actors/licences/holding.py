@@ -1,0 +1,60 @@
+"""A worker's side of a lease."""
+
+import contextlib
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Set
+from typing import Literal
+
+from actors import guard
+from actors.process import lease
+from actors.resource import Resource
+
+_ANY_REFUSAL = re.compile(
+    r"Licen[sc](e Manager|ing) Error|Error checking out licen[sc]e|Unable to check out a licen[sc]e"
+    r"|Licen[sc]e checkout failed|MATLAB:license:checkouterror",
+    re.IGNORECASE,
+)
+# No licence file, no such feature, a wrong host or user, expired, a version that is not covered, an excluded user.
+_LASTING = re.compile(r"Error:? *-?(1|2|5|8|9|10|18|21|38|39)\b")
+
+
+class Refused(Exception):
+    """The licence server has no seat for now. The step waits, and runs again; it uses no attempt."""
+
+
+def refusal_in(message: str) -> Literal["busy", "lasting"] | None:
+    """Whether an error of FlexNet's or MATLAB's is about a licence, and whether waiting can help."""
+    if not _ANY_REFUSAL.search(message):
+        return None
+    return "lasting" if _LASTING.search(message) else "busy"
+
+
+class Licensed(Resource):
+    """A resource whose processes take seats. It starts them within a step, never in `start`."""
+
+    def licences(self, capped: Set[str]) -> Mapping[str, int]:
+        """The seats that one copy takes. `capped` are the features, in lower case, that the experiment limits."""
+        return {}
+
+    def warm(self) -> bool:
+        """Whether a process that has the seats is still alive after a step."""
+        return False
+
+    def give_way(self) -> None:
+        """Ends that process."""
+
+
+@contextlib.contextmanager
+def held(path: str, *, watched: bool) -> Iterator[None]:
+    """Programs that start in the block hold the lease too. If `watched`, losing the lease ends this process."""
+    descriptor, token, over = guard.join_lease(path), lease.set(path), threading.Event()
+    try:
+        if watched:
+            threading.Thread(target=guard.watch_lease, args=[path, over, lambda: os._exit(1)], daemon=True).start()
+        yield
+    finally:
+        over.set()
+        lease.reset(token)
+        os.close(descriptor)

@@ -1,0 +1,215 @@
+"""The ledger: a folder with a file for each running sweep, each lease, and each place in the queue.
+
+Whatever uses an entry keeps a lock on its file, so on one machine the kernel says exactly when a seat is free. Another
+machine's entry must also have been silent for so long that its watchdogs have ended its processes.
+"""
+
+import contextlib
+import fcntl
+import json
+import math
+import os
+import socket
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from filelock import FileLock
+
+from actors.guard import LEASE_SECONDS
+
+Features = Mapping[str, int]
+"""Seats, by the feature's name in lower case."""
+
+FORMAT = 1
+REISSUE_SECONDS = LEASE_SECONDS + 90
+_QUEUE_SECONDS = 15
+"""A sweep that has been silent for this long, as after Ctrl-Z, holds up no one, but keeps its place."""
+_LOCK_SECONDS = 0.5
+
+
+def default_folder() -> Path:
+    # Not under HOME or TMPDIR, which differ between one user's jobs on one machine.
+    return Path(f"/tmp/benchgrid-ledger-{os.getuid()}")
+
+
+def _machine() -> str:
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    return boot.read_text().strip() if boot.exists() else socket.gethostname()
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    facts: dict[str, Any]
+    silent_for: float
+
+    @property
+    def kind(self) -> str:
+        return self.path.name.partition("-")[0]
+
+
+def _gone(path: Path, silent_for: float, machine: str | None) -> bool:
+    """Removes an entry that nothing can be using."""
+    if machine not in (None, _machine()) and silent_for < REISSUE_SECONDS:
+        return False
+    with open(path, "r+") as probe:
+        try:
+            fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        with contextlib.suppress(PermissionError):
+            path.unlink()
+    return True
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[list[Entry]]:
+    """The live entries, which no one else changes during the block. Raises `TimeoutError` if the ledger is busy."""
+    with FileLock(folder / "ledger.lock", mode=0o666).acquire(_LOCK_SECONDS, poll_interval=0.002):
+        # Machines' clocks differ, so ages are measured by the file system's.
+        now, entries = _touched(folder / "clock"), []
+        for path in folder.glob("*-*.json"):
+            with contextlib.suppress(FileNotFoundError):
+                facts: dict[str, Any] = {}
+                with contextlib.suppress(ValueError):
+                    facts = json.loads(path.read_text())
+                if not _gone(path, silent_for := now - path.stat().st_mtime, facts.get("machine")) and facts:
+                    entries.append(Entry(path, facts, silent_for))
+        if any(entry.facts["format"] > FORMAT for entry in entries):
+            raise OSError(0, "a newer Benchgrid is using it", str(folder))
+        yield entries
+
+
+def _touched(path: Path) -> float:
+    if not path.exists():
+        path.touch()
+        path.chmod(0o666)
+    os.utime(path)
+    return path.stat().st_mtime
+
+
+def _of(kind: str, entries: list[Entry]) -> list[Entry]:
+    return sorted((entry for entry in entries if entry.kind == kind), key=lambda entry: entry.facts.get("place", 0))
+
+
+def _held(entries: list[Entry]) -> Counter[str]:
+    return sum((Counter(lease.facts["features"]) for lease in _of("lease", entries)), Counter())
+
+
+def _caps(entries: list[Entry]) -> dict[str, int]:
+    caps: dict[str, int] = {}
+    for sweep in _of("sweep", entries):
+        caps |= {name: min(cap, caps.get(name, cap)) for name, cap in sweep.facts["caps"].items()}
+    return caps
+
+
+def snapshot(folder: Path) -> dict[str, Any]:
+    """Who runs, who holds and who waits."""
+    with _locked(folder) if folder.is_dir() else contextlib.nullcontext([]) as entries:
+        held, caps = _held(entries), _caps(entries)
+
+    def listed(kind: str) -> list[dict[str, Any]]:
+        private = ("format", "machine", "place")
+        return [{k: v for k, v in entry.facts.items() if k not in private} for entry in _of(kind, entries)]
+
+    features = {name: {"held": held[name], "cap": caps.get(name)} for name in sorted({*held, *caps})}
+    return {"sweeps": listed("sweep"), "features": features, "holding": listed("lease"), "waiting": listed("wait")}
+
+
+class Ledger:
+    """One sweep's part in a ledger. It has one place in the queue, so sweeps take turns however much each wants."""
+
+    def __init__(self, folder: Path, name: str, caps: Features) -> None:
+        self.folder = folder
+        self._who = {"sweep": name, "host": socket.gethostname(), "pid": os.getpid()}
+        self._open: dict[Path, IO[str]] = {}
+        self._waiting: Path | None = None
+        self._wanted: dict[str, Any] = {}
+        self._caps = dict(caps)
+        folder.mkdir(parents=True, exist_ok=True)
+        while True:
+            with contextlib.suppress(TimeoutError), _locked(folder):
+                self._sweep = self._write("sweep", {"caps": self._caps, "progress": ""})
+                return
+
+    def _write(self, kind: str, facts: Mapping[str, Any], path: Path | None = None) -> Path:
+        """Only under the ledger's lock, so that no one reads half an entry."""
+        if path not in self._open or not path.exists():
+            self.release(path)
+            path = self.folder / f"{kind}-{uuid.uuid4().hex}.json"
+            self._open[path] = open(path, "w+")  # noqa: SIM115
+            fcntl.flock(self._open[path], fcntl.LOCK_SH)
+            path.chmod(0o666)
+        stream = self._open[path]
+        stream.seek(0)
+        json.dump({"format": FORMAT, "machine": _machine(), **self._who, "since": time.time(), **facts}, stream)
+        stream.truncate()
+        return path
+
+    def take(self, features: Features, purpose: str, outer_caps: Mapping[str, float]) -> Path | None:
+        """A lease on all the features, or else None and a place in the queue, which asking again keeps."""
+        with _locked(self.folder) as entries:
+            caps, taken, queue = _caps(entries), _held(entries), _of("wait", entries)
+
+            def cap(name: str) -> float:
+                return min(caps.get(name, math.inf), outer_caps.get(name, math.inf))
+
+            for earlier in queue:
+                if earlier.path == self._waiting:
+                    break
+                wants = earlier.facts["features"]
+                if earlier.silent_for < _QUEUE_SECONDS and all(count <= cap(name) for name, count in wants.items()):
+                    taken.update(wants)
+            wanted = {"features": dict(features), "purpose": purpose}
+            if all(taken[name] + count <= cap(name) for name, count in features.items()):
+                self.withdraw()
+                return self._write("lease", wanted)
+            mine = next((entry.facts for entry in queue if entry.path == self._waiting), None)
+            if mine is None or wanted != self._wanted:
+                place = mine["place"] if mine else max((entry.facts["place"] for entry in queue), default=0) + 1
+                kept = {"place": place, "since": mine["since"] if mine else time.time()}
+                self._waiting, self._wanted = self._write("wait", wanted | kept, self._waiting), wanted
+            return None
+
+    def withdraw(self) -> None:
+        if waiting := self._waiting:
+            waiting.unlink(missing_ok=True)
+            self._waiting = None
+            self.release(waiting)
+
+    def release(self, lease: Path | None) -> None:
+        """Its seats are free once every process that has it has ended."""
+        if lease in self._open:
+            self._open.pop(lease).close()
+
+    def contested(self, outer_caps: Mapping[str, float]) -> set[str]:
+        """The features that another sweep waits for, or of which more are held than a cap now allows."""
+        with _locked(self.folder) as entries:
+            caps, held = _caps(entries), _held(entries)
+        others = [e for e in _of("wait", entries) if e.path != self._waiting and e.silent_for < _QUEUE_SECONDS]
+        over = {name for name in held if held[name] > min(caps.get(name, math.inf), outer_caps.get(name, math.inf))}
+        return over | {name for entry in others for name in entry.facts["features"]}
+
+    def beat(self, progress: str) -> None:
+        """Says that this sweep is alive. Call it every few seconds."""
+        with _locked(self.folder):
+            self._sweep = self._write("sweep", {"caps": self._caps, "progress": progress}, self._sweep)
+            for path in self._open:
+                with contextlib.suppress(FileNotFoundError):
+                    os.utime(path)
+
+    def close(self) -> None:
+        ours = list(self._open)
+        for path in ours:
+            self.release(path)
+        # Only this machine can tell at once that they are free.
+        for _ in range(40):
+            with contextlib.suppress(OSError), _locked(self.folder):
+                if not any(path.exists() for path in ours):
+                    return
+            time.sleep(0.05)

@@ -1,0 +1,142 @@
+"""MATLAB as a resource that verifier steps borrow."""
+
+import asyncio
+import os
+import time
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from actors.licences import Licensed, Refused, refusal_in
+from actors.matlab.engines import Engine
+from actors.matlab.instance import Instance, Ran, StartFailed, quoted
+
+MOST_REFUSALS = 30
+_RESET_SECONDS = 60
+_LARGEST_FILE = 2**28
+_REMEMBER = "setenv('BENCHGRID_PATH', path);"
+_FORGET = """
+cd({workspace}); path(getenv('BENCHGRID_PATH')); fclose('all');
+if exist('bdclose', 'file') && ~isempty(license('inuse', 'simulink')), bdclose('all'); end
+close all force; clear global; clear functions; clear variables; rng('default');
+"""
+_FORGET_IN_OCTAVE = """
+cd({workspace}); if ~strcmp(path, getenv('BENCHGRID_PATH')), path(getenv('BENCHGRID_PATH')); end
+fclose('all'); clear -all; rand('state', 0); randn('state', 0);
+"""
+
+
+@dataclass
+class Matlab(Licensed):
+    """A step calls `put` and `run` within `with resource:`. The instance is new, unless `reuse` is `reset`."""
+
+    engine: Engine
+    reuse: Literal["fresh", "reset"] = "fresh"
+    release: str | None = field(default=None, compare=False)
+    """The version to key results by, so that they can be re-scored where the engine is not installed."""
+    most_uses: int = field(default=50, compare=False)
+    most_seconds: float = field(default=4 * 3600, compare=False)
+    """After these, a warm instance is replaced: an old MATLAB can lose the power to check out toolboxes."""
+
+    memory: ClassVar[int] = 2**30
+
+    def __post_init__(self) -> None:
+        self._instance: Instance | None = None
+        self._uses = self._refusals = 0
+        self._spoilt = False
+
+    def versions(self) -> Mapping[str, str]:
+        return {self.engine.name: self.release or self.engine.version()}
+
+    def licences(self, capped: Set[str]) -> Mapping[str, int]:
+        return self.engine.licences(capped)
+
+    def start(self) -> None:
+        self._loop = asyncio.new_event_loop()
+
+    def warm(self) -> bool:
+        return self._instance is not None
+
+    def give_way(self) -> None:
+        if instance := self._instance:
+            self._instance = None
+            self._loop.run_until_complete(instance.close(gently=not self._spoilt))
+
+    def close(self) -> None:
+        self.give_way()
+
+    def _forget(self, instance: Instance) -> Ran:
+        script = _FORGET if self.engine.name == "matlab" else _FORGET_IN_OCTAVE
+        return self._loop.run_until_complete(
+            instance.run(script.format(workspace=quoted(instance.box.inside("workspace"))), _RESET_SECONDS)
+        )
+
+    def __enter__(self) -> "Matlab":
+        if instance := self._instance:
+            instance.box.empty()
+            young = self._uses < self.most_uses and time.monotonic() - instance.started_at < self.most_seconds
+            # The reset is also the health check.
+            if not (young and self._forget(instance).ending == "ok"):
+                self.give_way()
+        if not self._instance:
+            self.engine.require()
+            if self.release and self.release not in self.engine.version().split():
+                raise StartFailed(f"`release` is {self.release}, but {self.engine.version()} is installed")
+            self._loop.run_until_complete((instance := Instance(self.engine)).start())
+            self._instance, self._uses, self._spoilt = instance, 0, False
+            # Seeded as a reset would leave it, so that both modes give the same numbers.
+            self.run(
+                _REMEMBER + ("rand('state', 0); randn('state', 0);" * (self.engine.name == "octave")), _RESET_SECONDS
+            )
+        self._uses += 1
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._refusals = self._refusals + 1 if kind is Refused else 0
+        if kind or self._spoilt or self.reuse == "fresh":
+            self.give_way()
+
+    @property
+    def instance(self) -> Instance:
+        assert self._instance, "use the resource in a `with` block"
+        return self._instance
+
+    @property
+    def workspace(self) -> Path:
+        """As the instance sees it."""
+        return self.instance.box.inside("workspace")
+
+    @property
+    def forget_functions(self) -> str:
+        """Code that drops persistent variables, and makes changed files count."""
+        return "clear -f;" if self.engine.name == "octave" else "clear functions;"
+
+    def put(self, name: str, content: bytes) -> None:
+        self.instance.box.put(name, content)
+
+    def show(self, name: str, content: bytes) -> Path:
+        """Gives the instance a file outside its workspace that it cannot change, and says where."""
+        self.instance.box.put(name, content, folder="door")
+        return self.instance.box.inside("door") / name
+
+    def take(self, name: str) -> bytes | None:
+        """Removes a plain file from the top of the workspace, and gives its content."""
+        path = self.instance.box.outside("workspace") / name
+        try:
+            with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+                path.unlink()
+                return stream.read(_LARGEST_FILE)
+        except OSError:
+            return None
+
+    def run(self, code: str, seconds: float) -> Ran:
+        """A licence error is never returned: it raises `Refused`, or `StartFailed` if waiting cannot help."""
+        ran = self._loop.run_until_complete(self.instance.run(code, seconds))
+        self._spoilt |= ran.ending in ("timeout", "died")
+        said = ran.error or ran.output[-2000:] * (ran.ending == "died")
+        if self.engine.name == "matlab" and (refusal := refusal_in(said)):
+            # A model can write such a message itself, so the waiting has an end.
+            waits = refusal == "busy" and self._refusals < MOST_REFUSALS
+            raise (Refused if waits else StartFailed)(" ".join(said.split())[:500])
+        return ran

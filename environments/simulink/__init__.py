@@ -1,0 +1,102 @@
+"""Text-to-model tasks, graded as SimuVerity grades them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from actors.matlab import Engine, Matlab, MatlabTools
+from environments.simulink import prompts
+from environments.simulink.delivery import delivered
+from environments.simulink.folder import Folder
+from environments.simulink.headline import DIMENSIONS, paper_tables
+from environments.simulink.scoring import score
+from environments.simulink.simulation import HARNESS, LIVES, simulate
+from orchestrator import BadInput, Environment, File, InputPath, Output, Step, Task
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+BUNDLED = Path(__file__).parent / "bundled"
+
+
+def files_in(folder: Path) -> dict[str, File]:
+    found = (path for path in sorted(folder.rglob("*")) if path.is_file() and not path.name.startswith("."))
+    return {path.relative_to(folder).as_posix(): File.of(path.read_bytes()) for path in found}
+
+
+class Simulink(Environment):
+    """Three gates, then a weighted geometric mean of up to six dimensions."""
+
+    path: InputPath | None = None
+    engine: Literal["matlab", "octave"] = "matlab"
+    access: Literal["full", "no-simulation", "batch", "none"] = "full"
+    reuse: Literal["fresh", "reset"] = "fresh"
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    mounts: list[InputPath] = Field(default_factory=list)
+    release: str | None = None
+    simulation_limit: float | None = Field(None, gt=0)
+    start_limit: float = Field(300, gt=0)
+    solution: str = Field("reference", pattern=r"^\w[\w/-]*$")
+
+    def tasks(self) -> Iterator[Task]:
+        root = self.path or BUNDLED
+        folders = sorted(path.parent for path in root.rglob("task.yaml"))
+        if not folders:
+            raise BadInput(f"path: {root} holds no task. A task is a folder with a task.yaml.")
+        for path in folders:
+            yield self._task(path.relative_to(root).as_posix() if path != root else path.name, Folder.read(path))
+
+    def _engine(self, toolboxes: list[str]) -> Engine:
+        hidden = (self.path or BUNDLED, Path(__file__).parents[1])
+        return Engine(self.engine, tuple(toolboxes), self.sandbox, tuple(self.mounts), hidden, self.start_limit)
+
+    def _task(self, name: str, folder: Folder) -> Task:
+        public, diagram = folder.public, folder.public.model.endswith(".slx")
+        toolboxes = sorted({*public.toolboxes, *["SIMULINK"] * diagram})
+        limit = self.simulation_limit or folder.hidden.simulation_limit or (1800 if diagram else 60)
+        tools = {}
+        if self.access != "none":
+            silent = self.access == "no-simulation" and not diagram
+            tools["matlab"] = MatlabTools(self._engine(toolboxes), self.access, silent)
+        solution = files_in(folder.path / self.solution)
+        return Task(
+            name,
+            prompts.render(folder.spec, public, self.engine),
+            files=files_in(folder.path / "files"),
+            time_limit=public.time_limit,
+            tools=tools,
+            hidden={
+                "model": public.model,
+                "toolboxes": toolboxes,
+                "files": files_in(folder.path / "files"),
+                "scenarios": {"outputs": public.outputs, "runs": folder.runs(), "simulation_limit": float(limit)},
+                "scoring": folder.rules(),
+            },
+            solution=Output(files=solution) if solution else None,
+            tags={"domain": public.domain, "dimensions": "".join(d for d in DIMENSIONS if d in folder.scoring.weights)},
+        )
+
+    def steps(self, task: Task) -> list[Step]:
+        if task.hidden["model"].endswith(".slx") and self.engine == "octave":
+            raise BadInput(f'"{task.id}" is a Simulink model, and Octave has no Simulink. Use `engine: matlab`.')
+        plan = task.hidden["scenarios"]
+        # Each simulation has its own deadline. This one only catches a worker that hangs.
+        limit = LIVES * (self.start_limit + len(plan["runs"]) * (plan["simulation_limit"] + 30))
+        matlab = Matlab(self._engine(task.hidden["toolboxes"]), self.reuse, self.release)
+        return [
+            Step(delivered, reads=["model", "files"]),
+            Step(
+                simulate,
+                after=delivered,
+                needs=matlab,
+                reads=["model", "scenarios"],
+                sources=[HARNESS],
+                time_limit=limit,
+            ),
+            Step(score, after=simulate, reads=["scenarios", "scoring"]),
+        ]
+
+    def headline(self, trials: "pa.Table") -> dict[str, float]:
+        return paper_tables(trials)

@@ -1,0 +1,234 @@
+"""A task's folder, read and checked. docs/simulink.md describes it."""
+
+import difflib
+import itertools
+import typing
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+
+from environments.simulink import formulas, signals
+from orchestrator import BadInput
+
+Dimension = Literal["A", "Q", "M", "C", "R", "D"]
+Family = Literal["envelope", "fault", "temporal", "mechanism"]
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,50}$")]
+NOMINAL = "nominal"
+MOST_SAMPLES = 1_000_000
+Part = TypeVar("Part", bound=BaseModel)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def _in_order(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    if not points or any(earlier[0] > later[0] for earlier, later in itertools.pairwise(points)):
+        raise ValueError("expected [time, value] points, in order of time")
+    return points
+
+
+Points = Annotated[list[tuple[float, float]], AfterValidator(_in_order)]
+
+
+class Waves(_Strict):
+    offset: float | Points = 0
+    sines: list[tuple[float, float, float]]
+    """Amplitude, hertz and phase."""
+
+
+class Changes(_Strict):
+    stop: float | None = Field(None, gt=0)
+    step: float | None = Field(None, gt=0)
+    parameters: dict[Name, float] = Field(default_factory=dict)
+    inputs: dict[Name, float | Points | Waves] = Field(default_factory=dict)
+
+
+class Nominal(Changes):
+    stop: float = Field(gt=0)
+    step: float = Field(gt=0)
+
+
+class Scenario(Changes):
+    family: Family
+
+
+class Public(_Strict):
+    domain: str
+    model: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,50}\.(m|slx)$")
+    toolboxes: list[Name] = Field(default_factory=list)
+    outputs: list[Name] = Field(min_length=1)
+    nominal: Nominal
+    time_limit: float | None = Field(None, gt=0)
+
+
+class Scenarios(_Strict):
+    simulation_limit: float | None = Field(None, gt=0)
+    scenarios: dict[Name, Scenario] = Field(min_length=1)
+
+
+class Measure(_Strict):
+    of: str
+    statistic: Literal["mean", "rms", "min", "max", "max_abs", "range", "final", "settling"]
+    band: float | None = Field(None, gt=0)
+    window: tuple[float, float] | None = None
+    scenarios: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        formulas.names(self.of)
+        if (self.statistic == "settling") != (self.band is not None):
+            raise ValueError("`statistic: settling` needs a `band`, and no other statistic takes one")
+        return self
+
+
+class Check(Measure):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give `min`, `max` or both")
+        return self
+
+
+class Metric(Measure):
+    dimension: Dimension
+    good: float
+    bad: float
+    weight: float = Field(1, gt=0)
+
+    @model_validator(mode="after")
+    def _has_a_slope(self) -> Self:
+        if self.good == self.bad:
+            raise ValueError("`good` and `bad` must differ")
+        return self
+
+
+class Scoring(_Strict):
+    weights: dict[Dimension, Annotated[float, Field(gt=0)]] = Field(min_length=1)
+    worst: list[Dimension] = Field(default=["R", "D"])
+    gate: dict[str, Check] = Field(default_factory=dict)
+    metrics: dict[str, Metric] = Field(min_length=1)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def _nearest(word: str, valid: Any) -> str:
+    close = difflib.get_close_matches(word, list(valid), n=1)
+    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(sorted(valid))}."
+
+
+def _read(path: Path, model: type[Part]) -> Part:
+    try:
+        # OmegaConf's reader refuses a repeated key, and takes 1e-3 for a number.
+        return model.model_validate(OmegaConf.to_container(OmegaConf.create(_text(path))))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadInput(f"{path}{line}: not valid YAML: {error.problem}") from None
+    except ValidationError as failure:
+        first = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        cause = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden":
+            known = {name for part in (model, Scenario, Check, Metric, Waves) for name in part.model_fields}
+            cause = f"unknown setting. {_nearest(str(first['loc'][-1]), known)}"
+        elif "inputs" in first["loc"][:-2]:
+            cause = "an input is a number, [time, value] points in order of time, or {offset, sines}"
+            first["loc"] = first["loc"][: first["loc"].index("inputs") + 2]
+        raise BadInput(f"{path}: {'.'.join(map(str, first['loc']))}: {cause}") from None
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError, AssertionError, RecursionError):
+        raise BadInput(f"{path}: expected YAML keys with values") from None
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    spec: str
+    public: Public
+    hidden: Scenarios
+    scoring: Scoring
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        public = _read(path / "task.yaml", Public)
+        hidden, scoring = _read(path / "hidden/scenarios.yaml", Scenarios), _read(path / "hidden/scoring.yaml", Scoring)
+        folder = cls(path, _text(path / "spec.md").strip(), public, hidden, scoring)
+        for name, problems in (("scenarios", folder._scenario_problems), ("scoring", folder._scoring_problems)):
+            if problem := next(problems(), None):
+                raise BadInput(f"{path}/hidden/{name}.yaml: {problem}")
+        return folder
+
+    def runs(self) -> dict[str, dict[str, Any]]:
+        """Each scenario in full, after the nominal one."""
+        nominal = self.public.nominal.model_dump(mode="json")
+        runs = {NOMINAL: nominal}
+        for name, scenario in self.hidden.scenarios.items():
+            changes = scenario.model_dump(mode="json", exclude={"family"}, exclude_none=True)
+            runs[name] = nominal | changes | {part: nominal[part] | changes[part] for part in ("parameters", "inputs")}
+        return runs
+
+    def _chosen(self, measure: Measure) -> list[str]:
+        """A measure names scenarios or whole families, and by default takes every hidden scenario."""
+        families = {NOMINAL: ""} | {name: each.family for name, each in self.hidden.scenarios.items()}
+        wanted = set(measure.scenarios or typing.get_args(Family))
+        return [name for name, family in families.items() if wanted & {name, family}]
+
+    def rules(self) -> dict[str, Any]:
+        """The scoring, with each measure's scenarios by name."""
+        rules = self.scoring.model_dump(mode="json")
+        for part in ("gate", "metrics"):
+            for name, measure in getattr(self.scoring, part).items():
+                rules[part][name]["scenarios"] = self._chosen(measure)
+        return rules
+
+    def _names(self) -> list[str]:
+        return ["t", "pi", *self.public.outputs, *self.public.nominal.inputs, *self.public.nominal.parameters]
+
+    def _scenario_problems(self) -> Iterator[str]:
+        if twice := [name for name in self._names() if self._names().count(name) > 1]:
+            yield f'task.yaml gives "{twice[0]}" two meanings; `t` and `pi` are taken too'
+        for name, scenario in self.hidden.scenarios.items():
+            if name == NOMINAL or name in typing.get_args(Family):
+                yield f"scenarios.{name}: that name is taken; choose another"
+            for part in ("parameters", "inputs"):
+                known = getattr(self.public.nominal, part)
+                for unknown in sorted(getattr(scenario, part).keys() - known.keys()):
+                    yield f"scenarios.{name}.{part}.{unknown}: task.yaml has no such one. {_nearest(unknown, known)}"
+        for name, run in self.runs().items():
+            if not 2 <= run["stop"] / run["step"] <= MOST_SAMPLES:
+                yield f"{name}: stop / step must lie between 2 and {MOST_SAMPLES:,}"
+
+    def _scoring_problems(self) -> Iterator[str]:
+        runs, names = self.runs(), self._names()
+        measured = {metric.dimension for metric in self.scoring.metrics.values()}
+        for dimension in sorted(measured ^ self.scoring.weights.keys()):
+            yield f"the dimension {dimension} needs both a weight and a metric"
+        for part in ("gate", "metrics"):
+            for name, measure in getattr(self.scoring, part).items():
+                place, used = f"{part}.{name}", formulas.names(measure.of)
+                for scenario in {*(measure.scenarios or ())} - {*runs, *typing.get_args(Family)}:
+                    yield f'{place}.scenarios: there is no "{scenario}". {_nearest(scenario, runs)}'
+                for scenario, signal in used:
+                    if scenario and scenario not in runs:
+                        yield f'{place}.of: there is no scenario "{scenario}". {_nearest(scenario, runs)}'
+                    if signal not in names:
+                        yield f'{place}.of: there is no "{signal}". {_nearest(signal, names)}'
+                if not self._chosen(measure):
+                    yield f"{place}.scenarios: no scenario is of that family"
+                for scenario in self._chosen(measure) if measure.window else ():
+                    if not signals.within(measure.window, signals.times(runs[scenario])).any():
+                        yield f'{place}.window: it holds no sample of "{scenario}"'

@@ -1,0 +1,34 @@
+"""The tables of the SimuVerity paper.
+
+A trial that failed has the gate as its stage. One that passed has its dimensions as metrics, from 0 to 1. The tag
+`dimensions` lists those that apply to its task, and `domain` names its domain.
+"""
+
+from collections import defaultdict
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+GATES = ("delivered", "executable", "G")
+DIMENSIONS = "AQMCRD"
+
+
+def paper_tables(trials: "pa.Table") -> dict[str, float]:
+    """Repeats are averaged first. End to end, a trial that failed a gate has 0 in each dimension that applies."""
+    figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for trial in trials.select(["task", "status", "stage", "score", "metrics", "tags"]).to_pylist(
+        maps_as_pydicts="strict"
+    ):
+        passed = 3 if trial["status"] == "scored" else GATES.index(trial["stage"]) if trial["stage"] in GATES else 0
+        found = {gate: float(passed > index) for index, gate in enumerate(GATES)}
+        for name in trial["tags"].get("dimensions", ""):
+            found[name] = trial["metrics"].get(name, 0) * (passed == 3)
+            if passed == 3:
+                found[f"{name}_after_G"] = found[name]
+        found[f"domain_{trial['tags'].get('domain', 'other')}"] = trial["score"]
+        for name, value in found.items():
+            figures[name][trial["task"]].append(value)
+    order = dict.fromkeys([*GATES, *DIMENSIONS, *(f"{name}_after_G" for name in DIMENSIONS), *sorted(figures)])
+    return {name: fmean(map(fmean, figures[name].values())) for name in order if name in figures}

@@ -1,0 +1,85 @@
+"""The costly step: one instance runs the nominal case, which is the gate "executable", and then every scenario."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from actors.matlab import Matlab, quoted
+from environments.simulink import signals
+from orchestrator import File, Inputs, Outcome, Output
+
+HARNESS = Path(__file__).with_name("benchgrid_simulate.m")
+EVIDENCE = "evidence.json"
+LIVES = 3
+"""An instance may be killed from outside, so a model is blamed only when this many die in the same scenario."""
+
+
+class _Died(Exception):
+    """In that scenario."""
+
+
+def simulate(given: Inputs) -> Output | Outcome:
+    deaths = []
+    for _ in range(LIVES):
+        try:
+            with given.resource as matlab:
+                return _observe(matlab, given)
+        except _Died as death:
+            deaths.append(death.args[0])
+    if len(set(deaths)) > 1:
+        return Outcome.error(f"its instances keep dying, in {', '.join(deaths)}")
+    return _failed(deaths[0], "the model ends or crashes its instance", "")
+
+
+def _failed(scenario: str, reason: str, transcript: str, *, ran: bool = False) -> Outcome:
+    stage = "executable" if scenario == "nominal" and not ran else "G"
+    return Outcome.failed(f"{scenario}: {reason}", stage=stage, output=Output(transcript=transcript))
+
+
+def _observe(matlab: Matlab, given: Inputs) -> Output | Outcome:
+    plan, seconds = given.hidden["scenarios"], given.hidden["scenarios"]["simulation_limit"]
+    for name, file in given.outputs["delivered"].files.items():
+        matlab.put(name, file.read_bytes())
+    harness = matlab.show(HARNESS.name, HARNESS.read_bytes()).parent
+    evidence: dict[str, dict[str, list[float]]] = {}
+    transcript = ""
+    for scenario in sorted(plan["runs"], key=lambda name: (name != "nominal", name)):
+        run = plan["runs"][scenario]
+        t = signals.times(run)
+        inputs = {name: signals.sampled(shape, t).tolist() for name, shape in run["inputs"].items()}
+        request = {"model": given.hidden["model"], "outputs": plan["outputs"], "parameters": run["parameters"]}
+        path = matlab.show("request.json", json.dumps(request | {"t": t.tolist(), "inputs": inputs}).encode())
+        # What a model keeps in persistent or global variables must not reach the next scenario.
+        call = f"benchgrid_simulate({quoted(matlab.workspace)}, {quoted(path)});"
+        ran = matlab.run(f"clear global; {matlab.forget_functions} addpath({quoted(harness)}); {call}", seconds)
+        transcript += f"== {scenario}\n{ran.output[-5000:]}{ran.error}\n"
+        if ran.ending == "died":
+            raise _Died(scenario)
+        if ran.ending != "ok":
+            return _failed(scenario, ran.error or f"the simulation takes more than {seconds:g} s", transcript)
+        try:
+            evidence[scenario] = _outputs(matlab, plan, t)
+        except ValueError as invalid:
+            return _failed(scenario, str(invalid), transcript, ran=True)
+    return Output(files={EVIDENCE: File.of(json.dumps(evidence).encode())}, transcript=transcript)
+
+
+def _outputs(matlab: Matlab, plan: Mapping[str, Any], t: signals.Signal) -> dict[str, list[float]]:
+    found = {}
+    for index, name in enumerate(plan["outputs"], 1):
+        content = matlab.take(f"benchgrid-{index}.bin")
+        if not content or len(content) % 16:
+            raise ValueError(f"the output {name} is missing, or is not one real value for each time")
+        at, values = np.frombuffer(content).reshape(2, -1)
+        if not np.isfinite(values).all():
+            raise ValueError(f"the output {name} is not finite")
+        # Simulink logs a constant once, and a slow discrete signal last at its final sample.
+        if not np.all(np.diff(at) >= 0) or (len(at) > 1 and at[-1] + np.diff(at).max() < t[-1]):
+            raise ValueError(f"the output {name} stops at {at[-1]:g} s, before the end")
+        found[name] = (
+            values if len(at) == len(t) and np.allclose(at, t, atol=0) else np.interp(t, at, values)
+        ).tolist()
+    return found

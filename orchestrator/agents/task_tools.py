@@ -1,0 +1,81 @@
+"""Serves a task's own tools to its agent, as MCP servers that live as long as the trial."""
+
+import asyncio
+import contextlib
+import functools
+import secrets
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from actors.sandbox import Sandbox
+from actors.worker import driver
+from orchestrator.leases import Waiting, back_offs
+from orchestrator.models.line import line
+
+
+@contextlib.asynccontextmanager
+async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) -> AsyncIterator[str]:
+    """Gives the server's address on loopback. It also answers, at the same path, on a socket in the sandbox's door.
+
+    A tool that breaks ends the trial as an error, so that the agent is never graded on work that it could not do.
+    """
+    import uvicorn
+    from mcp.server import MCPServer
+
+    class Server(uvicorn.Server):
+        def capture_signals(self) -> Any:
+            return contextlib.nullcontext()
+
+    meter, link, pauses = line.get(), driver.get(), back_offs()
+    faults: list[Exception] = []
+    over = asyncio.Event()
+    calls: set[asyncio.Task[str]] = set()
+
+    async def wait(reason: str) -> None:
+        link.tell(Waiting(reason, pause := next(pauses), keeps_seat=True))
+        with meter.waiting():
+            await asyncio.sleep(pause)
+
+    def watched(tool: Callable[..., Awaitable[str]]) -> Callable[..., Awaitable[str]]:
+        async def use(arguments: dict[str, Any]) -> str:
+            try:
+                return await tool(**arguments)
+            except Exception as fault:
+                if not (faults or over.is_set()):
+                    alarm.reschedule(0)
+                faults.append(fault)
+                return "This tool has failed."
+
+        @functools.wraps(tool)
+        async def call(**arguments: Any) -> str:
+            calls.add(task := asyncio.create_task(use(arguments)))
+            task.add_done_callback(calls.discard)
+            return await task
+
+        return call
+
+    path, server = f"/{secrets.token_hex(16)}/mcp", MCPServer(name)
+    async with toolkit.opened(box, hidden, wait) as tools:
+        for tool in tools:
+            server.add_tool(watched(tool), structured_output=False)
+        app = server.streamable_http_app(streamable_http_path=path, json_response=True, stateless_http=True)
+        web = Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1))
+        door = socket.create_server(str(box.outside("door") / f"{name}.sock"), family=socket.AF_UNIX)
+        with door, socket.create_server(("127.0.0.1", 0)) as loopback:
+            serving = asyncio.create_task(web.serve([door, loopback]))
+            try:
+                async with asyncio.timeout(None) as alarm:
+                    yield f"http://127.0.0.1:{loopback.getsockname()[1]}{path}"
+            except TimeoutError:
+                if not faults:
+                    raise
+            finally:
+                over.set()
+                for task in calls:
+                    task.cancel()
+                web.should_exit = True
+                await asyncio.gather(serving, *calls, return_exceptions=True)
+    if faults:
+        raise faults[0]

@@ -1,0 +1,186 @@
+"""The driver's side of licences: which waiting step gets the next seat, and which warm worker gives one up."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Thread
+from typing import Any, NamedTuple
+
+from actors.licences import Ledger, default_folder, lmstat, snapshot
+from orchestrator.api import BadInput
+from orchestrator.experiment import Experiment, Limits
+from orchestrator.leases import GIVE_WAY, Want
+
+POLL_SECONDS = 0.02
+IDLE_SECONDS = 120
+_BEAT_SECONDS = 2
+_LONG_WAIT = 20
+
+
+class Grant(NamedTuple):
+    step: int
+    ticket: Any
+    answer: str | None
+    """A lease's path, `GIVE_WAY`, or None if the step is not to run."""
+
+
+@dataclass
+class _Waiter:
+    worker: int
+    ticket: Any
+    want: Want
+    purpose: str
+
+
+@dataclass
+class _Warm:
+    lease: Path
+    want: Want
+    idle_since: float
+
+
+def ledger_folder(limits: Limits) -> Path:
+    return limits.ledger or default_folder()
+
+
+def poll_server(limits: Limits) -> dict[str, int]:
+    assert limits.lmstat
+    return lmstat.poll(limits.lmstat.command, snapshot(ledger_folder(limits)), limits.lmstat.reserve)
+
+
+class Seats:
+    def __init__(self, experiment: Experiment) -> None:
+        self.notice: Callable[[str], None] = print
+        self._limits = limits = experiment.limits
+        self._waiting: dict[int, _Waiter] = {}
+        self._in_use: dict[int, tuple[int, Path, Want]] = {}
+        self._warm: dict[int, _Warm] = {}
+        self._beat_at = self._polled_at = 0.0
+        self._blocked_since: float | None = None
+        self._said: set[str] = set()
+        self._polling: Future[dict[str, int]] | None = None
+        try:
+            self._outer = poll_server(limits) if limits.lmstat else {}
+        except OSError as error:
+            raise BadInput(f"limits.lmstat: {error}") from None
+        try:
+            self._ledger = Ledger(ledger_folder(limits), experiment.name, limits.caps)
+        except OSError as error:
+            raise BadInput(f"limits.ledger: cannot use {error.filename}: {error.strerror}") from None
+
+    @property
+    def waiting(self) -> set[int]:
+        return set(self._waiting)
+
+    def want(self, step: int, worker: int, ticket: Any, want: Want, purpose: str) -> None:
+        self._end(step)
+        self._waiting[step] = _Waiter(worker, ticket, want, purpose)
+
+    def keep(self, now: float, step: int) -> None:
+        """The step is over, and its worker's resource still has the seats."""
+        worker, lease, want = self._in_use.pop(step)
+        self._warm[worker] = _Warm(lease, want, now)
+
+    def refused(self, step: int, reason: str, *, keeps_seat: bool) -> None:
+        self._say_once(f"The licence server refuses a seat, so the step waits: {reason[:200]}")
+        if not keeps_seat:
+            self._end(step)
+
+    def end_step(self, step: int) -> None:
+        self._waiting.pop(step, None)
+        self._end(step)
+
+    def _end(self, step: int) -> None:
+        if step in self._in_use:
+            self._ledger.release(self._in_use.pop(step)[1])
+
+    def cool(self, worker: int) -> None:
+        if worker in self._warm:
+            self._ledger.release(self._warm.pop(worker).lease)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.notice(text)
+
+    def decide(self, now: float, halted: Callable[[int], object], verifying_soon: bool) -> Iterator[Grant]:
+        """With `verifying_soon`, a verifier that needs a seat is about to ask, so no agent gets one first."""
+        for step in [step for step in self._waiting if halted(step)]:
+            yield Grant(step, self._waiting.pop(step).ticket, None)
+        try:
+            yield from self._renew_warm()
+            yield from self._grant(now, verifying_soon)
+        except TimeoutError:
+            pass
+        except OSError as error:
+            self._say_once(f"Cannot use the licence ledger ({error.strerror}), so no seat is taken until it is back.")
+
+    def _renew_warm(self) -> Iterator[Grant]:
+        again = {step: waiter for step, waiter in self._waiting.items() if waiter.worker in self._warm}
+        contested = self._ledger.contested(self._outer) if again else set()
+        for step, waiter in again.items():
+            del self._waiting[step]
+            if contested.isdisjoint(waiter.want.features):
+                self._in_use[step] = waiter.worker, self._warm.pop(waiter.worker).lease, waiter.want
+                yield Grant(step, waiter.ticket, str(self._in_use[step][1]))
+            else:
+                self.cool(waiter.worker)
+                yield Grant(step, waiter.ticket, GIVE_WAY)
+
+    def _grant(self, now: float, verifying_soon: bool) -> Iterator[Grant]:
+        while self._waiting:
+            step, waiter = min(self._waiting.items(), key=lambda item: not item[1].want.verifying)
+            if verifying_soon and not waiter.want.verifying:
+                return
+            if not (lease := self._ledger.take(waiter.want.features, waiter.purpose, self._outer)):
+                self._blocked_since = self._blocked_since or now
+                if not self._in_use and now - self._blocked_since > _LONG_WAIT:
+                    names = ", ".join(waiter.want.features)
+                    self._say_once(f"Waiting for seats ({names}). `benchgrid status` shows who has them.")
+                return
+            del self._waiting[step]
+            self._blocked_since, self._in_use[step] = None, (waiter.worker, lease, waiter.want)
+            yield Grant(step, waiter.ticket, str(lease))
+        self._blocked_since = None
+        self._ledger.withdraw()
+
+    def resting(self, now: float, busy: set[int]) -> list[int]:
+        """The idle workers that must now close their instances, for a waiting step or for having been idle long."""
+        idle = {worker: warm for worker, warm in self._warm.items() if worker not in busy}
+        wanted = {name for waiter in self._waiting.values() for name in waiter.want.features}
+        with contextlib.suppress(OSError):
+            wanted = (wanted if self._blocked_since else set()) | (
+                self._ledger.contested(self._outer) if idle else set()
+            )
+        due = [
+            w for w, warm in idle.items() if wanted & set(warm.want.features) or now - warm.idle_since > IDLE_SECONDS
+        ]
+        for worker in due:
+            self.cool(worker)
+        return due
+
+    def beat(self, now: float, progress: Callable[[], str]) -> None:
+        if now >= self._beat_at:
+            self._beat_at = now + _BEAT_SECONDS
+            with contextlib.suppress(OSError):
+                self._ledger.beat(progress())
+        if self._polling and self._polling.done():
+            try:
+                self._outer = self._polling.result()
+            except OSError as error:
+                self._say_once(f"limits.lmstat failed ({error}), so its last figures stand.")
+            self._polling, self._polled_at = None, now
+        if (server := self._limits.lmstat) and not self._polling and now >= self._polled_at + server.every:
+            self._polling = Future()
+            Thread(target=self._poll, args=[self._polling], daemon=True).start()
+
+    def _poll(self, result: Future[dict[str, int]]) -> None:
+        try:
+            result.set_result(poll_server(self._limits))
+        except OSError as error:
+            result.set_exception(error)
+
+    def close(self) -> None:
+        self._ledger.close()
