@@ -122,7 +122,6 @@ class Placement:
             self._add_pool(pool, PoolRule(2, shared=True), node)
             self.lanes[node.lane] = LaneRule(pool, step_slots(node, self._grid))
             return
-        needs = node.step.needs
         seated = node.lane in self.seated_lanes
         # A worker that waits for a seat must not be one that steps without seats need.
         pool = f"{keys.digest(node.resource.hex())} {node.lane * seated}"

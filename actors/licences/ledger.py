@@ -110,8 +110,11 @@ def _caps(entries: list[Entry]) -> dict[str, int]:
 
 def snapshot(folder: Path) -> dict[str, Any]:
     """Who runs, who holds and who waits."""
-    with _locked(folder) if folder.is_dir() else contextlib.nullcontext([]) as entries:
-        held, caps = _held(entries), _caps(entries)
+    entries: list[Entry] = []
+    if folder.is_dir():
+        with _locked(folder) as entries:
+            pass
+    held, caps = _held(entries), _caps(entries)
 
     def listed(kind: str) -> list[dict[str, Any]]:
         private = ("format", "machine", "place")

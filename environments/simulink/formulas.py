@@ -11,8 +11,13 @@ from environments.simulink.signals import Signal
 
 LONGEST = 1000
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv},
-    **{ast.Pow: operator.pow, ast.USub: operator.neg, ast.UAdd: operator.pos},
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
 }
 _FUNCTIONS: dict[tuple[str, int], Callable[..., Any]] = {
     **{(name, 1): getattr(np, name) for name in ("abs", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "sign")},

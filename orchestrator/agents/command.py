@@ -1,6 +1,7 @@
 """The `command` agent: any program, with the prompt on standard input and the reply on standard output."""
 
 import os
+import re
 import signal
 from pathlib import Path
 from typing import Any, Self
@@ -46,12 +47,13 @@ class Command(Sandboxed):
         return self._digests
 
     async def solve(self, task: Brief) -> Output | Outcome:
-        inherited = os.environ if self.confined_by == "none" else {}
+        ours = os.environ if self.confined_by == "none" else {}
+        inherited = {name: value for name, value in ours.items() if not name.startswith("RAY_")}
         async with self.workbench(task) as bench:
             finished = await bench.box.exec(
                 self._program.words,
                 stdin=task.prompt.encode(errors="replace"),
-                env={**{name: value for name, value in inherited.items() if not name.startswith("RAY_")}, **bench.env},
+                env={**inherited, **self._program.env, **bench.env},
                 deadline=lambda: line.get().until(line.get().worked + task.time_limit),
                 output_limit=OUTPUT_LIMIT,
             )
@@ -63,7 +65,8 @@ class Command(Sandboxed):
             return delivered
         if finished.out_of_memory:
             return Outcome.failed(f"it needed more than {self.memory_mb} MB of memory", output=evidence(delivered))
-        last_line = complaints.strip().rpartition("\n")[2][-300:]
+        lines = complaints.strip().splitlines()[-30:] or [""]
+        last_line = next((each for each in reversed(lines) if re.match(r"[\w.]*Error\b", each)), lines[-1])[-300:]
         reason = f"exit status {finished.status}: {last_line}".removesuffix(": ")
         blame = Outcome.error if finished.status in _NOT_ITS_FAULT else Outcome.failed
         return blame(reason, output=evidence(delivered))
