@@ -73,7 +73,7 @@ class Engine:
             trials, self._needs, placement.lanes, placement.pools, limits.attempts, budget.release
         )
         quotas = {name.rstrip("/"): Quota(**dict(rates)) for name, rates in limits.endpoints.items()}
-        self._switchboard = Switchboard(quotas, budget)
+        self._switchboard = Switchboard(quotas, budget, placement.callers)
         self._paused: set[str] = set()
         self._answering: set[str] = set()
         self._pool = workers.Pool()
@@ -195,7 +195,7 @@ class Engine:
         (trial, stop), lane = flight.work[0].need.detail, flight.work[0].need.lane
         match asked.content:
             case Request() as request:
-                self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, request)
+                self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, request, lane)
             case Ended(retry_after=wait) as ended:
                 self._switchboard.end_call(now, asked.batch, ended)
                 if wait > _LONG_WAIT:

@@ -13,6 +13,7 @@ from actors.worker import Job
 from orchestrator import jobs, keys, leases, licensing, plugins
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned
+from orchestrator.agents.chat import Chat
 from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import Agent, Brief, Inputs
 from orchestrator.experiment import Limits
@@ -74,6 +75,8 @@ class Placement:
         self.lanes: dict[str, LaneRule] = {}
         self.pools: dict[str, PoolRule] = {}
         self.recipes: dict[str, Recipe] = {}
+        self.callers: dict[str, int] = {}
+        """The lanes that keep spare steps ready in their workers, with how many may call at once."""
         self._grid = grid
         self._store = store
         self._limits = grid.experiment.limits
@@ -126,7 +129,7 @@ class Placement:
         # A worker that waits for a seat must not be one that steps without seats need.
         pool = f"{keys.digest(node.resource.hex())} {node.lane * seated}"
         slots = step_slots(node, self._grid)
-        self._add_pool(pool, PoolRule(slots), node)
+        self._add_pool(pool, PoolRule(slots, eager=not (seated or node.step.needs)), node)
         self.lanes[node.lane] = LaneRule(pool, slots, batch_below=0.05 * (not seated), ahead=256)
 
     def _place_agent(self, contestant: Contestant) -> None:
@@ -150,6 +153,9 @@ class Placement:
             if isinstance(agent, BuiltIn):
                 agent.check_task(task)
         costly = (isinstance(agent, BuiltIn) and not isinstance(agent, Canned)) or agent.licences
+        if isinstance(agent, Chat) and not (agent.has_tools or agent.licences):
+            # The next call can then leave as soon as a result is committed.
+            self.callers[contestant.lane], slots = slots, slots + slots // 4
         self.lanes[contestant.lane] = LaneRule(pool, slots, batch_below=0 if costly else 0.002)
 
     def time_limit(self, trial: Trial, stop: Stop) -> float:
