@@ -24,7 +24,8 @@ def blamed_on(place: str) -> Iterator[None]:
     except BadInput as error:
         raise BadInput(f"{place}: {error}") from None
     except Exception as error:
-        raise BadInput(f"{place}: {plugins.describe(error)}") from error
+        plain = type(error) is OSError and not error.errno
+        raise BadInput(f"{place}: {error if plain else plugins.describe(error)}") from error
 
 
 @dataclass(frozen=True, slots=True)

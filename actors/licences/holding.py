@@ -38,6 +38,9 @@ class Licensed(Resource):
         """The seats that one copy takes. `capped` are the features, in lower case, that the experiment limits."""
         return {}
 
+    def require(self) -> None:
+        """Raises `OSError` if it could not start. Called before any work that may need it."""
+
     def warm(self) -> bool:
         """Whether a process that has the seats is still alive after a step."""
         return False

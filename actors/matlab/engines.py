@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from actors.sandbox import Confinement, installs
+from actors.sandbox import Confinement, SandboxError, installs, require
 
 BRIDGE = Path(__file__).with_name("bridge.py")
 _OCTAVE = ("--norc", "--quiet", "--no-history", "--no-line-editing", "--no-window-system")
@@ -61,6 +61,10 @@ class Engine:
 
     def require(self) -> None:
         self.program()
+        try:
+            require(Confinement(self.sandbox))
+        except SandboxError as error:
+            raise OSError(str(error)) from None
         if self.name == "matlab" and not importlib.util.find_spec("matlab"):
             raise OSError("MATLAB's engine for Python is missing. Run: pip install matlabengine==<MATLAB's version>.*")
 

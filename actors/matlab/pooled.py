@@ -52,6 +52,11 @@ class Matlab(Licensed):
     def licences(self, capped: Set[str]) -> Mapping[str, int]:
         return self.engine.licences(capped)
 
+    def require(self) -> None:
+        self.engine.require()
+        if self.release and self.release not in self.engine.version().split():
+            raise OSError(f"`release` is {self.release}, but {self.engine.version()} is installed")
+
     def start(self) -> None:
         self._loop = asyncio.new_event_loop()
 
@@ -80,9 +85,6 @@ class Matlab(Licensed):
             if not (young and self._forget(instance).ending == "ok"):
                 self.give_way()
         if not self._instance:
-            self.engine.require()
-            if self.release and self.release not in self.engine.version().split():
-                raise StartFailed(f"`release` is {self.release}, but {self.engine.version()} is installed")
             self._loop.run_until_complete((instance := Instance(self.engine)).start())
             self._instance, self._uses, self._spoilt = instance, 0, False
             # Seeded as a reset would leave it, so that both modes give the same numbers.

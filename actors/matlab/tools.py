@@ -38,6 +38,9 @@ class MatlabTools:
     def licences(self, capped: Set[str]) -> Mapping[str, int]:
         return self.engine.licences(capped)
 
+    def require(self) -> None:
+        self.engine.require()
+
     def conceals(self) -> Sequence[Path]:
         return self.engine.own_files()
 
@@ -79,7 +82,6 @@ class _Session:
     async def _started(self) -> Instance:
         while not (self._instance and self._instance.alive):
             await self.close()
-            self._tools.engine.require()
             instance = Instance(self._tools.engine, self._box.outside("workspace"), self._hidden)
             try:
                 await instance.start()

@@ -10,10 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from actors.licences import default_folder
+from actors.matlab import Engine
+from actors.matlab.smoke import smoke_test
 from actors.sandbox import Confinement, SandboxError, require
 from orchestrator import agents, plugins, terminal
 from orchestrator.api import BadInput
 from orchestrator.experiment import Entry, load
+from orchestrator.seats import ledger_folder, poll_server
 from orchestrator.suites import blamed_on
 from orchestrator.sweep import make_plan
 
@@ -41,6 +45,21 @@ def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Findi
     yield Finding("sandboxes", True, f"{_sandbox('bubblewrap')}; {_sandbox('docker')}")
     if experiment:
         yield from _examine_experiment(experiment, overrides)
+        return
+    for engine in (Engine("matlab"), Engine("octave")):
+        try:
+            engine.program()
+        except OSError as absent:
+            yield Finding(engine.name, True, f"needed only for modelling tasks. {absent}")
+        else:
+            yield _engine(engine, default_folder())
+
+
+def _engine(engine: Engine, ledger: Path) -> Finding:
+    try:
+        return Finding(engine.name, True, smoke_test(engine, ledger))
+    except OSError as error:
+        return Finding(engine.name, False, str(error))
 
 
 def _sandbox(kind: Literal["bubblewrap", "docker"]) -> str:
@@ -70,6 +89,21 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Findin
             yield Finding(subject, True, entry.kind)
         except BadInput as problem:
             yield Finding(subject, False, str(problem))
+    limits, items = grid.experiment.limits, [item for suite in grid.suites for item in suite.items]
+    users = [
+        *(node.step.needs for suite in grid.suites for node in suite.nodes),
+        *(t for i in items for t in i.task.tools.values()),
+    ]
+    engines = [engine for user in users if isinstance(engine := getattr(user, "engine", None), Engine)]
+    for engine in {each.name: each for each in sorted(engines, key=lambda each: "SIMULINK" in each.toolboxes)}.values():
+        yield _engine(engine, ledger_folder(limits))
+    if limits.lmstat:
+        try:
+            caps = poll_server(limits)
+            free = ", ".join(f"{name} {caps.get(name, 'not counted')}" for name in limits.caps)
+            yield Finding("lmstat", True, f"{len(caps)} features; seats for sweeps: {free or 'as it has free'}")
+        except OSError as error:
+            yield Finding("lmstat", False, str(error))
     store = grid.experiment.store
     existing = next(folder for folder in (store, *store.parents) if folder.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):

@@ -1,0 +1,44 @@
+"""A real start and a real calculation, for `benchgrid doctor`."""
+
+import asyncio
+import contextlib
+import time
+from pathlib import Path
+
+from actors.licences import Ledger, Refused
+from actors.licences.holding import held
+from actors.matlab.engines import Engine
+from actors.matlab.instance import Instance, StartFailed
+from actors.sandbox import SandboxError
+
+_CALCULATION = "fprintf('%d', round(det([2 1; 1 4])));"
+_SIMULATION = """
+new_system('smoke'); add_block('simulink/Sources/Clock', 'smoke/t'); add_block('simulink/Sinks/Terminator', 'smoke/end');
+add_line('smoke', 't/1', 'end/1'); sim('smoke', 'StopTime', '1'); bdclose('smoke');
+"""
+
+
+async def _try(engine: Engine) -> str:
+    began, instance = time.monotonic(), Instance(engine)
+    await instance.start()
+    try:
+        seconds, simulink = time.monotonic() - began, engine.name == "matlab" and "SIMULINK" in engine.toolboxes
+        ran = await instance.run(_SIMULATION * simulink + _CALCULATION, engine.start_limit)
+    finally:
+        await instance.close()
+    if not ran.output.endswith("7"):
+        raise OSError(f"it starts, but a small calculation fails: {ran.error or ran.ending}")
+    return f"{engine.version()} starts in {seconds:.1f} s, and {'simulates' if simulink else 'calculates'}"
+
+
+def smoke_test(engine: Engine, ledger: Path) -> str:
+    """What it found. Raises `OSError` if the engine does not work. It takes its seats as a sweep would."""
+    engine.require()
+    with contextlib.closing(Ledger(ledger, "doctor", {})) as seats:
+        if not (lease := seats.take(engine.licences(set()), "smoke test", {})):
+            return f"{engine.version()} was not started, since running sweeps have every seat"
+        try:
+            with held(str(lease), watched=False):
+                return asyncio.run(_try(engine))
+        except (Refused, StartFailed, SandboxError) as error:
+            raise OSError(str(error)) from None

@@ -1,0 +1,3 @@
+function text = getReport(fault, varargin)
+text = fault.message;
+end
