@@ -123,7 +123,7 @@ def innermost(error: BaseException) -> BaseException:
 
 @contextlib.asynccontextmanager
 async def opened(bench: Workbench, *, shell: bool, servers: Mapping[str, McpServer]) -> AsyncIterator[Toolbox]:
-    toolbox = Toolbox(bench)
+    toolbox, used = Toolbox(bench), False
     if shell:
         toolbox.add(_SHELL, toolbox.shell)
     try:
@@ -135,5 +135,8 @@ async def opened(bench: Workbench, *, shell: bool, servers: Mapping[str, McpServ
                     use = functools.partial(_call, client, tool.name)
                     toolbox.add(Tool(known_as, tool.description or "", tool.input_schema), use)
             yield toolbox
+            used = True
     except ExceptionGroup as group:
-        raise innermost(group) from None
+        # An answer that comes after the time limit finds its client closing, which must not cost the trial.
+        if not used:
+            raise innermost(group) from None
