@@ -13,7 +13,8 @@ from actors.sandbox import SandboxError
 
 _CALCULATION = "fprintf('%d', round(det([2 1; 1 4])));"
 _SIMULATION = """
-new_system('smoke'); add_block('simulink/Sources/Clock', 'smoke/t'); add_block('simulink/Sinks/Terminator', 'smoke/end');
+new_system('smoke');
+add_block('simulink/Sources/Clock', 'smoke/t'); add_block('simulink/Sinks/Terminator', 'smoke/end');
 add_line('smoke', 't/1', 'end/1'); sim('smoke', 'StopTime', '1'); bdclose('smoke');
 """
 

@@ -68,7 +68,7 @@ async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) 
             try:
                 async with asyncio.timeout(None) as alarm:
                     yield f"http://127.0.0.1:{loopback.getsockname()[1]}{path}"
-            except TimeoutError:
+            except Exception:
                 if not faults:
                     raise
             finally:

@@ -119,10 +119,9 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show the running sweeps, and who holds and who waits for licence seats."""
-    from orchestrator.cli import status
+    from orchestrator.cli import occupancy
 
-    found = status.read(experiment, ledger)
-    (_print_json if as_json else status.show)(found)
+    (_print_json if as_json else occupancy.show)(occupancy.read(experiment, ledger))
 
 
 @app.command()
