@@ -67,7 +67,7 @@ def chosen(reply: str) -> set[str]:
     if len(lines[-1]) <= 4 and (letters := _leading(lines[-1])):
         return letters
     clauses = [clause for line in lines for clause in _CLAUSES.split(line)]
-    if letters := next(filter(None, (_letters(_ENDORSED, clause) for clause in reversed(clauses))), None):
+    if letters := next(filter(None, (_letters(_ENDORSED, clause) for clause in reversed(clauses))), set()):
         return letters
     # Several lines that start with letters go through the options; one alone states the answer.
     leads = [line for line in lines if _leading(line) and not _DOUBT.search(line)]
