@@ -132,11 +132,8 @@ class Plan:
         for suite in self.grid.suites:
             models = [node.model for node in suite.nodes if node.model and suite.name in verifying]
             checks += [(suite.entry.place, model.require_key) for model in models]
-            needed = {
-                repr(node.step.needs): node.step.needs
-                for node in suite.nodes
-                if node.name in self._due(suite.name, busy)
-            }
+            due = self._due(suite.name, busy)
+            needed: dict[str, Any] = {repr(n.step.needs): n.step.needs for n in suite.nodes if n.name in due}
             if any(
                 cell.environment == suite.name and cell.agent in busy and cell.agent in tooled for cell in self.cells
             ):

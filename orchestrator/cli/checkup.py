@@ -100,8 +100,8 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Findin
     if limits.lmstat:
         try:
             caps = poll_server(limits)
-            free = ", ".join(f"{name} {caps.get(name, 'not counted')}" for name in limits.caps)
-            yield Finding("lmstat", True, f"{len(caps)} features; seats for sweeps: {free or 'as it has free'}")
+            seats = ", ".join(f"{name} {caps.get(name, 'not counted')}" for name in limits.caps)
+            yield Finding("lmstat", True, f"{len(caps)} features; seats for sweeps: {seats or 'as it has free'}")
         except OSError as error:
             yield Finding("lmstat", False, str(error))
     store = grid.experiment.store
