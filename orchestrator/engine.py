@@ -175,12 +175,12 @@ class Engine:
             self._cannot_write(error)
 
     def _assign_seats(self) -> None:
-        now, lanes = time.monotonic(), self._placement.seated_lanes
+        now = time.monotonic()
         self._seats.beat(now, self._progress.line)
         # A step that takes no seat, such as a check of the delivery, may stand between an agent and its verifier.
         before = self._placement.before_seats
-        unasked = (flight.work[0].need.lane for flight in self._flights.values() if not flight.asked)
-        soon = bool(lanes) and (any(map(self._scheduler.queued, before)) or not before.isdisjoint(unasked))
+        unasked = {flight.work[0].need.lane for flight in self._flights.values() if before and not flight.asked}
+        soon = {name for lane in before if lane in unasked or self._scheduler.queued(lane) for name in before[lane]}
         for batch, ticket, answer in self._seats.decide(now, self._halted, soon):
             self._flights[batch].heard(now)
             self._pool.answer(self._flights[batch].worker, ticket, answer)

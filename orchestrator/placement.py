@@ -3,6 +3,7 @@
 import inspect
 import os
 import pickle
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -82,8 +83,8 @@ class Placement:
         self._limits = grid.experiment.limits
         self.seated_lanes: set[str] = set()
         """The verifier steps that take licence seats."""
-        self.before_seats: set[str] = set()
-        """Those, and the steps that they come after."""
+        self.before_seats: dict[str, set[str]] = defaultdict(set)
+        """For those, and for the steps that they come after, the features that will be asked for."""
         self._pickled: dict[str, bytes] = {}
         # Later steps come first, so that started trials finish before new ones begin.
         for suite in grid.suites:
@@ -116,10 +117,11 @@ class Placement:
         self.recipes[name] = Recipe(setup, ((node and node.step.needs) or Resource).start_limit)
 
     def _place_step(self, node: Node) -> None:
-        if licensing.of_step(node.step, self._limits):
+        if seats := licensing.of_step(node.step, self._limits):
             self.seated_lanes.add(node.lane)
             earlier = [other.lane for suite in self._grid.suites for other in suite.nodes if other.name in node.after]
-            self.before_seats.update([node.lane, *earlier])
+            for lane in (node.lane, *earlier):
+                self.before_seats[lane] |= set(seats)
         if node.model:
             pool = f"{node.step.function.__module__} with a model"
             self._add_pool(pool, PoolRule(2, shared=True), node)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from orchestrator.agents.sandboxed import Sandboxed
-from orchestrator.api import AGENT, BadInput
+from orchestrator import readiness
+from orchestrator.api import AGENT
 from orchestrator.grid import Cell, Grid, walk
 from orchestrator.history import History
 from orchestrator.models.endpoint import Endpoint
@@ -15,7 +15,6 @@ from orchestrator.placement import slots_of, step_slots
 from orchestrator.spending import Spending
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
-from orchestrator.suites import blamed_on
 from orchestrator.trials import Row, cost_of, make_row
 
 
@@ -56,7 +55,8 @@ class Plan:
         self._history = History(grid, revisions, store)
         self._verifier_seconds: dict[str, list[float]] = defaultdict(list)
         self._verifications: Counter[str] = Counter()
-        self._undone: set[tuple[str, str, str, bool]] = set()
+        self._due: dict[bool, set[tuple[str, str, str]]] = {False: set(), True: set()}
+        """By whether their trials have replies."""
         self.cells = [self._survey(cell) for cell in grid.cells]
 
     def _survey(self, cell: Cell) -> CellPlan:
@@ -85,9 +85,8 @@ class Plan:
                 redo.trials += 1
                 done = {each.name for each in stops if each.record}
                 self._verifications.update(node.name for node in trial.item.nodes if node.name not in done)
-                self._undone.update(
-                    (*names, node.name, bool(reply)) for node in trial.item.nodes if node.name not in done
-                )
+                due = {AGENT, *(node.name for node in trial.item.nodes)} - done
+                self._due[AGENT in done].update((*names, step) for step in due)
                 to_judge += any(node.model and node.name not in done for node in trial.item.nodes)
                 if replaced and stop.node:
                     judged.append(cost_of(trial, stop.name, replaced.result))
@@ -117,36 +116,9 @@ class Plan:
     def bought_again(self) -> list[Redo]:
         return [redo for redo in self.work if redo.paid_before]
 
-    def _due(self, environment: str, busy: set[str]) -> set[str]:
-        """The verifier steps that may have to run there."""
-        return {
-            step for place, agent, step, replied in self._undone if place == environment and (replied or agent in busy)
-        }
-
     def problems(self, *, agents: bool = True) -> list[str]:
-        """Why the agents and judges that have work to do could not do it."""
-        busy = {cell.agent for cell in self.cells if cell.to_generate and agents}
-        checks = [(each.entry.place, each.entry.value.check) for each in self.grid.contestants if each.name in busy]
-        tooled = {each.name for each in self.grid.contestants if isinstance(each.entry.value, Sandboxed)}
-        verifying = {cell.environment for cell in self.cells if cell.to_verify or cell.agent in busy}
-        for suite in self.grid.suites:
-            models = [node.model for node in suite.nodes if node.model and suite.name in verifying]
-            checks += [(suite.entry.place, model.require_key) for model in models]
-            due = self._due(suite.name, busy)
-            needed: dict[str, Any] = {repr(n.step.needs): n.step.needs for n in suite.nodes if n.name in due}
-            if any(
-                cell.environment == suite.name and cell.agent in busy and cell.agent in tooled for cell in self.cells
-            ):
-                needed |= {repr(toolkit): toolkit for item in suite.items for toolkit in item.task.tools.values()}
-            checks += [(suite.entry.place, each.require) for each in needed.values() if hasattr(each, "require")]
-        found = []
-        for place, check in checks:
-            try:
-                with blamed_on(place):
-                    check()
-            except BadInput as problem:
-                found.append(str(problem))
-        return list(dict.fromkeys(found))
+        """Without `agents`, only for the trials that have their replies."""
+        return readiness.problems(self.grid, self._due[True] | (self._due[False] if agents else set()))
 
     def _seconds(self) -> float | None:
         """The slowest agent or step, with all its slots busy."""

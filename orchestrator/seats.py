@@ -1,7 +1,8 @@
 """The driver's side of licences: which waiting step gets the next seat, and which warm worker gives one up."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Set
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,7 +59,8 @@ class Seats:
         self._in_use: dict[int, tuple[int, Path, Want]] = {}
         self._warm: dict[int, _Warm] = {}
         self._beat_at = self._polled_at = 0.0
-        self._blocked_since: float | None = None
+        self._blocked: set[str] = set()
+        self._idle_since = math.inf
         self._said: set[str] = set()
         self._polling: Future[dict[str, int]] | None = None
         try:
@@ -105,13 +107,13 @@ class Seats:
             self._said.add(text)
             self.notice(text)
 
-    def decide(self, now: float, halted: Callable[[int], object], verifying_soon: bool) -> Iterator[Grant]:
-        """With `verifying_soon`, a verifier that needs a seat is about to ask, so no agent gets one first."""
+    def decide(self, now: float, halted: Callable[[int], object], promised: Set[str]) -> Iterator[Grant]:
+        """A verifier is about to ask for the `promised` features, so no agent gets one of them first."""
         for step in [step for step in self._waiting if halted(step)]:
             yield Grant(step, self._waiting.pop(step).ticket, None)
         try:
             yield from self._renew_warm()
-            yield from self._grant(now, verifying_soon)
+            yield from self._grant(now, promised)
         except TimeoutError:
             pass
         except OSError as error:
@@ -129,31 +131,30 @@ class Seats:
                 self.cool(waiter.worker)
                 yield Grant(step, waiter.ticket, GIVE_WAY)
 
-    def _grant(self, now: float, verifying_soon: bool) -> Iterator[Grant]:
-        while self._waiting:
-            step, waiter = min(self._waiting.items(), key=lambda item: not item[1].want.verifying)
-            if verifying_soon and not waiter.want.verifying:
-                return
-            if not (lease := self._ledger.take(waiter.want.features, waiter.purpose, self._outer)):
-                self._blocked_since = self._blocked_since or now
-                if not self._in_use and now - self._blocked_since > _LONG_WAIT:
-                    names = ", ".join(waiter.want.features)
-                    self._say_once(f"Waiting for seats ({names}). `benchgrid status` shows who has them.")
-                return
-            del self._waiting[step]
-            self._blocked_since, self._in_use[step] = None, (waiter.worker, lease, waiter.want)
-            yield Grant(step, waiter.ticket, str(lease))
-        self._blocked_since = None
-        self._ledger.withdraw()
+    def _grant(self, now: float, promised: Set[str]) -> Iterator[Grant]:
+        blocked: set[str] = set()
+        held_back: set[str] = set()
+        for step, waiter in sorted(self._waiting.items(), key=lambda item: not item[1].want.verifying):
+            features = waiter.want.features
+            if not waiter.want.verifying and not promised.isdisjoint(features):
+                held_back |= set(features)
+            elif blocked.isdisjoint(features) and (lease := self._ledger.take(features, waiter.purpose, self._outer)):
+                del self._waiting[step]
+                self._in_use[step] = waiter.worker, lease, waiter.want
+                yield Grant(step, waiter.ticket, str(lease))
+            else:
+                blocked |= set(features)
+        self._ledger.withdraw(blocked | held_back)
+        self._blocked, self._idle_since = blocked, self._idle_since if blocked and not self._in_use else now
+        if now - self._idle_since > _LONG_WAIT:
+            self._say_once(f"Waiting for seats ({', '.join(sorted(blocked))}). `benchgrid status` shows who has them.")
 
     def resting(self, now: float, busy: set[int]) -> list[int]:
         """The idle workers that must now close their instances, for a waiting step or for having been idle long."""
         idle = {worker: warm for worker, warm in self._warm.items() if worker not in busy}
-        wanted = {name for waiter in self._waiting.values() for name in waiter.want.features}
+        wanted = set(self._blocked)
         with contextlib.suppress(OSError):
-            wanted = (wanted if self._blocked_since else set()) | (
-                self._ledger.contested(self._outer) if idle else set()
-            )
+            wanted |= self._ledger.contested(self._outer) if idle else set()
         due = [
             w for w, warm in idle.items() if wanted & set(warm.want.features) or now - warm.idle_since > IDLE_SECONDS
         ]

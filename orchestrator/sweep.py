@@ -42,6 +42,7 @@ class Swept:
 def make_plan(experiment: Experiment) -> Plan:
     grid = Grid(experiment)
     store = Store(experiment.store, experiment.name)
+    Placement(grid, store, agents=True)  # For its checks.
     return Plan(grid, store, Revisions.of(store.data, experiment.name).all())
 
 

@@ -142,7 +142,7 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
         seconds,
         queued_seconds,
         attempts,
-        cell.contestant.parts.get("sandbox"),
+        "none" if vars(cell.suite.entry.value).get("sandbox") == "none" else cell.contestant.parts.get("sandbox"),
         keys.step_key(stops[0].key, *item.reads, *[node.digest for node in item.nodes]),
     )
 

@@ -13,7 +13,7 @@ import socket
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -125,14 +125,13 @@ def snapshot(folder: Path) -> dict[str, Any]:
 
 
 class Ledger:
-    """One sweep's part in a ledger. It has one place in the queue, so sweeps take turns however much each wants."""
+    """One sweep's part in a ledger. For each feature it has one place in the queue, so sweeps take turns."""
 
     def __init__(self, folder: Path, name: str, caps: Features) -> None:
         self.folder = folder
         self._who = {"sweep": name, "host": socket.gethostname(), "pid": os.getpid()}
         self._open: dict[Path, IO[str]] = {}
-        self._waiting: Path | None = None
-        self._wanted: dict[str, Any] = {}
+        self._waiting: dict[Path, dict[str, Any]] = {}
         self._caps = dict(caps)
         folder.mkdir(parents=True, exist_ok=True)
         while True:
@@ -162,28 +161,33 @@ class Ledger:
             def cap(name: str) -> float:
                 return min(caps.get(name, math.inf), outer_caps.get(name, math.inf))
 
+            own = [e for e in queue if e.path in self._waiting and features.keys() & e.facts["features"].keys()]
             for earlier in queue:
-                if earlier.path == self._waiting:
+                if earlier in own:
                     break
                 wants = earlier.facts["features"]
                 if earlier.silent_for < _QUEUE_SECONDS and all(count <= cap(name) for name, count in wants.items()):
                     taken.update(wants)
             wanted = {"features": dict(features), "purpose": purpose}
             if all(taken[name] + count <= cap(name) for name, count in features.items()):
-                self.withdraw()
+                self._leave(entry.path for entry in own)
                 return self._write("lease", wanted)
-            mine = next((entry.facts for entry in queue if entry.path == self._waiting), None)
-            if mine is None or wanted != self._wanted:
-                place = mine["place"] if mine else max((entry.facts["place"] for entry in queue), default=0) + 1
-                kept = {"place": place, "since": mine["since"] if mine else time.time()}
-                self._waiting, self._wanted = self._write("wait", wanted | kept, self._waiting), wanted
+            if [self._waiting[entry.path] for entry in own] != [wanted]:
+                last = max((entry.facts["place"] for entry in queue), default=0)
+                kept = {name: own[0].facts[name] for name in ("place", "since")} if own else {"place": last + 1}
+                self._leave(entry.path for entry in own)
+                self._waiting[self._write("wait", wanted | kept)] = wanted
             return None
 
-    def withdraw(self) -> None:
-        if waiting := self._waiting:
-            waiting.unlink(missing_ok=True)
-            self._waiting = None
-            self.release(waiting)
+    def withdraw(self, still_wanted: Set[str] = frozenset()) -> None:
+        """Gives up its places in the queue, but for those features."""
+        self._leave([path for path, wanted in self._waiting.items() if still_wanted.isdisjoint(wanted["features"])])
+
+    def _leave(self, places: Iterable[Path]) -> None:
+        for path in places:
+            del self._waiting[path]
+            self.release(path)
+            path.unlink(missing_ok=True)
 
     def release(self, lease: Path | None) -> None:
         """Its seats are free once every process that has it has ended."""
@@ -194,7 +198,7 @@ class Ledger:
         """The features that another sweep waits for, or of which more are held than a cap now allows."""
         with _locked(self.folder) as entries:
             caps, held = _caps(entries), _held(entries)
-        others = [e for e in _of("wait", entries) if e.path != self._waiting and e.silent_for < _QUEUE_SECONDS]
+        others = [e for e in _of("wait", entries) if e.path not in self._waiting and e.silent_for < _QUEUE_SECONDS]
         over = {name for name in held if held[name] > min(caps.get(name, math.inf), outer_caps.get(name, math.inf))}
         return over | {name for entry in others for name in entry.facts["features"]}
 

@@ -126,8 +126,8 @@ def _leaderboard(environment: str, cells: list[Json]) -> None:
                 f"between {percent(cell['score_if_missing_are_0'])} and {percent(cell['score_if_missing_are_1'])}.",
                 "yellow",
             )
-        if cell["settings"]["agent"].get("sandbox") == "none":
-            say(f"{cell['agent']} ran without a sandbox, so it could have read the truths.", "yellow")
+        if "none" in (settings.get("sandbox") for settings in cell["settings"].values()):
+            say(f"{cell['agent']} or its work ran without a sandbox, so it could have read the truths.", "yellow")
         if cell["verifier_cost_usd"]:
             say(f"{cell['agent']}: its cost includes {money(cell['verifier_cost_usd'])} for judging.")
         if "headline_error" in cell:

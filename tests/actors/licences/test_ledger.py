@@ -86,3 +86,11 @@ def test_another_machines_seat_is_reissued_only_after_its_watchdog_must_have_act
     for silence, free in ((REISSUE_SECONDS - 10, False), (REISSUE_SECONDS + 1, True)):
         os.utime(lease, (time.time() - silence,) * 2)
         assert bool(take(ledger, a=1)) == free
+
+
+def test_a_sweep_keeps_its_place_for_one_feature_while_it_takes_another(tmp_path):
+    holder, both, late = (Ledger(tmp_path, name, {"a": 1, "b": 1}) for name in ("holder", "both", "late"))
+    lease = take(holder, a=1)
+    assert not take(both, a=1) and take(both, b=1) and not take(late, a=1)
+    holder.release(lease)
+    assert not take(late, a=1) and take(both, a=1)

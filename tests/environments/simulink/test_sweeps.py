@@ -113,6 +113,27 @@ def test_an_agent_solves_a_task_through_the_tools_and_cannot_read_the_scenarios(
     assert "weak_heater" not in json.dumps(models.calls[0].body)
 
 
+def test_a_command_reaches_the_tools_through_the_socket(lab, warm_ray):
+    lab.write(
+        "ask.py",
+        """
+        import http.client, json, os, socket, urllib.parse
+
+        url = urllib.parse.urlsplit(os.environ["BENCHGRID_MATLAB_URL"])
+        server = http.client.HTTPConnection(url.netloc)
+        server.sock = socket.socket(socket.AF_UNIX)
+        server.sock.connect(os.environ["BENCHGRID_MATLAB_SOCKET"])
+        call = {"name": "evaluate_matlab_code", "arguments": {"code": "disp(6 * 7)"}}
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+        server.request("POST", url.path, body, {"Content-Type": "application/json", "Accept": "application/json"})
+        print(json.load(server.getresponse())["result"]["content"][0]["text"])
+        """,
+    )
+    prepare(lab, {"tool": {"kind": "command", "run": ["python3", "ask.py"]}})
+    orchestrator.run("exp.yaml")
+    assert orchestrator.show("exp.yaml", "tool", "oven")[0]["steps"][0]["text"] == "42\n"
+
+
 def test_the_three_conditions_give_different_tools(lab, warm_ray, models):
     seen = {}
 

@@ -77,3 +77,18 @@ def test_a_providers_failure_is_an_error(lab, models, kind, status):
     models.answer = lambda call: (status, {"type": "error", "error": {"code": status, "message": "mock failure"}})
     row = sweep(lab, models, kind, status=1)
     assert (row["status"], row["score"], "mock failure" in row["reason"]) == ("error", None, True)
+
+
+@EACH
+@pytest.mark.needs("octave-cli")
+def test_it_gets_a_tasks_matlab_tools(lab, models, kind):
+    program, model, *_, tool = KINDS[kind]
+    code = "f = fopen('oven.m', 'w'); fputs(f, 'x'); fclose(f); disp(6 * 7000)"
+    models.answer = scripted((tool.format("matlab").replace("add", "evaluate_matlab_code"), {"code": code}))
+    agent = models.agent(model, kind=kind, program=str(CHECKOUT / ".agents/node_modules/.bin" / program))
+    lab.experiment(
+        {"coder": agent}, {"oven": {"kind": "simulink", "engine": "octave", "select": {"id": "thermal-oven"}}}
+    )
+    lab.command("run", "exp.yaml")
+    assert "42000" in json.dumps(models.calls[-1].body)
+    assert lab.trials()["stage"].to_pylist() == ["executable"]
