@@ -9,4 +9,5 @@ KINDS = {
     "nothing": "orchestrator.agents.canned:Nothing",
     "oracle": "orchestrator.agents.canned:Oracle",
     "replay": "orchestrator.agents.canned:Replay",
+    "simuverity": "orchestrator.agents.simuverity:SimuVerityAgent",
 }

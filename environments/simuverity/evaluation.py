@@ -1,0 +1,82 @@
+"""Their `evaluate`, which takes seats. Only its evidence is kept, so that a scorer's edit does not repeat it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+
+from actors.licences import Licensed, Refused, refusal_in
+from environments.simuverity.program import Call, Program
+from orchestrator import File, Inputs, Outcome, Output
+
+MOST_REFUSALS = 30
+_LOGS = ("clean_replay/*.log", "clean_replay/*_receipt.json", "extraction/*.log", "evaluator_inputs/*/*/*.log")
+
+
+@dataclass
+class Evaluator(Program, Licensed):
+    refusals: Counter[str] = field(default_factory=Counter, init=False, compare=False, repr=False)
+
+    def require(self) -> None:
+        if not shutil.which(os.environ.get("MATLAB_EXECUTABLE", "matlab")):
+            raise OSError("MATLAB is not on the PATH. Add its bin folder, or set MATLAB_EXECUTABLE.")
+        python = self.python or sys.executable
+        if subprocess.run([python, "-c", "import numpy"], capture_output=True).returncode:
+            raise OSError(f"SimuVerity's scorers need numpy and h5py. Run: {python} -m pip install numpy h5py")
+
+
+def evaluate(given: Inputs) -> Output | Outcome:
+    evaluator: Evaluator = given.resource
+    files, limit = given.outputs["delivered"].files, str(given.settings["simulation_limit"])
+    words = "evaluate", given.hidden["id"], "--submission", "given", "--simulation-timeout-seconds", limit
+    with evaluator.called(files, *words) as call:
+        logs = call.logs(*_LOGS)
+        kept = Output(transcript=logs)
+        # They blame a refused toolbox on the candidate, and an extractor may record one as a failed scenario.
+        evidence = "".join(path.read_text(errors="replace") for path in call.folder.glob("extraction/evidence.json"))
+        if refusal := refusal_in(said := logs + _mentions_of_licences(evidence)):
+            reason = next((line.strip()[:300] for line in said.splitlines() if refusal_in(line)), "no licence")
+            # Once MATLAB is up, the words may be the model's own, and must not hold the trial for ever.
+            submission = repr([given.hidden["id"], sorted(file.digest for file in files.values())])
+            evaluator.refusals[submission] += (call.folder / "clean_replay/phase.json").exists()
+            if refusal == "busy" and evaluator.refusals[submission] < MOST_REFUSALS:
+                raise Refused(reason)
+            del evaluator.refusals[submission]
+            return Outcome.error(reason, retry=False, output=kept)
+        # The manifest is written last. A scorer that crashes afterwards leaves no receipt, but the evidence stands.
+        if (bundle := call.folder / "evidence_bundle").joinpath("evidence_manifest.json").is_file():
+            paths = (path for path in sorted(bundle.rglob("*")) if path.is_file())
+            made = {path.relative_to(bundle).as_posix(): File.of(path.read_bytes()) for path in paths}
+            return Output(files=made, transcript=logs)
+        if call.timed_out:
+            reason = f"the evaluation did not end within evaluation_limit ({evaluator.limit:g} s)"
+            return Outcome.error(reason, retry=False, output=kept)
+        return _without_evidence(call, kept)
+
+
+def _mentions_of_licences(evidence: str) -> str:
+    """Evidence is mostly numbers on one line, whose other errors must not be read as FlexNet's."""
+    return "\n".join(text.replace("\\n", "\n") for text in evidence.split('"') if refusal_in(text))
+
+
+def _without_evidence(call: Call, kept: Output) -> Outcome:
+    if not call.receipt:
+        return Outcome.error(f"their evaluate ended with {call.complaint}", output=kept)
+    status = call.receipt.get("status")
+    reason = f"{status}: {'; '.join(map(str, call.receipt.get('failure_reasons', [])))}"
+    if call.receipt.get("failure_attribution") != "candidate":
+        return Outcome.error(reason, output=kept)
+    if not call.receipt.get("candidate_file"):
+        return Outcome.failed(reason, stage="delivered", output=kept)
+    if "clean_replay_status" not in call.receipt:
+        return Outcome.failed(reason, stage="G", output=kept)
+    for path in call.folder.glob("clean_replay/clean_replay_receipt.json"):
+        replay = json.loads(path.read_bytes())
+        reason += f" ({replay.get('error_message', '')})"
+        # They blame the candidate even for an error before its model is loaded.
+        if replay.get("failed_phase") == "startup":
+            return Outcome.error(reason, output=kept)
+    return Outcome.failed(reason, stage="executable", output=kept)

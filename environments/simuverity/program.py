@@ -1,0 +1,69 @@
+"""One call of SimuVerity's command line."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from actors.process import Launch, run_program
+from orchestrator import File, Resource
+
+_WITHHELD = re.compile(r"^RAY_|KEY|TOKEN|SECRET|PASSWORD")
+_LONGEST_LOG = 100_000
+
+
+@dataclass(frozen=True)
+class Call:
+    folder: Path
+    """The run's own folder."""
+    receipt: dict[str, Any]
+    """Empty if it wrote none. The exit status is 0 for failed runs too, so only this tells what happened."""
+    complaint: str
+    timed_out: bool
+
+    def logs(self, *patterns: str) -> str:
+        paths = (path for pattern in patterns for path in sorted(self.folder.glob(pattern)))
+        texts = ((path.relative_to(self.folder), path.read_text(errors="replace")[-_LONGEST_LOG:]) for path in paths)
+        return "".join(f"--- {name}\n{text}\n" for name, text in texts if text.strip())
+
+
+@dataclass
+class Program(Resource):
+    """Where the checkout lies stays out of keys. The steps read the digests of its files instead."""
+
+    root: Path = field(compare=False)
+    python: str | None = field(compare=False)
+    limit: float = field(compare=False)
+
+    @contextlib.contextmanager
+    def called(self, files: Mapping[str, File], *words: str) -> Iterator[Call]:
+        """Runs in a folder whose `given/` holds the files, with a new run id, since each can be used only once."""
+        run = f"bg-{uuid.uuid4().hex[:20]}"
+        with tempfile.TemporaryDirectory(prefix="sv-", ignore_cleanup_errors=True) as temporary:
+            scratch = Path(temporary)
+            for name, file in files.items():
+                (path := scratch / "given" / name).parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(file.read_bytes())
+            command = [self.python or sys.executable, "-m", "simuverity.cli", "--repo", str(self.root), *words]
+            command += ["--scoring-run-id", run, "--output", temporary]
+            env = {name: value for name, value in os.environ.items() if not _WITHHELD.search(name)}
+            launch = Launch(command, env | {"PYTHONPATH": str(self.root / "src"), "TMPDIR": temporary}, scratch)
+            try:
+                finished = asyncio.run(run_program(launch, stdin=b"", deadline=self.limit, output_limit=2**28))
+            finally:
+                # It leaves this behind when it is stopped.
+                shutil.rmtree(Path.home() / ".svr" / f"sv-score-{run}", ignore_errors=True)
+            receipt = {}
+            with contextlib.suppress(OSError, ValueError):
+                receipt = json.loads((scratch / run / "evaluation_result.json").read_bytes())
+            said = finished.stderr.decode(errors="replace").strip()[-500:]
+            yield Call(scratch / run, receipt, f"exit status {finished.status}: {said}", finished.timed_out)

@@ -1,0 +1,41 @@
+"""Their `rescore`, which needs no MATLAB, and what its result means."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from environments.simuverity.program import Program
+from orchestrator import Inputs, Outcome, Output
+
+SCORING_LIMIT = 1800
+_ROUNDING = 1e-6
+
+
+def score(given: Inputs) -> Outcome:
+    program: Program = given.resource
+    words = "rescore", given.hidden["id"], "--evidence-bundle", "given/evidence_manifest.json"
+    with program.called(given.outputs["evaluate"].files, *words) as call:
+        if "score" in call.receipt:
+            return verdict(call.receipt["score"])
+        reason = f"did not end within {program.limit:g} s" if call.timed_out else f"ended with {call.complaint}"
+        return Outcome.error(f"their rescore {reason}", output=Output(transcript=call.logs("offline_scoring/*.log")))
+
+
+def verdict(result: Mapping[str, Any]) -> Outcome:
+    total, groups, status = result["total"], result["groups"], str(result.get("status", ""))
+    reason = "; ".join(map(str, result.get("failure_reasons", [])))
+    kept = Output(transcript=json.dumps(result, indent=1))
+    if "INFRA" in status.upper():
+        return Outcome.error(f"{status}: {reason}", retry=False, output=kept)
+    if not (all(map(math.isfinite, groups.values())) and 0 <= total <= 100 + _ROUNDING):
+        return Outcome.error(f"their scorer gave {total} with the dimensions {groups}", retry=False, output=kept)
+    # They report G as true when a scorer gives no gate. Such a scorer closes it by making every dimension 0.
+    if not result["G"] or result.get("protocol_zero") or not (total or any(groups.values())):
+        return Outcome.failed(reason or "it did not qualify", stage="G", output=kept)
+    # They take dimensions for percentages only if one exceeds 1. A mean lies among its terms, which shows the rest.
+    converted = "groups_scale" in (result.get("normalization") or {})
+    low, high = min(groups.values(), default=0), max(groups.values(), default=0)
+    in_percent = not converted and 0 < total <= high + _ROUNDING and total < 100 * low - _ROUNDING
+    metrics = {name: min(max(value / (100 if in_percent else 1), 0), 1) for name, value in groups.items()}
+    return Outcome.scored(min(total / 100, 1), reason, metrics=metrics, output=kept)

@@ -1,0 +1,213 @@
+"""The `simuverity` agent: Codex or Claude Code, run by the SimuVerity benchmark's own `generate`."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import json
+import math
+import os
+import shutil
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from actors.licences import refusal_in
+from actors.process import Finished, Launch, run_program
+from actors.sandbox import TooLarge, files
+from orchestrator import keys
+from orchestrator.agents.builtin import BuiltIn
+from orchestrator.agents.coding.agent import TRANSCRIPT_LIMIT, Account, objects
+from orchestrator.agents.coding.claude import ClaudeCode
+from orchestrator.agents.coding.codex import Codex
+from orchestrator.agents.sandboxed import FILES_LIMIT
+from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, Task, Usage
+from orchestrator.models.endpoint import Variable
+from orchestrator.models.prices import Price, priced
+from orchestrator.models.usage import total
+
+_HARNESSES: dict[str, type[ClaudeCode] | type[Codex]] = {"claude-code": ClaudeCode, "codex": Codex}
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "CODEX_API_KEY")
+
+
+class SimuVerityAgent(BuiltIn):
+    """Whatever their replay says of a sealed model, it is delivered: the environment replays it anyway."""
+
+    operational = frozenset({"checkout", "python", "agent_home", "env_from", "price", "assumed_cost_usd"})
+
+    harness: Literal["codex", "claude-code"]
+    model: str
+    mcp_config: InputPath
+    checkout: InputPath
+    sandbox: Literal["none"] | None = None
+    python: str | None = None
+    agent_home: InputPath | None = None
+    env: dict[Variable, str] = Field(default_factory=dict)
+    env_from: dict[Variable, Variable] = Field(default_factory=dict)
+    simulation_limit: int = Field(1800, ge=1)
+    price: Price | None = None
+    assumed_cost_usd: float | None = Field(None, ge=0)
+    licences: dict[str, Annotated[int, Field(ge=1)]] = Field(default={"MATLAB": 1, "SIMULINK": 1})
+
+    @field_validator("python")
+    @classmethod
+    def _relative_to_the_file(cls, python: str | None, info: ValidationInfo) -> str | None:
+        folder = (info.context or {}).get("folder", ".")
+        return os.path.abspath(Path(folder, os.path.expanduser(python))) if python and "/" in python else python
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if self.sandbox is None:
+            raise ValueError(
+                "SimuVerity's generate lets the agent run any MATLAB code with your rights, beside the hidden checks. "
+                "Set `sandbox: none` to accept that."
+            )
+        if not (self._root / "src/simuverity/cli.py").is_file():
+            raise ValueError(f"checkout: {self.checkout} is not a checkout of SimuVerity")
+        return self
+
+    @property
+    def _root(self) -> Path:
+        return inner if (inner := self.checkout / "SimuVerity-benchmark").is_dir() else self.checkout
+
+    def identity(self) -> dict[str, Any]:
+        return {"adapters": keys.path_digest(self._root / "src/simuverity/adapters")}
+
+    def secret_names(self) -> tuple[str, ...]:
+        return (*self.env_from.values(), *(name for name in _KEYS if name in os.environ))
+
+    def check(self) -> None:
+        if unset := [name for name in self.env_from.values() if name not in os.environ]:
+            raise BadInput(f"env_from: {unset[0]} is not set")
+        harness = _HARNESSES[self.harness]
+        if not shutil.which(harness.usual_program, path=self.env.get("PATH")):
+            raise BadInput(f"{harness.usual_program} is not on the PATH. Run: npm install -g {harness.package}")
+
+    def check_task(self, task: Task) -> None:
+        if self._public(task.id).get("prompt") != task.prompt:
+            raise BadInput(f'checkout: it has no task "{task.id}" with that prompt. Use the environment\'s `path`.')
+        if any(toolkit.access != "full" for toolkit in task.tools.values()):
+            raise BadInput("their generate has only `access: full`. Use `kind: claude-code` or `kind: codex`.")
+
+    def most_usd_for(self, task: Task) -> float:
+        """Its calls bypass our gateway, so nothing bounds them."""
+        return math.inf if self.assumed_cost_usd is None else self.assumed_cost_usd
+
+    def _public(self, task: str, name: str = "public_spec.json") -> dict[str, Any]:
+        return _object(self._root / "tasks" / task / name)
+
+    async def solve(self, task: Brief) -> Output | Outcome:
+        run = f"bg-{uuid.uuid4().hex[:20]}"
+        # The folder holds a copy of the user's login, which they do not remove if they are stopped.
+        with tempfile.TemporaryDirectory(prefix="sv-", ignore_cleanup_errors=True) as scratch:
+            launch = self._launch(task, run, Path(scratch))
+            finished = await run_program(launch, stdin=b"", deadline=task.time_limit, output_limit=2**20)
+            return await asyncio.to_thread(self._result, task, Path(scratch, run), finished)
+
+    def _launch(self, task: Brief, run: str, scratch: Path) -> Launch:
+        options = {
+            "agent": self.harness,
+            "model": self.model,
+            "mcp-config": self.mcp_config,
+            "agent-home": self.agent_home,
+            "generation-run-id": run,
+            "simulation-timeout-seconds": self.simulation_limit,
+            "output": scratch,
+        }
+        command = [self.python or sys.executable, "-m", "simuverity.cli", "--repo", str(self._root), "generate"]
+        command += [task.id, *(f"--{name}={value}" for name, value in options.items() if value)]
+        # One provider's key must not go to another's address.
+        elsewhere = any(name.endswith("_BASE_URL") for name in (*self.env, *self.env_from))
+        withheld = ("RAY_", *_KEYS) if elsewhere else ("RAY_",)
+        env = {name: value for name, value in os.environ.items() if not name.startswith(withheld)}
+        env |= self.env | {name: os.environ[source] for name, source in self.env_from.items()}
+        return Launch(command, env | {"PYTHONPATH": str(self._root / "src"), "TMPDIR": str(scratch)}, scratch)
+
+    def _result(self, task: Brief, folder: Path, finished: Finished) -> Output | Outcome:
+        trace, complaints = _text(folder / "agent_trace.jsonl"), _text(folder / "agent_stderr.log")
+        complaints += finished.stderr.decode(errors="replace")
+        receipt = _object(folder / "generation_receipt.json")
+        sealed = (folder / "candidate_closure/candidate_closure_receipt.json").is_file()
+        account, refusal = self._account(trace), refusal_in(trace + complaints)
+        usage = self._usage(account, trace)
+        assumed = bool(trace) and usage.cost_usd is None and self.assumed_cost_usd is not None
+        flags = {"timed_out": finished.timed_out and not sealed, "licence_refused": refusal, "cost_assumed": assumed}
+        output = Output(
+            account.reply,
+            transcript=trace + complaints,
+            metrics={name: 1.0 for name, raised in flags.items() if raised},
+            usage=dataclasses.replace(usage, cost_usd=self.assumed_cost_usd) if assumed else usage,
+        )
+        source = folder / ("candidate_closure/submission" if sealed else "w")
+        try:
+            made = files.collect(source, source, FILES_LIMIT).files if source.is_dir() else {}
+        except TooLarge as error:
+            return Outcome.failed(str(error), stage="delivered", output=output)
+        output = dataclasses.replace(output, files={name: File.of(content) for name, content in made.items()})
+        has_model = self._public(task.id, "task.json").get("required_model_file") in made
+        if sealed or (finished.timed_out and has_model):
+            return output
+        if refusal:
+            return Outcome.error("its MATLAB was refused a licence", retry=refusal == "busy", output=output)
+        if finished.timed_out:
+            reason = f"out of time after {task.time_limit:g} s"
+            if not (usage.input_tokens or '"item.' in trace):
+                return Outcome.error(f"{reason}, with no answer from the model", output=output)
+            return Outcome.failed(reason, stage="delivered", output=output)
+        if not receipt:
+            reason = f"their generate ended with status {finished.status}: {complaints.strip()[-300:]}"
+            return Outcome.error(reason, output=output)
+        reason = f"{receipt['status']}: {'; '.join(receipt['failure_reasons'])} {account.error}".strip()
+        if receipt["failure_attribution"] != "candidate":
+            return Outcome.error(reason, output=output)
+        return Outcome.failed(reason, stage="executable" if has_model else "delivered", output=output)
+
+    def _account(self, trace: str) -> Account:
+        try:
+            return _HARNESSES[self.harness].account(trace, "")
+        except (LookupError, TypeError, AttributeError):
+            return Account()
+
+    def _usage(self, account: Account, trace: str) -> Usage:
+        if not (usage := account.usage or _usage_so_far(trace)):
+            return Usage()
+        usage = priced(usage, f"{_HARNESSES[self.harness].provider}/{self.model}", self.price)
+        # Claude Code's own figure is at Anthropic's prices, whoever served the model.
+        if usage.cost_usd is None and "ANTHROPIC_BASE_URL" not in {*self.env, *self.env_from, *os.environ}:
+            stated = [event.get("total_cost_usd") for event in objects(trace) if event.get("type") == "result"]
+            return dataclasses.replace(usage, cost_usd=stated[-1] or None if stated else None)
+        return usage
+
+
+def _usage_so_far(trace: str) -> Usage | None:
+    """For a Claude Code that was stopped before its total. It repeats a message's usage with each of its blocks."""
+    uses = {}
+    for event in objects(trace):
+        with contextlib.suppress(LookupError, TypeError, AttributeError):
+            used = event["message"]["usage"]
+            cached, written = used.get("cache_read_input_tokens") or 0, used.get("cache_creation_input_tokens") or 0
+            uses[event["message"]["id"]] = Usage(
+                input_tokens=used["input_tokens"] + cached + written,
+                cached_tokens=cached,
+                cache_write_tokens=written,
+                output_tokens=used["output_tokens"],
+            )
+    return functools.reduce(total, uses.values(), None)
+
+
+def _text(path: Path) -> str:
+    """Its end, which is where a trace has its totals."""
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as stream:
+        stream.seek(max(0, path.stat().st_size - TRANSCRIPT_LIMIT))
+        return stream.read().decode("utf-8-sig", errors="replace")
+    return ""
+
+
+def _object(path: Path) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        return dict(json.loads(_text(path)))
+    return {}
