@@ -13,6 +13,7 @@ from orchestrator import keys
 from orchestrator.agents.programs import Program
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
 from orchestrator.api import Brief, InputPath, Outcome, Output
+from orchestrator.models.line import line
 
 OUTPUT_LIMIT = 16 * 2**20
 _NOT_ITS_FAULT = {os.EX_TEMPFAIL, 126, CANNOT_RUN, 128 + signal.SIGKILL, 128 + signal.SIGTERM}
@@ -46,17 +47,14 @@ class Command(Sandboxed):
         return self._digests
 
     async def solve(self, task: Brief) -> Output | Outcome:
-        inherited = os.environ if self.confined_by == "none" else {}
+        ours = os.environ if self.confined_by == "none" else {}
+        inherited = {name: value for name, value in ours.items() if not name.startswith("RAY_")}
         async with self.workbench(task) as bench:
             finished = await bench.box.exec(
                 self._program.words,
                 stdin=task.prompt.encode(errors="replace"),
-                env={
-                    **{name: value for name, value in inherited.items() if not name.startswith("RAY_")},
-                    **self._program.env,
-                    **bench.env,
-                },
-                deadline=task.time_limit,
+                env={**inherited, **self._program.env, **bench.env},
+                deadline=lambda: line.get().until(line.get().worked + task.time_limit),
                 output_limit=OUTPUT_LIMIT,
             )
             reply, complaints = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")
@@ -68,7 +66,7 @@ class Command(Sandboxed):
         if finished.out_of_memory:
             return Outcome.failed(f"it needed more than {self.memory_mb} MB of memory", output=evidence(delivered))
         lines = complaints.strip().splitlines()[-30:] or [""]
-        last_line = next((line for line in reversed(lines) if re.match(r"[\w.]*Error\b", line)), lines[-1])[-300:]
+        last_line = next((each for each in reversed(lines) if re.match(r"[\w.]*Error\b", each)), lines[-1])[-300:]
         reason = f"exit status {finished.status}: {last_line}".removesuffix(": ")
         blame = Outcome.error if finished.status in _NOT_ITS_FAULT else Outcome.failed
         return blame(reason, output=evidence(delivered))

@@ -15,6 +15,7 @@ from orchestrator.terminal import count, duration, money, percent, say, show_tab
 
 Json = Mapping[str, Any]
 _EXAMPLES = 10
+_WIDE = 8
 
 
 def _reasons(plan: Json) -> list[str]:
@@ -115,9 +116,9 @@ def _leaderboard(environment: str, cells: list[Json]) -> None:
     )
     if names := list(dict.fromkeys(name for cell in cells for name in cell["headline"])):
         say()
-        show_table(
-            ["agent", *names], [[cell["agent"], *(percent(cell["headline"].get(n)) for n in names)] for cell in cells]
-        )
+        rows = [[cell["agent"], *(percent(cell["headline"].get(name)) for name in names)] for cell in cells]
+        header, *lines = zip(["", *names], *rows, strict=True) if len(names) > _WIDE else [["agent", *names], *rows]
+        show_table(header, lines)
     for cell in cells:
         if cell["coverage"] < 1:
             say(
@@ -125,8 +126,8 @@ def _leaderboard(environment: str, cells: list[Json]) -> None:
                 f"between {percent(cell['score_if_missing_are_0'])} and {percent(cell['score_if_missing_are_1'])}.",
                 "yellow",
             )
-        if cell["settings"]["agent"].get("sandbox") == "none":
-            say(f"{cell['agent']} ran without a sandbox, so it could have read the truths.", "yellow")
+        if "none" in (settings.get("sandbox") for settings in cell["settings"].values()):
+            say(f"{cell['agent']} or its work ran without a sandbox, so it could have read the truths.", "yellow")
         if cell["verifier_cost_usd"]:
             say(f"{cell['agent']}: its cost includes {money(cell['verifier_cost_usd'])} for judging.")
         if "headline_error" in cell:

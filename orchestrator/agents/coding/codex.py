@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.agents.coding.agent import DUMMY_KEY, Account, CodingAgent, Invocation, objects
+from orchestrator.agents.coding.agent import DUMMY_KEY, PATIENCE, Account, CodingAgent, Invocation, objects
 from orchestrator.api import Usage
 
 # Its own sandbox cannot be made inside ours, and is not needed there.
@@ -44,7 +44,7 @@ class Codex(CodingAgent):
         if "env" in server:
             plain = {name: value for name, value in server["env"].items() if name not in self.secrets}
             server = server | {"env": plain, "env_vars": self.secrets}
-        return {**server, "required": True}
+        return {**server, "required": True, "tool_timeout_sec": PATIENCE}
 
     @staticmethod
     def account(stdout: str, stderr: str) -> Account:
