@@ -24,7 +24,7 @@ lint: install
 
 test: lint
 	.ci/programs
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 quick: lint
 	$(BIN)/pytest -m "not slow and not lengthy"

@@ -41,8 +41,12 @@ def _require_bounded_costs(grid: Grid) -> None:
     for place, endpoint in endpoints(grid):
         with blamed_on(place):
             endpoint.require_price("limits.budget_usd")
-            if isinstance(endpoint, BuiltIn) and endpoint.most_usd_for(grid.suites[0].items[0].task) == math.inf:
-                raise BadInput("limits.budget_usd needs to know the most that a trial can cost. Set max_cost_usd.")
+    for contestant in grid.contestants:
+        agent = contestant.entry.value
+        if isinstance(agent, BuiltIn) and agent.most_usd_for(grid.suites[0].items[0].task) == math.inf:
+            setting = "assumed_cost_usd" if hasattr(agent, "assumed_cost_usd") else "max_cost_usd"
+            with blamed_on(contestant.entry.place):
+                raise BadInput(f"limits.budget_usd needs to know the most that a trial can cost. Set {setting}.")
 
 
 class Spending:

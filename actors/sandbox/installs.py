@@ -22,10 +22,12 @@ def find(program: str) -> Path | None:
 def _behind(shim: Path) -> Path | None:
     home = shim.parent.parent
     manager = shutil.which(home.name.lstrip("."), path=os.pathsep.join([str(home / "bin"), *os.get_exec_path()]))
-    said = (
-        subprocess.run([manager, "which", shim.name], capture_output=True, text=True).stdout.strip() if manager else ""
-    )
-    return Path(said) if os.path.isfile(said) else None
+    if not manager:
+        return None
+    # Under another HOME, a manager would not know its own folder, and would answer with the shim.
+    env = {f"{home.name.lstrip('.').upper()}_ROOT": str(home), **os.environ}
+    said = Path(subprocess.run([manager, "which", shim.name], capture_output=True, text=True, env=env).stdout.strip())
+    return said if said.is_file() and said.parent != shim.parent else None
 
 
 def search_path(programs: Iterable[Path], usual: str) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import json
 import secrets
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -13,6 +14,15 @@ from actors.sandbox import Sandbox
 from actors.worker import driver
 from orchestrator.leases import Waiting, back_offs
 from orchestrator.models.line import line
+
+
+def _as_prose(result: str) -> str:
+    """Gemini CLI takes a result that is valid JSON, such as a bare number, for structured content, and fails on it."""
+    try:
+        json.loads(result)
+    except (ValueError, RecursionError):
+        return result
+    return f"Output: {result}"
 
 
 @contextlib.asynccontextmanager
@@ -41,7 +51,7 @@ async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) 
     def watched(tool: Callable[..., Awaitable[str]]) -> Callable[..., Awaitable[str]]:
         async def use(arguments: dict[str, Any]) -> str:
             try:
-                return await tool(**arguments)
+                return _as_prose(await tool(**arguments))
             except Exception as fault:
                 if not (faults or over.is_set()):
                     alarm.reschedule(0)
@@ -56,7 +66,7 @@ async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) 
 
         return call
 
-    path, server = f"/{secrets.token_hex(16)}/mcp", MCPServer(name)
+    path, server = f"/{secrets.token_hex(16)}/mcp", MCPServer(name, log_level=None)
     async with toolkit.opened(box, hidden, wait) as tools:
         for tool in tools:
             server.add_tool(watched(tool), structured_output=False)

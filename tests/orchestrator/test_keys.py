@@ -45,7 +45,11 @@ def key(lab):
         (EVERY_SETTING, QUESTIONS, "4cfeb840ca37d20500759f23dc3e8fb8"),
         (COMMAND, QUESTIONS, "3f301efa4e07b65f4ee225ddc94bf3ca"),
         ({"kind": "./mine.py:Mine", "n": 1}, QUESTIONS, "425fdc009badb0e8944a74b1d2330afc"),
-        (COMMAND, {"kind": "simulink", "engine": "octave", "select": {"id": "thermal-oven"}}, "18e4bd95b068e1089381479ec7ceb2ed"),
+        (
+            COMMAND,
+            {"kind": "simulink", "engine": "octave", "select": {"id": "thermal-oven"}},
+            "18e4bd95b068e1089381479ec7ceb2ed",
+        ),
         (CHAT, {"kind": "circuits"}, "2d3beb641a605f9b553eafdb12661779"),
         (CHAT, {"kind": "circuits", "path": "tree"}, "d8b40c3f3557955648386922ddf1c6b6"),
     ],

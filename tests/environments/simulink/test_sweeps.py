@@ -131,7 +131,7 @@ def test_a_command_reaches_the_tools_through_the_socket(lab, warm_ray):
     )
     prepare(lab, {"tool": {"kind": "command", "run": ["python3", "ask.py"]}})
     orchestrator.run("exp.yaml")
-    assert orchestrator.show("exp.yaml", "tool", "oven")[0]["steps"][0]["text"] == "42\n"
+    assert orchestrator.show("exp.yaml", "tool", "oven")[0]["steps"][0]["text"] == "Output: 42\n"
 
 
 def test_the_three_conditions_give_different_tools(lab, warm_ray, models):
@@ -151,7 +151,11 @@ def test_the_three_conditions_give_different_tools(lab, warm_ray, models):
     prepare(lab, {"model": models.agent(tools=["task"])}, access={"sweep": ["full", "no-simulation", "batch"]})
     assert orchestrator.run("exp.yaml")["stage"].to_pylist() == ["delivered"] * 3
     batch, barred, full = sorted(seen, key=len)
-    assert (batch, set(full) - set(barred), seen[full][0]) == (("run_matlab_file",), {"run_matlab_test_file"}, "5")
+    assert (batch, set(full) - set(barred), seen[full][0]) == (
+        ("run_matlab_file",),
+        {"run_matlab_test_file"},
+        "Output: 5",
+    )
     assert seen[barred] == ["(no output)", *["Error: Simulation is not available in this trial."] * 2]
 
 

@@ -110,10 +110,11 @@ def test_their_generate_runs_once_for_each_agent_and_its_tokens_are_read(lab, wa
 @pytest.mark.parametrize("cost", [{}, {"assumed_cost_usd": 2}])
 def test_the_agent_does_not_pass_as_free_under_a_budget(lab, warm_ray, cost):
     prepare(lab, {"a": theirs("works", **cost)}, limits={"budget_usd": 1})
-    try:
+    if cost:
         assert orchestrator.run("exp.yaml")["status"].to_pylist() == ["pending"]
-    except BadInput as problem:
-        assert "budget_usd" in str(problem)
+    else:
+        with pytest.raises(BadInput, match=r"agents\.a.*Set assumed_cost_usd"):
+            orchestrator.run("exp.yaml")
     assert not calls(lab)
 
 
