@@ -1,0 +1,107 @@
+"""A server's process in a sandbox. Its standard input and output are the channel, and standard error is its log."""
+
+import contextlib
+import os
+import select
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+
+from actors.sandbox import Sandbox
+
+LOG_LIMIT = 2**16
+_LONGEST_LINE = 2**26
+
+
+class Hung(Exception):
+    """The server did not answer in time."""
+
+
+class Died(Exception):
+    """The server ended. The mod may have caused that, or something outside."""
+
+
+class Console:
+    """`recv` and `sendall` are a socket's, so that a protocol's client can use the channel as one."""
+
+    def __init__(self, box: Sandbox, command: Sequence[str], env: Mapping[str, str]) -> None:
+        launch, pipe = box.launch(command, env), subprocess.PIPE
+        self._process = subprocess.Popen(
+            launch.guarded(),
+            bufsize=0,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=launch.folder,
+            env=launch.env,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self._in, self._out = self._process.stdin, self._process.stdout
+        os.set_blocking(self._in.fileno(), False)
+        self._unread, self._log = bytearray(), b""
+        self._deadline = 0.0
+        self._logger = threading.Thread(target=self._keep_log, args=[self._process.stderr.fileno()], daemon=True)
+        self._logger.start()
+
+    def _keep_log(self, descriptor: int) -> None:
+        while chunk := os.read(descriptor, 2**16):
+            self.note(chunk)
+
+    def note(self, text: bytes) -> None:
+        self._log = (self._log + text)[-LOG_LIMIT:]
+
+    @property
+    def log(self) -> str:
+        """Its end, if it was long. It is whole only after `close`."""
+        return self._log.decode(errors="replace")
+
+    def allow(self, seconds: float) -> None:
+        """Sets the deadline for all that follows."""
+        self._deadline = time.monotonic() + seconds
+
+    def _wait(self, *, writing: bool) -> None:
+        poller, left = select.poll(), self._deadline - time.monotonic()
+        poller.register(*((self._in, select.POLLOUT) if writing else (self._out, select.POLLIN)))
+        if left <= 0 or not poller.poll(1000 * left):
+            raise Hung
+
+    def _fill(self) -> None:
+        self._wait(writing=False)
+        if not (chunk := self._out.read(2**16)) or len(self._unread) > _LONGEST_LINE:
+            raise Died
+        self._unread += chunk
+
+    def recv(self, most: int) -> bytes:
+        if not self._unread:
+            self._fill()
+        taken = bytes(self._unread[:most])
+        del self._unread[:most]
+        return taken
+
+    def readline(self) -> bytes:
+        searched = 0
+        while (end := self._unread.find(b"\n", searched)) < 0:
+            searched = len(self._unread)
+            self._fill()
+        return self.recv(end + 1)
+
+    def sendall(self, content: bytes) -> None:
+        while content:
+            self._wait(writing=True)
+            try:
+                content = content[self._in.write(content) or 0 :]
+            except BrokenPipeError:
+                raise Died from None
+
+    def close(self) -> None:
+        """Returns when all its processes, and its container, are gone."""
+        self._in.close()
+        self._out.close()
+        with contextlib.suppress(ProcessLookupError):
+            self._process.terminate()
+        self._process.wait()
+        self._logger.join()
+        if self._process.stderr:
+            self._process.stderr.close()

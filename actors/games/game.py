@@ -1,0 +1,201 @@
+"""What every game offers: build, start, query, act and stop."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from actors.games.console import Console, Died, Hung
+from actors.resource import External
+from actors.sandbox import Confinement, Finished, Sandbox, SandboxError, TooLarge, installs, require
+from actors.sandbox.confinement import Kind
+
+Files = Mapping[str, bytes]
+_LARGEST_BUILD = 2**28
+
+
+class ModFault(Exception):
+    """The mod is to blame beyond doubt."""
+
+    def __init__(self, reason: str, log: str = "") -> None:
+        super().__init__(reason)
+        self.log = log
+
+
+class GameError(Exception):
+    """The game, the sandbox or the task is to blame, and never the mod."""
+
+
+class CheckRaised(Exception):
+    """A check's code raised an error in the modded world. The server lives on."""
+
+
+class Server(ABC):
+    """One running world. Any call may raise `Hung` or `Died`, after which only `stop` and `log` work."""
+
+    def __init__(self, box: Sandbox, console: Console, mod: str) -> None:
+        self._box = box
+        self._mod = mod
+        self.console = console
+
+    @abstractmethod
+    def boot(self) -> None:
+        """Returns when the world runs with the mod loaded."""
+
+    @abstractmethod
+    def blame(self) -> Exception | None:
+        """After a boot that died or hung: a `ModFault` or a `GameError`, if the log tells which."""
+
+    @abstractmethod
+    def query(self, code: str) -> Any:
+        """The JSON value of code in the game's own language."""
+
+    @abstractmethod
+    def registry(self) -> dict[str, dict[str, Any]]:
+        """By kind and then by name, every item, recipe and entity."""
+
+    def act(self, code: str) -> None:
+        self.query(code)
+
+    def begin(self, seconds: float) -> None:
+        """Starts a check, which has that long."""
+        self.console.allow(seconds)
+
+    def wait(self, seconds: float) -> None:
+        """Lets the world run."""
+        time.sleep(seconds)
+
+    def trials(self, trigger: str, measure: str, draws: Sequence[float | None]) -> list[Any]:
+        """Repeats a trigger and a measurement. A draw, in a game that `rigs`, is what every random call returns."""
+        values = []
+        for _ in draws:
+            self.act(trigger)
+            values.append(self.query(measure))
+        return values
+
+    def stop(self) -> None:
+        self.console.close()
+        self._box.close()
+
+    @property
+    def log(self) -> str:
+        return self.console.log
+
+
+@dataclass(frozen=True)
+class Game(External, ABC):
+    """A pool of these runs as many servers as the machine has room for. No server outlives its evaluation."""
+
+    sandbox: Kind = "bubblewrap"
+    image: str | None = None
+    folder: Path | None = field(default=None, compare=False)
+    """Where the user has put the game on this machine. An image has it in /opt/game."""
+    release: str | None = field(default=None, compare=False)
+    """The version to key results by, so that they can be judged again where the game is not installed."""
+    mounts: tuple[Path, ...] = field(default=(), compare=False)
+    hidden: tuple[Path, ...] = field(default=(), compare=False)
+
+    name: ClassVar[str]
+    sources: ClassVar[tuple[Path, ...]]
+    """The evaluator mod's code."""
+    boot_limit: ClassVar[float]
+    rigs: ClassVar[bool] = False
+    """Whether checks can fix its random draws."""
+    try_script: ClassVar[str]
+    """A shell script that builds and loads the mod in the working directory, for the agent."""
+    _server: ClassVar[type[Server]]
+
+    @abstractmethod
+    def build(self, sources: Files, mod: str, seconds: float) -> Files:
+        """What the server loads. Raises `ModFault`."""
+
+    @abstractmethod
+    def _install(self, box: Sandbox, built: Files, mod: str, seed: int) -> Sequence[str]:
+        """Lays out a new world, and gives the command that serves it."""
+
+    @abstractmethod
+    def _version(self) -> str:
+        """Raises `OSError` if the game is not there."""
+
+    def versions(self) -> Mapping[str, str]:
+        try:
+            return {self.name: self.release or self._version()}
+        except (OSError, SandboxError):
+            return {self.name: "not installed"}
+
+    def require(self) -> None:
+        try:
+            require(self._confinement())
+            self._version()
+        except SandboxError as error:
+            raise OSError(str(error)) from None
+
+    def serve(self, built: Files, mod: str, seed: int, seconds: float) -> Server:
+        """Starts a fresh world. `Hung` and `Died` carry the log, and mean that the mod had begun to load."""
+        box = Sandbox(self._confinement()).open()
+        try:
+            server = self._server(box, Console(box, self._install(box, built, mod, seed), self._env()), mod)
+        except BaseException:
+            box.close()
+            raise
+        try:
+            server.console.allow(seconds)
+            server.boot()
+        except BaseException as fault:
+            server.stop()
+            if isinstance(fault, Hung | Died | ModFault):
+                raise server.blame() or (fault if isinstance(fault, ModFault) else type(fault)(server.log)) from None
+            raise
+        return server
+
+    def _confinement(self) -> Confinement:
+        java = Path("/etc").glob("java-*") if self.sandbox == "bubblewrap" else ()
+        shown = [*self.mounts, *filter(None, [self.folder]), *java]
+        return Confinement(self.sandbox, self.image, mounts=shown, hidden=self.hidden, lifetime=6 * 3600)
+
+    def _env(self) -> dict[str, str]:
+        game = self.folder or Path("/opt/game")
+        return {"BENCHGRID_GAME": str(game), "PATH": f"{game}/bin:{installs.SYSTEM_PATH}"}
+
+    def _run(self, script: str, seconds: float, files: Files = {}, keep: str = "") -> tuple[Finished, Files]:
+        """Runs a shell script in a sandbox of its own, and gives the files that it left in the folder `keep`."""
+
+        async def run() -> tuple[Finished, Files]:
+            async with Sandbox(self._confinement()) as box:
+                for name, content in files.items():
+                    box.put(name, content)
+                finished = await box.exec(["sh", "-c", script], deadline=seconds, env=self._env())
+                left = (await box.collect(_LARGEST_BUILD)).files if keep else {}
+            return finished, {name.removeprefix(keep): left[name] for name in left if name.startswith(keep)}
+
+        return asyncio.run(run())
+
+    def _compile(self, script: str, sources: Files, seconds: float, keep: str) -> Files:
+        """Raises `Died` for a build that a signal ended, which may have come from outside."""
+        try:
+            finished, made = self._run(f"exec >&2; {script}", seconds, sources, keep)
+        except TooLarge as error:
+            raise ModFault(f"the build is too large: {error}") from None
+        log = finished.stderr.decode(errors="replace")
+        if finished.timed_out:
+            raise ModFault(f"the build takes more than {seconds:g} s", log)
+        if finished.status > 128:
+            raise Died(log)
+        if finished.status:
+            errors = [line.strip() for line in log.splitlines() if "error" in line.lower()]
+            raise ModFault(errors[0][:300] if errors else f"the build exits with {finished.status}", log)
+        return made
+
+    def _says(self, script: str, remedy: str) -> str:
+        finished, _ = self._run(script, 120)
+        if finished.status or not finished.stdout.strip():
+            where = f"the image {self.image}" if self.image else "the sandbox"
+            raise OSError(f"{self.name} cannot run in {where}. {remedy}")
+        return " ".join(finished.stdout.decode(errors="replace").split())
+
+
+def files_of(folder: Path) -> dict[str, bytes]:
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
