@@ -34,3 +34,10 @@ class Resource:
 
     def close(self) -> None:
         """Releases what `start` took."""
+
+
+class External(Resource):
+    """A resource that needs programs which the user installs."""
+
+    def require(self) -> None:
+        """Raises `OSError` if it could not start. Called before any work that may need it."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Set
 
-from actors.licences import Licensed
+from actors.resource import External
 from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import AGENT, BadInput
 from orchestrator.grid import Cell, Grid
@@ -22,7 +22,7 @@ def _checks(cell: Cell, steps: Set[str]) -> Iterator[tuple[str, str, Callable[[]
     for node in cell.suite.nodes:
         if node.name in steps and node.model:
             yield place, node.lane, node.model.require_key
-        if node.name in steps and isinstance(node.step.needs, Licensed):
+        if node.name in steps and isinstance(node.step.needs, External):
             yield place, node.lane, node.step.needs.require
 
 

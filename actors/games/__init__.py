@@ -1,6 +1,6 @@
 """Game servers in sandboxes, behind one interface. See docs/games.md."""
 
-from actors.games.console import Died, Hung
+from actors.games.console import Died, Hung, Killed
 from actors.games.game import CheckRaised, Game, GameError, ModFault, Server
 from actors.games.luanti import Luanti
 from actors.games.minecraft import Minecraft
@@ -8,4 +8,4 @@ from actors.games.terraria import Terraria
 
 GAMES: dict[str, type[Game]] = {"luanti": Luanti, "minecraft": Minecraft, "terraria": Terraria}
 
-__all__ = ["GAMES", "CheckRaised", "Died", "Game", "GameError", "Hung", "ModFault", "Server"]
+__all__ = ["GAMES", "CheckRaised", "Died", "Game", "GameError", "Hung", "Killed", "ModFault", "Server"]

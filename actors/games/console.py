@@ -3,6 +3,7 @@
 import contextlib
 import os
 import select
+import signal
 import subprocess
 import threading
 import time
@@ -12,6 +13,7 @@ from actors.sandbox import Sandbox
 
 LOG_LIMIT = 2**16
 _LONGEST_LINE = 2**26
+_SECONDS_TO_END = 10
 
 
 class Hung(Exception):
@@ -20,6 +22,10 @@ class Hung(Exception):
 
 class Died(Exception):
     """The server ended. The mod may have caused that, or something outside."""
+
+
+class Killed(Died):
+    """SIGKILL ended it, which came from outside."""
 
 
 class Console:
@@ -67,9 +73,16 @@ class Console:
         if left <= 0 or not poller.poll(1000 * left):
             raise Hung
 
+    def _death(self) -> Died:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_SECONDS_TO_END)
+        return Killed() if self._process.returncode in (128 + signal.SIGKILL, -signal.SIGKILL) else Died()
+
     def _fill(self) -> None:
         self._wait(writing=False)
-        if not (chunk := self._out.read(2**16)) or len(self._unread) > _LONGEST_LINE:
+        if not (chunk := self._out.read(2**16)):
+            raise self._death()
+        if len(self._unread) > _LONGEST_LINE:
             raise Died
         self._unread += chunk
 
@@ -93,7 +106,7 @@ class Console:
             try:
                 content = content[self._in.write(content) or 0 :]
             except BrokenPipeError:
-                raise Died from None
+                raise self._death() from None
 
     def close(self) -> None:
         """Returns when all its processes, and its container, are gone."""

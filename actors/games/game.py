@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from actors.games.console import Console, Died, Hung
+from actors.games.console import Console, Died, Hung, Killed
 from actors.resource import External
 from actors.sandbox import Confinement, Finished, Sandbox, SandboxError, TooLarge, installs, require
 from actors.sandbox.confinement import Kind
@@ -146,7 +146,7 @@ class Game(External, ABC):
             server.boot()
         except BaseException as fault:
             server.stop()
-            if isinstance(fault, Hung | Died | ModFault):
+            if isinstance(fault, Hung | Died | ModFault) and not isinstance(fault, Killed):
                 raise server.blame() or (fault if isinstance(fault, ModFault) else type(fault)(server.log)) from None
             raise
         return server
@@ -174,7 +174,7 @@ class Game(External, ABC):
         return asyncio.run(run())
 
     def _compile(self, script: str, sources: Files, seconds: float, keep: str) -> Files:
-        """Raises `Died` for a build that a signal ended, which may have come from outside."""
+        """Raises `Killed` for a build that a signal from outside ended."""
         try:
             finished, made = self._run(f"exec >&2; {script}", seconds, sources, keep)
         except TooLarge as error:
@@ -182,8 +182,8 @@ class Game(External, ABC):
         log = finished.stderr.decode(errors="replace")
         if finished.timed_out:
             raise ModFault(f"the build takes more than {seconds:g} s", log)
-        if finished.status > 128:
-            raise Died(log)
+        if finished.status > 128 and not finished.out_of_memory:
+            raise Killed(log)
         if finished.status:
             errors = [line.strip() for line in log.splitlines() if "error" in line.lower()]
             raise ModFault(errors[0][:300] if errors else f"the build exits with {finished.status}", log)

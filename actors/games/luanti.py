@@ -14,9 +14,11 @@ from actors.sandbox import Sandbox
 EVALUATOR = Path(__file__).with_name("luanti_mod")
 _PROGRAM = 'server=$(PATH="$PATH:/usr/lib/minetest:/usr/games"; command -v minetestserver)'
 # Mods can use the standard streams, so the channel moves to descriptors that only a trusted mod can open.
-_SERVE = f"""{_PROGRAM}; exec 3<&0 4>&1 </dev/null >&2; ulimit -c 0; ulimit -d 4194304
+_SERVE = f"""{_PROGRAM}; exec 3<&0 4>&1 </dev/null >&2; ulimit -c 0; ulimit -d 2097152
 exec "$server" --world world --gameid minetest --config minetest.conf --logfile ''"""
-_WORLD = "gameid = minetest\nbackend = dummy\nplayer_backend = dummy\nmod_storage_backend = dummy\nauth_backend = files\n"
+_WORLD = (
+    "gameid = minetest\nbackend = dummy\nplayer_backend = dummy\nmod_storage_backend = dummy\nauth_backend = files\n"
+)
 _SETTINGS = """\
 bind_address = 127.0.0.1
 ipv6_server = false

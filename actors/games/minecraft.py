@@ -63,7 +63,9 @@ class _MinecraftServer(Server):
 
     def blame(self) -> Exception | None:
         if "agree to the EULA" in self.log:
-            return GameError("Minecraft's EULA is not accepted. Read it, and edit eula.txt in the game's server folder.")
+            return GameError(
+                "Minecraft's EULA is not accepted. Read it, and edit eula.txt in the game's server folder."
+            )
         if "Loading Minecraft" not in self.log:
             return GameError(f"Minecraft did not start: {' '.join(self.log.split())[-300:]}")
         fault = re.search(_MOD_FAULTS, self.log)
@@ -114,7 +116,9 @@ class Minecraft(Game):
     def _version(self) -> str:
         script = """command -v java >/dev/null && command -v gradle >/dev/null && cd "$BENCHGRID_GAME/server" &&
         grep -qi '^eula=true' eula.txt && cat fabric-server-launch.jar mods/*.jar | cksum"""
-        return self._says(script, "It needs java, gradle, and a server folder whose EULA you accepted: see docs/games.md.")
+        return self._says(
+            script, "It needs java, gradle, and a server folder whose EULA you accepted: see docs/games.md."
+        )
 
     def build(self, sources: Files, mod: str, seconds: float) -> Files:
         made = self._compile(f"rm -rf build; {_BUILD}", sources, seconds, "build/libs/")

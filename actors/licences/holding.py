@@ -9,7 +9,7 @@ from typing import Literal
 
 from actors import guard
 from actors.process import lease
-from actors.resource import Resource
+from actors.resource import External
 
 _ANY_REFUSAL = re.compile(
     r"Licen[sc](e Manager|ing) Error|Error checking out licen[sc]e|Unable to check out a licen[sc]e"
@@ -31,15 +31,12 @@ def refusal_in(message: str) -> Literal["busy", "lasting"] | None:
     return "lasting" if _LASTING.search(message) else "busy"
 
 
-class Licensed(Resource):
+class Licensed(External):
     """A resource whose processes take seats. It starts them within a step, never in `start`."""
 
     def licences(self, capped: Set[str]) -> Mapping[str, int]:
         """The seats that one copy takes. `capped` are the features, in lower case, that the experiment limits."""
         return {}
-
-    def require(self) -> None:
-        """Raises `OSError` if it could not start. Called before any work that may need it."""
 
     def warm(self) -> bool:
         """Whether a process that has the seats is still alive after a step."""

@@ -39,17 +39,25 @@ class Sandbox:
         self._stack = contextlib.ExitStack()
         self._numbers = itertools.count()
 
-    async def __aenter__(self) -> Self:
+    def open(self) -> Self:
         if self.confinement.kind == "docker":
-            await asyncio.to_thread(containers.reap)
+            containers.reap()
         self._scratch = self._stack.enter_context(scratch.scratch())
         for name in (*_INSIDE, "blank"):
             (self._scratch / name).mkdir()
         (self._scratch / "blank.txt").touch()
         return self
 
+    def close(self) -> None:
+        self._stack.close()
+
+    async def __aenter__(self) -> Self:
+        if self.confinement.kind == "docker":
+            await asyncio.to_thread(containers.reap)
+        return self.open()
+
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.to_thread(self._stack.close)
+        await asyncio.to_thread(self.close)
 
     def outside(self, folder: str) -> Path:
         """This machine's path of `workspace`, `home` or `door`."""

@@ -13,17 +13,13 @@ from environments.simulink.folder import Folder
 from environments.simulink.headline import DIMENSIONS, paper_tables
 from environments.simulink.scoring import score
 from environments.simulink.simulation import HARNESS, LIVES, simulate
+from environments.taskfiles import files_in, task_folders
 from orchestrator import BadInput, Environment, File, InputPath, Output, Step, Task
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 BUNDLED = Path(__file__).parent / "bundled"
-
-
-def files_in(folder: Path) -> dict[str, File]:
-    found = (path for path in sorted(folder.rglob("*")) if path.is_file() and not path.name.startswith("."))
-    return {path.relative_to(folder).as_posix(): File.of(path.read_bytes()) for path in found}
 
 
 class Simulink(Environment):
@@ -41,12 +37,8 @@ class Simulink(Environment):
     solution: str = Field("reference", pattern=r"^\w[\w/-]*$")
 
     def tasks(self) -> Iterator[Task]:
-        root = self.path or BUNDLED
-        folders = sorted(path.parent for path in root.rglob("task.yaml"))
-        if not folders:
-            raise BadInput(f"path: {root} holds no task. A task is a folder with a task.yaml.")
-        for path in folders:
-            yield self._task(path.relative_to(root).as_posix() if path != root else path.name, Folder.read(path))
+        for name, path in task_folders(self.path or BUNDLED):
+            yield self._task(name, Folder.read(path))
 
     def _engine(self, toolboxes: list[str]) -> Engine:
         hidden = (self.path or BUNDLED, Path(__file__).parents[1])

@@ -1,6 +1,5 @@
 """A task's folder, read and checked. docs/simulink.md describes it."""
 
-import difflib
 import itertools
 import typing
 from collections.abc import Iterator
@@ -8,12 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, model_validator
 
 from environments.simulink import formulas, signals
+from environments.taskfiles import Strict, nearest, read_text, read_yaml
 from orchestrator import BadInput
 
 Dimension = Literal["A", "Q", "M", "C", "R", "D"]
@@ -22,10 +19,6 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,50}$")
 NOMINAL = "nominal"
 MOST_SAMPLES = 1_000_000
 Part = TypeVar("Part", bound=BaseModel)
-
-
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 def _in_order(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
@@ -37,13 +30,13 @@ def _in_order(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
 Points = Annotated[list[tuple[float, float]], AfterValidator(_in_order)]
 
 
-class Waves(_Strict):
+class Waves(Strict):
     offset: float | Points = 0
     sines: list[tuple[float, float, float]]
     """Amplitude, hertz and phase."""
 
 
-class Changes(_Strict):
+class Changes(Strict):
     stop: float | None = Field(None, gt=0)
     step: float | None = Field(None, gt=0)
     parameters: dict[Name, float] = Field(default_factory=dict)
@@ -59,7 +52,7 @@ class Scenario(Changes):
     family: Family
 
 
-class Public(_Strict):
+class Public(Strict):
     domain: str
     model: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,50}\.(m|slx)$")
     toolboxes: list[Name] = Field(default_factory=list)
@@ -68,12 +61,12 @@ class Public(_Strict):
     time_limit: float | None = Field(None, gt=0)
 
 
-class Scenarios(_Strict):
+class Scenarios(Strict):
     simulation_limit: float | None = Field(None, gt=0)
     scenarios: dict[Name, Scenario] = Field(min_length=1)
 
 
-class Measure(_Strict):
+class Measure(Strict):
     of: str
     statistic: Literal["mean", "rms", "min", "max", "max_abs", "range", "final", "settling"]
     band: float | None = Field(None, gt=0)
@@ -112,46 +105,22 @@ class Metric(Measure):
         return self
 
 
-class Scoring(_Strict):
+class Scoring(Strict):
     weights: dict[Dimension, Annotated[float, Field(gt=0)]] = Field(min_length=1)
     worst: list[Dimension] = Field(default=["R", "D"])
     gate: dict[str, Check] = Field(default_factory=dict)
     metrics: dict[str, Metric] = Field(min_length=1)
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadInput(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
-
-
-def _nearest(word: str, valid: Any) -> str:
-    close = difflib.get_close_matches(word, list(valid), n=1)
-    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(sorted(valid))}."
+def _input_problem(place: tuple[int | str, ...]) -> tuple[tuple[int | str, ...], str] | None:
+    if "inputs" not in place[:-2]:
+        return None
+    cause = "an input is a number, [time, value] points in order of time, or {offset, sines}"
+    return place[: place.index("inputs") + 2], cause
 
 
 def _read(path: Path, model: type[Part]) -> Part:
-    try:
-        # OmegaConf's reader refuses a repeated key, and takes 1e-3 for a number.
-        return model.model_validate(OmegaConf.to_container(OmegaConf.create(_text(path))))
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(f"{path}{line}: not valid YAML: {error.problem}") from None
-    except ValidationError as failure:
-        first = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        cause = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden":
-            known = {name for part in (model, Scenario, Check, Metric, Waves) for name in part.model_fields}
-            cause = f"unknown setting. {_nearest(str(first['loc'][-1]), known)}"
-        elif "inputs" in first["loc"][:-2]:
-            cause = "an input is a number, [time, value] points in order of time, or {offset, sines}"
-            first["loc"] = first["loc"][: first["loc"].index("inputs") + 2]
-        raise BadInput(f"{path}: {'.'.join(map(str, first['loc']))}: {cause}") from None
-    except (yaml.YAMLError, OmegaConfBaseException, ValueError, AssertionError, RecursionError):
-        raise BadInput(f"{path}: expected YAML keys with values") from None
+    return read_yaml(path, model, [Scenario, Check, Metric, Waves], _input_problem)
 
 
 @dataclass(frozen=True)
@@ -166,7 +135,7 @@ class Folder:
     def read(cls, path: Path) -> Self:
         public = _read(path / "task.yaml", Public)
         hidden, scoring = _read(path / "hidden/scenarios.yaml", Scenarios), _read(path / "hidden/scoring.yaml", Scoring)
-        folder = cls(path, _text(path / "spec.md").strip(), public, hidden, scoring)
+        folder = cls(path, read_text(path / "spec.md").strip(), public, hidden, scoring)
         for name, problems in (("scenarios", folder._scenario_problems), ("scoring", folder._scoring_problems)):
             if problem := next(problems(), None):
                 raise BadInput(f"{path}/hidden/{name}.yaml: {problem}")
@@ -207,7 +176,7 @@ class Folder:
             for part in ("parameters", "inputs"):
                 known = getattr(self.public.nominal, part)
                 for unknown in sorted(getattr(scenario, part).keys() - known.keys()):
-                    yield f"scenarios.{name}.{part}.{unknown}: task.yaml has no such one. {_nearest(unknown, known)}"
+                    yield f"scenarios.{name}.{part}.{unknown}: task.yaml has no such one. {nearest(unknown, known)}"
         for name, run in self.runs().items():
             if not 2 <= run["stop"] / run["step"] <= MOST_SAMPLES:
                 yield f"{name}: stop / step must lie between 2 and {MOST_SAMPLES:,}"
@@ -221,12 +190,12 @@ class Folder:
             for name, measure in getattr(self.scoring, part).items():
                 place, used = f"{part}.{name}", formulas.names(measure.of)
                 for scenario in {*(measure.scenarios or ())} - {*runs, *typing.get_args(Family)}:
-                    yield f'{place}.scenarios: there is no "{scenario}". {_nearest(scenario, runs)}'
+                    yield f'{place}.scenarios: there is no "{scenario}". {nearest(scenario, runs)}'
                 for scenario, signal in used:
                     if scenario and scenario not in runs:
-                        yield f'{place}.of: there is no scenario "{scenario}". {_nearest(scenario, runs)}'
+                        yield f'{place}.of: there is no scenario "{scenario}". {nearest(scenario, runs)}'
                     if signal not in names:
-                        yield f'{place}.of: there is no "{signal}". {_nearest(signal, names)}'
+                        yield f'{place}.of: there is no "{signal}". {nearest(signal, names)}'
                 if not self._chosen(measure):
                     yield f"{place}.scenarios: no scenario is of that family"
                 for scenario in self._chosen(measure) if measure.window else ():

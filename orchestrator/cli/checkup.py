@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from actors.games import Game
 from actors.licences import default_folder
 from actors.matlab import Engine
 from actors.matlab.smoke import smoke_test
@@ -82,6 +83,12 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Findin
     checks += [
         (node.lane, suite.entry, node.model.require_key) for suite in grid.suites for node in suite.nodes if node.model
     ]
+    checks += {
+        needs.name: (needs.name, suite.entry, needs.require)
+        for suite in grid.suites
+        for node in suite.nodes
+        if isinstance(needs := node.step.needs, Game)
+    }.values()
     for subject, entry, check in checks:
         try:
             with blamed_on(entry.place):

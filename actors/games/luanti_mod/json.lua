@@ -1,7 +1,7 @@
 -- The engine's own writer refuses functions and mixed tables, and prints whole numbers as floats.
 local type, next, rawget, tostring, huge = type, next, rawget, tostring, math.huge
 local format, gsub, byte, match, concat, getinfo = string.format, string.gsub, string.byte, string.match, table.concat, debug.getinfo
-local DEEPEST = 12
+local getupvalue, DEEPEST = ..., 12
 
 local function escaped(character)
 	return format("\\u%04x", byte(character))
@@ -31,6 +31,19 @@ local function length(values)
 	return count
 end
 
+-- The engine's own closures differ only in what they were made with, as item_eat(2) does from item_eat(5).
+local function described(callback)
+	local info = getinfo(callback, "S")
+	local text = "function " .. (match(info.source, "[^/]*/[^/]*$") or info.source) .. ":" .. info.linedefined
+	for index = 1, match(info.source, "/builtin/game/item") and 8 or 0 do
+		local name, value = getupvalue(callback, index)
+		if type(value) == "number" or type(value) == "string" then
+			text = text .. " " .. name .. "=" .. value
+		end
+	end
+	return text
+end
+
 local function encode(value, depth)
 	local kind = type(value)
 	if kind == "string" then
@@ -42,8 +55,7 @@ local function encode(value, depth)
 	elseif kind == "nil" then
 		return "null"
 	elseif kind == "function" then
-		local info = getinfo(value, "S")
-		return quoted("function " .. (match(info.source, "[^/]*/[^/]*$") or info.source) .. ":" .. info.linedefined)
+		return quoted(described(value))
 	elseif kind ~= "table" or depth > DEEPEST then
 		return quoted(kind == "userdata" and value.to_string and value:to_string() or kind)
 	end

@@ -1,0 +1,71 @@
+"""Reading the folders in which users write tasks."""
+
+import difflib
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from orchestrator import BadInput, File
+
+Part = TypeVar("Part", bound=BaseModel)
+Place = tuple[int | str, ...]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def task_folders(root: Path) -> list[tuple[str, Path]]:
+    """Each with its id."""
+    folders = sorted(path.parent for path in root.rglob("task.yaml"))
+    if not folders:
+        raise BadInput(f"path: {root} holds no task. A task is a folder with a task.yaml.")
+    return [(path.relative_to(root).as_posix() if path != root else path.name, path) for path in folders]
+
+
+def files_in(folder: Path) -> dict[str, File]:
+    found = (path for path in sorted(folder.rglob("*")) if path.is_file() and not path.name.startswith("."))
+    return {path.relative_to(folder).as_posix(): File.of(path.read_bytes()) for path in found}
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def nearest(word: str, valid: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(valid), n=1)
+    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(sorted(valid))}."
+
+
+def read_yaml(
+    path: Path,
+    model: type[Part],
+    nested: Sequence[type[BaseModel]] = (),
+    explain: Callable[[Place], tuple[Place, str] | None] = lambda place: None,
+) -> Part:
+    """`nested` are the models whose keys to suggest too. `explain` may give a better place and cause for an error."""
+    try:
+        # OmegaConf's reader refuses a repeated key, and takes 1e-3 for a number.
+        return model.model_validate(OmegaConf.to_container(OmegaConf.create(read_text(path))))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadInput(f"{path}{line}: not valid YAML: {error.problem}") from None
+    except ValidationError as failure:
+        first = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        place, cause = explain(first["loc"]) or (first["loc"], first["msg"].removeprefix("Value error, "))
+        if first["type"] == "extra_forbidden":
+            known = {name for part in (model, *nested) for name in part.model_fields}
+            place, cause = first["loc"], f"unknown setting. {nearest(str(first['loc'][-1]), known)}"
+        raise BadInput(": ".join(filter(None, [str(path), ".".join(map(str, place)), cause]))) from None
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError, AssertionError, RecursionError):
+        raise BadInput(f"{path}: expected YAML keys with values") from None

@@ -1,0 +1,48 @@
+"""The first gate: the agent's files over the scaffold, with its metadata kept, must build."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from actors.games import GameError, Killed, ModFault
+from environments.worlds.prompts import SCRIPT
+from orchestrator import File, Inputs, Outcome, Output
+
+
+def contents(files: Mapping[str, File]) -> dict[str, bytes]:
+    return {name: file.read_bytes() for name, file in files.items() if name != SCRIPT}
+
+
+def _kept(content: bytes, name: str, key: str) -> Any:
+    """The part of a file that is protected: a key of a JSON or a `key = value` file, or else all its lines."""
+    text = content.decode("utf-8-sig", errors="replace")
+    if not key:
+        return text.rstrip().splitlines()
+    if not name.endswith(".json"):
+        return [value.strip() for value in re.findall(rf"(?m)^\s*{re.escape(key)}\s*=(.*)", text)]
+    try:
+        return json.loads(text)[key]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def build(given: Inputs) -> Output | Outcome:
+    scaffold = contents(given.hidden["scaffold"])
+    sources = scaffold | contents(given.reply.files)
+    if sources == scaffold:
+        return Outcome.failed("no mod was delivered: the scaffold is unchanged")
+    for entry in given.hidden["protected"]:
+        name, _, key = entry.partition("#")
+        if _kept(sources[name], name, key) != _kept(scaffold[name], name, key):
+            return Outcome.failed(f"it changed {f'{key} in ' if key else ''}{name}, which it must keep")
+    folders = {name[: slash.start()] for name in sources for slash in re.finditer("/", name)}
+    if clashes := sorted(folders & sources.keys()):
+        return Outcome.failed(f"it put a file in place of the scaffold's folder, or the reverse: {clashes[0]}")
+    try:
+        built = given.resource.build(sources, given.hidden["mod"], given.settings["build_limit"])
+    except ModFault as fault:
+        return Outcome.failed(str(fault), output=Output(transcript=fault.log))
+    except (GameError, Killed) as fault:
+        return Outcome.error("the build was ended from outside" if isinstance(fault, Killed) else str(fault))
+    return Output(files={name: File.of(content) for name, content in built.items()})

@@ -1,0 +1,3 @@
+wrong: {old: 'level >= 16', new: 'level >= 15', fails: peckish players do not}
+subtle: {old: 'not player:get_meta():contains(KEY)', new: 'food(player) == 0', fails: respawning and rejoining}
+side-effect: {old: '{speed = level', new: '{jump = 0.9, speed = level', fails: jumping}

@@ -1,0 +1,140 @@
+"""The costly steps: what a world does, with the mod and without it. Nothing here knows what is accepted."""
+
+import functools
+import gzip
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from actors.games import CheckRaised, Died, GameError, Hung, Killed, ModFault, Server
+from environments.worlds.building import contents
+from environments.worlds.checks import Random
+from orchestrator import File, Inputs, Outcome, Output
+
+OBSERVED, REGISTRY = "observed.json", "registry.json.gz"
+LIVES = 3
+"""A server may be ended from outside, so a mod is blamed only when this many die at the same point."""
+Seen = dict[str, Any]
+"""A `value`, or the `problem` that kept it from being measured."""
+
+
+class _World:
+    """One evaluation's server. One that hangs or dies gives way to a fresh one, so that the other checks still count."""
+
+    def __init__(self, given: Inputs, built: Mapping[str, bytes]) -> None:
+        self._limits = given.settings
+        self._start = functools.partial(
+            given.resource.serve, built, given.hidden["mod"], self._limits["seed"], self._limits["boot_limit"]
+        )
+        self._server: Server | None = None
+        self.log = ""
+
+    def _booted(self) -> Server:
+        if self._server:
+            return self._server
+        killed = False
+        for _ in range(LIVES):
+            try:
+                self._server = self._start()
+                return self._server
+            except Hung as hang:
+                raise ModFault(f"it takes more than {self._limits['boot_limit']:g} s to load", str(hang)) from None
+            except Died as death:
+                killed, log = killed or isinstance(death, Killed), str(death)
+        if killed:
+            raise GameError("the server keeps being ended from outside")
+        raise ModFault("it ends the server as it loads", log)
+
+    def see(self, look: Callable[[Server], Any], seconds: float = 0) -> Seen:
+        killed, limit = False, self._limits["check_limit"] + seconds
+        for _ in range(LIVES):
+            server = self._booted()
+            try:
+                server.begin(limit)
+                return {"value": look(server)}
+            except CheckRaised as error:
+                return {"problem": str(error)[:300]}
+            except Hung:
+                self.stop()
+                return {"problem": f"the server hangs for more than {limit:g} s"}
+            except Died as death:
+                self.stop()
+                killed = killed or isinstance(death, Killed)
+        if killed:
+            raise GameError("the server keeps being ended from outside")
+        return {"problem": "the server crashes or shuts down"}
+
+    def stop(self) -> None:
+        if server := self._server:
+            self._server = None
+            server.stop()
+            self.log += server.log
+
+
+def _carry_out(probe: Mapping[str, Any], server: Server) -> Any:
+    server.act(probe["fixture"])
+    if draws := probe["random"] and Random(**probe["random"]).draws():
+        return server.trials(probe["trigger"], probe["measure"], draws)
+    server.act(probe["trigger"])
+    if probe["wait"]:
+        server.wait(probe["wait"])
+    return server.query(probe["measure"])
+
+
+def _encoded(value: Any) -> bytes:
+    return json.dumps(value, sort_keys=True).encode()
+
+
+def _watch(given: Inputs, built: Mapping[str, bytes], parts: Sequence[str]) -> tuple[dict[str, Any], Seen, str]:
+    """Each part's observations by name, the registry, and the log. Raises `ModFault` if the mod does not load."""
+    world = _World(given, built)
+    try:
+        observed = {
+            part: {
+                probe["name"]: world.see(functools.partial(_carry_out, probe), probe["wait"])
+                for probe in given.hidden[part]
+            }
+            for part in parts
+        }
+        # Last, since a mod may change a definition long after it has loaded.
+        registry = world.see(lambda server: server.registry())
+    finally:
+        world.stop()
+    return observed, registry, world.log
+
+
+def _evidence(observed: Mapping[str, Any], registry: Seen, log: str) -> Output:
+    files = {OBSERVED: File.of(_encoded(observed)), REGISTRY: File.of(gzip.compress(_encoded(registry), 3, mtime=0))}
+    return Output(files=files, transcript=log)
+
+
+def read_evidence(output: Output) -> tuple[dict[str, dict[str, Seen]], Seen]:
+    observed, registry = (output.files[name].read_bytes() for name in (OBSERVED, REGISTRY))
+    return json.loads(observed), json.loads(gzip.decompress(registry))
+
+
+def baseline(given: Inputs) -> Output | Outcome:
+    """The world with the bare scaffold. It comes before any build, so that a broken game is never an agent's fault."""
+    try:
+        built = given.resource.build(
+            contents(given.hidden["scaffold"]), given.hidden["mod"], given.settings["build_limit"]
+        )
+        observed, registry, log = _watch(given, built, ["regression"])
+    except ModFault as fault:
+        return Outcome.error(f"the task's own scaffold fails: {fault}", output=Output(transcript=fault.log))
+    except (GameError, Killed) as fault:
+        return Outcome.error("the build was ended from outside" if isinstance(fault, Killed) else str(fault))
+    for name, seen in [*observed["regression"].items(), ("the registry", registry)]:
+        if "problem" in seen:
+            return Outcome.error(f"{name}, in the unmodded world: {seen['problem']}", output=Output(transcript=log))
+    return _evidence(observed, registry, log)
+
+
+def observe(given: Inputs) -> Output | Outcome:
+    try:
+        # Regression checks run first, as they do in the unmodded world.
+        return _evidence(*_watch(given, contents(given.outputs["build"].files), ["regression", "criteria"]))
+    except ModFault as fault:
+        return Outcome.failed(str(fault), stage="load", output=Output(transcript=fault.log))
+    except GameError as fault:
+        return Outcome.error(str(fault))

@@ -1,0 +1,74 @@
+"""What a mod changed among all that is registered, beyond what its task asked for."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from environments.worlds.acceptance import same, shown
+
+_ABSENT: Any = object()
+
+
+class Change(NamedTuple):
+    path: tuple[str, ...]
+    """The kind, the name, and the fields within it."""
+    before: Any
+    after: Any
+
+    def __str__(self) -> str:
+        place = "/".join(self.path)
+        if self.before is _ABSENT or self.after is _ABSENT:
+            return f"{place} was {'added' if self.before is _ABSENT else 'removed'}"
+        return f"{place} went from {shown(self.before)} to {shown(self.after)}"
+
+
+def _changes(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[Change]:
+    if before == after:
+        return
+    # A table that is new within an entry is told field by field, as it would be had it been there and empty.
+    empty = [[], _ABSENT] if len(path) > 2 else [[]]
+    one, other = ({} if side in empty else side for side in (before, after))
+    if isinstance(one, dict) and isinstance(other, dict):
+        for key in sorted(one.keys() | other.keys()):
+            yield from _changes(one.get(key, _ABSENT), other.get(key, _ABSENT), (*path, key))
+    elif not same(before, after):
+        yield Change(path, before, after)
+
+
+def _asked_for(change: Change, patterns: Sequence[str]) -> bool:
+    places = ["/".join(change.path[:depth]) for depth in range(1, len(change.path) + 1)]
+    return any(fnmatchcase(place, pattern) for place in places for pattern in patterns)
+
+
+def _code(value: Any) -> str | None:
+    found = re.match(r"function \S+:-?\d+", value) if isinstance(value, str) else None
+    return found[0] if found else None
+
+
+def _is_means(change: Change, mod: str, groups: set[str], level: str) -> bool:
+    """Whether a right mod might make this change to do its work, with no effect of its own on the game."""
+    kind, name, *fields = (*change.path, "")
+    if change.before is _ABSENT:
+        own = [name, change.after] if kind == "aliases" else [name]
+        if any(str(each).startswith(f"{mod}:") for each in own) or fields[0].startswith("_"):
+            return True
+        if fields[0] == "groups" and fields[1] not in groups:
+            return True
+    # What new code does can be told only by running it. A change of a property needs no code but what it names.
+    return level != "L1" and _code(change.after) not in (None, _code(change.before))
+
+
+def unasked(
+    before: Mapping[str, Any], after: Mapping[str, Any], may_change: Sequence[str], mod: str, level: str
+) -> tuple[list[Change], list[Change]]:
+    """The side effects, and the changes that are only worth a remark."""
+    items = [item for item in before.get("items", {}).values() if isinstance(item, dict)]
+    groups = {group for item in items for group in item.get("groups") or ()}
+    groups |= {"bouncy", "disable_jump", "disable_repair", "fall_damage_add_percent", "float", "immortal"}
+    effects: list[Change] = []
+    remarks: list[Change] = []
+    for change in _changes(before, after, ()):
+        if not _asked_for(change, may_change):
+            (remarks if _is_means(change, mod, groups, level) else effects).append(change)
+    return effects, remarks
