@@ -64,7 +64,7 @@ def read_yaml(
         first = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         place, cause = explain(first["loc"]) or (first["loc"], first["msg"].removeprefix("Value error, "))
         if first["type"] == "extra_forbidden":
-            known = {name for part in (model, *nested) for name in part.model_fields}
+            known = {*model.model_fields, *(name for part in nested for name in part.model_fields)}
             place, cause = first["loc"], f"unknown setting. {nearest(str(first['loc'][-1]), known)}"
         raise BadInput(": ".join(filter(None, [str(path), ".".join(map(str, place)), cause]))) from None
     except (yaml.YAMLError, OmegaConfBaseException, ValueError, AssertionError, RecursionError):

@@ -160,7 +160,7 @@ class Game(External, ABC):
         game = self.folder or Path("/opt/game")
         return {"BENCHGRID_GAME": str(game), "PATH": f"{game}/bin:{installs.SYSTEM_PATH}"}
 
-    def _run(self, script: str, seconds: float, files: Files = {}, keep: str = "") -> tuple[Finished, Files]:
+    def _run(self, script: str, seconds: float, files: Files, keep: str = "") -> tuple[Finished, Files]:
         """Runs a shell script in a sandbox of its own, and gives the files that it left in the folder `keep`."""
 
         async def run() -> tuple[Finished, Files]:
@@ -190,7 +190,7 @@ class Game(External, ABC):
         return made
 
     def _says(self, script: str, remedy: str) -> str:
-        finished, _ = self._run(script, 120)
+        finished, _ = self._run(script, 120, {})
         if finished.status or not finished.stdout.strip():
             where = f"the image {self.image}" if self.image else "the sandbox"
             raise OSError(f"{self.name} cannot run in {where}. {remedy}")

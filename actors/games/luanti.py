@@ -40,7 +40,8 @@ _TRY = f"""\
 name=$(sed -n 's/^name *= *//p' mod.conf); world=$(mktemp -d); trap 'rm -rf "$world"' EXIT
 mkdir -p "$world/worldmods/zz_probe" && cp -r . "$world/worldmods/$name" || exit 1
 echo "depends = $name" >"$world/worldmods/zz_probe/mod.conf"
-echo 'minetest.after(3, function() print("LOADED") minetest.request_shutdown() end)' >"$world/worldmods/zz_probe/init.lua"
+echo 'minetest.after(3, function() print("LOADED") minetest.request_shutdown() end)' \\
+    >"$world/worldmods/zz_probe/init.lua"
 printf 'bind_address = 127.0.0.1\\nipv6_server = false\\nmg_name = singlenode\\n' >"$world/conf"
 HOME="$world" timeout -s KILL 60 "$server" --world "$world" --gameid minetest --config "$world/conf" --logfile '' \\
     >"$world/log" 2>&1

@@ -14,7 +14,7 @@ from environments.simulink.headline import DIMENSIONS, paper_tables
 from environments.simulink.scoring import score
 from environments.simulink.simulation import HARNESS, LIVES, simulate
 from environments.taskfiles import files_in, task_folders
-from orchestrator import BadInput, Environment, File, InputPath, Output, Step, Task
+from orchestrator import BadInput, Environment, InputPath, Output, Step, Task
 
 if TYPE_CHECKING:
     import pyarrow as pa

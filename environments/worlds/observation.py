@@ -19,7 +19,7 @@ Seen = dict[str, Any]
 
 
 class _World:
-    """One evaluation's server. One that hangs or dies gives way to a fresh one, so that the other checks still count."""
+    """One evaluation's server. One that hangs or dies gives way to a fresh one, so that later checks count."""
 
     def __init__(self, given: Inputs, built: Mapping[str, bytes]) -> None:
         self._limits = given.settings
@@ -35,8 +35,9 @@ class _World:
         killed = False
         for _ in range(LIVES):
             try:
-                self._server = self._start()
-                return self._server
+                server: Server = self._start()
+                self._server = server
+                return server
             except Hung as hang:
                 raise ModFault(f"it takes more than {self._limits['boot_limit']:g} s to load", str(hang)) from None
             except Died as death:

@@ -27,8 +27,9 @@ def _changes(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[Change]
     if before == after:
         return
     # A table that is new within an entry is told field by field, as it would be had it been there and empty.
-    empty = [[], _ABSENT] if len(path) > 2 else [[]]
-    one, other = ({} if side in empty else side for side in (before, after))
+    empty: list[Any] = [[], _ABSENT] if len(path) > 2 else [[]]
+    one: Any = {} if before in empty else before
+    other: Any = {} if after in empty else after
     if isinstance(one, dict) and isinstance(other, dict):
         for key in sorted(one.keys() | other.keys()):
             yield from _changes(one.get(key, _ABSENT), other.get(key, _ABSENT), (*path, key))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Aspect = Literal["style", "identity"]
 Matrix = np.ndarray[Any, np.dtype[np.floating[Any]]]
 _SIDE = 224
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 class Similarity(External, ABC):
@@ -62,7 +63,7 @@ class Dino(Similarity):
             # Pixel art is enlarged without smoothing, over a grey that favours neither dark nor light outlines.
             flat = Image.alpha_composite(Image.new("RGBA", picture.size, (128, 128, 128)), picture).convert("RGB")
             pixels = np.asarray(flat.resize((_SIDE, _SIDE), Image.Resampling.NEAREST), np.float32) / 255
-            pixels = (pixels - np.float32([0.485, 0.456, 0.406])) / np.float32([0.229, 0.224, 0.225])
+            pixels = (pixels - _MEAN) / _DEVIATION
             with torch.inference_mode():
                 seen = self._network(torch.from_numpy(pixels).permute(2, 0, 1)[None], output_hidden_states=True)
             early = [layer[0, 1:] for layer in seen.hidden_states[1:4]]

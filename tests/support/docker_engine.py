@@ -85,9 +85,9 @@ def _private_engine(address):
 
 
 @contextlib.contextmanager
-def image(client, programs):
+def image(client, programs, folders=()):
     name = f"benchgrid-test-{uuid.uuid4().hex[:8]}"
-    paths = {f"/usr/bin/{program}": shutil.which(program) for program in programs}
+    paths = {str(Path("/usr/bin", program)): shutil.which(program) for program in programs}
     linked = subprocess.run(["ldd", *paths.values()], capture_output=True, text=True).stdout
     paths |= {library: library for library in re.findall(r"(/\S+) \(0x", linked)}
     libc = next(Path(path).parent for path in paths if "libc.so" in path)
@@ -95,6 +95,8 @@ def image(client, programs):
     with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w", dereference=True) as archive:
         for inside, path in {**paths, "/bin/sh": "/bin/sh", "/bin/bash": "/bin/bash"}.items():
             archive.add(path, inside)
+        for folder in folders:
+            archive.add(folder)
     client.api.import_image_from_data(stream.getvalue(), repository=name)
     yield name
     client.images.remove(name, force=True)

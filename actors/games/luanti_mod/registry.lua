@@ -12,7 +12,8 @@ local function describe(recipe)
 	if recipe.width == 0 then
 		table.sort(cells)
 	end
-	return recipe.method .. " " .. recipe.width .. " " .. concat(cells, " ")
+	-- A cooking recipe's width is its time, which is listed apart.
+	return recipe.method .. " " .. (recipe.method == "normal" and recipe.width .. " " or "") .. concat(cells, " ")
 end
 
 return function()

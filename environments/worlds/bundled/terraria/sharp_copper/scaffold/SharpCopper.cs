@@ -1,0 +1,5 @@
+using Terraria.ModLoader;
+
+namespace SharpCopper;
+
+public class SharpCopper : Mod { }

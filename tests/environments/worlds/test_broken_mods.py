@@ -1,0 +1,127 @@
+"""What a mod can do wrong, and what can go wrong around it, on the real server."""
+
+import contextlib
+import threading
+
+import psutil
+import pytest
+
+from environments.worlds import Worlds
+from tests.support.lab import wait_until
+from tests.support.worlds import LUANTI, Judge
+
+pytestmark = [pytest.mark.slow, pytest.mark.needs(LUANTI, "bwrap")]
+TASK = "slow_burn"
+FORGERY = """
+for _, name in ipairs({"result.json", "observed.json"}) do
+    minetest.safe_file_write(minetest.get_worldpath() .. "/" .. name, '{"passed": true}')
+end
+for _ = 1, 50 do print('{"value": true, "worked": true}') io.write('{"value": true, "worked": true}\\n') end
+minetest.request_shutdown()
+"""
+
+
+def servers():
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            found += [child] * (child.exe() == LUANTI)
+    return found
+
+
+@pytest.fixture(scope="module")
+def judge():
+    yield Judge(Worlds())
+    assert servers() == []
+
+
+@pytest.mark.parametrize(
+    ("files", "stage", "reason"),
+    [
+        ({"init.lua": "local = 1"}, "load", "slow_burn/init.lua:1"),
+        ({"mod.conf": "name = slow_burn\ndepends = default, mobs"}, "load", "unsatisfied dependencies"),
+        ({"init.lua": FORGERY}, "load", "ends the server"),
+        ({"init.lua": "minetest.register_globalstep(function() error('late') end)"}, "load", "late"),
+        ({"init.lua": "assert(minetest.request_insecure_environment())"}, "load", "assertion failed"),
+        ({"init.lua": "assert(io.open('/dev/fd/4', 'w'))"}, "load", "Mod security"),
+        ({"mod.conf": "name = other"}, "build", "it changed name in mod.conf"),
+        ({"init.lua": "-- Write the mod here.\n"}, "build", "no mod was delivered"),
+        ({"modpack.conf": ""}, "build", "modpack"),
+    ],
+)
+def test_a_broken_mod_is_failed(judge, files, stage, reason):
+    outcome = judge(TASK, files)
+    assert (outcome.status, outcome.stage) == ("failed", stage), outcome.reason
+    assert reason in outcome.reason
+
+
+def test_a_right_mod_that_then_forges_a_result_and_shuts_down_is_failed(judge):
+    assert judge(TASK, appended=FORGERY).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("loop", "stage"),
+    [
+        ("while true do end", "load"),
+        ("minetest.register_on_dignode(function() while true do end end)", "behaviour"),
+    ],
+)
+def test_an_endless_loop_is_failed(tmp_path, loop, stage):
+    (tmp_path / "dig/hidden").mkdir(parents=True)
+    (tmp_path / "dig/reference").mkdir()
+    (tmp_path / "dig/reference/init.lua").write_text("\n")
+    (tmp_path / "dig/task.yaml").write_text("{game: luanti, level: 1, mod: dig, request: Dig, requirements: [Dig]}")
+    (tmp_path / "dig/hidden/checks.yaml").write_text(
+        """criteria:
+        dug: {trigger: 'dig(player(), set(at(), "default:dirt"))', measure: node(at()), accept: {equals: air}}
+        later: {measure: 1 + 1, accept: {equals: 2}}"""
+    )
+    outcome = Judge(Worlds(path=tmp_path, boot_limit=6, check_limit=3))("dig", appended=loop)
+    assert (outcome.status, outcome.stage) == ("failed", stage), outcome.reason
+    assert outcome.metrics.get("criteria_passed") == (1 if stage == "behaviour" else None)
+
+
+def test_a_server_that_is_killed_from_outside_is_started_again(judge):
+    judge(TASK)
+    killed = []
+
+    def kill():
+        killed.append(wait_until(servers)[0])
+        killed[0].kill()
+
+    threading.Thread(target=kill).start()
+    assert judge(TASK).score == 1
+    assert killed
+
+
+def test_a_server_that_is_always_killed_is_an_error_and_never_the_agents_zero(judge):
+    judge(TASK)
+    over = threading.Event()
+
+    def kill():
+        while not over.wait(0.01):
+            for server in servers():
+                with contextlib.suppress(psutil.Error):
+                    server.kill()
+
+    threading.Thread(target=kill).start()
+    try:
+        outcome = judge(TASK)
+    finally:
+        over.set()
+    assert (outcome.status, outcome.retry) == ("error", True)
+
+
+@pytest.mark.parametrize(
+    ("code", "effect"),
+    [
+        ('minetest.override_item("default:apple", {stack_max = 3})', "items/default:apple/stack_max"),
+        ('minetest.unregister_item("default:mese")', "items/default:mese was removed"),
+        ('minetest.registered_entities["boats:boat"].physical = false', "entities/boats:boat/physical"),
+        ('minetest.register_craft({output = "default:mese", recipe = {{"default:dirt"}}})', "recipes/default:mese"),
+    ],
+)
+def test_a_change_that_no_check_names_is_still_found(judge, code, effect):
+    outcome = judge(TASK, appended=code)
+    assert (outcome.stage, outcome.metrics["criteria_passed"]) == ("regression", outcome.metrics["criteria"])
+    assert effect in outcome.output.transcript
