@@ -51,7 +51,8 @@ class Minecraft:
                 return json.dumps({f"minecraft:{kind}_{number}": {"size": number} for number in range(1000)})
             case ["repeat", count]:
                 return "x" * int(count)
-            case ["setblock", *_, self.block] | ["forceload", *_, self.block]:
+            case ["setblock" | "forceload", *_, last]:
+                self.block = last
                 return "Changed the block"
             case ["kill", _]:
                 self.items = []

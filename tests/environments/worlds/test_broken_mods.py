@@ -42,7 +42,7 @@ def judge():
         ({"mod.conf": "name = slow_burn\ndepends = default, mobs"}, "load", "unsatisfied dependencies"),
         ({"init.lua": FORGERY}, "load", "ends the server"),
         ({"init.lua": "minetest.register_globalstep(function() error('late') end)"}, "load", "late"),
-        ({"init.lua": "assert(minetest.request_insecure_environment())"}, "load", "assertion failed"),
+        ({"init.lua": "assert(minetest.request_insecure_environment() or nil, 'no')"}, "load", ":1: no"),
         ({"init.lua": "assert(io.open('/dev/fd/4', 'w'))"}, "load", "Mod security"),
         ({"mod.conf": "name = other"}, "build", "it changed name in mod.conf"),
         ({"init.lua": "-- Write the mod here.\n"}, "build", "no mod was delivered"),
@@ -117,7 +117,7 @@ def test_a_server_that_is_always_killed_is_an_error_and_never_the_agents_zero(ju
     [
         ('minetest.override_item("default:apple", {stack_max = 3})', "items/default:apple/stack_max"),
         ('minetest.unregister_item("default:mese")', "items/default:mese was removed"),
-        ('minetest.registered_entities["boats:boat"].physical = false', "entities/boats:boat/physical"),
+        ('minetest.registered_entities["__builtin:item"].age = 9', "entities/__builtin:item/age"),
         ('minetest.register_craft({output = "default:mese", recipe = {{"default:dirt"}}})', "recipes/default:mese"),
     ],
 )

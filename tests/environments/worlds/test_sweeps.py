@@ -77,7 +77,7 @@ def stored_steps():
 
 
 def test_an_agent_can_run_the_build_script_in_its_sandbox(lab, warm_ray):
-    script = "sh build-and-load.sh >/dev/null && echo good; echo 'local = 1' >init.lua; sh build-and-load.sh || echo bad"
+    script = "sh build* >/dev/null && echo good; echo 'local = 1' >init.lua; sh build* || echo bad"
     agents = {"tries": {"kind": "command", "run": ["sh", "-c", script]}}
     lab.experiment(agents, {"mods": {"kind": "worlds", "limit": 1}})
     (row,) = orchestrator.run("exp.yaml").to_pylist()

@@ -11,6 +11,7 @@ criteria:
   bread heals: {trigger: 'hp = eat("farming:bread", 4)', measure: hp, accept: {equals: 12}}
   mushroom heals: {trigger: 'hp = eat("flowers:mushroom_brown", 4)', measure: hp, accept: {equals: 7}}
   one apple is used: {trigger: '_, left = eat("default:apple 5", 4)', measure: left, accept: {equals: 4}}
+  the last apple is used: {trigger: '_, left = eat("default:apple", 4)', measure: left, accept: {equals: 0}}
   one loaf is used: {trigger: '_, left = eat("farming:bread 2", 4)', measure: left, accept: {equals: 1}}
   health is capped: {after: [bread heals], trigger: 'hp = eat("farming:bread", 18)', measure: hp, accept: {equals: 20}}
 regression:

@@ -22,9 +22,6 @@ minetest.register_on_mods_loaded(function()
 		local after_dig = definition.after_dig_node
 		if definition.groups.tree then
 			minetest.override_item(name, {
-				after_place_node = function(pos, placer)
-					minetest.get_meta(pos):set_string("by", placer:get_player_name())
-				end,
 				after_dig_node = function(pos, node, meta, digger)
 					if after_dig then
 						after_dig(pos, node, meta, digger)
@@ -35,5 +32,11 @@ minetest.register_on_mods_loaded(function()
 				end,
 			})
 		end
+	end
+end)
+
+minetest.register_on_placenode(function(pos, node, placer)
+	if minetest.get_item_group(node.name, "tree") > 0 then
+		minetest.get_meta(pos):set_string("by", placer:get_player_name())
 	end
 end)
