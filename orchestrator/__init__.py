@@ -20,12 +20,13 @@ if TYPE_CHECKING:
         Inputs,
         Outcome,
         Output,
+        Ratio,
         Skipped,
         Step,
         Task,
         Usage,
     )
-    from orchestrator.commands import plan, rescore, run, show
+    from orchestrator.commands import compare, diff, plan, report, rescore, run, show, tune
     from orchestrator.models.model import Model
     from orchestrator.tables import read_rows
 
@@ -41,19 +42,24 @@ __all__ = [
     "Model",
     "Outcome",
     "Output",
+    "Ratio",
     "Resource",
     "Skipped",
     "Step",
     "Task",
     "Usage",
+    "compare",
+    "diff",
     "plan",
     "read_rows",
+    "report",
     "rescore",
     "run",
     "show",
+    "tune",
 ]
 
-_HOMES = dict.fromkeys(("plan", "rescore", "run", "show"), "commands") | {
+_HOMES = dict.fromkeys(("compare", "diff", "plan", "report", "rescore", "run", "show", "tune"), "commands") | {
     "read_rows": "tables",
     "Model": "models.model",
 }

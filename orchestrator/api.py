@@ -215,6 +215,21 @@ class Step:
     """If not, identical outputs are verified again for each repeat."""
 
 
+class Ratio:
+    """A headline figure that gets an interval: the sum of the tasks' parts over the sum of their wholes.
+
+    A task's repeats are averaged first. With every `whole` left at 1, it is the mean over tasks.
+    """
+
+    def __init__(self) -> None:
+        self.sums: dict[str, tuple[float, float, int]] = {}
+
+    def add(self, task: str, part: float, whole: float = 1) -> None:
+        """Counts one trial."""
+        parts, wholes, trials = self.sums.get(task, (0, 0, 0))
+        self.sums[task] = parts + part, wholes + whole, trials + 1
+
+
 class Settings(BaseModel):
     """Fields are settings in the experiment file, where an unknown one is an error."""
 
@@ -246,6 +261,11 @@ class Agent(Settings, ABC):
 class Environment(Settings, ABC):
     """A benchmark: its tasks, the steps that verify an attempt, and its own headline figures."""
 
+    gates: ClassVar[Sequence[str]] = ()
+    """The stages at which a trial can fail, in order, for the report's funnel. Any other counts as the first."""
+    tables: ClassVar[Mapping[str, str]] = {}
+    """By title, a regular expression for the names of the headline figures that make one table."""
+
     select: dict[str, Any] = Field(default_factory=dict)
     limit: int | None = Field(None, ge=1)
     seed: int = 0
@@ -258,6 +278,6 @@ class Environment(Settings, ABC):
     def steps(self, task: Task) -> Sequence[Step]:
         """What follows the agent, each step listed after those it needs. The last returns the `Outcome`."""
 
-    def headline(self, trials: pa.Table) -> Mapping[str, float]:
+    def headline(self, trials: pa.Table) -> Mapping[str, Ratio | float]:
         """Figures from 0 to 1, besides the mean score, for one agent's scored and failed trials."""
         return {}

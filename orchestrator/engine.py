@@ -196,6 +196,7 @@ class Engine:
         match asked.content:
             case Request() as request:
                 self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, request, lane)
+                self._progress.timeline.called(lane, request.tokens)
             case Ended(retry_after=wait) as ended:
                 self._switchboard.end_call(now, asked.batch, ended)
                 if wait > _LONG_WAIT:
@@ -293,6 +294,7 @@ class Engine:
             return Ran(False, retry=False)
         self._unsaved.append(NewRecord(work.need.key, max(sent - work.ready_at, 0) + attempt.waited, attempt))
         self._progress.spent(result)
+        self._progress.timeline.ended(work, sent, attempt)
         if self._spending.limited and not stop.node:
             self._spending.note(trial, result.cost_usd or 0, len(attempt.output))
         if result.status != "error":

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from orchestrator import keys
-from orchestrator.api import Task
-from orchestrator.grid import Grid, Stop, Trial, node_key
+from orchestrator.api import AGENT, Task
+from orchestrator.grid import Grid, Stop, Trial, node_key, walk
 from orchestrator.redaction import Redactor
 from orchestrator.store.revisions import Revision
 from orchestrator.store.segments import Record
@@ -76,17 +76,21 @@ class _Past:
         self._revision = revision
 
     @functools.cached_property
-    def _tasks(self) -> tuple[pa.Table | None, dict[tuple[str, str], int]]:
-        table = self._revision.tasks()
-        places = zip(table["environment"].to_pylist(), table["task"].to_pylist(), strict=True) if table else ()
-        return table, {place: index for index, place in enumerate(places)}
+    def _table(self) -> pa.Table | None:
+        return self._revision.tasks()
+
+    @functools.cached_property
+    def _tasks(self) -> dict[tuple[str, str], _PastTask]:
+        columns = self._table.select(["environment", "task", *_PastTask._fields]).to_pydict() if self._table else {}
+        rows = zip(*columns.values(), strict=True)
+        return {(environment, task): _PastTask(*rest) for environment, task, *rest in rows}
 
     def knows(self, trial: Trial) -> bool:
-        return (trial.cell.suite.name, trial.item.task.id) in self._tasks[1]
+        return self.task(trial) is not None
 
     @functools.cached_property
     def _by_content(self) -> dict[str, list[str]]:
-        table, found = self._tasks[0], defaultdict(list)
+        table, found = self._table, defaultdict(list)
         for content, public in (
             zip(table["content"].to_pylist(), table["public"].to_pylist(), strict=True) if table else ()
         ):
@@ -105,11 +109,7 @@ class _Past:
         )
 
     def task(self, trial: Trial) -> _PastTask | None:
-        table, places = self._tasks
-        index = places.get((trial.cell.suite.name, trial.item.task.id))
-        if table is None or index is None:
-            return None
-        return _PastTask(*(table[name][index].as_py() for name in _PastTask._fields))
+        return self._tasks.get((trial.cell.suite.name, trial.item.task.id))
 
 
 class Cause(NamedTuple):
@@ -143,6 +143,24 @@ class History:
             if found := (self._changed_step if stop.node else self._changed_reply)(past, trial, stop):
                 return found
         return Cause("this output has not been verified yet" if stop.node else self._novelty(trial))
+
+    def trace(self, trial: Trial) -> dict[str, Record]:
+        """By name, the trial's stored steps; or those that it took in the latest revision in which it got further."""
+        stops = walk(trial, self._store.done)
+        best = {stop.name: stop.record for stop in stops if stop.record}
+        for past in self._pasts if len(best) < len(stops) else ():
+            reply = stops[0].record or (cause.replaces if (cause := self._changed_reply(past, trial, stops[0])) else None)
+            records = {AGENT: reply} if reply else {}
+            if reply and (task := past.task(trial)):
+                known = dict(zip(task.steps, zip(task.digests, task.reads, strict=True), strict=True))
+                for node in trial.item.nodes:
+                    if node.name in known and records.keys() >= set(node.after):
+                        key = node_key(node, *known[node.name], [records[name] for name in node.after], trial.repeat)
+                        records |= {node.name: self._store.done[key]} if key in self._store.done else {}
+            if any(record.result.status != "done" for record in records.values()):
+                return records
+            best = max(best, records, key=len)
+        return best
 
     def _novelty(self, trial: Trial) -> str:
         if not self._pasts:

@@ -7,6 +7,8 @@ from actors.licences import Licensed
 from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import Agent, BadInput, Step, Task
 from orchestrator.experiment import Limits, suggest
+from orchestrator.grid import Trial
+from orchestrator.suites import Node
 
 
 def _added(named: Mapping[str, int], implied: Iterable[Mapping[str, int]], limits: Limits) -> dict[str, int]:
@@ -34,6 +36,14 @@ def of_step(step: Step, limits: Limits) -> dict[str, int]:
 def of_agent(agent: Agent, task: Task, limits: Limits) -> dict[str, int]:
     tools = task.tools.values() if isinstance(agent, Sandboxed) else ()
     return _added(agent.licences, [toolkit.licences(set(limits.caps)) for toolkit in tools], limits)
+
+
+def of_trial(trial: Trial, node: Node | None, limits: Limits) -> dict[str, int]:
+    """For one of its steps, which is the agent's if `node` is None."""
+    if node:
+        return of_step(node.step, limits) if node.step.licences or isinstance(node.step.needs, Licensed) else {}
+    agent, task = trial.cell.contestant.entry.value, trial.item.task
+    return of_agent(agent, task, limits) if agent.licences or task.tools else {}
 
 
 def most_at_once(seats: Mapping[str, int], limits: Limits) -> int | None:

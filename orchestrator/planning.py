@@ -1,7 +1,7 @@
 """What a run would do, and why: the grid held against the store."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -11,11 +11,19 @@ from orchestrator.api import AGENT
 from orchestrator.grid import Cell, Grid, walk
 from orchestrator.history import History
 from orchestrator.models.endpoint import Endpoint
-from orchestrator.placement import slots_of, step_slots
+from orchestrator.placement import Placement
 from orchestrator.spending import Spending
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
+from orchestrator.timeline import Experience
 from orchestrator.trials import Row, cost_of, make_row
+from orchestrator.tuning import tail
+from orchestrator.tuning.demand import Demand, length
+from orchestrator.tuning.forecast import Workload, plant_of
+from orchestrator.tuning.recordings import Recordings, Unrecorded
+
+_ORDERING_SECONDS = 0.001
+"""For each trial, several times what it takes to find its place. A shorter tail is not worth that."""
 
 
 @dataclass
@@ -42,7 +50,6 @@ class CellPlan:
     to_verify: int
     cost_usd: float | None
     """Estimated from this agent's stored runs here, and their judging; None without any."""
-    agent_seconds: float | None
 
 
 class Plan:
@@ -51,10 +58,11 @@ class Plan:
         self.rows: list[Row] = []
         self.work: list[Redo] = []
         self.spending = Spending(grid, store)
-        self._store = store
+        self.store = store
+        self._revisions = revisions
         self._history = History(grid, revisions, store)
-        self._verifier_seconds: dict[str, list[float]] = defaultdict(list)
-        self._verifications: Counter[str] = Counter()
+        self._recorded: list[int] = []
+        self._longest = 0.0
         self._due: dict[bool, set[tuple[str, str, str]]] = {False: set(), True: set()}
         """By whether their trials have replies."""
         self.cells = [self._survey(cell) for cell in grid.cells]
@@ -63,34 +71,31 @@ class Plan:
         names = cell.suite.name, cell.contestant.name
         redos: dict[tuple[str, str], Redo] = {}
         costs: list[float | None] = []
-        seconds: list[float] = []
         judged: list[float | None] = []
         to_judge = 0
         calls_a_model = isinstance(cell.contestant.entry.value, Endpoint)
         for number in range(cell.first, cell.first + cell.count):
             trial = self.grid.trial(number)
-            stops = walk(trial, self._store.done)
-            while not all(self._store.sound(record) for stop in stops if not stop.record for record in stop.inputs):
-                stops = walk(trial, self._store.done)
-            self.rows.append(make_row(trial, stops, self._store))
+            stops = walk(trial, self.store.done)
+            while not all(self.store.sound(record) for stop in stops if not stop.record for record in stop.inputs):
+                stops = walk(trial, self.store.done)
+            self.rows.append(make_row(trial, stops, self.store))
             reply = stops[0].record
             if self.rows[-1].settled:
                 judged.append(self.rows[-1].verifier_cost_usd)
-                for stop in stops[1:]:
-                    self._verifier_seconds[stop.name].append(stop.record.result.seconds if stop.record else 0)
+                self._longest = max(self._longest, self.rows[-1].seconds)
             else:
                 stop = next(stop for stop in stops if stop.record is None)
                 why, replaced = self._history.cause(trial, stop)
                 redo = redos.get((stop.name, why)) or redos.setdefault((stop.name, why), Redo(*names, stop.name, why))
                 redo.trials += 1
                 done = {each.name for each in stops if each.record}
-                self._verifications.update(node.name for node in trial.item.nodes if node.name not in done)
                 due = {AGENT, *(node.name for node in trial.item.nodes)} - done
                 self._due[AGENT in done].update((*names, step) for step in due)
                 to_judge += any(node.model and node.name not in done for node in trial.item.nodes)
+                self._longest = max(self._longest, replaced.result.seconds if replaced else 0)
                 if replaced and stop.node:
                     judged.append(cost_of(trial, stop.name, replaced.result))
-                    self._verifier_seconds[stop.name].append(replaced.result.seconds)
                 elif reply := reply or replaced:
                     cost = cost_of(trial, AGENT, reply.result)
                     if replaced and (cost or (cost is None and (reply.result.output_tokens or calls_a_model))):
@@ -98,7 +103,7 @@ class Plan:
                         redo.paid_before_usd = _total([redo.paid_before_usd, cost])
             if reply:
                 costs.append(cost_of(trial, AGENT, reply.result))
-                seconds.append(reply.result.seconds)
+                self._recorded.append(number)
         self.work += redos.values()
         generate = sum(redo.trials for redo in redos.values() if redo.step == AGENT)
         verify = sum(redo.trials for redo in redos.values()) - generate
@@ -110,7 +115,7 @@ class Plan:
         reused = cell.count - generate - verify
         fees = [fee for fee in judged if fee is not None]
         cost = _total([estimate(costs), 0.0 if not to_judge else to_judge * fmean(fees) if fees else None])
-        return CellPlan(*names, cell.count, reused, generate, verify, cost, estimate(seconds))
+        return CellPlan(*names, cell.count, reused, generate, verify, cost)
 
     @property
     def bought_again(self) -> list[Redo]:
@@ -120,18 +125,53 @@ class Plan:
         """Without `agents`, only for the trials that have their replies."""
         return readiness.problems(self.grid, self._due[True] | (self._due[False] if agents else set()))
 
-    def _seconds(self) -> float | None:
-        """The slowest agent or step, with all its slots busy."""
-        limits = self.grid.experiment.limits
-        times: list[float | None] = []
-        for contestant in self.grid.contestants:
-            total = _total([cell.agent_seconds for cell in self.cells if cell.agent == contestant.name])
-            times.append(total and total / slots_of(contestant.entry.value, limits))
-        nodes = {node.name: node for suite in self.grid.suites for node in suite.nodes}
-        for name, count in self._verifications.items():
-            samples = self._verifier_seconds[name]
-            times.append(count * fmean(samples) / step_slots(nodes[name], self.grid) if samples else None)
-        return None if None in times else max(filter(None, times), default=0.0)
+    @functools.cached_property
+    def recordings(self) -> Recordings:
+        return Recordings(self.grid, self.store, self._history, Experience(self._revisions), self._recorded)
+
+    def rounds(self, placement: Placement) -> Iterator[list[int]]:
+        """The unsettled trials in the order in which they open."""
+        # Replies that are paid for get their verdicts first, so that a budget never strands them behind new ones.
+        replied = {number for number, row in enumerate(self.rows) if not row.settled and row.stage != AGENT}
+        rounds = (
+            [number for number in numbers if not self.rows[number].settled and (number in replied) == verifying]
+            for verifying in (True, False)
+            for numbers in (self.grid.rounds() if replied or not verifying else ())
+        )
+        to_run = sum(cell.trials - cell.reused for cell in self.cells)
+        # A sweep that its budget stops has to be a fair sample.
+        budget, cost = self.spending.budget, _total([cell.cost_usd for cell in self.cells])
+        may_stop = self.spending.limited and (cost is None or budget.spent + budget.assumed + 2 * cost > budget.limit)
+        if may_stop or self._longest < max(1, to_run * _ORDERING_SECONDS):
+            return rounds
+        return self._long_ones_in_time(list(filter(None, rounds)), placement)
+
+    def _long_ones_in_time(self, rounds: list[list[int]], placement: Placement) -> Iterator[list[int]]:
+        self.recordings.rewind()
+        lengths = [0.0] * len(rounds)
+
+        def expected() -> Iterator[tuple[list[Any], float]]:
+            for index, numbers in enumerate(rounds):
+                for trial in map(self.grid.trial, numbers):
+                    steps = self.recordings.steps(trial, remaining=True, guess=True)
+                    if all(step.lane in placement.lanes for step in steps):
+                        lengths[index] = max(lengths[index], length(steps) * self.recordings.knows_task(trial))
+                        yield steps, 1
+
+        loads = Demand(expected()).loads(plant_of(placement, self.grid.experiment.limits, self.recordings.experience))
+        return (rounds[index] for index in tail.ordered(lengths, max(loads.values(), default=0)))
+
+    def forecast(self) -> dict[str, Any]:
+        """The time that `run` would take, or else what no stored trial tells."""
+        placement, experience = Placement(self.grid, self.store, agents=True), self.recordings.experience
+        trials = [self.grid.trial(number) for numbers in self.rounds(placement) for number in numbers]
+        try:
+            workload = Workload(self.recordings, trials, remaining=True) if trials else None
+        except Unrecorded as missing:
+            return {"estimated_seconds": None, "no_history_of": str(missing)}
+        plant = plant_of(placement, self.grid.experiment.limits, experience)
+        seconds = workload.forecast(plant).seconds + experience.overhead_seconds if workload else 0.0
+        return {"estimated_seconds": seconds, "no_history_of": None}
 
     def as_json(self) -> dict[str, Any]:
         counts = ("trials", "reused", "to_generate", "to_verify")
@@ -140,7 +180,6 @@ class Plan:
             **{name: sum(getattr(cell, name) for cell in self.cells) for name in counts},
             "estimated_cost_usd": _total([cell.cost_usd for cell in self.cells]),
             "budget": self.spending.as_json(),
-            "estimated_seconds": self._seconds(),
             "cells": [vars(cell) for cell in self.cells],
             "work": [vars(redo) for redo in self.work],
             "skipped": [

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from orchestrator import terminal
 from orchestrator.store.records import Result
+from orchestrator.timeline import Timeline
 from orchestrator.trials import Row
 
 _LINE_SECONDS = 5
@@ -19,8 +20,9 @@ _BAR_SECONDS = 0.2
 
 
 class Progress:
-    def __init__(self, rows: list[Row], *, quiet: bool) -> None:
+    def __init__(self, rows: list[Row], timeline: Timeline, *, quiet: bool) -> None:
         self.rows = rows
+        self.timeline = timeline
         self.settled_now: Counter[tuple[str, str]] = Counter()
         """By environment and agent, the trials that this run has settled."""
         self.spent_usd = 0.0

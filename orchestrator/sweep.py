@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from orchestrator import terminal
-from orchestrator.api import AGENT, BadInput
+from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment
 from orchestrator.grid import Grid
 from orchestrator.history import describe_plan, describe_tasks
@@ -21,6 +21,7 @@ from orchestrator.progress import Progress
 from orchestrator.seats import Seats
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.store.steps import Store
+from orchestrator.timeline import Timeline
 from orchestrator.tracking import Tracker
 from orchestrator.views import State, Views
 
@@ -95,7 +96,7 @@ def sweep(
                 revision.approve()
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
         interrupts = stack.enter_context(counted_interrupts())
-        progress = Progress(plan.rows, quiet=quiet)
+        progress = Progress(plan.rows, Timeline(placement, experiment.limits), quiet=quiet)
         table, summary, saved = _carry_out(plan, store, revision, placement, seats, progress, tracker, interrupts)
         return Swept(table, summary, saved, before)
 
@@ -170,14 +171,6 @@ def _run_engine(
 ) -> None:
     from actors.embedded import embedded_ray
 
-    # Replies that are paid for get their verdicts first, so that a budget never strands them behind new ones.
-    replied = {number for number, row in enumerate(plan.rows) if not row.settled and row.stage != AGENT}
-
-    def rounds() -> Iterator[list[int]]:
-        for verifying in (True, False):
-            for numbers in plan.grid.rounds() if replied or not verifying else ():
-                yield [n for n in numbers if not plan.rows[n].settled and (n in replied) == verifying]
-
     def on_tick() -> None:
         progress.refresh()
         views.refresh()
@@ -187,5 +180,5 @@ def _run_engine(
         from orchestrator.engine import Engine
 
         if not interrupts.count:
-            engine = Engine(plan.grid, store, placement, plan.spending, seats, rounds(), progress)
+            engine = Engine(plan.grid, store, placement, plan.spending, seats, plan.rounds(placement), progress)
             engine.run(interrupts, ray_is_alive, on_tick)

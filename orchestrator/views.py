@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from orchestrator.analysis.summary import summarise
+from orchestrator.analysis.summary import describe, summarise
 from orchestrator.grid import Grid
 from orchestrator.progress import Progress
 from orchestrator.store import files
@@ -18,6 +18,7 @@ from orchestrator.trials import Row, to_table
 
 State = Literal["running", "complete", "incomplete", "interrupted"]
 _SECONDS_BETWEEN = 15
+_RUNS_KEPT = 10
 
 
 class Views:
@@ -28,6 +29,7 @@ class Views:
         self._progress = progress
         self._tracker = tracker
         self._earlier = revision.summary() or {}
+        self._earlier_runs = revision.timeline()[-_RUNS_KEPT:]
         self._background = ThreadPoolExecutor(1)
         self._writing: Future[Any] | None = None
         self._due = 0.0
@@ -35,12 +37,13 @@ class Views:
     def refresh(self) -> None:
         """Writes them in the background now and then, taking at most a twentieth of the time."""
         if time.monotonic() >= self._due and (self._writing is None or self._writing.done()):
-            self._writing = self._background.submit(self._snapshot, self._progress.rows[:])
+            run = self._progress.timeline.as_json(ended=False)
+            self._writing = self._background.submit(self._snapshot, self._progress.rows[:], run)
 
-    def _snapshot(self, rows: Sequence[Row]) -> None:
+    def _snapshot(self, rows: Sequence[Row], run: dict[str, Any] | None) -> None:
         start = time.monotonic()
         try:
-            self._write(*self._build(rows, "running"))
+            self._write(*self._build(rows, "running"), run)
             self._tracker.catch_up()
         finally:
             self._due = start + max(_SECONDS_BETWEEN, 20 * (time.monotonic() - start))
@@ -50,7 +53,7 @@ class Views:
         self._background.shutdown()
         table, summary = self._build(self._progress.rows, state)
         try:
-            self._write(table, summary)
+            self._write(table, summary, self._progress.timeline.as_json(ended=True))
         except OSError as error:
             self._progress.notice(f"Cannot write {self._store.view}: {error.strerror}. The next run rebuilds it.")
             return table, summary, False
@@ -63,11 +66,11 @@ class Views:
         seconds = self._earlier.get("run_seconds", 0) + (time.monotonic() - self._progress.started if now else 0)
         before = {(cell["environment"], cell["agent"]): cell["trials_run"] for cell in self._earlier.get("cells", ())}
         cells = []
-        for cell in self._grid.cells:
-            names = cell.suite.name, cell.contestant.name
+        for cell in summarise(self._grid, table):
+            names = cell["environment"], cell["agent"]
             run = before.get(names, 0) + now[names]
             speed = {"trials_run": run, "trials_per_second": run / seconds if run and seconds else None}
-            cells.append(summarise(cell, table) | speed)
+            cells.append(cell | speed)
         experiment = self._grid.experiment
         return table, {
             "experiment": experiment.name,
@@ -76,9 +79,12 @@ class Views:
             "repeats": experiment.repeats,
             "limits": experiment.limits.model_dump(mode="json"),
             "run_seconds": seconds,
+            "environments": {suite.name: describe(suite) for suite in self._grid.suites},
             "cells": cells,
         }
 
-    def _write(self, table: pa.Table, summary: dict[str, Any]) -> None:
+    def _write(self, table: pa.Table, summary: dict[str, Any], run: dict[str, Any] | None) -> None:
+        if run:
+            self._revision.write_timeline([*self._earlier_runs, run])
         files.write_table(table, self._store.view, self._revision.folder / "trials.arrow")
         files.write_json(self._revision.folder / "summary.json", summary)

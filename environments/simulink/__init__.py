@@ -10,10 +10,10 @@ from actors.matlab import Engine, Matlab, MatlabTools
 from environments.simulink import prompts
 from environments.simulink.delivery import delivered
 from environments.simulink.folder import Folder
-from environments.simulink.headline import DIMENSIONS, paper_tables
+from environments.simulink.headline import DIMENSIONS, GATES, TABLES, paper_tables
 from environments.simulink.scoring import score
 from environments.simulink.simulation import HARNESS, LIVES, simulate
-from orchestrator import BadInput, Environment, File, InputPath, Output, Step, Task
+from orchestrator import BadInput, Environment, File, InputPath, Output, Ratio, Step, Task
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -28,6 +28,9 @@ def files_in(folder: Path) -> dict[str, File]:
 
 class Simulink(Environment):
     """Three gates, then a weighted geometric mean of up to six dimensions."""
+
+    gates = GATES
+    tables = TABLES
 
     path: InputPath | None = None
     engine: Literal["matlab", "octave"] = "matlab"
@@ -98,5 +101,5 @@ class Simulink(Environment):
             Step(score, after=simulate, reads=["scenarios", "scoring"]),
         ]
 
-    def headline(self, trials: "pa.Table") -> dict[str, float]:
+    def headline(self, trials: "pa.Table") -> dict[str, Ratio]:
         return paper_tables(trials)

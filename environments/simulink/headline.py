@@ -5,19 +5,25 @@ A trial that failed has the gate as its stage. One that passed has its dimension
 """
 
 from collections import defaultdict
-from statistics import fmean
 from typing import TYPE_CHECKING
+
+from orchestrator import Ratio
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 GATES = ("delivered", "executable", "G")
 DIMENSIONS = "AQMCRD"
+TABLES = {
+    "Gates, and dimensions end to end": "|".join([*GATES, *DIMENSIONS]),
+    "Dimensions of the models that passed G": ".*_after_G",
+    "Score by domain": "domain_.*",
+}
 
 
-def paper_tables(trials: "pa.Table") -> dict[str, float]:
+def paper_tables(trials: "pa.Table") -> dict[str, Ratio]:
     """Repeats are averaged first. End to end, a trial that failed a gate has 0 in each dimension that applies."""
-    figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    figures: dict[str, Ratio] = defaultdict(Ratio)
     for trial in trials.select(["task", "status", "stage", "score", "metrics", "tags"]).to_pylist(
         maps_as_pydicts="strict"
     ):
@@ -29,6 +35,6 @@ def paper_tables(trials: "pa.Table") -> dict[str, float]:
                 found[f"{name}_after_G"] = found[name]
         found[f"domain_{trial['tags'].get('domain', 'other')}"] = trial["score"]
         for name, value in found.items():
-            figures[name][trial["task"]].append(value)
+            figures[name].add(trial["task"], value)
     order = dict.fromkeys([*GATES, *DIMENSIONS, *(f"{name}_after_G" for name in DIMENSIONS), *sorted(figures)])
-    return {name: fmean(map(fmean, figures[name].values())) for name in order if name in figures}
+    return {name: figures[name] for name in order if name in figures}

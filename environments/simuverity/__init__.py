@@ -9,12 +9,12 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from actors.matlab import Engine, MatlabTools
 from environments.simulink.delivery import delivered
-from environments.simulink.headline import DIMENSIONS, paper_tables
+from environments.simulink.headline import DIMENSIONS, GATES, TABLES, paper_tables
 from environments.simuverity.evaluation import Evaluator, evaluate
 from environments.simuverity.program import Program
 from environments.simuverity.release import ABLATION, DOMAINS, Release, Released
 from environments.simuverity.scoring import SCORING_LIMIT, score
-from orchestrator import BadInput, Environment, InputPath, Step, Task
+from orchestrator import BadInput, Environment, InputPath, Ratio, Step, Task
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,6 +25,9 @@ _TIDYING = 120
 
 class SimuVerity(Environment):
     """101 text-to-Simulink tasks: their `evaluate` gathers the evidence, and their `rescore` scores it."""
+
+    gates = GATES
+    tables = TABLES
 
     path: InputPath
     sandbox: Literal["none"] | None = None
@@ -105,5 +108,5 @@ class SimuVerity(Environment):
             ),
         ]
 
-    def headline(self, trials: "pa.Table") -> dict[str, float]:
+    def headline(self, trials: "pa.Table") -> dict[str, Ratio]:
         return paper_tables(trials)

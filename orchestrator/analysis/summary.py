@@ -1,17 +1,22 @@
-"""The leaderboard's figures. The terminal, `--json` and MLflow all show these."""
+"""The leaderboard's figures. The terminal, `--json`, the report and MLflow all show these."""
 
 import math
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from orchestrator import keys, plugins
-from orchestrator.analysis.scores import score_of
+from orchestrator.analysis.scores import Estimate, pass_rates, ratio_of, score_of, task_means
+from orchestrator.analysis.standings import Standings
+from orchestrator.api import Environment, Ratio
 from orchestrator.experiment import Entry
-from orchestrator.grid import Cell
+from orchestrator.grid import Cell, Grid
 from orchestrator.redaction import Redactor
+from orchestrator.suites import Suite
 
 STATUSES = ("scored", "failed", "error", "pending")
 
@@ -20,23 +25,53 @@ def _settings(entry: Entry[Any]) -> Any:
     return Redactor().json({"kind": entry.kind, **keys.settings_of(entry.value, set(), str)})
 
 
-def _headline(cell: Cell, trials: pa.Table) -> dict[str, Any]:
+def _apart(group: str, estimates: Iterable[tuple[str, Estimate | None]]) -> dict[str, Any]:
+    found = {str(name): each for name, each in estimates if each and math.isfinite(each.value)}
+    return {
+        group: {name: each.value for name, each in found.items()},
+        f"{group}_intervals": {name: list(each[1:]) for name, each in found.items() if each.ci_low is not None},
+    }
+
+
+def headline_of(environment: Environment, trials: pa.Table) -> dict[str, Any]:
     settled = trials.filter(pc.is_valid(trials["score"]))
     try:
-        figures = cell.suite.entry.value.headline(settled) if len(settled) else {}
-        return {"headline": {str(name): float(value) for name, value in figures.items() if math.isfinite(value)}}
+        figures = environment.headline(settled) if len(settled) else {}
+        estimates = [
+            (name, ratio_of(figure) if isinstance(figure, Ratio) else Estimate(float(figure), None, None))
+            for name, figure in figures.items()
+        ]
     except Exception as error:
-        return {"headline": {}, "headline_error": plugins.describe(error)}
+        return _apart("headline", []) | {"headline_error": plugins.describe(error)}
+    return _apart("headline", estimates)
 
 
-def summarise(cell: Cell, table: pa.Table) -> dict[str, Any]:
-    trials = table.slice(cell.first, cell.count)
+def _funnel(gates: Sequence[str], trials: pa.Table, tasks: int) -> dict[str, float]:
+    """The share that got past each gate. A failure at a stage that is no gate counts against the first."""
+    scores = trials["score"].to_numpy()
+    failed_at = pc.index_in(trials["stage"], pa.array(gates, pa.string())).fill_null(0).to_numpy()
+    reached = np.where(pc.equal(trials["status"], "scored").to_numpy(), len(gates), failed_at)
+    shares = {}
+    for index, gate in enumerate(gates):
+        by_task = task_means(np.where(np.isnan(scores), np.nan, reached > index).reshape(tasks, -1))
+        if not np.isnan(by_task).all():
+            shares[gate] = float(np.nanmean(by_task))
+    return shares
+
+
+def _cell(cell: Cell, trials: pa.Table, standings: Standings) -> dict[str, Any]:
+    agent, environment = cell.contestant.name, cell.suite.entry.value
     statuses = Counter(trials["status"].to_pylist())
     ran = trials.filter(pc.or_(pc.is_valid(trials["score"]), pc.greater(trials["output_tokens"], 0)))
+    leader = standings.ranked[0] if agent in standings.ranked[1:] else None
     return {
         "environment": cell.suite.name,
-        "agent": cell.contestant.name,
-        **vars(score_of(trials["score"].to_numpy().reshape(len(cell.suite.items), -1))),
+        "agent": agent,
+        **vars(score_of(standings.of(agent))),
+        "rank": standings.rank(agent),
+        "tier": standings.tiers.get(agent),
+        "vs_leader": leader and {"agent": leader, **standings.compare(agent, leader)},
+        "detectable_difference": standings.detectable_difference,
         "trials": cell.count,
         **{status: statuses[status] for status in STATUSES},
         "skipped_items": len(cell.suite.skipped),
@@ -44,6 +79,18 @@ def summarise(cell: Cell, table: pa.Table) -> dict[str, Any]:
         "verifier_cost_usd": pc.sum(trials["verifier_cost_usd"], skip_nulls=False).as_py(),
         **{name: pc.sum(trials[name]).as_py() for name in ("input_tokens", "cached_tokens", "output_tokens")},
         "seconds_per_trial": pc.mean(ran["seconds"]).as_py(),
-        **_headline(cell, trials),
+        "funnel": _funnel(environment.gates or ["gradable"], trials, len(cell.suite.items)),
+        **_apart("repeated", pass_rates(standings.of(agent))),
+        **headline_of(environment, trials),
         "settings": {"agent": _settings(cell.contestant.entry), "environment": _settings(cell.suite.entry)},
     }
+
+
+def describe(suite: Suite) -> dict[str, Any]:
+    return {"kind": suite.entry.kind, "tables": dict(suite.entry.value.tables)}
+
+
+def summarise(grid: Grid, table: pa.Table) -> list[dict[str, Any]]:
+    """The figures of each of the grid's cells."""
+    standings = Standings.by_environment(table)
+    return [_cell(cell, table.slice(cell.first, cell.count), standings[cell.suite.name]) for cell in grid.cells]

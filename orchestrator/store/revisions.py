@@ -23,6 +23,7 @@ class Revision:
     approved       present once the user has agreed to buy this plan's trials again
     trials.arrow   the trials as last seen
     summary.json   their headline figures
+    timeline.json  for each of its runs, what the workers and seats were doing
     """
 
     folder: Path
@@ -43,6 +44,12 @@ class Revision:
 
     def summary(self) -> dict[str, Any] | None:
         return files.read_json(self.folder / "summary.json")  # type: ignore[no-any-return]
+
+    def timeline(self) -> list[dict[str, Any]]:
+        return files.read_json(self.folder / "timeline.json") or []
+
+    def write_timeline(self, runs: list[dict[str, Any]]) -> None:
+        files.write_json(self.folder / "timeline.json", runs)
 
     @property
     def approved(self) -> bool:

@@ -1,0 +1,75 @@
+"""The difference between two agents, paired by task."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from orchestrator.analysis.scores import ROUNDING, Array
+
+LEVEL = 0.05
+POWER = 0.8
+_FEWEST_DIFFERING = 6
+"""With fewer, even a win on every one is likelier than `LEVEL` by chance."""
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Each field has a value for each pair, which is NaN where there are too few tasks to tell."""
+
+    difference: Array
+    ci_low: Array
+    ci_high: Array
+    p_value: Array
+    detectable_difference: Array
+    tasks: Array
+    wins: Array
+    losses: Array
+
+    def figures(self, index: int) -> dict[str, float | None]:
+        values = {name: column[index].item() for name, column in vars(self).items()}
+        return {name: None if np.isnan(value) else value for name, value in values.items()}
+
+
+def detectable(spread: Array, tasks: Array) -> Array:
+    """The true difference that the test finds four times in five, given the spread of the tasks' differences."""
+    return np.asarray((stdtrit(tasks - 1, 1 - LEVEL / 2) + stdtrit(tasks - 1, POWER)) * spread / np.sqrt(tasks))
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def paired(differences: Array) -> Paired:
+    """Student's paired test. There is a row for each pair and a column for each task, NaN if either lacks a score."""
+    differences = np.where(np.abs(differences) < ROUNDING, 0, differences)
+    tasks = np.sum(~np.isnan(differences), axis=1)
+    wins, losses = np.sum(differences > 0, axis=1), np.sum(differences < 0, axis=1)
+    mean = np.nansum(differences, axis=1) / tasks
+    spread = np.sqrt(np.nansum((differences - mean[:, None]) ** 2, axis=1) / (tasks - 1))
+    error = spread / np.sqrt(tasks)
+    margin = stdtrit(tasks - 1, 1 - LEVEL / 2) * error
+    p_value = np.where(mean == 0, 1, 2 * stdtr(tasks - 1, -np.abs(mean) / error))
+
+    # The t-test is too sure when few tasks differ, or all by the same amount. No p-value is below the chance that
+    # they all fall one way, and the interval allows for the share of tasks that a sample of this size can miss.
+    p_value = np.clip(p_value, np.exp2(1.0 - wins - losses), 1)
+    unseen, constant = 1 - (LEVEL / 2) ** (1 / tasks), spread < ROUNDING
+    margin = np.where(constant, 2 * unseen * np.abs(mean), margin)
+    margin = np.where(wins + losses < _FEWEST_DIFFERING, np.max([margin, np.abs(mean), unseen], axis=0), margin)
+    unknown = np.where(tasks < 2, np.nan, 0)
+    return Paired(
+        mean,
+        np.maximum(mean - margin, -1) + unknown,
+        np.minimum(mean + margin, 1) + unknown,
+        p_value + unknown,
+        np.where(constant, np.nan, np.minimum(detectable(spread, tasks), 1)),
+        tasks,
+        wins,
+        losses,
+    )
+
+
+def holm(p_values: Array) -> Array:
+    """Holm's correction, over the tests that could be made."""
+    order = np.argsort(p_values)[: np.sum(~np.isnan(p_values))]
+    adjusted = p_values.copy()
+    adjusted[order] = np.minimum(np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)), 1)
+    return adjusted

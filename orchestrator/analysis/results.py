@@ -1,0 +1,82 @@
+"""A revision's results, as the commands that only read them find them."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from orchestrator.analysis.standings import Standings, compare_scores
+from orchestrator.api import BadInput
+from orchestrator.experiment import Experiment, suggest
+from orchestrator.store.revisions import Revision, Revisions
+
+
+def revisions_of(experiment: Experiment) -> Revisions:
+    return Revisions.of(experiment.store / "_data", experiment.name)
+
+
+@dataclass(frozen=True)
+class Results:
+    summary: dict[str, Any]
+    table: pa.Table
+
+    @classmethod
+    def of(cls, revision: Revision) -> "Results | None":
+        summary, table = revision.summary(), revision.trials()
+        return cls(summary, table) if summary and table else None
+
+    @classmethod
+    def read(cls, experiment: Experiment, number: int | None = None, *, before: int | None = None) -> "Results":
+        """Revision `number`; or else the latest that has results, among those `before` one if given."""
+        revisions = revisions_of(experiment).all()
+        if not revisions:
+            raise BadInput(f'"{experiment.name}" has no results in {experiment.store}. `benchgrid run` makes them.')
+        numbers = [revision.number for revision in revisions]
+        if number is not None and number not in numbers:
+            raise BadInput(f'"{experiment.name}" has no revision {number}; its latest is {numbers[-1]}.')
+        for revision in reversed(revisions):
+            if number in (None, revision.number) and (before is None or revision.number < before):
+                if found := cls.of(revision):
+                    return found
+                if before is None:
+                    way_out = " `benchgrid rescore` rebuilds them." if revision is revisions[-1] else ""
+                    raise BadInput(f"the results of revision {revision.number} are missing or damaged.{way_out}")
+        raise BadInput(f'"{experiment.name}" has no revision before {before}. One opens when a changed plan is run.')
+
+    @property
+    def number(self) -> int:
+        return int(self.summary["revision"])
+
+    @functools.cached_property
+    def standings(self) -> dict[str, Standings]:
+        return Standings.by_environment(self.table)
+
+    @functools.cached_property
+    def cells(self) -> dict[tuple[str, str], dict[str, Any]]:
+        return {(cell["environment"], cell["agent"]): cell for cell in self.summary["cells"]}
+
+    def compare(self, first: str, second: str, environment: str | None = None) -> dict[str, Any]:
+        """Over all the tasks that both attempted, and in each environment."""
+        agents = {agent for _, agent in self.cells}
+        for noun, name, known in (
+            ("agent", first, agents),
+            ("agent", second, agents),
+            ("environment", environment, set(self.standings)),
+        ):
+            if name is not None and name not in known:
+                raise BadInput(f'revision {self.number} has no {noun} "{name}". {suggest(name, known)}')
+        shared = {
+            name: standings
+            for name, standings in self.standings.items()
+            if environment in (None, name) and {first, second} <= set(standings.agents)
+        }
+        each = [{"environment": name, **standings.compare(first, second)} for name, standings in shared.items()]
+        if not any(found["tasks"] for found in each):
+            raise BadInput(f'no task has a score from both "{first}" and "{second}", so they cannot be compared')
+        whole = each[0]
+        if len(each) > 1:
+            pooled = (np.concatenate([one.of(agent) for one in shared.values()]) for agent in (first, second))
+            whole = {"environment": None, **compare_scores(*pooled), "p_holm": None}
+        return {"first": first, "second": second, "revision": self.number, **whole, "environments": each}

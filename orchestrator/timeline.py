@@ -1,0 +1,154 @@
+"""What each run's workers and seats were doing over time, and what earlier runs say about the next."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from orchestrator import licensing
+from orchestrator.experiment import Limits
+from orchestrator.placement import Placement
+from orchestrator.scheduler import Work
+from orchestrator.store.records import Attempt
+from orchestrator.store.revisions import Revision
+
+_SLICES = 256
+_RECENT_RUNS = 5
+_USUAL_OVERHEAD = 8.0
+_USUAL_START = 1.5
+
+
+class _Series:
+    """How many things were under way, in equal slices of time that widen as the run goes on."""
+
+    def __init__(self) -> None:
+        self._width = 1 / 64
+        self._seconds = [0.0] * _SLICES
+
+    def _reach(self, end: float) -> None:
+        while end >= self._width * _SLICES:
+            self._width *= 2
+            pairs = zip(self._seconds[::2], self._seconds[1::2], strict=True)
+            self._seconds = [*map(sum, pairs), *[0.0] * (_SLICES // 2)]
+
+    def add(self, start: float, end: float, count: int = 1) -> None:
+        self._reach(end)
+        width = self._width
+        for index in range(int(start / width), int(end / width) + 1):
+            self._seconds[index] += count * (min(end, (index + 1) * width) - max(start, index * width))
+
+    def levels(self, end: float) -> list[float]:
+        """The mean count in each of the equal parts that make up the time until `end`."""
+        self._reach(end)
+        edges = np.linspace(0, end, int(end / self._width) + 2)
+        totals = np.interp(edges, np.arange(_SLICES + 1) * self._width, np.cumsum([0, *self._seconds]))
+        return list(np.round(np.diff(totals) / edges[1], 3).tolist())
+
+
+@dataclass
+class _Lane:
+    steps: int = 0
+    calls: int = 0
+    reserved_tokens: int = 0
+    first_ready: float = np.inf
+    first_sent: float = np.inf
+
+
+class Timeline:
+    def __init__(self, placement: Placement, limits: Limits) -> None:
+        self._placement = placement
+        self._limits = limits
+        self._started = time.time()
+        self._origin = time.monotonic()
+        self._last_end = 0.0
+        self._lanes: dict[str, _Lane] = defaultdict(_Lane)
+        self._busy: dict[str, _Series] = defaultdict(_Series)
+        self._waiting: dict[str, _Series] = defaultdict(_Series)
+        self._seats: dict[str, _Series] = defaultdict(_Series)
+
+    def called(self, lane: str, reserved_tokens: int) -> None:
+        self._lanes[lane].calls += 1
+        self._lanes[lane].reserved_tokens += reserved_tokens
+
+    def ended(self, work: Work, sent: float, attempt: Attempt) -> None:
+        name, lane = work.need.lane, self._lanes[work.need.lane]
+        end = self._last_end = time.monotonic() - self._origin
+        start, ready = max(end - attempt.result.seconds, 0), work.ready_at - self._origin
+        lane.steps += 1
+        if ready <= lane.first_ready:
+            lane.first_ready, lane.first_sent = ready, min(lane.first_sent, sent - self._origin)
+        self._busy[name].add(start, end)
+        if (waited := sent - work.ready_at + attempt.waited) > 0.01:
+            self._waiting[name].add(ready, min(ready + waited, end))
+        trial, stop = work.need.detail
+        for feature, count in licensing.of_trial(trial, stop.node, self._limits).items():
+            self._seats[feature].add(start, end, count)
+
+    def as_json(self, *, ended: bool) -> dict[str, Any] | None:
+        """None until a step has ended."""
+        if not self._busy:
+            return None
+        end, placement = self._last_end, self._placement
+        written = {name.lower(): name for name in self._limits.licences}
+        lanes = {name: lane for name, lane in self._lanes.items() if lane.steps}
+        return {
+            "started": self._started,
+            "seconds": end,
+            "working_seconds": end - min(lane.first_ready for lane in lanes.values()),
+            "command_seconds": time.monotonic() - self._origin if ended else None,
+            "lanes": [
+                {
+                    "name": name,
+                    "slots": placement.callers.get(name, placement.lanes[name].slots),
+                    **{figure: vars(lane)[figure] for figure in ("steps", "calls", "reserved_tokens")},
+                    "start_seconds": lane.first_sent - lane.first_ready,
+                    "busy": self._busy[name].levels(end),
+                    "waiting": self._waiting[name].levels(end),
+                }
+                for name, lane in lanes.items()
+            ],
+            "seats": [
+                {"name": written.get(name, name), "slots": self._limits.caps.get(name), "busy": series.levels(end)}
+                for name, series in self._seats.items()
+            ],
+        }
+
+
+def note_command(revision: Revision, since: float, seconds: float) -> None:
+    """Corrects the run that began after `since` to the time that its whole command took."""
+    if (runs := revision.timeline()) and runs[-1]["started"] >= since:
+        revision.write_timeline([*runs[:-1], runs[-1] | {"command_seconds": seconds}])
+
+
+class Experience:
+    """The costs that no step's record shows, as this experiment's latest runs met them."""
+
+    def __init__(self, revisions: Sequence[Revision]) -> None:
+        runs = [run for revision in revisions[-_RECENT_RUNS:] for run in revision.timeline()]
+        self._lanes: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
+        for run in runs:
+            for lane in run["lanes"]:
+                self._lanes[lane["name"]].append(lane)
+        runs = runs[-_RECENT_RUNS:]
+        overheads = [run["command_seconds"] - run["working_seconds"] for run in runs if run["command_seconds"]]
+        self.overhead_seconds: float = median(overheads or [_USUAL_OVERHEAD])
+        """For starting and stopping: Python, the plan, Ray and MLflow."""
+        # The first step of a run always has to wait for a new worker.
+        starts = [max(lane["start_seconds"] for lane in run["lanes"]) for run in runs]
+        self._start: float = median(starts or [_USUAL_START])
+
+    def start_seconds(self, lane: str) -> float:
+        own = [each["start_seconds"] for each in self._lanes[lane][-_RECENT_RUNS:]]
+        return float(max(median(own or [0]), min(self._start, _USUAL_START)))
+
+    def calls(self, lane: str) -> tuple[float, float] | None:
+        """Model calls for each step, and the tokens that were reserved for each call."""
+        steps, calls, tokens = (
+            sum(each[name] for each in self._lanes[lane][-_RECENT_RUNS:])
+            for name in ("steps", "calls", "reserved_tokens")
+        )
+        return (calls / steps, tokens / max(calls, 1)) if steps else None

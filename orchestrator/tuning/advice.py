@@ -1,0 +1,154 @@
+"""`tune`: the bottleneck, what other settings would give, and the least that meets a deadline."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from orchestrator.analysis.repeats import detectable_with
+from orchestrator.api import BadInput
+from orchestrator.grid import Trial
+from orchestrator.placement import Placement
+from orchestrator.planning import Plan
+from orchestrator.trials import to_table
+from orchestrator.tuning.demand import Limit
+from orchestrator.tuning.forecast import Forecast, Workload, plant_of
+from orchestrator.tuning.knobs import Knob, knobs_of, turned
+from orchestrator.tuning.recordings import Unrecorded
+from orchestrator.tuning.simulator import Plant
+
+NEAR = 1.05
+"""More of something has stopped helping once the time is within this factor of the best that it can give."""
+PILOT = "Run a pilot first, whose trials the whole sweep reuses: benchgrid run EXP environments.{}.limit=10"
+_MULTIPLES = (0.5, 1, 1.5, 2, 3, 4, 8)
+_REPEATS = (1, 2, 3, 5, 10)
+_AGENTS_SHOWN = 3
+Values = Mapping[Knob, float]
+
+
+def _least(knob: Knob, low: float, good: Callable[[float], bool]) -> float:
+    """The least value from `low` up that is good, to within 2%. The knob's most is known to be."""
+    if good(low):
+        return low
+    high = min(max(math.ceil(knob.value), math.floor(low) + 1), knob.most)
+    while high < knob.most and not good(high):
+        low, high = high, min(high * 4, knob.most)
+    while high - low > max(1, high / 50):
+        middle = math.ceil((low + high) / 2) if high < 4 * low else math.ceil(math.sqrt(low * high))
+        low, high = (low, middle) if good(middle) else (middle, high)
+    return high
+
+
+class Adviser:
+    """Every figure is for the whole grid from nothing, and for the whole command."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._grid = plan.grid
+        self._overhead = plan.recordings.experience.overhead_seconds
+        try:
+            self._workload = self._workload_of(plan.grid.experiment.repeats)
+        except Unrecorded as missing:
+            pilot = PILOT.format(plan.grid.suites[0].entry.written_as)
+            raise BadInput(f"There is no history of {missing} to replay. {pilot}") from None
+        self._forecasts: dict[frozenset[tuple[Knob, float]], Forecast] = {}
+        self._knobs = knobs_of(plan.grid, self._plant({}), self._workload.demand)
+
+    def _workload_of(self, repeats: int) -> Workload:
+        pairs = [(cell, item) for cell in self._grid.cells for item in cell.suite.items]
+        pairs.sort(key=lambda pair: pair[1].rank)
+        trials = [Trial(cell, item, repeat) for repeat in range(repeats) for cell, item in pairs]
+        return Workload(self._plan.recordings, trials, remaining=False)
+
+    def _plant(self, values: Values) -> Plant:
+        grid = turned(self._grid, values)
+        placement = Placement(grid, self._plan.store, agents=True)
+        return plant_of(placement, grid.experiment.limits, self._plan.recordings.experience)
+
+    def _forecast(self, values: Values) -> Forecast:
+        changes = {knob: value for knob, value in values.items() if value != knob.value}
+        if (key := frozenset(changes.items())) not in self._forecasts:
+            self._forecasts[key] = self._workload.forecast(self._plant(changes))
+        return self._forecasts[key]
+
+    def _seconds(self, values: Values) -> float:
+        return self._forecast(values).seconds + self._overhead
+
+    def _utilisation(self, knob: Knob, forecast: Forecast) -> float:
+        return min(max(forecast.loads.get(limit, 0) for limit in knob.limits) / forecast.seconds, 1)
+
+    def _bottleneck(self, forecast: Forecast, workload: Workload) -> dict[str, Any]:
+        candidates: list[tuple[str | None, str, float]] = [
+            *((knob.setting, knob.what, max(forecast.loads.get(at, 0) for at in knob.limits)) for knob in self._knobs),
+            (None, "the longest trial", workload.demand.longest),
+            (None, "Benchgrid's driver", forecast.loads.get(Limit("driver"), 0)),
+        ]
+        # A pool is sized to its seats, so the two can tie. The dearer is the cause.
+        top = max(load for _, _, load in candidates)
+        setting, what, load = next(each for each in candidates if each[2] >= top * 0.99)
+        if load < self._overhead / 2:
+            return {"setting": None, "what": "starting and stopping", "utilisation": None}
+        return {"setting": setting, "what": what, "utilisation": min(load / forecast.seconds, 1) if setting else None}
+
+    def _outcome(self, forecast: Forecast, workload: Workload) -> dict[str, Any]:
+        return {
+            "seconds": forecast.seconds + self._overhead,
+            "cost_usd": workload.demand.cost_usd,
+            "bottleneck": self._bottleneck(forecast, workload),
+        }
+
+    def _curve(self, knob: Knob) -> dict[str, Any]:
+        best = self._seconds({knob: knob.most})
+        enough = _least(knob, knob.least, lambda value: self._seconds({knob: value}) <= best * NEAR)
+        usual = (math.ceil(knob.value * multiple) for multiple in _MULTIPLES)
+        values = sorted({knob.value, enough, *(value for value in usual if knob.least <= value <= knob.most)})
+        options = []
+        for value in (value for value in values if value <= max(2 * enough, 2 * knob.value)):
+            forecast = self._forecast({knob: value})
+            used = self._utilisation(knob, forecast)
+            options.append({"value": value, **self._outcome(forecast, self._workload), "utilisation": used})
+        return {"setting": knob.setting, "what": knob.what, "value": knob.value, "enough": enough, "options": options}
+
+    def _repeats(self) -> dict[str, Any]:
+        now, plant = self._grid.experiment.repeats, self._plant({})
+        tasks = {suite.name: len(suite.items) for suite in self._grid.suites}
+        detectable = detectable_with(to_table(self._plan.rows), tasks)
+        options = []
+        for repeats in sorted({now, *_REPEATS}):
+            workload = self._workload if repeats == now else self._workload_of(repeats)
+            outcome = self._outcome(workload.forecast(plant), workload)
+            options.append({"value": repeats, **outcome, "detectable_difference": detectable(repeats)})
+        # The tasks' own differences remain, however often each is repeated.
+        gains = ((repeats, detectable(repeats), detectable(2 * repeats)) for repeats in range(1, 101))
+        enough = next((repeats for repeats, one, twice in gains if one and twice and one <= twice * NEAR), None)
+        return {"value": now, "enough": enough, "options": options}
+
+    def _cheapest(self, deadline: float) -> dict[str, Any]:
+        """Starts from plenty of everything, and gives up as much as it can of each, the dearest first."""
+        values = {knob: knob.most for knob in self._knobs}
+        if met := self._seconds(values) <= deadline:
+            target = deadline
+        else:
+            target = self._seconds(values) * NEAR
+        for knob in self._knobs:
+
+            def good(value: float, knob: Knob = knob) -> bool:
+                return self._seconds({**values, knob: value}) <= target
+
+            values[knob] = _least(knob, knob.least if knob.bought else knob.value, good)
+        settings = {knob.setting: value for knob, value in values.items() if knob.bought or value != knob.value}
+        outcome = self._outcome(self._forecast(values), self._workload)
+        return {"deadline_seconds": deadline, "met": met, "settings": settings, **outcome}
+
+    def advise(self, deadline: float | None) -> dict[str, Any]:
+        now = self._forecast({})
+        agents = [knob for knob in self._knobs if knob.path[0] == "agents"]
+        idlest = sorted(agents, key=lambda knob: -self._utilisation(knob, now))[_AGENTS_SHOWN:]
+        return {
+            "experiment": self._grid.experiment.name,
+            "trials": self._grid.size,
+            **self._outcome(now, self._workload),
+            "overhead_seconds": self._overhead,
+            "settings": [self._curve(knob) for knob in self._knobs if knob not in idlest],
+            "repeats": self._repeats(),
+            "deadline": None if deadline is None else self._cheapest(deadline),
+        }

@@ -1,0 +1,82 @@
+"""What a set of steps asks of each limit, and how long each limit alone would make them take."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from orchestrator.admission.gates import MINUTE
+from orchestrator.tuning.simulator import Plant, Step
+
+
+class Limit(NamedTuple):
+    kind: str
+    """`seats`, `lane`, `pool`, `driver`, or a field of `Rates`."""
+    name: str = ""
+
+
+def length(trial: Sequence[Step]) -> float:
+    """Its longest chain of steps."""
+    ends: dict[str, float] = {}
+    for step in trial:
+        ends[step.key] = step.seconds + max((ends.get(key, 0) for key in step.after), default=0)
+    return max(ends.values(), default=0)
+
+
+class Demand:
+    def __init__(self, trials: Iterable[tuple[Sequence[Step], float]]) -> None:
+        """Each trial comes with the number of trials that it stands for."""
+        self.cost_usd: float | None = 0.0
+        self.longest = 0.0
+        self.seats_at_once: dict[str, set[int]] = defaultdict(set)
+        self._amounts: dict[Limit, float] = defaultdict(float)
+        self._steps: dict[Limit, float] = defaultdict(float)
+        seen = set()
+        for trial, weight in trials:
+            self.longest = max(self.longest, length(trial))
+            for step in trial:
+                if step.key not in seen:
+                    seen.add(step.key)
+                    self._add(step, weight)
+
+    def _add(self, step: Step, weight: float) -> None:
+        unknown = self.cost_usd is None or step.cost_usd is None
+        self.cost_usd = None if unknown else (self.cost_usd or 0) + (step.cost_usd or 0) * weight
+        held = {Limit("lane", step.lane): 1}
+        for feature, count in step.seats.items():
+            held[Limit("seats", feature)] = count
+            self.seats_at_once[feature].add(count)
+        for limit, count in held.items():
+            self._amounts[limit] += count * weight * step.seconds
+            self._steps[limit] += count * weight
+        if calls := step.calls:
+            for name in calls.route.names:
+                self._amounts[Limit("requests_per_minute", name)] += weight * calls.number
+                self._amounts[Limit("tokens_per_minute", name)] += weight * calls.number * calls.tokens
+                self._amounts[Limit("concurrency", name)] += weight * step.seconds
+
+    def loads(self, plant: Plant) -> dict[Limit, float]:
+        """For each limit, the seconds that the work would take if that one were never idle."""
+        loads: dict[Limit, float] = defaultdict(float)
+        for limit, seconds in self._loads(plant):
+            loads[limit] += seconds
+        return dict(loads)
+
+    def _loads(self, plant: Plant) -> Iterator[tuple[Limit, float]]:
+        for limit, amount in self._amounts.items():
+            kind, name = limit
+            steps = self._steps.get(limit, 0)
+            if kind == "lane":
+                rule = plant.lanes[name]
+                batches = 0 if amount < steps * rule.batch_below else steps
+                busy = amount + batches * plant.handover_seconds
+                yield limit, busy / plant.callers.get(name, rule.slots)
+                yield Limit("driver"), steps * plant.driver_step_seconds + batches * plant.driver_batch_seconds
+                if not plant.pools[rule.pool].shared:
+                    yield Limit("pool", rule.pool), busy / plant.pools[rule.pool].size
+            elif kind == "seats" and name in plant.seats:
+                # Of three seats, steps that take two each can use only two.
+                sizes, cap = self.seats_at_once[name], plant.seats[name]
+                usable = cap - cap % min(sizes) if len(sizes) == 1 else cap
+                yield limit, (amount + steps * plant.handover_seconds) / usable
+            elif kind != "seats" and (most := getattr(plant.endpoints.get(name), kind, None)):
+                yield limit, amount / most * (1 if kind == "concurrency" else MINUTE)

@@ -1,0 +1,81 @@
+"""How long some of a grid's trials would take under given limits."""
+
+import dataclasses
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestrator.experiment import Limits
+from orchestrator.grid import Trial
+from orchestrator.placement import Placement, slots_of
+from orchestrator.timeline import Experience
+from orchestrator.tuning.demand import Demand, Limit
+from orchestrator.tuning.recordings import Recordings
+from orchestrator.tuning.simulator import Plant, simulate
+
+COUNTED = 20_000
+"""Of more trials than this, a sample of the tasks stands for the rest."""
+SIMULATED = 1500
+"""The trials beyond these add only the time that they need of the busiest limit."""
+_FEWEST_TASKS = 50
+
+
+def plant_of(placement: Placement, limits: Limits, experience: Experience) -> Plant:
+    starts: dict[str, float] = defaultdict(float)
+    for lane, rule in placement.lanes.items():
+        starts[rule.pool] = max(starts[rule.pool], experience.start_seconds(lane))
+    return Plant(
+        placement.lanes,
+        placement.pools,
+        limits.caps,
+        {name.rstrip("/"): rates for name, rates in limits.endpoints.items()},
+        placement.callers,
+        starts,
+        starts_at_once=slots_of(None, limits),
+    )
+
+
+@dataclass(frozen=True)
+class Forecast:
+    seconds: float
+    loads: dict[Limit, float]
+
+
+def _sample(trials: Sequence[Trial]) -> list[tuple[Trial, float]]:
+    """Whole tasks, since their trials share steps. Each trial comes with the number that it stands for."""
+    if len(trials) <= COUNTED:
+        return list(zip(trials, itertools.repeat(1.0)))
+    ranks = defaultdict(set)
+    for trial in trials:
+        ranks[trial.cell.suite.name].add(trial.item.rank)
+    last = {
+        name: sorted(found)[: max(math.ceil(len(found) * COUNTED / len(trials)), _FEWEST_TASKS)][-1]
+        for name, found in ranks.items()
+    }
+    kept = [trial for trial in trials if trial.item.rank <= last[trial.cell.suite.name]]
+    of_all, of_kept = (Counter(trial.cell.suite.name for trial in each) for each in (trials, kept))
+    return [(trial, of_all[trial.cell.suite.name] / of_kept[trial.cell.suite.name]) for trial in kept]
+
+
+class Workload:
+    def __init__(self, recordings: Recordings, trials: Sequence[Trial], *, remaining: bool) -> None:
+        """`trials` are in the order in which they would open. Raises `Unrecorded`."""
+        recordings.rewind()
+        weighted = [(recordings.steps(trial, remaining=remaining), weight) for trial, weight in _sample(trials)]
+        self.demand = Demand(weighted)
+        self._simulated = [steps for steps, _ in weighted[:SIMULATED]]
+        self._simulated_demand = Demand((steps, 1) for steps in self._simulated)
+
+    def forecast(self, plant: Plant) -> Forecast:
+        """From the first step's turn to the last one's end."""
+        loads = self.demand.loads(plant)
+        rest = max(loads.values(), default=0) - max(self._simulated_demand.loads(plant).values(), default=0)
+        if rest > 0:
+            # Workers that start while the first trials run are there for all the others.
+            first = max(plant.start_seconds.values(), default=0)
+            seconds = first + simulate(self._simulated, dataclasses.replace(plant, start_seconds={})) + rest
+        else:
+            seconds = simulate(self._simulated, plant)
+        return Forecast(max(seconds, self.demand.longest), loads)
