@@ -4,14 +4,21 @@ Each takes an experiment file's path, or a mapping of the same shape, and `key=v
 `BadInput` before any work if something is wrong.
 """
 
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from orchestrator import story
+from orchestrator.analysis import changes
+from orchestrator.analysis.results import Results
 from orchestrator.experiment import ExperimentSource, load
 from orchestrator.grid import Grid
+from orchestrator.reporting import saving
 from orchestrator.sweep import make_plan, sweep
+from orchestrator.tuning.advice import Adviser
 
 
 def run(experiment: ExperimentSource, *overrides: str, regenerate: bool = False, quiet: bool = False) -> pa.Table:
@@ -26,7 +33,7 @@ def rescore(experiment: ExperimentSource, *overrides: str, quiet: bool = False) 
 
 def plan(experiment: ExperimentSource, *overrides: str) -> dict[str, Any]:
     """What `run` would do and why, as `benchgrid plan --json` gives it. Writes nothing."""
-    return make_plan(load(experiment, overrides)).as_json()
+    return make_plan(load(experiment, overrides)).as_json(timed=True)
 
 
 def show(
@@ -39,6 +46,47 @@ def show(
 ) -> list[dict[str, Any]]:
     """Each matching trial's row, with its prompt and the output and transcript of every attempt at its steps."""
     return story.tell(Grid(load(experiment, overrides)), agent, task, environment, repeat)
+
+
+def compare(
+    experiment: ExperimentSource,
+    first: str,
+    second: str,
+    *overrides: str,
+    environment: str | None = None,
+    revision: int | None = None,
+) -> dict[str, Any]:
+    """The first agent's score minus the second's, paired by task, with its interval and p-value."""
+    return Results.read(load(experiment, overrides), revision).compare(first, second, environment)
+
+
+def diff(
+    experiment: ExperimentSource, *overrides: str, old: int | None = None, new: int | None = None
+) -> dict[str, Any]:
+    """What changed between two revisions. By default `new` is the latest, and `old` the one before `new`."""
+    loaded = load(experiment, overrides)
+    after = Results.read(loaded, new)
+    return changes.diff(Results.read(loaded, old, before=after.number if old is None else None), after)
+
+
+def report(
+    experiment: ExperimentSource,
+    *overrides: str,
+    output: str | os.PathLike[str] | None = None,
+    revision: int | None = None,
+) -> list[Path]:
+    """Writes `output` in the format that its name ends in, or else `reports/<name>` as .html, .md and .tex."""
+    return saving.report(load(experiment, overrides), revision, None if output is None else Path(output))
+
+
+def tune(
+    experiment: ExperimentSource,
+    *overrides: str,
+    deadline: float | None = None,
+    prices: Mapping[str, float] | None = None,
+) -> dict[str, Any]:
+    """Time and cost at other settings. `deadline` is in seconds, and `prices` in USD an hour for a seat or worker."""
+    return Adviser(make_plan(load(experiment, overrides)), prices or {}).advise(deadline)
 
 
 def _sweep(

@@ -149,7 +149,7 @@ class History:
         stops = walk(trial, self._store.done)
         best = {stop.name: stop.record for stop in stops if stop.record}
         for past in self._pasts if len(best) < len(stops) else ():
-            reply = stops[0].record or (cause.replaces if (cause := self._changed_reply(past, trial, stops[0])) else None)
+            reply = stops[0].record or (self._changed_reply(past, trial, stops[0]) or Cause("")).replaces
             records = {AGENT: reply} if reply else {}
             if reply and (task := past.task(trial)):
                 known = dict(zip(task.steps, zip(task.digests, task.reads, strict=True), strict=True))

@@ -161,24 +161,25 @@ class Plan:
         loads = Demand(expected()).loads(plant_of(placement, self.grid.experiment.limits, self.recordings.experience))
         return (rounds[index] for index in tail.ordered(lengths, max(loads.values(), default=0)))
 
-    def forecast(self) -> dict[str, Any]:
+    def _forecast(self) -> dict[str, Any]:
         """The time that `run` would take, or else what no stored trial tells."""
         placement, experience = Placement(self.grid, self.store, agents=True), self.recordings.experience
         trials = [self.grid.trial(number) for numbers in self.rounds(placement) for number in numbers]
         try:
             workload = Workload(self.recordings, trials, remaining=True) if trials else None
         except Unrecorded as missing:
-            return {"estimated_seconds": None, "no_history_of": str(missing)}
+            return {"estimated_seconds": None, "no_estimate": str(missing)}
         plant = plant_of(placement, self.grid.experiment.limits, experience)
         seconds = workload.forecast(plant).seconds + experience.overhead_seconds if workload else 0.0
-        return {"estimated_seconds": seconds, "no_history_of": None}
+        return {"estimated_seconds": seconds, "no_estimate": None}
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, *, timed: bool = False) -> dict[str, Any]:
         counts = ("trials", "reused", "to_generate", "to_verify")
         return {
             "experiment": self.grid.experiment.name,
             **{name: sum(getattr(cell, name) for cell in self.cells) for name in counts},
             "estimated_cost_usd": _total([cell.cost_usd for cell in self.cells]),
+            **(self._forecast() if timed else {}),
             "budget": self.spending.as_json(),
             "cells": [vars(cell) for cell in self.cells],
             "work": [vars(redo) for redo in self.work],

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from orchestrator import terminal
+from orchestrator.analysis.results import Results
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment
 from orchestrator.grid import Grid
@@ -36,14 +37,19 @@ class Swept:
     summary: dict[str, Any]
     saved: bool
     """Whether `trials.arrow` could be written."""
-    before: tuple[pa.Table | None, dict[str, Any] | None]
-    """The table and summary as `rescore` found them."""
+    revision: Revision
+    before: Results | None
+    """As `rescore` found them."""
 
 
 def make_plan(experiment: Experiment) -> Plan:
-    grid = Grid(experiment)
+    return plan_of(Grid(experiment), agents=True)
+
+
+def plan_of(grid: Grid, *, agents: bool) -> Plan:
+    experiment = grid.experiment
     store = Store(experiment.store, experiment.name)
-    Placement(grid, store, agents=True)  # For its checks.
+    Placement(grid, store, agents=agents)  # For its checks.
     return Plan(grid, store, Revisions.of(store.data, experiment.name).all())
 
 
@@ -86,7 +92,7 @@ def sweep(
 
         work = any(cell.to_verify or (agents and cell.to_generate) for cell in plan.cells)
         seats = stack.enter_context(contextlib.closing(Seats(experiment))) if work else None
-        before = (earlier[-1].trials(), earlier[-1].summary()) if earlier and not agents else (None, None)
+        before = None if agents else Results.last_ended(earlier)
         with _store_errors():
             store_id = store.create()
             if not known:
@@ -98,7 +104,7 @@ def sweep(
         interrupts = stack.enter_context(counted_interrupts())
         progress = Progress(plan.rows, Timeline(placement, experiment.limits), quiet=quiet)
         table, summary, saved = _carry_out(plan, store, revision, placement, seats, progress, tracker, interrupts)
-        return Swept(table, summary, saved, before)
+        return Swept(table, summary, saved, revision, before)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """What each run's workers and seats were doing over time, and what earlier runs say about the next."""
 
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -118,10 +119,11 @@ class Timeline:
         }
 
 
-def note_command(revision: Revision, since: float, seconds: float) -> None:
-    """Corrects the run that began after `since` to the time that its whole command took."""
-    if (runs := revision.timeline()) and runs[-1]["started"] >= since:
-        revision.write_timeline([*runs[:-1], runs[-1] | {"command_seconds": seconds}])
+def note_command(revision: Revision, started: float) -> None:
+    """Corrects this command's run, if it made one, to all the time since the command `started`."""
+    if (runs := revision.timeline()) and runs[-1]["started"] >= started:
+        with contextlib.suppress(OSError):
+            revision.write_timeline([*runs[:-1], runs[-1] | {"command_seconds": time.time() - started}])
 
 
 class Experience:

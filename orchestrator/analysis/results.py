@@ -1,6 +1,7 @@
 """A revision's results, as the commands that only read them find them."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,13 +20,24 @@ def revisions_of(experiment: Experiment) -> Revisions:
 
 @dataclass(frozen=True)
 class Results:
+    revision: Revision
     summary: dict[str, Any]
     table: pa.Table
 
     @classmethod
     def of(cls, revision: Revision) -> "Results | None":
         summary, table = revision.summary(), revision.trials()
-        return cls(summary, table) if summary and table else None
+        return cls(revision, summary, table) if summary and table else None
+
+    @classmethod
+    def last_ended(cls, revisions: Sequence[Revision]) -> "Results | None":
+        """The latest that a run saw to its end, so that half a re-scoring is never what another is held against."""
+        halfway = None
+        for results in filter(None, map(cls.of, reversed(revisions))):
+            if results.summary["state"] not in ("running", "interrupted"):
+                return results
+            halfway = halfway or results
+        return halfway
 
     @classmethod
     def read(cls, experiment: Experiment, number: int | None = None, *, before: int | None = None) -> "Results":
@@ -47,7 +59,7 @@ class Results:
 
     @property
     def number(self) -> int:
-        return int(self.summary["revision"])
+        return self.revision.number
 
     @functools.cached_property
     def standings(self) -> dict[str, Standings]:
@@ -67,6 +79,8 @@ class Results:
         ):
             if name is not None and name not in known:
                 raise BadInput(f'revision {self.number} has no {noun} "{name}". {suggest(name, known)}')
+        if first == second:
+            raise BadInput(f'compare: "{first}" is named twice. Name two different agents.')
         shared = {
             name: standings
             for name, standings in self.standings.items()

@@ -3,10 +3,13 @@
 import json
 import re
 import sys
+import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+
+STARTED = time.time()
 
 app = typer.Typer(
     help="Run agent × task × repeat grids. Exit status: 0 complete, 1 trials missing, 2 bad input, 130 interrupted.",
@@ -19,6 +22,7 @@ app = typer.Typer(
 Experiment = Annotated[Path, typer.Argument(metavar="EXP", help="The experiment file.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to override.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
+Revision = Annotated[int | None, typer.Option(help="This revision, not the latest.")]
 
 
 def _print_json(value: Any) -> None:
@@ -71,6 +75,102 @@ def rescore(
     if as_json:
         _print_json(summaries)
     raise typer.Exit(status)
+
+
+@app.command()
+def diff(
+    experiment: Experiment,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[OLD [NEW]] [KEY=VALUE]...")] = None,
+    every: Annotated[bool, typer.Option("--all", help="List every trial that changed.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say what changed between two revisions, by default the last two: trials, scores, ranks and conclusions."""
+    from orchestrator import commands
+    from orchestrator.cli import answering, options
+
+    old, new = options.revisions([word for word in arguments or () if "=" not in word])
+    found = commands.diff(experiment, *(word for word in arguments or () if "=" in word), old=old, new=new)
+    _print_json(found) if as_json else answering.changes(found, every=every)
+
+
+@app.command()
+def compare(
+    experiment: Experiment,
+    first: Annotated[str, typer.Argument(metavar="AGENT")],
+    second: Annotated[str, typer.Argument(metavar="AGENT")],
+    overrides: Overrides = None,
+    environment: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
+    revision: Revision = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether one agent is better than another, paired by task."""
+    from orchestrator import commands
+    from orchestrator.cli import answering
+
+    found = commands.compare(experiment, first, second, *overrides or (), environment=environment, revision=revision)
+    (_print_json if as_json else answering.comparison)(found)
+
+
+@app.command()
+def report(
+    experiment: Experiment,
+    overrides: Overrides = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Only this .html, .md or .tex file.")] = None,
+    revision: Revision = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the files' paths as JSON.")] = False,
+) -> None:
+    """Write a self-contained HTML report, log it to MLflow, and write its tables as Markdown and LaTeX."""
+    from orchestrator import commands, terminal
+
+    paths = list(map(str, commands.report(experiment, *overrides or (), output=output, revision=revision)))
+    _print_json(paths) if as_json else terminal.say("\n".join(paths))
+
+
+@app.command()
+def export(
+    experiment: Experiment,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Ends in .parquet or .csv.")],
+    overrides: Overrides = None,
+    revision: Revision = None,
+) -> None:
+    """Write the trial table as Parquet or CSV."""
+    from orchestrator import terminal
+    from orchestrator.experiment import load
+    from orchestrator.reporting import saving
+
+    terminal.say(f"{file}: {terminal.count(saving.export(load(experiment, overrides or ()), revision, file), 'trial')}")
+
+
+@app.command()
+def ui(
+    experiment: Annotated[Path | None, typer.Argument(metavar="[EXP]", help="Use this one's `mlflow.uri`.")] = None,
+    overrides: Overrides = None,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Serve MLflow's interface on loopback."""
+    from orchestrator.experiment import Tracking, load
+    from orchestrator.tracking.viewer import serve
+
+    serve(load(experiment, overrides or ()).mlflow if experiment else Tracking(), port)
+
+
+@app.command()
+def tune(
+    experiment: Experiment,
+    overrides: Overrides = None,
+    deadline: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 8h, 90m or 1h30m.")] = None,
+    price: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=USD", help="An hour of a licence's seat, or of one of `workers`.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Name the bottleneck, and give the time and cost with other seats, workers, rate limits and repeats."""
+    from orchestrator import commands
+    from orchestrator.cli import answering, options
+
+    seconds = None if deadline is None else options.seconds(deadline)
+    found = commands.tune(experiment, *overrides or (), deadline=seconds, prices=options.prices(price or ()))
+    (_print_json if as_json else answering.advice)(found)
 
 
 @app.command()

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orchestrator.api import AGENT
+from orchestrator.reporting import tables
 from orchestrator.terminal import count, duration, money, percent, say, show_table
 
 Json = Mapping[str, Any]
 _EXAMPLES = 10
-_WIDE = 8
 
 
 def _reasons(plan: Json) -> list[str]:
@@ -85,27 +85,25 @@ def plan(plan: Json) -> None:
         say(f"  {redo['agent']} on {redo['environment']}: {what}: {redo['why']}{again}")
     if plan["work"]:
         cost, seconds = plan["estimated_cost_usd"], plan["estimated_seconds"]
-        say(f"\nEstimated cost: {money(cost)}. Estimated time, start-up apart: {duration(seconds)}.")
-        if cost is None or seconds is None:
-            say(
-                "Estimates come from stored trials. For a pilot, whose trials are reused, set an environment's `limit`."
-            )
+        say(f"\nEstimated cost: {money(cost)}. Estimated time: {duration(seconds)}.")
+        if plan["no_estimate"]:
+            say(plan["no_estimate"])
     _budget(plan["budget"])
     for line in [*_skipped(plan), *plan["problems"]]:
         say(line, "yellow")
 
 
-def _leaderboard(environment: str, cells: list[Json]) -> None:
-    cells = sorted(cells, key=lambda cell: -1 if cell["score"] is None else cell["score"], reverse=True)
+def _leaderboard(environment: str, cells: Sequence[Json], patterns: Mapping[str, str]) -> None:
     left_out = f" ({count(skipped, 'item')} of the data left out)" if (skipped := cells[0]["skipped_items"]) else ""
     say(f"\n{environment}{left_out}", "bold")
     show_table(
-        ["agent", "score", "95% interval", "done", "failed", "errors", "cost"],
+        ["agent", "score", "95% interval", "tier", "done", "failed", "errors", "cost"],
         [
             [
                 cell["agent"],
                 percent(cell["score"]),
-                "-" if cell["ci_low"] is None else f"{percent(cell['ci_low'])} to {percent(cell['ci_high'])}",
+                tables.between(cell["ci_low"], cell["ci_high"]) or "-",
+                cell["tier"] or "-",
                 f"{cell['scored'] + cell['failed']:,}/{cell['trials']:,}",
                 f"{cell['failed']:,}",
                 f"{cell['error']:,}",
@@ -114,11 +112,11 @@ def _leaderboard(environment: str, cells: list[Json]) -> None:
             for cell in cells
         ],
     )
-    if names := list(dict.fromkeys(name for cell in cells for name in cell["headline"])):
-        say()
-        rows = [[cell["agent"], *(percent(cell["headline"].get(name)) for name in names)] for cell in cells]
-        header, *lines = zip(["", *names], *rows, strict=True) if len(names) > _WIDE else [["agent", *names], *rows]
-        show_table(header, lines)
+    if note := tables.resolution(cells):
+        say(note)
+    for table in (*tables.repeated(cells), *tables.own(cells, patterns, {})):
+        say(f"\n{table.title}")
+        show_table(table.columns, ([cell.text for cell in row] for row in table.rows))
     for cell in cells:
         if cell["coverage"] < 1:
             say(
@@ -136,7 +134,7 @@ def _leaderboard(environment: str, cells: list[Json]) -> None:
 
 def results(summary: Json, table: pa.Table) -> None:
     for environment, cells in itertools.groupby(summary["cells"], lambda cell: cell["environment"]):
-        _leaderboard(environment, list(cells))
+        _leaderboard(environment, tables.ranked(list(cells)), summary["environments"][environment]["tables"])
     for cell in summary["cells"]:
         if cell["failed"] and not cell["scored"]:
             mine = (pc.field("agent") == cell["agent"]) & (pc.field("environment") == cell["environment"])
@@ -159,31 +157,11 @@ def results(summary: Json, table: pa.Table) -> None:
     say(f"Trials: {_near(summary['trials_path'])}")
     if uri := summary["mlflow_uri"]:
         path = uri.removeprefix("sqlite:///")
-        say(f"MLflow: {uri if path == uri else f'mlflow ui --backend-store-uri sqlite:///{_near(path)}'}")
+        say(f"MLflow: {uri if path == uri else f'{_near(path)}, which `benchgrid ui` opens'}")
 
 
 def _near(path: str) -> str:
     return min(path, os.path.relpath(path), key=len)
-
-
-def changes(changed: Sequence[Json], before: Json | None, after: Json) -> None:
-    say(f"\n{count(len(changed), 'trial')} changed.", "bold")
-    earlier = {(cell["environment"], cell["agent"]): cell["score"] for cell in (before or {}).get("cells", ())}
-    touched = Counter((change["environment"], change["agent"]) for change in changed)
-    for cell in after["cells"]:
-        if trials := touched[place := (cell["environment"], cell["agent"])]:
-            scores = f"{percent(earlier.get(place))} -> {percent(cell['score'])}"
-            say(f"  {cell['agent']} on {cell['environment']}: {scores} ({count(trials, 'trial')})")
-    for change in changed[:_EXAMPLES]:
-        old, new = (_verdict(change[side]) for side in ("before", "after"))
-        trial = f"{change['agent']}, {change['task']}, repeat {change['repeat']}"
-        say(f"    {trial}: {old} -> {new}  {change['after']['reason']}")
-    if len(changed) > _EXAMPLES:
-        say(f"    and {len(changed) - _EXAMPLES:,} more; --json lists each.")
-
-
-def _verdict(trial: Json) -> str:
-    return f"{trial['score']:g}" if trial["status"] == "scored" else str(trial["status"])
 
 
 def _section(title: str, text: str) -> None:

@@ -1,5 +1,6 @@
 """`benchgrid run` and `benchgrid rescore`."""
 
+import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,12 +8,16 @@ from typing import Any
 
 import typer
 
+from actors.embedded import embedded_ray
 from orchestrator import terminal
-from orchestrator.analysis.changes import changed_trials
-from orchestrator.cli import printing
+from orchestrator.analysis.changes import diff
+from orchestrator.analysis.results import Results
+from orchestrator.api import BadInput
+from orchestrator.cli import STARTED, answering, printing
 from orchestrator.experiment import load
 from orchestrator.grid import Grid
-from orchestrator.sweep import Swept, sweep
+from orchestrator.sweep import Swept, plan_of, sweep
+from orchestrator.timeline import note_command
 
 INTERRUPTED = 130
 
@@ -40,27 +45,43 @@ def run(path: Path, overrides: Sequence[str], *, regenerate: bool, printed: bool
         announce=lambda plan: printing.opening(plan.as_json()),
         quiet=False,
     )
+    note_command(swept.revision, STARTED)
     if printed:
         printing.results(swept.summary, swept.table)
     return swept.summary, _status(swept)
 
 
 def rescore(paths: Sequence[Path], overrides: Sequence[str], *, printed: bool) -> tuple[list[dict[str, Any]], int]:
+    grids = [Grid(load(path, overrides)) for path in paths]
     summaries, status = [], 0
-    for grid in [Grid(load(path, overrides)) for path in paths]:
-        swept = sweep(
-            grid,
-            agents=False,
-            approve=lambda _: False,
-            announce=lambda plan: printing.opening(plan.as_json(), agents=False),
-            quiet=False,
-        )
-        table, summary = swept.before
-        changes = changed_trials(table, swept.table) if table else []
-        summaries.append(swept.summary | {"changes": changes})
-        if printed:
-            printing.results(swept.summary, swept.table)
-            printing.changes(changes, summary, swept.summary)
-        if (status := max(status, _status(swept))) == INTERRUPTED:
-            break
+    with contextlib.ExitStack() as stack:
+        if len(grids) > 1 and _check_all(grids) > 1:
+            stack.enter_context(embedded_ray())
+        for grid in grids:
+            swept = sweep(
+                grid,
+                agents=False,
+                approve=lambda _: False,
+                announce=lambda plan: printing.opening(plan.as_json(), agents=False),
+                quiet=False,
+            )
+            after = Results(swept.revision, swept.summary, swept.table)
+            changes = diff(swept.before or after, after)
+            summaries.append(swept.summary | changes)
+            if printed:
+                printing.results(swept.summary, swept.table)
+                terminal.say()
+                answering.changes(changes)
+            if (status := max(status, _status(swept))) == INTERRUPTED:
+                break
     return summaries, status
+
+
+def _check_all(grids: Sequence[Grid]) -> int:
+    """Bad input in any stops them all. Gives the number that have work, and so would each start a Ray."""
+    working = 0
+    for plan in (plan_of(grid, agents=False) for grid in grids):
+        if problems := plan.problems(agents=False):
+            raise BadInput("\n".join(problems))
+        working += any(cell.to_verify for cell in plan.cells)
+    return working

@@ -24,6 +24,7 @@ class Revision:
     trials.arrow   the trials as last seen
     summary.json   their headline figures
     timeline.json  for each of its runs, what the workers and seats were doing
+    report.html    the latest report, which MLflow is to hold
     """
 
     folder: Path
@@ -50,6 +51,13 @@ class Revision:
 
     def write_timeline(self, runs: list[dict[str, Any]]) -> None:
         files.write_json(self.folder / "timeline.json", runs)
+
+    def report(self) -> bytes | None:
+        path = self.folder / "report.html"
+        return path.read_bytes() if path.exists() else None
+
+    def write_report(self, page: bytes) -> None:
+        files.write_atomically(self.folder / "report.html", page)
 
     @property
     def approved(self) -> bool:

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from orchestrator.experiment import Tracking
 
+QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 _ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "DO_NOT_TRACK": "true",
+    **QUIET,
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # A retried request could create a run twice. The next catch-up is the retry.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",

@@ -4,6 +4,7 @@ Each run is created with its identity as a tag, and gets the digest of its conte
 """
 
 import contextlib
+import hashlib
 import json
 import math
 import os
@@ -32,6 +33,7 @@ AUTO_TRIAL_RUNS = 2000
 _TABLE_ROWS = 5000
 _IDENTITY, _CONTENT = "benchgrid.id", "benchgrid.content"
 _STATUSES = {"running": "RUNNING", "complete": "FINISHED", "incomplete": "FAILED", "interrupted": "KILLED"}
+_LEADING = {"difference": 0, "ci_low": 0, "ci_high": 0, "p_value": 1, "p_holm": 1}
 _TRIAL_FIGURES = ("score", "cost_usd", "seconds", "queued_seconds", "attempts", "input_tokens", "output_tokens")
 
 
@@ -66,6 +68,17 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield from _flat(value, f"{prefix}{name}.")
         elif value is not None:
             yield _key(prefix + name), (value if isinstance(value, str) else json.dumps(value))[:6000]
+
+
+def _figures(cell: Mapping[str, Any]) -> dict[str, Any]:
+    figures = {}
+    for group in ("headline", "repeated"):
+        figures |= cell.get(group, {})
+        for name, (low, high) in cell.get(f"{group}_intervals", {}).items():
+            figures |= {f"{name}.ci_low": low, f"{name}.ci_high": high}
+    # A metric cannot be deleted, so an agent that has taken the lead must overwrite its distance from it.
+    against = cell.get("vs_leader") or (_LEADING if cell.get("rank") else {})
+    return figures | {f"vs_leader.{name}": against.get(name) for name in _LEADING} | dict(cell)
 
 
 def _never_sync(connection: sqlite3.Connection, _: object) -> None:
@@ -130,13 +143,17 @@ class _Runs:
             self._known[wanted.identity] = _Known(run.info.run_id, None, {})
         return self._known[wanted.identity].run_id
 
-    def write(self, wanted: _Wanted, parent: str | None = None, trials: pa.Table | None = None) -> None:
+    def write(
+        self, wanted: _Wanted, parent: str | None = None, trials: pa.Table | None = None, report: bytes | None = None
+    ) -> None:
         if self.current(wanted):
             return
         run_id = self.ensure(wanted, parent)
         known = self._known[wanted.identity]
         if trials is not None:
             self._attach(run_id, trials)
+        if report:
+            self._client.log_text(run_id, report.decode(), "report.html")
         if wanted.status == "RUNNING":
             self._client.update_run(run_id, wanted.status)
         else:
@@ -203,6 +220,7 @@ class Mirror:
         }
         costs, seconds = [cell["cost_usd"] for cell in cells], summary["run_seconds"]
         per_trial = self._trial_runs is True or (self._trial_runs == "auto" and totals["trials"] <= AUTO_TRIAL_RUNS)
+        report = revision.report()
         parent = _Wanted(
             revision.plan["id"],
             f"revision {revision.number}",
@@ -214,7 +232,7 @@ class Mirror:
                 "run_seconds": seconds,
                 "trials_per_second": sum(cell["trials_run"] for cell in cells) / seconds if seconds else None,
             },
-            {"benchgrid.summary": keys.digest([cells, per_trial])},
+            {"benchgrid.summary": keys.digest([cells, per_trial, report and hashlib.sha256(report).hexdigest()])},
         )
         if self._runs.current(parent) or (table := revision.trials()) is None:
             return
@@ -228,13 +246,14 @@ class Mirror:
                 f"{cell['agent']} on {cell['environment']}",
                 "FINISHED" if whole else status,
                 {**names, **cell["settings"]["agent"], "env": cell["settings"]["environment"], **parent.params},
-                {**cell["headline"], **{name: value for name, value in cell.items() if name != "settings"}},
+                _figures(cell),
+                {"leader": (cell.get("vs_leader") or cell)["agent"]},
             )
             self._runs.write(wanted, parent_id, None if status == "RUNNING" else table.slice(first, cell["trials"]))
             first += cell["trials"]
         if per_trial:
             self._write_trials(table)
-        self._runs.write(parent)
+        self._runs.write(parent, report=report)
 
     def _write_trials(self, table: pa.Table) -> None:
         self._trials = self._trials or self._open("-trials")

@@ -12,13 +12,12 @@ from orchestrator.planning import Plan
 from orchestrator.trials import to_table
 from orchestrator.tuning.demand import Limit
 from orchestrator.tuning.forecast import Forecast, Workload, plant_of
-from orchestrator.tuning.knobs import Knob, knobs_of, turned
+from orchestrator.tuning.knobs import Knob, knobs_of, priced, turned
 from orchestrator.tuning.recordings import Unrecorded
 from orchestrator.tuning.simulator import Plant
 
 NEAR = 1.05
 """More of something has stopped helping once the time is within this factor of the best that it can give."""
-PILOT = "Run a pilot first, whose trials the whole sweep reuses: benchgrid run EXP environments.{}.limit=10"
 _MULTIPLES = (0.5, 1, 1.5, 2, 3, 4, 8)
 _REPEATS = (1, 2, 3, 5, 10)
 _AGENTS_SHOWN = 3
@@ -41,17 +40,19 @@ def _least(knob: Knob, low: float, good: Callable[[float], bool]) -> float:
 class Adviser:
     """Every figure is for the whole grid from nothing, and for the whole command."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, prices: Mapping[str, float]) -> None:
+        """`prices` are USD an hour, for a seat of a licence or for `workers`."""
         self._plan = plan
         self._grid = plan.grid
         self._overhead = plan.recordings.experience.overhead_seconds
         try:
             self._workload = self._workload_of(plan.grid.experiment.repeats)
         except Unrecorded as missing:
-            pilot = PILOT.format(plan.grid.suites[0].entry.written_as)
-            raise BadInput(f"There is no history of {missing} to replay. {pilot}") from None
+            raise BadInput(str(missing)) from None
         self._forecasts: dict[frozenset[tuple[Knob, float]], Forecast] = {}
-        self._knobs = knobs_of(plan.grid, self._plant({}), self._workload.demand)
+        knobs = knobs_of(plan.grid, self._plant({}), self._workload.demand)
+        self._prices = priced(knobs, prices)
+        self._knobs = sorted(knobs, key=lambda knob: -self._prices.get(knob, 0))
 
     def _workload_of(self, repeats: int) -> Workload:
         pairs = [(cell, item) for cell in self._grid.cells for item in cell.suite.items]
@@ -89,10 +90,13 @@ class Adviser:
             return {"setting": None, "what": "starting and stopping", "utilisation": None}
         return {"setting": setting, "what": what, "utilisation": min(load / forecast.seconds, 1) if setting else None}
 
-    def _outcome(self, forecast: Forecast, workload: Workload) -> dict[str, Any]:
+    def _outcome(self, forecast: Forecast, workload: Workload, values: Values = {}) -> dict[str, Any]:
+        seconds, calls = forecast.seconds + self._overhead, workload.demand.cost_usd
+        rent = sum(price * values.get(knob, knob.value) for knob, price in self._prices.items()) * seconds / 3600
         return {
-            "seconds": forecast.seconds + self._overhead,
-            "cost_usd": workload.demand.cost_usd,
+            "seconds": seconds,
+            "cost_usd": None if calls is None else calls + rent,
+            "rent_usd": rent,
             "bottleneck": self._bottleneck(forecast, workload),
         }
 
@@ -105,7 +109,8 @@ class Adviser:
         for value in (value for value in values if value <= max(2 * enough, 2 * knob.value)):
             forecast = self._forecast({knob: value})
             used = self._utilisation(knob, forecast)
-            options.append({"value": value, **self._outcome(forecast, self._workload), "utilisation": used})
+            outcome = self._outcome(forecast, self._workload, {knob: value})
+            options.append({"value": value, **outcome, "utilisation": used})
         return {"setting": knob.setting, "what": knob.what, "value": knob.value, "enough": enough, "options": options}
 
     def _repeats(self) -> dict[str, Any]:
@@ -125,18 +130,16 @@ class Adviser:
     def _cheapest(self, deadline: float) -> dict[str, Any]:
         """Starts from plenty of everything, and gives up as much as it can of each, the dearest first."""
         values = {knob: knob.most for knob in self._knobs}
-        if met := self._seconds(values) <= deadline:
-            target = deadline
-        else:
-            target = self._seconds(values) * NEAR
+        met = self._seconds(values) <= deadline
+        target = deadline if met else self._seconds(values) * NEAR
         for knob in self._knobs:
 
             def good(value: float, knob: Knob = knob) -> bool:
                 return self._seconds({**values, knob: value}) <= target
 
-            values[knob] = _least(knob, knob.least if knob.bought else knob.value, good)
+            values[knob] = _least(knob, knob.least if knob.bought or knob in self._prices else knob.value, good)
         settings = {knob.setting: value for knob, value in values.items() if knob.bought or value != knob.value}
-        outcome = self._outcome(self._forecast(values), self._workload)
+        outcome = self._outcome(self._forecast(values), self._workload, values)
         return {"deadline_seconds": deadline, "met": met, "settings": settings, **outcome}
 
     def advise(self, deadline: float | None) -> dict[str, Any]:

@@ -2,11 +2,14 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.agents.canned import Canned
+from orchestrator.api import BadInput
+from orchestrator.experiment import suggest
 from orchestrator.grid import Grid
 from orchestrator.placement import slots_of
 from orchestrator.tuning.demand import Demand, Limit
@@ -68,6 +71,18 @@ def knobs_of(grid: Grid, plant: Plant, demand: Demand) -> list[Knob]:
             path = "agents", name, "concurrency"
             knobs.append(Knob(path, f"trials at once by {name}", value, 1, max(value, MOST_AT_ONCE), lanes, False))
     return [knob for knob in knobs if not loads.keys().isdisjoint(knob.limits)]
+
+
+def priced(knobs: Sequence[Knob], prices: Mapping[str, float]) -> dict[Knob, float]:
+    rented = {knob.path[-1].lower(): knob for knob in knobs if knob.path[1] in ("licences", "workers")}
+    for name, price in prices.items():
+        if name.lower() not in rented:
+            raise BadInput(
+                f'price: this sweep uses no "{name}". {suggest(name, (k.path[-1] for k in rented.values()))}'
+            )
+        if not 0 <= price < math.inf:
+            raise BadInput(f"price: {name} needs USD an hour, not {price}")
+    return {rented[name.lower()]: price for name, price in prices.items()}
 
 
 def _with(settings: Any, path: tuple[str, ...], value: float) -> Any:

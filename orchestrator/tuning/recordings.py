@@ -1,6 +1,7 @@
 """The steps that a trial is likely to take, going by those in the store."""
 
 import itertools
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -24,7 +25,7 @@ Trace = Mapping[str, Record]
 
 
 class Unrecorded(Exception):
-    """No stored trial says how long a step takes. The message names it."""
+    """No stored trial says how long a step takes. The message names it, and the way out."""
 
 
 class Recordings:
@@ -114,7 +115,11 @@ class Recordings:
             return next(turns)
         if guess:
             return _INSTANT
-        raise Unrecorded(f"{agent} on {suite}" if step == AGENT else f"the step {step} of {suite}")
+        pilot = f"environments.{cell.suite.entry.written_as}.limit=10"
+        raise Unrecorded(
+            f"There is no history of {f'{agent} on' if step == AGENT else f'the step {step} of'} {suite}. "
+            f"Run a pilot, whose trials the whole sweep reuses: benchgrid run EXP {shlex.quote(pilot)}"
+        )
 
     def _step(self, trial: Trial, node: Node | None, key: str, after: list[str], record: Record) -> Step:
         lane = (node or trial.cell.contestant).lane

@@ -1,5 +1,7 @@
 """Drives the scheduler and the rate limits with a made-up clock. It knows nothing of experiments or the store.
 
+Durations and workers can be made up too:
+
     trials = [[Step(f"trial {n}", "work", seconds=60)] for n in range(100_000)]
     simulate(trials, Plant({"work": LaneRule("pool", 1000)}, {"pool": PoolRule(1000)}))
 """

@@ -1,0 +1,1 @@
+"""Results as files for people: the HTML report, tables for papers, and exports."""

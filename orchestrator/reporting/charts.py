@@ -1,0 +1,131 @@
+"""The report's charts, as SVG whose text is text."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from orchestrator.reporting.tables import Json, Trials
+from orchestrator.terminal import duration, plain
+
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "benchgrid",
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_BLUE, _GREY, _AMBER = "#1f5fa8", "#8a94a0", "#e8a33d"
+_MOST_LABELS = 12
+_MOST_ROWS = 30
+
+
+class Chart(NamedTuple):
+    title: str
+    svg: str
+    note: str
+
+
+@contextlib.contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, with its own fonts.
+        yield
+
+
+def _svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(
+        text, format="svg", bbox_inches="tight", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
+    return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def _label(name: str) -> str:
+    return plain(name if len(name) <= 48 else f"{name[:28]}…{name[-19:]}")
+
+
+def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
+    """Which of the (cost, score) points no other beats on one and matches on the other, the cheapest first."""
+    front: list[int] = []
+    for index in sorted(range(len(points)), key=lambda index: (points[index][0], -points[index][1])):
+        if not front or points[index][1] > points[front[-1]][1] or points[index] == points[front[-1]]:
+            front.append(index)
+    return front
+
+
+@_styled()
+def cost_against_score(cells: Sequence[Json], link: Callable[[Trials], int]) -> Chart | None:
+    """Where nothing is known to have cost money, time takes its place."""
+    scored = [cell for cell in cells if cell["score"] is not None]
+    priced = any(cell["cost_usd"] for cell in scored)
+    shown = [cell for cell in scored if not priced or cell["cost_usd"] is not None]
+    if not shown:
+        return None
+    costs = [c["cost_usd"] / (c["scored"] + c["failed"]) if priced else c["seconds_per_trial"] for c in shown]
+    points = [(cost, 100 * cell["score"]) for cost, cell in zip(costs, shown, strict=True)]
+    front = pareto_front(points)
+
+    figure = Figure(figsize=(8, 3.6))
+    axes = figure.subplots()
+    axes.step(*zip(*(points[index] for index in front), strict=True), where="post", color=_BLUE, lw=1, ls="--")
+    for index, (cell, point) in enumerate(zip(shown, points, strict=True)):
+        colour = _BLUE if index in front else _GREY
+        if cell["ci_low"] is not None:
+            axes.plot([point[0]] * 2, [100 * cell["ci_low"], 100 * cell["ci_high"]], color=colour, lw=1, alpha=0.5)
+        axes.plot(*point, "o", color=colour, clip_on=False, gid=f"trials-{link(Trials((cell['agent'],)))}")
+        if index in front or len(shown) <= _MOST_LABELS:
+            axes.annotate(_label(cell["agent"]), point, xytext=(6, 4), textcoords="offset points", fontsize=8)
+    if min(costs) > 0 and max(costs) > 30 * min(costs):
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.set_xlim(0, 1.15 * max(costs) or 1)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.set(xlabel="USD per trial" if priced else "seconds per trial", ylabel="score", ylim=(0, 100))
+    axes.grid(alpha=0.2)
+    note = f"On the Pareto front: {', '.join(shown[index]['agent'] for index in front)}."
+    if unknown := [cell["agent"] for cell in scored if priced and cell["cost_usd"] is None]:
+        note += f" Left out, since their cost is unknown: {', '.join(unknown)}."
+    if not priced:
+        note += " No agent is known to have cost money."
+    return Chart(f"{'Cost' if priced else 'Time'} against score", _svg(figure), note)
+
+
+@_styled()
+def timeline(title: str, run: Json) -> Chart:
+    """A row for each licence, agent and verifier step, whose full height is its number of slots."""
+    seats = [row | {"name": f"{row['name']} seats"} for row in run["seats"]]
+    lanes = sorted(run["lanes"], key=lambda row: -sum(row["busy"]))
+    rows = [*seats, *lanes][:_MOST_ROWS]
+    scale, unit = next(each for each in ((3600, "hours"), (60, "minutes"), (1, "seconds")) if
+                       run["seconds"] > 3 * each[0] or each[0] == 1)  # fmt: skip
+
+    figure = Figure(figsize=(7, 0.5 + 0.45 * len(rows)))
+    axes = figure.subplots()
+    labels = []
+    for base, row in enumerate(reversed(rows)):
+        busy = np.array(row["busy"])
+        edges = np.linspace(0, run["seconds"] / scale, len(busy) + 1)
+        height = max(row["slots"] or busy.max(), 1)
+        axes.stairs([base + 0.75], edges[[0, -1]], baseline=base, fill=True, color="#eef1f5")
+        axes.stairs(base + 0.75 * np.minimum(busy / height, 1), edges, baseline=base, fill=True, color=_BLUE)
+        if any(waiting := row.get("waiting", ())):
+            strip = base - 0.03 - 0.1 * np.minimum(waiting, 1)
+            axes.stairs(strip, edges, baseline=base - 0.03, fill=True, color=_AMBER)
+        use = f"{busy.mean() / height:.0%} of {row['slots']:,}" if row["slots"] else f"{busy.mean():.1f} on average"
+        labels.append(f"{_label(row['name'])}\n{use}")
+    axes.set_yticks(np.arange(len(rows)) + 0.375, labels, fontsize=8)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.set(xlabel=unit, xlim=(0, run["seconds"] / scale), ylim=(-0.25, len(rows) - 0.2))
+    more = f" The {left} idlest rows are left out." if (left := len(seats) + len(lanes) - len(rows)) else ""
+    return Chart(f"{title}, {duration(run['seconds'])}", _svg(figure), f"Blue: busy. Amber: steps waiting.{more}")

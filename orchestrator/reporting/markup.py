@@ -1,0 +1,75 @@
+"""A report's tables as Markdown and as LaTeX. Names stay text in both."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from orchestrator.reporting.sections import Section
+from orchestrator.reporting.tables import Cell, Table
+from orchestrator.terminal import plain
+
+_LATEX = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "#$%&_{}"},
+        # After a row's end, `[` and `*` would be read as its options.
+        **{sign: f"{{{sign}}}" for sign in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+
+
+def _line(text: str) -> str:
+    return " ".join(plain(text).split())
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]|~$#]|:(?=/)|(?<=www)\.", r"\\\g<0>", html.escape(_line(text), quote=False))
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", _line(text).translate(_LATEX))
+
+
+def _markdown_table(table: Table) -> Iterator[str]:
+    def row(texts: Iterable[str]) -> str:
+        return f"| {' | '.join(map(_markdown, texts))} |"
+
+    yield f"### {_markdown(table.title)}\n"
+    yield row(table.columns)
+    yield "|" + "---|" * table.text_columns + "--:|" * (len(table.columns) - table.text_columns)
+    for cells in table.rows:
+        yield row(f"{cell.text} ({cell.interval})" if cell.interval else cell.text for cell in cells)
+    yield f"\n{_markdown(table.note)}\n" if table.note else ""
+
+
+def markdown(title: str, sections: Sequence[Section]) -> str:
+    lines = [f"# {_markdown(title)}\n"]
+    for section in sections:
+        lines += [f"## {_markdown(section.name)}\n", *(line for one in section.tables for line in _markdown_table(one))]
+    return "\n".join(lines)
+
+
+def _latex_cell(cell: Cell) -> str:
+    return rf"{_latex(cell.text)} {{\scriptsize ({_latex(cell.interval)})}}" if cell.interval else _latex(cell.text)
+
+
+def _latex_table(environment: str, table: Table) -> Iterator[str]:
+    yield "\\begin{table}\n\\centering"
+    yield rf"\caption{{{_latex(f'{environment}: {table.title}. {table.note}')}}}"
+    yield "\\begin{adjustbox}{max width=\\linewidth}"
+    yield rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(len(table.columns), 'r')}}}"
+    yield "\\toprule\n" + " & ".join(map(_latex, table.columns)) + " \\\\\n\\midrule"
+    for cells in table.rows:
+        yield " & ".join(map(_latex_cell, cells)) + r" \\"
+    yield "\\bottomrule\n\\end{tabular}\n\\end{adjustbox}\n\\end{table}\n"
+
+
+def latex(title: str, sections: Sequence[Section]) -> str:
+    lines = (line for section in sections for table in section.tables for line in _latex_table(section.name, table))
+    return "\n".join([f"% {_line(title)}. Needs \\usepackage{{booktabs,adjustbox}}.\n", *lines])

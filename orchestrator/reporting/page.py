@@ -1,0 +1,125 @@
+"""The HTML report: one file that needs no network, in which each number opens the trials behind it."""
+
+import base64
+import gzip
+import hashlib
+import json
+import time
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orchestrator.analysis.results import Results
+from orchestrator.analysis.scores import task_means
+from orchestrator.reporting import charts
+from orchestrator.reporting.sections import Section
+from orchestrator.reporting.tables import Trials, ending
+from orchestrator.terminal import count, percent, plain
+
+_COLUMNS = 120
+_SQUARES = 10_000
+_REASON_CHARACTERS = 20_000_000
+"""Over all trials. It bounds the page's size."""
+
+
+class _Links:
+    """Numbers each set of trials that something on the page leads to."""
+
+    def __init__(self, sections: Sequence[Section]) -> None:
+        self.queries: list[dict[str, Any]] = []
+        self.task_sets: dict[tuple[str, frozenset[str]], int] = {}
+        self._tasks = {section.name: len(section.standings.tasks) for section in sections}
+
+    def __call__(self, environment: str, trials: Trials) -> int:
+        tasks = None
+        if trials.tasks is not None and len(trials.tasks) < self._tasks[environment]:
+            tasks = self.task_sets.setdefault((environment, trials.tasks), len(self.task_sets))
+        self.queries.append({"environment": environment, **trials._asdict(), "tasks": tasks})
+        return len(self.queries) - 1
+
+
+class _Square(NamedTuple):
+    score: float | None
+    label: str
+    link: int
+
+
+def _heat_map(section: Section, link: _Links) -> dict[str, Any]:
+    """Tasks go from the easiest to the hardest. Where there are too many, a square stands for several."""
+    standings = section.standings
+    order = np.argsort(-np.nan_to_num(task_means(standings.by_task.T), nan=-1), kind="stable")
+    groups = np.array_split(order, min(len(order), _COLUMNS, max(_SQUARES // len(section.cells), 10)))
+    names = [frozenset(standings.tasks[task] for task in group) for group in groups]
+    labels = [min(tasks) if len(tasks) == 1 else count(len(tasks), "task") for tasks in names]
+    rows = {}
+    for agent in (cell["agent"] for cell in section.cells):
+        by_task = task_means(standings.of(agent))
+        scores = (float(task_means(by_task[group])) for group in groups)
+        rows[agent] = [
+            _Square(None if np.isnan(score) else score, label, link(section.name, Trials((agent,), tasks=tasks)))
+            for score, label, tasks in zip(scores, labels, names, strict=True)
+        ]
+    return {"rows": rows, "tasks_per_square": max(map(len, groups))}
+
+
+def _packed(table: pa.Table, links: _Links) -> str:
+    """The trials by column, each as its distinct values and every row's place among them."""
+    longest = max(_REASON_CHARACTERS // len(table), 80)
+    reasons = pc.utf8_replace_slice(table["reason"], longest, 2**30, "…")
+    metrics = (", ".join(f"{name} {value:g}" for name, value in row) for row in table["metrics"].to_pylist())
+    columns = {
+        **{name: table[name] for name in ("environment", "agent", "task", "repeat", "score", "cost_usd")},
+        "seconds": pc.round(table["seconds"], 2),
+        "ending": pa.chunked_array([list(map(ending, table["status"].to_pylist(), table["stage"].to_pylist()))]),
+        "reason": pc.if_else(pc.greater(pc.utf8_length(table["reason"]), longest), reasons, table["reason"]),
+        "metrics": pa.chunked_array([list(metrics)]),
+    }
+    coded = {name: each.combine_chunks().dictionary_encode(null_encoding="encode") for name, each in columns.items()}
+    places = {task: place for place, task in enumerate(coded["task"].dictionary.to_pylist())}
+    data = {
+        "columns": {name: [each.dictionary.to_pylist(), each.indices.to_pylist()] for name, each in coded.items()},
+        "queries": links.queries,
+        "taskSets": [sorted(places[task] for task in tasks if task in places) for _, tasks in links.task_sets],
+    }
+    return base64.b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 6, mtime=0)).decode()
+
+
+def render(title: str, results: Results, sections: Sequence[Section]) -> str:
+    template, style, script = (
+        resources.files(__package__).joinpath(f"page.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
+    )
+    links = _Links(sections)
+
+    def drawn(section: Section) -> dict[str, Any]:
+        chart = charts.cost_against_score(section.cells, lambda trials: links(section.name, trials))
+        return {**vars(section), "heat": _heat_map(section, links), "chart": chart}
+
+    def started(run: dict[str, Any]) -> str:
+        return time.strftime("The run of %Y-%m-%d %H:%M UTC", time.gmtime(run["started"]))
+
+    jinja = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: plain(value) if type(value) is str else value,
+    )
+    jinja.filters |= {"percent": percent, "count": count}
+    return jinja.from_string(template).render(
+        title=title,
+        state=results.summary["state"],
+        repeats=results.summary["repeats"],
+        trials=len(results.table),
+        sections=[drawn(section) for section in sections],
+        timelines=[charts.timeline(started(run), run) for run in reversed(results.revision.timeline())],
+        link=links,
+        packed=lambda: _packed(results.table, links),
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

@@ -1,0 +1,104 @@
+"""Writes reports and exports where the user asks for them."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from orchestrator import keys, terminal
+from orchestrator.analysis.results import Results, revisions_of
+from orchestrator.api import BadInput
+from orchestrator.experiment import Entry, Experiment
+from orchestrator.reporting import markup
+from orchestrator.reporting.sections import sections_of
+from orchestrator.store.steps import Store
+from orchestrator.tracking import Tracker
+
+_REPORTS = (".html", ".md", ".tex")
+_FORMULA = r"^([\t\r]|\s*[=+\-@＝＋－＠])"
+
+
+def _suffix(path: Path, known: Iterable[str]) -> str:
+    if path.suffix.lower() not in known:
+        raise BadInput(f"{path}: the name must end in {' or '.join(known)}, which chooses the format")
+    return path.suffix.lower()
+
+
+def _write(path: Path, content: bytes, experiment: Experiment) -> None:
+    def refuse_input(source: Path) -> str:
+        if path.resolve() == source:
+            raise BadInput(f"{path} is one of the experiment's inputs. Choose another name.")
+        return ""
+
+    entries: list[Entry[Any]] = [*experiment.environments, *experiment.agents]
+    for entry in entries:
+        keys.settings_of(entry.value, set(), refuse_input)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise BadInput(f"cannot write {error.filename or path}: {error.strerror}") from None
+
+
+def _log(experiment: Experiment, results: Results, page: bytes) -> None:
+    """The page goes through the store, so that the next run logs it if MLflow is down now."""
+    try:
+        results.revision.write_report(page)
+        store_id = Store(experiment.store, experiment.name).create()
+    except OSError as error:
+        return terminal.say(f"The report is not logged to MLflow: {error.strerror}.", "yellow", stderr=True)
+    with contextlib.closing(Tracker(experiment.mlflow, revisions_of(experiment).folder, store_id)) as tracker:
+        if behind := tracker.finish(cancelled=lambda: False, on_slow=lambda: None):
+            terminal.say(f"MLflow is not up to date ({behind}). The next run catches up.", "yellow", stderr=True)
+
+
+def report(experiment: Experiment, revision: int | None, output: Path | None) -> list[Path]:
+    from orchestrator.reporting import page
+
+    paths = [output] if output else [Path("reports", experiment.name + suffix) for suffix in _REPORTS]
+    formats = {_suffix(path, _REPORTS): path for path in paths}
+    results = Results.read(experiment, revision)
+    title, sections = (
+        f"{experiment.name}, revision {results.number}",
+        list(sections_of(results, experiment.environments)),
+    )
+    for suffix, write in ((".md", markup.markdown), (".tex", markup.latex)):
+        if suffix in formats:
+            _write(formats[suffix], write(title, sections).encode(), experiment)
+    if ".html" in formats:
+        _write(formats[".html"], html := page.render(title, results, sections).encode(), experiment)
+        if experiment.mlflow.enabled:
+            _log(experiment, results, html)
+    return paths
+
+
+def _csv(table: pa.Table, sink: pa.BufferOutputStream) -> None:
+    """Each metric and tag gets a column. Text that a spreadsheet would run as a formula gets an apostrophe first."""
+    columns = {}
+    for name, column in zip(table.column_names, table.combine_chunks().columns, strict=True):
+        if pa.types.is_map(column.type):
+            for key in pc.unique(column.chunk(0).keys):
+                columns[f"{name}.{key.as_py()}"] = pc.map_lookup(column, key, "last")
+        else:
+            columns[name] = column
+    guarded = {
+        name: pc.replace_substring_regex(column, _FORMULA, r"'\1") if pa.types.is_string(column.type) else column
+        for name, column in columns.items()
+    }
+    pyarrow.csv.write_csv(pa.table(guarded), sink)
+
+
+_EXPORTS: Mapping[str, Callable[..., None]] = {".parquet": pyarrow.parquet.write_table, ".csv": _csv}
+
+
+def export(experiment: Experiment, revision: int | None, path: Path) -> int:
+    """Gives the number of trials."""
+    write, sink = _EXPORTS[_suffix(path, _EXPORTS)], pa.BufferOutputStream()
+    write(table := Results.read(experiment, revision).table, sink)
+    _write(path, sink.getvalue().to_pybytes(), experiment)
+    return len(table)

@@ -1,0 +1,55 @@
+"""What a report says of each environment."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orchestrator.analysis.results import Results
+from orchestrator.analysis.standings import Standings
+from orchestrator.api import Environment, Ratio
+from orchestrator.experiment import Entry
+from orchestrator.reporting import tables
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    kind: str
+    cells: Sequence[tables.Json]
+    """The best agent's first."""
+    standings: Standings
+    tables: Sequence[tables.Table]
+
+
+def _tasks_behind(environment: Environment, trials: pa.Table) -> dict[tuple[str, str], frozenset[str]]:
+    """By agent and figure. A figure that is not here leads to all of the agent's trials."""
+    found = {}
+    for agent in pc.unique(trials["agent"]).to_pylist():
+        # The run has already reported a plug-in whose figures fail.
+        with contextlib.suppress(Exception):
+            figures = environment.headline(trials.filter((pc.field("agent") == agent) & pc.field("score").is_valid()))
+            for name, figure in figures.items():
+                if isinstance(figure, Ratio):
+                    found[agent, name] = frozenset(task for task, (_, whole, _) in figure.sums.items() if whole)
+    return found
+
+
+def sections_of(results: Results, environments: Sequence[Entry[Environment]]) -> Iterator[Section]:
+    current = {entry.name: entry.value for entry in environments}
+    for name, described in results.summary["environments"].items():
+        if name not in results.standings:
+            continue
+        cells = tables.ranked([cell for cell in results.summary["cells"] if cell["environment"] == name])
+        trials, standings = results.table.filter(pc.field("environment") == name), results.standings[name]
+        behind = _tasks_behind(current[name], trials) if name in current else {}
+        made = [
+            tables.leaderboard(cells),
+            *tables.pairs(standings),
+            *tables.repeated(cells),
+            *tables.own(cells, described["tables"], behind),
+            *tables.stages(cells, trials),
+        ]
+        yield Section(name, described["kind"], cells, standings, made)

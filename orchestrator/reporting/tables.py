@@ -1,0 +1,187 @@
+"""One environment's tables, in a form that the page, Markdown, LaTeX and the terminal all draw from."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from orchestrator.analysis.pairs import LEVEL
+from orchestrator.analysis.scores import ROUNDING, task_means
+from orchestrator.analysis.standings import Standings
+from orchestrator.terminal import count, duration, money, percent
+
+Json = Mapping[str, Any]
+_WIDE = 9
+_ALL_PAIRS = 5
+"""With more agents, each is shown only against the leader and the next."""
+
+
+class Trials(NamedTuple):
+    """Some of an environment's trials. None is no condition."""
+
+    agents: tuple[str, ...]
+    endings: tuple[str, ...] | None = None
+    tasks: frozenset[str] | None = None
+
+
+class Cell(NamedTuple):
+    text: str
+    interval: str = ""
+    behind: Trials | None = None
+    bar: tuple[float, ...] = ()
+    """A share, or a share and the ends of its interval."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+    text_columns: int = 1
+
+
+def ending(status: str, stage: str | None) -> str:
+    return f"{status} at {stage}" if status in ("failed", "error") else status
+
+
+def between(low: float | None, high: float | None, digits: int = 1) -> str:
+    return "" if low is None else f"{percent(low, digits)} to {percent(high, digits)}"
+
+
+def p_value(value: float | None) -> str:
+    return "-" if value is None else "<0.0001" if value < 0.0001 else f"{value:.4f}"
+
+
+def ranked(cells: Sequence[Json]) -> list[Json]:
+    return sorted(cells, key=lambda cell: cell["rank"] or len(cells) + 1)
+
+
+def resolution(cells: Sequence[Json]) -> str:
+    if sum(cell["tier"] is not None for cell in cells) < 2:
+        return ""
+    found = cells[0]["detectable_difference"]
+    power = f" The smallest difference that this sweep is likely to detect is {percent(found)} points." if found else ""
+    return f"Agents in one tier cannot be told apart.{power}"
+
+
+def leaderboard(cells: Sequence[Json]) -> Table:
+    gaps = any(cell["coverage"] < 1 for cell in cells)
+    rows = []
+    for cell in cells:
+        trials = Trials((cell["agent"],))
+        bar = tuple(cell[name] for name in ("score", "ci_low", "ci_high") if cell[name] is not None)
+        bounds = between(cell["score_if_missing_are_0"], cell["score_if_missing_are_1"], 2)
+        rows.append(
+            [
+                Cell(cell["agent"]),
+                *(Cell(str(cell[name] or "-")) for name in ("rank", "tier")),
+                Cell(percent(cell["score"], 2), between(cell["ci_low"], cell["ci_high"], 2), trials, bar),
+                *([Cell(percent(cell["coverage"], 2), behind=trials), Cell(bounds)] if gaps else []),
+                Cell(f"{cell['tasks']:,}"),
+                Cell(money(cell["cost_usd"]), behind=trials),
+                Cell(duration(cell["seconds_per_trial"]), behind=trials),
+            ]
+        )
+    unconfined = [c["agent"] for c in cells if "none" in (each.get("sandbox") for each in c["settings"].values())]
+    notes = [
+        "Per cent, with 95% intervals over tasks.",
+        resolution(cells),
+        "The bounds count the trials without a score as 0, and as 1." * gaps,
+        f"{count(left, 'item')} of the data left out." if (left := cells[0]["skipped_items"]) else "",
+        f"Ran without a sandbox: {', '.join(unconfined)}." * bool(unconfined),
+        *{f"The environment's own figures failed: {c['headline_error']}" for c in cells if "headline_error" in c},
+    ]
+    columns = ["agent", "rank", "tier", "score", *["coverage", "bounds"] * gaps, "tasks", "cost", "time per trial"]
+    return Table("Leaderboard", columns, rows, " ".join(filter(None, notes)))
+
+
+def pairs(standings: Standings) -> Iterator[Table]:
+    agents, rows = standings.ranked, []
+    for (place, first), (later, second) in itertools.combinations(enumerate(agents), 2):
+        if len(agents) <= _ALL_PAIRS or place in (0, later - 1):
+            test = standings.compare(first, second)
+            apart = np.abs(task_means(standings.of(first)) - task_means(standings.of(second))) > ROUNDING
+            trials = Trials((first, second), tasks=frozenset(itertools.compress(standings.tasks, apart)))
+            rows.append(
+                [
+                    Cell(first),
+                    Cell(second),
+                    Cell(percent(test["difference"], 2), between(test["ci_low"], test["ci_high"], 2), trials),
+                    Cell(f"{test['wins']:,} / {test['losses']:,}", behind=trials),
+                    *(Cell(p_value(test[name])) for name in ("p_value", "p_holm")),
+                    Cell("yes" if test["p_holm"] is not None and test["p_holm"] < LEVEL else "no"),
+                ]
+            )
+    if rows:
+        columns = ["agent", "against", "difference", "tasks won / lost", "p", "p (Holm)", "told apart"]
+        yield Table("Paired differences", columns, rows, "Holm's correction is over all pairs of agents.", 2)
+
+
+def _figures(
+    title: str, cells: Sequence[Json], group: str, names: Mapping[str, str], tasks: Mapping[tuple[str, str], Any]
+) -> Table:
+    """`names` gives each figure's heading."""
+
+    def figure(cell: Json, name: str) -> Cell:
+        if name not in cell[group]:
+            return Cell("-")
+        low, high = cell[f"{group}_intervals"].get(name, (None, None))
+        trials = Trials((cell["agent"],), tasks=tasks.get((cell["agent"], name)))
+        return Cell(percent(cell[group][name], 2), between(low, high, 2), trials)
+
+    if len(names) > max(_WIDE, len(cells)):
+        rows = [[Cell(heading), *(figure(cell, name) for cell in cells)] for name, heading in names.items()]
+        return Table(title, ["", *(cell["agent"] for cell in cells)], rows)
+    rows = [[Cell(cell["agent"]), *(figure(cell, name) for name in names)] for cell in cells]
+    return Table(title, ["agent", *names.values()], rows)
+
+
+def repeated(cells: Sequence[Json]) -> Iterator[Table]:
+    names = {name: None for cell in sorted(cells, key=lambda cell: -len(cell["repeated"])) for name in cell["repeated"]}
+    if headings := {name: name.replace("pass_at_", "pass@").replace("_", " ") for name in names}:
+        yield _figures("A full score in any, and in all, of k repeats", cells, "repeated", headings, {})
+
+
+def own(
+    cells: Sequence[Json], patterns: Mapping[str, str], tasks: Mapping[tuple[str, str], frozenset[str]]
+) -> Iterator[Table]:
+    """The benchmark's tables. `tasks` are those behind a figure, by agent and figure."""
+    fullest = sorted(cells, key=lambda cell: -len(cell["headline"]))
+    left = list(dict.fromkeys(name for cell in fullest for name in cell["headline"]))
+    for title, pattern in [*patterns.items(), ("Other figures" if patterns else "The benchmark's figures", "(?s).*")]:
+        if names := {name: name for name in left if re.fullmatch(pattern, name)}:
+            left = [name for name in left if name not in names]
+            yield _figures(title, cells, "headline", names, tasks)
+
+
+def stages(cells: Sequence[Json], trials: pa.Table) -> Iterator[Table]:
+    """The gate funnel, and where the trials ended."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for group in trials.group_by(["agent", "status", "stage"]).aggregate([([], "count_all")]).to_pylist():
+        counts[group["agent"], ending(group["status"], group["stage"])] += group["count_all"]
+    gates = list(max((cell["funnel"] for cell in cells), key=len))
+    failures = [ending("failed", gate) for gate in gates]
+
+    def passed(cell: Json, index: int) -> Cell:
+        if (share := cell["funnel"].get(gates[index])) is None:
+            return Cell("-")
+        behind = Trials((cell["agent"],), (*failures[index + 1 :], "scored"))
+        return Cell(percent(share, 2), behind=behind, bar=(share,))
+
+    if gates:
+        rows = [[Cell(cell["agent"]), *(passed(cell, index) for index in range(len(gates)))] for cell in cells]
+        yield Table("Gate funnel", ["agent", *gates], rows, "Per cent of the trials with a score that got past each.")
+    met = {name for _, name in counts}
+    endings = [name for name in dict.fromkeys([*failures, *sorted(met - {"scored"}), "scored"]) if name in met]
+    rows = [
+        [Cell(agent), *(Cell(f"{counts[agent, name]:,}", behind=Trials((agent,), (name,))) for name in endings)]
+        for agent in (cell["agent"] for cell in cells)
+    ]
+    note = "A failure is the agent's and counts as 0. An error is not, and has no score."
+    yield Table("Where trials ended", ["agent", *endings], rows, note)
