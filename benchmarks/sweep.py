@@ -53,7 +53,7 @@ class Measured(NamedTuple):
     printed: str
 
 
-def measure(folder: Path, *command: str) -> Measured:
+def measure(folder: Path, *command: str, statuses: tuple[int, ...] = (0,)) -> Measured:
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "LANG": "C.UTF-8"}
     with tempfile.TemporaryFile("w+") as out:
         start, started_ray = time.perf_counter(), False
@@ -63,7 +63,7 @@ def measure(folder: Path, *command: str) -> Measured:
                 started_ray = started_ray or any(child.name() == "raylet" for child in process.children())
             time.sleep(0.05)
         seconds = time.perf_counter() - start
-        if ended[1]:
+        if os.waitstatus_to_exitcode(ended[1]) not in statuses:
             sys.exit(f"{' '.join(command)} failed")
         out.seek(0)
         # The peak of the largest process in the tree, which bounds the driver's.

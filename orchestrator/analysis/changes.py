@@ -47,7 +47,7 @@ def _agents(before: Results, after: Results, flipped: list[dict[str, Any]]) -> I
             cell and {name: cell.get(name) for name in ("score", "ci_low", "ci_high", "rank", "tier", "coverage")}
             for cell in cells
         )
-        was, now = (cell["headline"] if cell else {} for cell in cells)
+        was, now = ((cell or {}).get("headline", {}) for cell in cells)
         figures = [name for name in now if name in was and _differ(was[name], now[name])]
         yield {
             "environment": place[0],

@@ -30,7 +30,7 @@ class Standings:
         self._means = task_means(self.by_task)
         self._places = {agent: place for place, agent in enumerate(self.agents)}
         scored = np.flatnonzero(~np.isnan(self._means))
-        self._order: list[int] = sorted(scored.tolist(), key=lambda agent: -round(self._means[agent], 9))
+        self._order: list[int] = sorted(scored.tolist(), key=lambda agent: -round(float(self._means[agent]), 9))
         self.ranked = [self.agents[agent] for agent in self._order]
         """The agents that have a score, the best first."""
 

@@ -98,11 +98,13 @@ def changes(found: Json, *, every: bool = False) -> None:
     for change in found["conclusions"]:
         say(_conclusion(change), None if change["change"] == "new" else "yellow")
     lines = []
-    for trial in found["changes"] if every else found["changes"][:_EXAMPLES]:
+    flipped = found["changes"]
+    stride = 1 if every else max(len(flipped) / _EXAMPLES, 1)
+    for trial in (flipped[int(index * stride)] for index in range(round(len(flipped) / stride))):
         lines.append(f"\n{trial['agent']} on {trial['environment']}, task {trial['task']}, repeat {trial['repeat']}")
         lines += [f"  was  {_verdict(trial['before'])}", f"  now  {_verdict(trial['after'])}"]
-    if not every and len(found["changes"]) > _EXAMPLES:
-        lines.append(f"\nAnd {len(found['changes']) - _EXAMPLES:,} more. `benchgrid diff --all` lists each.")
+    if stride > 1:
+        lines.append(f"\nAnd {len(flipped) - _EXAMPLES:,} more. `benchgrid diff --all` lists each.")
     if lines:
         say("\n".join(lines))
 
@@ -131,7 +133,9 @@ def advice(found: Json) -> None:
         f"{duration(found['seconds'])}. Cost: {money(found['cost_usd'])}.", "bold")  # fmt: skip
     busy = f", {limit['utilisation']:.0%} busy ({limit['setting']})" if limit["setting"] else ""
     say(f"The bottleneck is {limit['what']}{busy}.")
-    for curve in found["settings"]:
+    for curve in sorted(found["settings"], key=lambda curve: curve["setting"] != limit["setting"]):
+        if curve["setting"].startswith("agents.") and curve["enough"] <= curve["value"]:
+            continue
         say(f"\n{curve['setting']}: beyond {_amount(curve['enough'])}, more {curve['what']} stop helping", "bold")
         _options(curve, "% busy", "utilisation")
         if curve["setting"] == "limits.workers":

@@ -26,6 +26,7 @@ _STYLE: Any = {
 _BLUE, _GREY, _AMBER = "#1f5fa8", "#8a94a0", "#e8a33d"
 _MOST_LABELS = 12
 _MOST_ROWS = 30
+_UNITS = (10_800, 3600, "hours"), (180, 60, "minutes"), (0, 1, "seconds")
 
 
 class Chart(NamedTuple):
@@ -106,8 +107,7 @@ def timeline(title: str, run: Json) -> Chart:
     seats = [row | {"name": f"{row['name']} seats"} for row in run["seats"]]
     lanes = sorted(run["lanes"], key=lambda row: -sum(row["busy"]))
     rows = [*seats, *lanes][:_MOST_ROWS]
-    scale, unit = next(each for each in ((3600, "hours"), (60, "minutes"), (1, "seconds")) if
-                       run["seconds"] > 3 * each[0] or each[0] == 1)  # fmt: skip
+    scale, unit = next((scale, unit) for least, scale, unit in _UNITS if run["seconds"] >= least)
 
     figure = Figure(figsize=(7, 0.5 + 0.45 * len(rows)))
     axes = figure.subplots()

@@ -71,7 +71,7 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _figures(cell: Mapping[str, Any]) -> dict[str, Any]:
-    figures = {}
+    figures: dict[str, Any] = {}
     for group in ("headline", "repeated"):
         figures |= cell.get(group, {})
         for name, (low, high) in cell.get(f"{group}_intervals", {}).items():

@@ -90,7 +90,7 @@ class Adviser:
             return {"setting": None, "what": "starting and stopping", "utilisation": None}
         return {"setting": setting, "what": what, "utilisation": min(load / forecast.seconds, 1) if setting else None}
 
-    def _outcome(self, forecast: Forecast, workload: Workload, values: Values = {}) -> dict[str, Any]:
+    def _outcome(self, forecast: Forecast, workload: Workload, values: Values) -> dict[str, Any]:
         seconds, calls = forecast.seconds + self._overhead, workload.demand.cost_usd
         rent = sum(price * values.get(knob, knob.value) for knob, price in self._prices.items()) * seconds / 3600
         return {
@@ -120,7 +120,7 @@ class Adviser:
         options = []
         for repeats in sorted({now, *_REPEATS}):
             workload = self._workload if repeats == now else self._workload_of(repeats)
-            outcome = self._outcome(workload.forecast(plant), workload)
+            outcome = self._outcome(workload.forecast(plant), workload, {})
             options.append({"value": repeats, **outcome, "detectable_difference": detectable(repeats)})
         # The tasks' own differences remain, however often each is repeated.
         gains = ((repeats, detectable(repeats), detectable(2 * repeats)) for repeats in range(1, 101))
@@ -149,7 +149,7 @@ class Adviser:
         return {
             "experiment": self._grid.experiment.name,
             "trials": self._grid.size,
-            **self._outcome(now, self._workload),
+            **self._outcome(now, self._workload, {}),
             "overhead_seconds": self._overhead,
             "settings": [self._curve(knob) for knob in self._knobs if knob not in idlest],
             "repeats": self._repeats(),

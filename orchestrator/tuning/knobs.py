@@ -68,8 +68,8 @@ def knobs_of(grid: Grid, plant: Plant, demand: Demand) -> list[Knob]:
         if judges or not isinstance(variants[0].entry.value, Canned):
             value = max(slots_of(each.entry.value, limits) for each in variants)
             lanes = (*(Limit("lane", each.lane) for each in variants), *judges)
-            path = "agents", name, "concurrency"
-            knobs.append(Knob(path, f"trials at once by {name}", value, 1, max(value, MOST_AT_ONCE), lanes, False))
+            own = "agents", name, "concurrency"
+            knobs.append(Knob(own, f"trials at once by {name}", value, 1, max(value, MOST_AT_ONCE), lanes, False))
     return [knob for knob in knobs if not loads.keys().isdisjoint(knob.limits)]
 
 
