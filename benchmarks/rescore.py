@@ -7,6 +7,7 @@ import random
 import shutil
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -75,16 +76,18 @@ def exact(folder: Path, trials: int) -> Measured:
 
 
 def symbolic(folder: Path, questions: int) -> tuple[Measured, int]:
-    """Each question is one of the checker's benchmark pairs, scaled by a number of its own. Gives the undecided too."""
+    """The checker's benchmark circuits and replies, each made a distinct text. Gives the number undecided too."""
     folder.mkdir()
-    pairs = [json.loads(line) for line in PAIRS.read_text().splitlines()]
-    chosen = list(enumerate(random.Random(0).choices(pairs, k=questions), 2))
-    truths = [{"id": n, "question": "H(s)?", "answer": f"{n}*({pair['reference']})"} for n, pair in chosen]
-    _write(folder / "questions.jsonl", truths)
-    agents = {}
+    circuits = defaultdict(list)
+    for pair in map(json.loads, PAIRS.read_text().splitlines()):
+        circuits[pair["reference"]].append(pair["answer"])
+    draw, agents = random.Random(0), {}
+    truths = dict(enumerate(draw.choices(list(circuits), k=questions), 2))
+    rows = [{"id": n, "question": "H(s)?", "answer": f"{n}*({truth})/{n}"} for n, truth in truths.items()]
+    _write(folder / "questions.jsonl", rows)
     for agent in range(AGENTS):
-        factors = ((n, f"{n + agent + 1}-{agent + 1}", pair["answer"]) for n, pair in chosen)
-        _write(folder / f"{agent}.jsonl", [{"task": n, "reply": f"({by})*({answer})"} for n, by, answer in factors])
+        replies = {n: f"This is attempt {agent} at question {n}.\n\n{draw.choice(circuits[truths[n]])}" for n in truths}
+        _write(folder / f"{agent}.jsonl", [{"task": n, "reply": reply} for n, reply in replies.items()])
         agents[f"agent-{agent}"] = {"kind": "replay", "path": f"{agent}.jsonl"}
     # The first grader is a quick one, since that run only has to store the replies.
     experiment = {"environments": {"circuits": {"kind": "questions", "path": "questions.jsonl"}}, "agents": agents}

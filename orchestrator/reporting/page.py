@@ -19,10 +19,12 @@ from orchestrator.analysis.scores import task_means
 from orchestrator.reporting import charts
 from orchestrator.reporting.sections import Section
 from orchestrator.reporting.tables import Trials, ending
+from orchestrator.store.revisions import Revision
 from orchestrator.terminal import count, percent, plain
 
 _COLUMNS = 120
 _SQUARES = 10_000
+_RUNS = 6
 _REASON_CHARACTERS = 20_000_000
 """Over all trials. It bounds the page's size."""
 
@@ -89,7 +91,16 @@ def _packed(table: pa.Table, links: _Links) -> str:
     return base64.b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 6, mtime=0)).decode()
 
 
-def render(title: str, results: Results, sections: Sequence[Section]) -> str:
+def _timelines(revisions: Sequence[Revision]) -> list[charts.Chart]:
+    """Of the latest runs, the longest first. An earlier revision's may have done most of the work."""
+    runs = [(revision.number, run) for revision in revisions[-_RUNS:] for run in revision.timeline()][-_RUNS:]
+    return [
+        charts.timeline(time.strftime(f"Revision {number}, %Y-%m-%d %H:%M UTC", time.gmtime(run["started"])), run)
+        for number, run in sorted(runs, key=lambda each: -each[1]["working_seconds"])
+    ]
+
+
+def render(title: str, results: Results, sections: Sequence[Section], revisions: Sequence[Revision]) -> str:
     template, style, script = (
         resources.files(__package__).joinpath(f"page.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
     )
@@ -98,9 +109,6 @@ def render(title: str, results: Results, sections: Sequence[Section]) -> str:
     def drawn(section: Section) -> dict[str, Any]:
         chart = charts.cost_against_score(section.cells, lambda trials: links(section.name, trials))
         return {**vars(section), "heat": _heat_map(section, links), "chart": chart}
-
-    def started(run: dict[str, Any]) -> str:
-        return time.strftime("The run of %Y-%m-%d %H:%M UTC", time.gmtime(run["started"]))
 
     jinja = jinja2.Environment(
         autoescape=True,
@@ -116,7 +124,7 @@ def render(title: str, results: Results, sections: Sequence[Section]) -> str:
         repeats=results.summary["repeats"],
         trials=len(results.table),
         sections=[drawn(section) for section in sections],
-        timelines=[charts.timeline(started(run), run) for run in reversed(results.revision.timeline())],
+        timelines=_timelines(revisions),
         link=links,
         packed=lambda: _packed(results.table, links),
         style=style,

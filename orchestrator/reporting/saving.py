@@ -71,7 +71,8 @@ def report(experiment: Experiment, revision: int | None, output: Path | None) ->
         if suffix in formats:
             _write(formats[suffix], write(title, sections).encode(), experiment)
     if ".html" in formats:
-        _write(formats[".html"], html := page.render(title, results, sections).encode(), experiment)
+        until_then = [each for each in revisions_of(experiment).all() if each.number <= results.number]
+        _write(formats[".html"], html := page.render(title, results, sections, until_then).encode(), experiment)
         if experiment.mlflow.enabled:
             _log(experiment, results, html)
     return paths
