@@ -1,7 +1,11 @@
 import re
+import shlex
 from pathlib import Path
 
+import pytest
+
 import orchestrator
+from tests.support.lab import BENCHGRID
 
 ROOT = Path(__file__).parents[1]
 
@@ -18,3 +22,17 @@ def test_the_plug_in_examples_run(lab, warm_ray):
     lab.write("benchmark.py", benchmark)
     lab.experiment({"last": {"kind": "./agent.py:LastWord"}}, {"lengths": {"kind": "./benchmark.py:Lengths"}})
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1, 1]
+
+
+@pytest.mark.slow
+def test_the_walk_through_of_a_verifier_fix_prints_what_it_shows(lab):
+    page = (ROOT / "docs/rescoring.md").read_text()
+    for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", page, re.DOTALL):
+        lab.write(name, text)
+    sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
+    commands = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", sessions, re.MULTILINE)
+    assert len(commands) == 8
+    for command, shown in commands:
+        program, *words = shlex.split(command)
+        printed = lab.command(*words, program=BENCHGRID if program == "benchgrid" else program).stdout
+        assert [line for line in shown.splitlines() if line not in printed] == [], printed

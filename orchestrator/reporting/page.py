@@ -82,9 +82,11 @@ def _packed(table: pa.Table, links: _Links) -> str:
         "metrics": pa.chunked_array([list(metrics)]),
     }
     coded = {name: each.combine_chunks().dictionary_encode(null_encoding="encode") for name, each in columns.items()}
-    places = {task: place for place, task in enumerate(coded["task"].dictionary.to_pylist())}
+    values = {name: each.dictionary.to_pylist() for name, each in coded.items()}
+    values["reason"] = list(map(plain, values["reason"]))
+    places = {task: place for place, task in enumerate(values["task"])}
     data = {
-        "columns": {name: [each.dictionary.to_pylist(), each.indices.to_pylist()] for name, each in coded.items()},
+        "columns": {name: [values[name], each.indices.to_pylist()] for name, each in coded.items()},
         "queries": links.queries,
         "taskSets": [sorted(places[task] for task in tasks if task in places) for _, tasks in links.task_sets],
     }

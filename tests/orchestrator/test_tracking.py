@@ -1,13 +1,15 @@
 import json
 import re
-import shutil
 import socket
+import subprocess
 
 import pyarrow.parquet
 import pytest
 
 import orchestrator
-from tests.support.tracked import free_port, mlflow_server, runs
+from tests.support.browser import browser_page
+from tests.support.lab import wait_until
+from tests.support.tracked import answers, free_port, mlflow_server, runs
 
 pytestmark = pytest.mark.usefixtures("warm_ray")
 
@@ -30,6 +32,9 @@ def test_runs_mirror_revisions_without_duplicates(lab, database):
     assert (warm.metrics["score"], warm.metrics["cost_usd"]) == (0.25, 0.008)
     assert warm.metrics["ci_low"] < 0.25 < warm.metrics["ci_high"]
     assert warm.metrics["trials_per_second"] > 0
+    compared = orchestrator.compare("exp.yaml", "gpt[temperature=0.7]", warm.tags["leader"])
+    for name in ("difference", "ci_low", "ci_high", "p_value", "p_holm"):
+        assert warm.metrics[f"vs_leader.{name}"] == compared[name]
     assert pyarrow.parquet.read_table(f"{warm.artifacts}/trials.parquet")["score"].to_pylist() == [0, 1, 0, 0]
     trials = {run.id for run in runs(database, "exp-trials")}
     assert len(trials) == 8
@@ -57,19 +62,34 @@ def test_a_server_that_hangs_stops_nothing_and_the_next_run_catches_up(lab, data
 
 
 @pytest.mark.needs("chromium")
-def test_the_ui_compares_agents_by_parameters_and_metrics(lab, database):
-    from playwright.sync_api import expect, sync_playwright
+def test_the_ui_compares_agents_across_revisions_and_shows_the_report(lab, database):
+    from playwright.sync_api import expect
 
+    assert "does not exist" in lab.command("ui", status=2).stderr
     orchestrator.run("exp.yaml", "mlflow.trial_runs=false")
-    agents = sorted((run for run in runs(database, "exp") if "gpt" in run.name), key=lambda run: run.metrics["score"])
-    with mlflow_server(lab, database, free_port()) as address, sync_playwright() as playwright:
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline).new_page()
-        page.set_viewport_size({"width": 1400, "height": 2400})
-        ids, experiments = json.dumps([run.id for run in agents]), json.dumps([agents[0].experiment])
+    lab.edit("questions.jsonl", '"answer": "3"', '"answer": "1"')
+    orchestrator.rescore("exp.yaml", "mlflow.trial_runs=false")
+    orchestrator.report("exp.yaml", "mlflow.trial_runs=false")
+    found = runs(database, "exp")
+    agents = sorted((run for run in found if "0.7" in run.name), key=lambda run: run.params["revision"])
+    (parent,) = (run for run in found if run.name == "revision 2")
+    address = f"http://127.0.0.1:{(port := free_port())}"
+    server = lab.start("ui", "--port", port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    wait_until(lambda: answers(server, port))
+    with browser_page() as page:
+        ids, experiments = json.dumps([run.id for run in agents]), json.dumps([parent.experiment])
         page.goto(f"{address}/#/compare-runs?runs={ids}&experiments={experiments}")
-        row = page.locator("tr", has=page.locator("th").get_by_text("temperature", exact=True))
-        expect(row.locator("td")).to_have_text(["0.7", "0.0"], timeout=60_000)
+        row = page.locator("tr", has=page.locator("th").get_by_text("revision", exact=True))
+        expect(row.locator("td")).to_have_text(["1", "2"])
         # The table of metrics draws only its first rows until it is scrolled.
         low, high = (f"{run.metrics['ci_high']:.3g}" for run in agents)
         expect(page.locator("body")).to_contain_text(re.compile(rf"ci_high\s*{low}\s*{high}"))
+
+        page.goto(f"{address}/#/experiments/{parent.experiment}/runs/{parent.id}/artifacts/report.html")
+        report = page.frame_locator("iframe")
+        report.get_by_role("button", name="75.00").first.click()
+        expect(report.locator("dialog output")).to_have_text("1 to 4 of 4")
+    listening = {each.laddr.ip for one in lab.processes() for each in one.net_connections() if each.status == "LISTEN"}
+    assert listening == {"127.0.0.1"}
+    server.terminate()
+    lab.require_no_process_left()

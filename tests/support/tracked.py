@@ -36,15 +36,16 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@contextlib.contextmanager
-def mlflow_server(lab, database, port):
+def answers(server, port):
     import requests
 
-    def answers():
-        assert server.poll() is None
-        with contextlib.suppress(requests.RequestException):
-            return requests.get(f"http://127.0.0.1:{port}/health", timeout=5).ok
+    assert server.poll() is None
+    with contextlib.suppress(requests.RequestException):
+        return requests.get(f"http://127.0.0.1:{port}/health", timeout=5).ok
 
+
+@contextlib.contextmanager
+def mlflow_server(lab, database, port):
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = [f"--backend-store-uri=sqlite:///{database}", f"--port={port}", "--workers=1"]
     server = psutil.Popen(
@@ -55,7 +56,7 @@ def mlflow_server(lab, database, port):
         stderr=subprocess.DEVNULL,
     )
     try:
-        wait_until(answers)
+        wait_until(lambda: answers(server, port))
         yield f"http://127.0.0.1:{port}"
     finally:
         for process in [*server.children(recursive=True), server]:

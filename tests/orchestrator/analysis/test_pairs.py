@@ -12,7 +12,7 @@ def differences(sweeps, gain=0.0, mean=0.5, repeats=3, tasks=100):
     draw = np.random.default_rng(0)
     common, *own = draw.beta(mean, 1 - mean, (3, sweeps, tasks))
     first, second = (
-        draw.binomial(repeats, 0.6 * common + 0.3 * each + more) / repeats
+        draw.binomial(repeats, 0.55 * common + 0.25 * each + more) / repeats
         for each, more in zip(own, (gain, 0), strict=True)
     )
     return first - second

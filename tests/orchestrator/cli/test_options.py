@@ -1,0 +1,17 @@
+import pytest
+
+from orchestrator import BadInput
+from orchestrator.cli import options
+
+
+@pytest.mark.parametrize("text", ["5400", "90m", "90 min", "1h30m", "1 hour 30 minutes", "1.5H", " 5400s"])
+def test_a_deadline_is_read_as_people_write_it(text):
+    assert options.seconds(text) == 5400
+
+
+@pytest.mark.parametrize(
+    "text", ["", "0", "-1h", "1:30", "1,5h", "1h30", "500ms", "1 month", "nan", "1.2.3", "9" * 400]
+)
+def test_an_unclear_deadline_is_refused(text):
+    with pytest.raises(BadInput, match="--deadline"):
+        options.seconds(text)
