@@ -10,7 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from orchestrator import terminal
-from orchestrator.api import AGENT, BadInput
+from orchestrator.analysis.results import Results
+from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment
 from orchestrator.grid import Grid
 from orchestrator.history import describe_plan, describe_tasks
@@ -21,6 +22,7 @@ from orchestrator.progress import Progress
 from orchestrator.seats import Seats
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.store.steps import Store
+from orchestrator.timeline import Timeline
 from orchestrator.tracking import Tracker
 from orchestrator.views import State, Views
 
@@ -35,14 +37,19 @@ class Swept:
     summary: dict[str, Any]
     saved: bool
     """Whether `trials.arrow` could be written."""
-    before: tuple[pa.Table | None, dict[str, Any] | None]
-    """The table and summary as `rescore` found them."""
+    revision: Revision
+    before: Results | None
+    """As `rescore` found them."""
 
 
 def make_plan(experiment: Experiment) -> Plan:
-    grid = Grid(experiment)
+    return plan_of(Grid(experiment), agents=True)
+
+
+def plan_of(grid: Grid, *, agents: bool) -> Plan:
+    experiment = grid.experiment
     store = Store(experiment.store, experiment.name)
-    Placement(grid, store, agents=True)  # For its checks.
+    Placement(grid, store, agents=agents)  # For its checks.
     return Plan(grid, store, Revisions.of(store.data, experiment.name).all())
 
 
@@ -85,7 +92,7 @@ def sweep(
 
         work = any(cell.to_verify or (agents and cell.to_generate) for cell in plan.cells)
         seats = stack.enter_context(contextlib.closing(Seats(experiment))) if work else None
-        before = (earlier[-1].trials(), earlier[-1].summary()) if earlier and not agents else (None, None)
+        before = None if agents else Results.last_ended(earlier)
         with _store_errors():
             store_id = store.create()
             if not known:
@@ -95,9 +102,9 @@ def sweep(
                 revision.approve()
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
         interrupts = stack.enter_context(counted_interrupts())
-        progress = Progress(plan.rows, quiet=quiet)
+        progress = Progress(plan.rows, Timeline(placement, experiment.limits), quiet=quiet)
         table, summary, saved = _carry_out(plan, store, revision, placement, seats, progress, tracker, interrupts)
-        return Swept(table, summary, saved, before)
+        return Swept(table, summary, saved, revision, before)
 
 
 @contextlib.contextmanager
@@ -170,14 +177,6 @@ def _run_engine(
 ) -> None:
     from actors.embedded import embedded_ray
 
-    # Replies that are paid for get their verdicts first, so that a budget never strands them behind new ones.
-    replied = {number for number, row in enumerate(plan.rows) if not row.settled and row.stage != AGENT}
-
-    def rounds() -> Iterator[list[int]]:
-        for verifying in (True, False):
-            for numbers in plan.grid.rounds() if replied or not verifying else ():
-                yield [n for n in numbers if not plan.rows[n].settled and (n in replied) == verifying]
-
     def on_tick() -> None:
         progress.refresh()
         views.refresh()
@@ -187,5 +186,5 @@ def _run_engine(
         from orchestrator.engine import Engine
 
         if not interrupts.count:
-            engine = Engine(plan.grid, store, placement, plan.spending, seats, rounds(), progress)
+            engine = Engine(plan.grid, store, placement, plan.spending, seats, plan.rounds(placement), progress)
             engine.run(interrupts, ray_is_alive, on_tick)
