@@ -15,6 +15,11 @@ from unittest.mock import patch
 
 from actors import scratch, tied
 
+WORKER_ENVIRONMENT = {
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Plug-ins keep the GPUs that the user's shell shows them.
+    # Ray would kill the guards, which are there to end a dead worker's programs.
+    "RAY_kill_child_processes_on_worker_exit": "0",
+}
 # Ray reads its token once in a process, so every Ray that this process starts has the same one.
 _ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
@@ -22,9 +27,7 @@ _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's switch for binding to loopback, on Linux too.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the folder and build an environment.
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Plug-ins keep the GPUs that the user's shell shows them.
-    # Ray would kill the guards, which are there to end a dead worker's programs.
-    "RAY_kill_child_processes_on_worker_exit": "0",
+    **WORKER_ENVIRONMENT,
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_enable_worker_prestart": "0",
@@ -56,7 +59,7 @@ def embedded_ray() -> Iterator[Callable[[], bool]]:
 
 def _start(folder: str) -> None:
     import ray
-    from ray._private import ray_constants, services, worker
+    from ray._private import ray_constants, services, utils, worker
     from ray._private.accelerators.tpu import TPUAcceleratorManager
     from ray._private.node import Node
     from ray.job_config import JobConfig
@@ -75,6 +78,8 @@ def _start(folder: str) -> None:
         patch.object(Node, "start_api_server", lambda *_, **__: None),
         patch.object(TPUAcceleratorManager, "get_current_node_num_accelerators", staticmethod(lambda: 0)),
         patch.object(services, "start_ray_process", start_tied),
+        # Each node's agent would otherwise spend seconds loading the dashboard's reporters.
+        patch.object(utils, "get_dashboard_dependency_error", ImportError),
         patch.object(Node, "start_monitor", lambda _: None),
         patch.object(Node, "start_log_monitor", lambda _: None),
         # The calling program may have imported Ray before the environment was set.

@@ -19,15 +19,24 @@ from collections.abc import Callable
 
 CANNOT_RUN = 127
 LEASE_SECONDS = 60
+RELAYED = ".relayed"
+"""Ends the name of a lease that the driver renews from afar. Its modification time is when it expires."""
 _PR_SET_CHILD_SUBREAPER = 36
 _LOOK_SECONDS = 0.1
+
+
+def _valid(path: str) -> bool:
+    try:
+        return os.stat(path).st_mtime > time.time() or not path.endswith(RELAYED)
+    except FileNotFoundError:
+        return False
 
 
 def join_lease(path: str) -> int:
     """A descriptor that keeps the lease's seats taken while it is open. Raises `OSError` if they are given away."""
     descriptor = os.open(path, os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_SH)
-    if not os.path.exists(path):
+    if not _valid(path):
         os.close(descriptor)
         raise FileNotFoundError(0, "its licence lease has ended", path)
     return descriptor
@@ -35,6 +44,12 @@ def join_lease(path: str) -> int:
 
 def watch_lease(path: str, over: threading.Event, on_loss: Callable[[], object]) -> None:
     """Renews the lease until `over`. It is lost if it is deleted, or cannot be renewed for `LEASE_SECONDS`."""
+    if path.endswith(RELAYED):
+        while not over.wait(_LOOK_SECONDS):
+            if not _valid(path):
+                on_loss()
+                break
+        return
     renewed = time.time()
 
     def renew() -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import pickle
 import queue
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -16,6 +17,19 @@ from actors.resource import Resource
 from actors.worker import Answer, Batch, Chore, Fault, Job, Report, Worker
 
 _CLOSE_SECONDS = 5
+
+
+class Seat(NamedTuple):
+    """Where on a cluster a worker may start."""
+
+    cpus: float
+    memory: int
+    avoid: Set[str]
+
+
+class Placed(NamedTuple):
+    worker: int
+    node: str
 
 
 class Started(NamedTuple):
@@ -45,16 +59,27 @@ class Pool:
 
     def __init__(self) -> None:
         actor: Any = ray.remote(Worker)
-        self._actor = actor.options(num_cpus=0, max_restarts=0, max_task_retries=0, max_concurrency=100_000)
+        self._actor = actor
         self._workers: dict[int, Any] = {}
         self._up: set[int] = set()
+        self._unplaced: dict[int, Callable[[], Resource | None]] = {}
+        self._closing: list[tuple[Any, Future[Any], float]] = []
         self._unsent: dict[int, list[Batch | Answer | Chore]] = defaultdict(list)
         self._inbox: queue.SimpleQueue[tuple[int, Future[Any]]] = queue.SimpleQueue()
 
-    def start(self, worker: int, setup: Callable[[], Resource | None], *, blocking: bool) -> None:
-        """Starts a worker, which calls `setup` to get its resource."""
-        actor = self._workers[worker] = self._actor.remote(blocking)
-        self._expect(worker, actor.start.remote(pickle.dumps(setup)))
+    def start(
+        self, worker: int, setup: Callable[[], Resource | None], *, blocking: bool, seat: Seat | None = None
+    ) -> None:
+        """Starts a worker, which calls `setup` to get its resource. With a `seat`, it first says where it is."""
+        options: dict[str, Any] = {"num_cpus": 0, "max_restarts": 0, "max_task_retries": 0, "max_concurrency": 100_000}
+        if seat:
+            options |= {"num_cpus": seat.cpus, "memory": seat.memory or None}
+            # Those that reserve are packed, so that the autoscaler can take idle nodes away.
+            options["scheduling_strategy"] = "DEFAULT" if seat.cpus else "SPREAD"
+            options["label_selector"] = {"ray.io/node-id": f"!in({','.join(sorted(seat.avoid))})"} if seat.avoid else {}
+            self._unplaced[worker] = setup
+        actor = self._workers[worker] = self._actor.options(**options).remote(blocking)
+        self._expect(worker, actor.node.remote() if seat else actor.start.remote(pickle.dumps(setup)))
 
     def submit(self, worker: int, batch: int, jobs: Sequence[Job]) -> None:
         """Like an answer, it leaves with the next call of `events`."""
@@ -66,8 +91,10 @@ class Pool:
     def answer(self, worker: int, ticket: int, content: Any) -> None:
         self._unsent[worker].append(Answer(ticket, content))
 
-    def events(self, timeout: float) -> Iterator[Started | Answered | Asked | Died]:
+    def events(self, timeout: float) -> Iterator[Placed | Started | Answered | Asked | Died]:
         """Waits for news, then gives all that has come. A worker that died or was stopped says no more."""
+        while self._closing and (self._closing[0][1].done() or self._closing[0][2] < time.monotonic()):
+            ray.kill(self._closing.pop(0)[0])
         while self._unsent:
             worker, messages = self._unsent.popitem()
             if worker in self._workers:
@@ -85,6 +112,9 @@ class Pool:
             elif worker in self._up:
                 self._expect(worker, self._workers[worker].listen.remote())
                 yield from self._unpack(worker, pickle.loads(future.result()))
+            elif setup := self._unplaced.pop(worker, None):
+                self._expect(worker, self._workers[worker].start.remote(pickle.dumps(setup)))
+                yield Placed(worker, future.result())
             elif problem := future.result():
                 self.stop([worker])
                 yield Died(worker, problem)
@@ -105,7 +135,15 @@ class Pool:
                 yield Answered(worker, batch, piece) if isinstance(piece, Report) else Asked(worker, batch, *piece)
 
     def kill(self, worker: int) -> None:
+        self._unplaced.pop(worker, None)
         ray.kill(self._workers.pop(worker))
+
+    def retire(self, worker: int) -> None:
+        """Like `stop`, without waiting."""
+        if worker not in self._up:
+            return self.kill(worker)
+        actor = self._workers.pop(worker)
+        self._closing.append((actor, actor.close.remote().future(), time.monotonic() + _CLOSE_SECONDS))
 
     def stop(self, workers: Sequence[int]) -> None:
         """Lets idle workers close their resources, then ends them."""
@@ -119,6 +157,8 @@ class Pool:
         """Ends every worker at once."""
         for worker in list(self._workers):
             self.kill(worker)
+        while self._closing:
+            ray.kill(self._closing.pop()[0])
 
     def _expect(self, worker: int, reference: Any) -> None:
         reference.future().add_done_callback(lambda future: self._inbox.put((worker, future)))

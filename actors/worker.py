@@ -107,6 +107,11 @@ class Worker:
         self.tickets = itertools.count()
         self.unanswered: dict[int, asyncio.Future[Any]] = {}
 
+    async def node(self) -> str:
+        import ray
+
+        return str(ray.get_runtime_context().get_node_id())
+
     async def start(self, setup: bytes) -> str | None:
         """Calls `setup`, and starts the resource that it returns. Gives the reason if that fails."""
 

@@ -5,6 +5,7 @@ Each takes an experiment file's path, or a mapping of the same shape, and `key=v
 """
 
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,26 +15,45 @@ import pyarrow as pa
 from orchestrator import story
 from orchestrator.analysis import changes
 from orchestrator.analysis.results import Results
+from orchestrator.deadline import ends_at
 from orchestrator.experiment import ExperimentSource, load
 from orchestrator.grid import Grid
 from orchestrator.reporting import saving
-from orchestrator.sweep import make_plan, sweep
+from orchestrator.sweep import make_plan, on_cluster, sweep
 from orchestrator.tuning.advice import Adviser
 
 
-def run(experiment: ExperimentSource, *overrides: str, regenerate: bool = False, quiet: bool = False) -> pa.Table:
-    """Runs, resumes or extends a sweep, and returns its trials. `regenerate` allows buying changed trials again."""
-    return _sweep(experiment, overrides, agents=True, regenerate=regenerate, quiet=quiet)
+def run(
+    experiment: ExperimentSource,
+    *overrides: str,
+    regenerate: bool = False,
+    quiet: bool = False,
+    address: str | None = None,
+    deadline: float | None = None,
+) -> pa.Table:
+    """Runs, resumes or extends a sweep, and returns its trials.
+
+    `regenerate` allows buying changed trials again. `address` is a Ray cluster's, and `deadline` is in seconds.
+    """
+    return _sweep(experiment, overrides, address, deadline, agents=True, regenerate=regenerate, quiet=quiet)
 
 
-def rescore(experiment: ExperimentSource, *overrides: str, quiet: bool = False) -> pa.Table:
+def rescore(
+    experiment: ExperimentSource,
+    *overrides: str,
+    quiet: bool = False,
+    address: str | None = None,
+    deadline: float | None = None,
+) -> pa.Table:
     """Like `run`, but never calls an agent. A trial without a stored reply stays `pending`."""
-    return _sweep(experiment, overrides, agents=False, regenerate=False, quiet=quiet)
+    return _sweep(experiment, overrides, address, deadline, agents=False, regenerate=False, quiet=quiet)
 
 
-def plan(experiment: ExperimentSource, *overrides: str) -> dict[str, Any]:
+def plan(experiment: ExperimentSource, *overrides: str, address: str | None = None) -> dict[str, Any]:
     """What `run` would do and why, as `benchgrid plan --json` gives it. Writes nothing."""
-    return make_plan(load(experiment, overrides)).as_json(timed=True)
+    loaded = load(experiment, overrides)
+    with on_cluster(address) as cluster:
+        return make_plan(loaded, cluster).as_json(timed=True)
 
 
 def show(
@@ -90,10 +110,21 @@ def tune(
 
 
 def _sweep(
-    source: ExperimentSource, overrides: tuple[str, ...], *, agents: bool, regenerate: bool, quiet: bool
+    source: ExperimentSource,
+    overrides: tuple[str, ...],
+    address: str | None,
+    deadline: float | None,
+    *,
+    agents: bool,
+    regenerate: bool,
+    quiet: bool,
 ) -> pa.Table:
-    grid = Grid(load(source, overrides))
-    swept = sweep(grid, agents=agents, approve=lambda _: regenerate, announce=lambda _: None, quiet=quiet)
+    end, experiment = ends_at(deadline, time.monotonic()), load(source, overrides)
+    with on_cluster(address) as cluster:
+        grid = Grid(experiment, cluster)
+        swept = sweep(
+            grid, agents=agents, approve=lambda _: regenerate, announce=lambda _: None, quiet=quiet, ends_at=end
+        )
     if swept.summary["state"] == "interrupted":
         raise KeyboardInterrupt
     return swept.table

@@ -14,6 +14,8 @@ from orchestrator.admission.permits import Ended, Request
 from orchestrator.admission.switchboard import Switchboard
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.api import Outcome
+from orchestrator.deadline import Deadline
+from orchestrator.fleet import Fleet
 from orchestrator.grid import Grid, Stop, Trial, walk
 from orchestrator.interrupts import Interrupts
 from orchestrator.placement import Placement
@@ -60,7 +62,9 @@ class Engine:
         seats: Seats,
         rounds: Iterable[Sequence[int]],
         progress: Progress,
+        deadline: Deadline | None,
     ) -> None:
+        self._deadline = deadline
         self._grid = grid
         self._store = store
         self._placement = placement
@@ -79,8 +83,7 @@ class Engine:
         self._pool = workers.Pool()
         self._open: dict[int, tuple[Trial, list[Stop]]] = {}
         self._flights: dict[int, _Flight] = {}
-        self._starting: dict[int, float] = {}
-        self._up: set[int] = set()
+        self._fleet = Fleet(grid, placement, self._pool, progress.notice)
         self._events: list[scheduler.Event] = []
         self._unsaved: list[NewRecord] = []
         self._write_error: OSError | None = None
@@ -90,8 +93,9 @@ class Engine:
         try:
             while True:
                 self._commit()
-                events, self._events = self._events, []
-                for command in self._scheduler.step(time.monotonic(), events):
+                now, events, self._events = time.monotonic(), self._events, []
+                events += [*self._fleet.review(now), *(self._deadline.halts(now) if self._deadline else ())]
+                for command in self._scheduler.step(now, events):
                     self._obey(command)
                 self._admit_calls()
                 self._assign_seats()
@@ -100,7 +104,7 @@ class Engine:
                     break
                 self._listen()
             self._commit()
-            self._pool.stop(sorted(self._up - {flight.worker for flight in self._flights.values()}))
+            self._pool.stop(sorted(self._fleet.up - {flight.worker for flight in self._flights.values()}))
         finally:
             self._pool.close()
         for worker in {flight.worker for flight in self._flights.values()}:
@@ -126,6 +130,9 @@ class Engine:
             if not self._unsaved:
                 return True
             self._give_up_at = self._give_up_at or now + grace
+        if self._deadline and now >= self._deadline.at:
+            self._progress.notice("The deadline has come. Steps in flight are given up.")
+            return True
         return interrupts.count > 1 or (self._give_up_at is not None and now >= self._give_up_at)
 
     def _needs(self, number: int) -> list[Need]:
@@ -204,7 +211,8 @@ class Engine:
             case leases.Want() as want:
                 flight.asked = True
                 purpose = f"{stop.name} {trial.item.task.id} for {trial.cell.contestant.name}"
-                self._seats.want(asked.batch, flight.worker, asked.ticket, want, purpose)
+                node = self._fleet.node_of(flight.worker)
+                self._seats.want(asked.batch, flight.worker, asked.ticket, want, purpose, node)
             case leases.Keep():
                 self._seats.keep(now, asked.batch)
             case leases.Waiting(reason, seconds, keeps_seat):
@@ -218,9 +226,10 @@ class Engine:
             case scheduler.Run():
                 self._send(command)
             case scheduler.StartWorker(worker, pool):
-                recipe = self._placement.recipes[pool]
-                self._starting[worker] = time.monotonic() + recipe.start_limit
-                self._pool.start(worker, recipe.setup, blocking=not self._placement.pools[pool].shared)
+                self._fleet.start(time.monotonic(), worker, pool)
+            case scheduler.StopWorker(worker):
+                self._fleet.stop(worker)
+                self._seats.cool(worker)
             case scheduler.Blame(work, reason):
                 self._keep(work, jobs.pack(work.need.detail[1].name, Outcome.error(reason), 0), work.ready_at)
                 self._commit()
@@ -264,9 +273,10 @@ class Engine:
                         self._lose(worker, "its resource is no longer healthy")
                 case workers.Asked():
                     self._hear(news)
+                case workers.Placed(worker, node):
+                    self._fleet.placed(time.monotonic(), worker, node)
                 case workers.Started(worker):
-                    del self._starting[worker]
-                    self._up.add(worker)
+                    self._fleet.started(worker)
                     self._events.append(scheduler.WorkerUp(worker))
                 case workers.Died(worker, reason):
                     self._lose(worker, reason)
@@ -280,6 +290,8 @@ class Engine:
         ]
         for work, attempt in zip(flight.work, report.results, strict=False):
             self._switchboard.end_step(time.monotonic(), batch, work.trials[0], attempt.result.cost_usd or 0)
+        if ran and not report.results[-1].fault and (ran[-1].ok or ran[-1].retry):
+            self._fleet.note(time.monotonic(), flight.worker, None if ran[-1].ok else ran[-1].reason)
         if report.running:
             slow = slice(len(ran), len(ran) + 1)
             limits = flight.limits[slow]
@@ -299,23 +311,23 @@ class Engine:
             self._spending.note(trial, result.cost_usd or 0, len(attempt.output))
         if result.status != "error":
             self._answering.add(work.need.lane)
+            if self._deadline:
+                self._deadline.measure(work.need.lane, result.seconds)
         # An invalid request points at the settings only until one with the same settings has been answered.
         rejected = attempt.fault == "rejected" or (attempt.fault == "invalid" and work.need.lane not in self._answering)
         paid = bool(result.cost_usd or result.input_tokens or result.output_tokens)
         return Ran(result.status != "error", result.seconds, attempt.retry, paid, result.reason, rejected)
 
     def _lose(self, worker: int, reason: str) -> None:
-        self._starting.pop(worker, None)
-        self._up.discard(worker)
         self._seats.cool(worker)
         for batch in [batch for batch, flight in self._flights.items() if flight.worker == worker]:
             self._seats.end_step(batch)
             self._switchboard.end_step(time.monotonic(), batch, self._flights.pop(batch).work[0].trials[0], 0)
-        self._events.append(scheduler.WorkerDown(worker, reason))
+        self._events.append(self._fleet.lost(time.monotonic(), worker, reason))
 
     def _enforce_deadlines(self) -> None:
         now = time.monotonic()
-        overdue = {worker: "the worker did not start in time" for worker, at in self._starting.items() if at < now}
+        overdue = self._fleet.overdue(now)
         for batch, flight in list(self._flights.items()):
             if flight.deadline < now and batch not in self._switchboard.waiting_steps() | self._seats.waiting:
                 overdue[flight.worker] = "the worker stopped answering"

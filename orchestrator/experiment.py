@@ -19,6 +19,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from orchestrator import agents, plugins
 from orchestrator.api import Agent, BadInput, Environment, Settings
+from orchestrator.store.bucket import Location, locate
 from orchestrator.tables import read_text
 
 MOST_VARIANTS = 1000
@@ -44,6 +45,7 @@ class Limits(Settings):
     licences: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
     ledger: Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())] | None = None
     lmstat: Lmstat | None = None
+    lease_seconds: float = Field(60, ge=5)
     budget_usd: float | None = Field(None, ge=0)
     endpoints: dict[str, Rates] = Field(default_factory=dict)
     attempts: int = Field(3, ge=1)
@@ -68,7 +70,7 @@ class _File(Settings):
     agents: dict[str, dict[str, Any]] = Field(min_length=1)
     repeats: int = Field(1, ge=1)
     limits: Limits = Limits()
-    store: Path = Path("results")
+    store: str | Path = "results"
     mlflow: Tracking = Tracking()
 
 
@@ -91,7 +93,7 @@ class Experiment:
     agents: Sequence[Entry[Agent]]
     repeats: int
     limits: Limits
-    store: Path
+    store: Location
     mlflow: Tracking
 
 
@@ -108,20 +110,18 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
     """Reads a file, or a mapping of the same shape whose paths are relative to the working directory."""
     path = Path("experiment") if isinstance(source, Mapping) else Path(source)
     folder = path.absolute().parent
-    settings = _read(source, path, overrides)
+    settings = written(source, overrides, resolve=True)
     file = _validate(_File, {"name": path.stem, **settings}, f"{path}: ", folder)
     if len(file.name.encode(errors="replace")) > 200:
         raise BadInput(f"{path}: name: too long for a folder's name")
     if file.mlflow.uri and not re.match(r"(?!file:)[\w+-]+://|databricks", file.mlflow.uri):
         raise BadInput(f"{path}: mlflow.uri: expected a database or a server, such as sqlite:///mlruns/mlflow.db")
-    if "://" in str(settings.get("store")):
-        raise BadInput(f"{path}: store: must be a folder on this machine or a mounted file system")
 
     def entries(group: str, base: Any, kinds: Mapping[str, str]) -> list[Any]:
         found = [
             Entry(name, written_as, *_build(base, variant, kinds, f"{path}: {group}.{written_as}", folder))
-            for written_as, written in getattr(file, group).items()
-            for name, variant in _sweep(written_as, written, f"{path}: {group}.{written_as}")
+            for written_as, given in getattr(file, group).items()
+            for name, variant in _sweep(written_as, given, f"{path}: {group}.{written_as}")
         ]
         names = [entry.name for entry in found]
         if twice := next((name for name in names if names.count(name) > 1), None):
@@ -134,7 +134,7 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
         entries("agents", Agent, plugins.entry_points("agents") | agents.KINDS),
         file.repeats,
         file.limits,
-        Path(os.path.expanduser(file.store)).absolute(),
+        locate(str(file.store)),
         file.mlflow,
     )
     known = {name for entry in experiment.environments for name in (entry.name, entry.written_as)}
@@ -145,7 +145,9 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
     return experiment
 
 
-def _read(source: ExperimentSource, path: Path, overrides: Sequence[str]) -> dict[str, Any]:
+def written(source: ExperimentSource, overrides: Sequence[str], *, resolve: bool) -> dict[str, Any]:
+    """The settings with their overrides, not yet validated. `resolve` fills in interpolations."""
+    path = Path("experiment") if isinstance(source, Mapping) else Path(source)
     place = str(path)
     try:
         config = OmegaConf.create(dict(source) if isinstance(source, Mapping) else read_text(path))
@@ -159,7 +161,7 @@ def _read(source: ExperimentSource, path: Path, overrides: Sequence[str]) -> dic
             parsed = typing.cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))
             _override(config, key, parsed["value"], place)
         place = str(path)
-        return typing.cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+        return typing.cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve, throw_on_missing=True))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{place}{line}: not valid YAML: {error.problem}") from None

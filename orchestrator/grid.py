@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from actors.cluster import Cluster
 from orchestrator import keys, plugins
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned, Replies
@@ -15,6 +16,7 @@ from orchestrator.api import AGENT, Agent, BadInput, Output
 from orchestrator.experiment import Entry, Experiment
 from orchestrator.store.segments import Record
 from orchestrator.suites import Item, Node, Suite, blamed_on, load_suite
+from orchestrator.tools import Tools
 
 MOST_TRIALS = 10_000_000
 _NEVER_KEYED = frozenset({"concurrency", "environments", "licences"})
@@ -118,10 +120,14 @@ def walk(trial: Trial, done: Mapping[str, Record]) -> list[Stop]:
 class Grid:
     """Every trial of an experiment, by number. Only tasks are held; a trial is worked out when asked for."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, cluster: Cluster | None = None) -> None:
         self.experiment = experiment
+        self.cluster = cluster
+        self.unfit: dict[str, dict[str, str]] = {}
+        """By lane, the nodes that were found unable to run it, and why."""
+        self.tools = Tools(experiment, cluster)
         self.contestants = [Contestant.of(entry) for entry in experiment.agents]
-        self.suites = [load_suite(entry) for entry in experiment.environments]
+        self.suites = [load_suite(entry, self.tools.versions) for entry in experiment.environments]
         self.cells: list[Cell] = []
         self.size = 0
         for suite in self.suites:

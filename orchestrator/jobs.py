@@ -6,7 +6,6 @@ import functools
 import importlib
 import inspect
 import json
-import pickle
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -17,8 +16,8 @@ from actors.licences import Refused
 from actors.process import lease
 from actors.resource import Resource
 from actors.worker import driver
-from orchestrator import keys, plugins, printed
-from orchestrator.api import AGENT, Agent, Brief, Inputs, Outcome, Output, StepFunction, Usage
+from orchestrator import keys, luggage, plugins, printed
+from orchestrator.api import AGENT, Agent, BadInput, Brief, Inputs, Outcome, Output, StepFunction, Usage
 from orchestrator.models.faults import Fault
 from orchestrator.models.line import Line, line
 from orchestrator.redaction import Redactor
@@ -32,29 +31,44 @@ _WORTH_RETRYING = ("throttled", "transient", "broken")
 _redactor = Redactor()
 
 
+class Unfit(Exception):
+    """This node cannot do the pool's work, though another may."""
+
+
 @dataclass(frozen=True)
 class Setup:
     """Prepares a worker, and gives it its resource."""
 
-    plugins: Sequence[plugins.Plugin]
+    luggage: luggage.Luggage
     modules: Sequence[tuple[str, bytes]]
     secret_names: Sequence[str]
     resource: bytes
-    """Pickled apart, because its class may come from one of the plug-ins."""
+    """Pickled apart, because its class may come from one of the plug-ins. Likewise `requirements`."""
     versions: Mapping[str, str]
     imports: Sequence[str]
     """Imported now, so that a slow import counts against no step's time limit."""
+    requirements: bytes = b""
+    """On a cluster, what the node has to meet."""
 
     def __call__(self) -> Resource | None:
         global _redactor
         _redactor = Redactor(self.secret_names)
         printed.divert()
+        try:
+            resource = self._prepare()
+        except Exception as error:
+            raise (Unfit(error) if self.requirements else error) from None
+        return resource
+
+    def _prepare(self) -> Resource | None:
         plugins.require_same_code(self.modules)
-        for plugin in self.plugins:
-            plugin.install()
+        self.luggage.unpack()
         for module in self.imports:
             importlib.import_module(module)
-        resource: Resource | None = pickle.loads(self.resource)
+        for requirement in luggage.loads(self.requirements) if self.requirements else ():
+            if problems := requirement.problems():
+                raise BadInput(problems[0])
+        resource: Resource | None = luggage.loads(self.resource)
         if resource and (found := dict(resource.versions())) != self.versions:
             raise RuntimeError(f"this worker has {found}, but the driver has {self.versions}")
         return resource
@@ -131,7 +145,7 @@ def _crashed(error: BaseException) -> Outcome:
 @functools.cache
 def _agent(pickled: bytes) -> Agent:
     """One instance for the worker's life, so that what it loads stays loaded."""
-    return pickle.loads(pickled)  # type: ignore[no-any-return]
+    return luggage.loads(pickled)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

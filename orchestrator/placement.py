@@ -1,17 +1,19 @@
 """Where each step runs: the grid's lanes and pools, and the job that a step becomes."""
 
 import inspect
+import math
 import os
 import pickle
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import psutil
 
+from actors import cluster
 from actors.resource import Resource
 from actors.worker import Job
-from orchestrator import jobs, keys, leases, licensing, plugins
+from orchestrator import jobs, keys, leases, licensing, plugins, readiness
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned
 from orchestrator.agents.chat import Chat
@@ -19,12 +21,13 @@ from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import Agent, Brief, Inputs
 from orchestrator.experiment import Limits
 from orchestrator.grid import Contestant, Grid, Stop, Trial
+from orchestrator.luggage import Luggage
 from orchestrator.models.model import Model
 from orchestrator.scheduler import LaneRule, PoolRule
 from orchestrator.seclusion import secluded
 from orchestrator.spending import endpoints
 from orchestrator.store.steps import Store
-from orchestrator.suites import Node, blamed_on
+from orchestrator.suites import Node, Suite, blamed_on
 
 DEFAULT_TIME_LIMIT = 3600.0
 DEFAULT_CONCURRENCY = 8
@@ -32,6 +35,8 @@ _WIND_DOWN = 60
 """Seconds past its limit that a built-in agent gets to collect its files and usage."""
 _UNRESPONSIVE = 10
 """Seconds past a deadline after which an event loop that should have kept it counts as hung."""
+_IDLE_SECONDS = 10
+_SANDBOXES_A_CPU = 4
 
 
 def _cores() -> int:
@@ -65,10 +70,20 @@ def step_slots(node: Node, grid: Grid) -> int:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to start one of a pool's workers."""
+    """How to start one of a pool's workers, and what it reserves on a cluster."""
 
     setup: jobs.Setup
     start_limit: float
+    cpus: float = 0
+    memory: int = 0
+    elastic: float = 0
+    """If set, the pool's size follows the cluster's, up to this."""
+    requirements: list[readiness.Requirement] = field(default_factory=list)
+
+    def size_on(self, nodes: Iterable[cluster.Node]) -> int:
+        """Half as many again as there is room for. The rest wait, and so make the autoscaler add nodes."""
+        room = sum(min(n.cpus // self.cpus, n.memory // self.memory if self.memory else math.inf) for n in nodes)
+        return int(min(room + room // 2 + 1, self.elastic))
 
 
 class Placement:
@@ -86,16 +101,19 @@ class Placement:
         self.before_seats: dict[str, set[str]] = defaultdict(set)
         """For those, and for the steps that they come after, the features that will be asked for."""
         self._pickled: dict[str, bytes] = {}
+        self._sandboxing: set[str] = set()
         # Later steps come first, so that started trials finish before new ones begin.
         for suite in grid.suites:
             for node in reversed(suite.nodes):
                 with blamed_on(suite.entry.place):
-                    self._place_step(node)
+                    self._place_step(suite, node)
         for contestant in grid.contestants if agents else ():
             with blamed_on(contestant.entry.place):
                 self._place_agent(contestant)
+        for pool in self.pools if grid.cluster else ():
+            self._spread(pool)
 
-    def _add_pool(self, name: str, rule: PoolRule, user: Agent | Node) -> None:
+    def _add_pool(self, name: str, rule: PoolRule, user: Agent | Node, needs: readiness.Requirement) -> None:
         self.pools[name] = rule
         node = user if isinstance(user, Node) else None
         model = node.model if node else user
@@ -106,7 +124,7 @@ class Placement:
         ]
         agents = [contestant.entry.value for contestant in self._grid.contestants]
         setup = jobs.Setup(
-            list(plugins.installed.values()),
+            Luggage.of(),
             [(module, source.content) for module, source in plugins.installed_sources.items()],
             [name for agent in agents if isinstance(agent, BuiltIn) for name in agent.secret_names()]
             + [endpoint.key_name for _, endpoint in endpoints(self._grid)],
@@ -114,25 +132,51 @@ class Placement:
             node.parts["tools"] if node else {},
             imports,
         )
-        self.recipes[name] = Recipe(setup, ((node and node.step.needs) or Resource).start_limit)
+        earlier = self.recipes[name].requirements if name in self.recipes else []
+        resource = (node and node.step.needs) or Resource
+        self.recipes[name] = Recipe(setup, resource.start_limit, resource.cpus, resource.memory, 0, [*earlier, needs])
 
-    def _place_step(self, node: Node) -> None:
+    def _spread(self, pool: str) -> None:
+        """Fits a pool that was made for one machine to the cluster."""
+        assert self._grid.cluster
+        recipe, rule = self.recipes[pool], replace(self.pools[pool], idle=_IDLE_SECONDS, eager=False)
+        luggage = Luggage.of(path for each in recipe.requirements for path in each.paths)
+        recipe = replace(
+            recipe, setup=replace(recipe.setup, luggage=luggage, requirements=pickle.dumps(recipe.requirements))
+        )
+        lanes = {name: lane for name, lane in self.lanes.items() if lane.pool == pool}
+        if pool in self._sandboxing:
+            size = math.ceil(sum(lane.slots for lane in lanes.values()) / _SANDBOXES_A_CPU) + 1
+            rule = replace(rule, size=size, load=_SANDBOXES_A_CPU)
+        elif rule.shared:
+            recipe = replace(recipe, cpus=0)
+        elif most := max(lane.most for lane in lanes.values()):
+            # Seats are scarcer than cores, so two may share one.
+            cpus = recipe.cpus / (1 if self.seated_lanes.isdisjoint(lanes) else 2)
+            recipe = replace(recipe, cpus=cpus, elastic=max(most, rule.size))
+            rule = replace(rule, size=recipe.size_on(self._grid.cluster.nodes.values()))
+            self.lanes |= {n: replace(e, slots=int(min(rule.size, e.most))) for n, e in lanes.items() if e.most}
+        self.recipes[pool], self.pools[pool] = recipe, rule
+
+    def _place_step(self, suite: Suite, node: Node) -> None:
+        needs = readiness.of_step(self._grid, suite, node)
         if seats := licensing.of_step(node.step, self._limits):
             self.seated_lanes.add(node.lane)
             earlier = [other.lane for suite in self._grid.suites for other in suite.nodes if other.name in node.after]
             for lane in (node.lane, *earlier):
                 self.before_seats[lane] |= set(seats)
         if node.model:
-            pool = f"{node.step.function.__module__} with a model"
-            self._add_pool(pool, PoolRule(2, shared=True), node)
+            pool = node.lane if self._grid.cluster else f"{node.step.function.__module__} with a model"
+            self._add_pool(pool, PoolRule(2, shared=True), node, needs)
             self.lanes[node.lane] = LaneRule(pool, step_slots(node, self._grid))
             return
         seated = node.lane in self.seated_lanes
         # A worker that waits for a seat must not be one that steps without seats need.
         pool = f"{keys.digest(node.resource.hex())} {node.lane * seated}"
         slots = step_slots(node, self._grid)
-        self._add_pool(pool, PoolRule(slots, eager=not (seated or node.step.needs)), node)
-        self.lanes[node.lane] = LaneRule(pool, slots, batch_below=0.05 * (not seated), ahead=256)
+        self._add_pool(pool, PoolRule(slots, eager=not (seated or node.step.needs)), node, needs)
+        most = min(licensing.most_at_once(seats, self._limits) or math.inf, self._limits.workers or math.inf)
+        self.lanes[node.lane] = LaneRule(pool, slots, 0.05 * (not seated), ahead=256, most=most)
 
     def _place_agent(self, contestant: Contestant) -> None:
         agent = contestant.entry.value
@@ -142,13 +186,18 @@ class Placement:
         # A plug-in gets workers of its own, so that its crash or blocking call cannot touch paid calls in flight.
         module = type(agent).__module__
         pool = "built-in agents" if module.startswith("orchestrator.") else f"{module} {_waits(agent)}"
-        slots = slots_of(agent, self._limits)
+        if self._grid.cluster and not isinstance(agent, Canned):
+            # Each agent may need other nodes.
+            pool = f"agent {contestant.entry.written_as} {_waits(agent)}"
+        if isinstance(agent, Sandboxed) and not (isinstance(agent, Chat) and not agent.has_tools):
+            self._sandboxing.add(pool)
+        slots, needs = slots_of(agent, self._limits), readiness.of_agent(self._grid, contestant)
         if _waits(agent):
             # The second worker only ever runs a step that is suspected of killing the first.
-            self._add_pool(pool, PoolRule(2, shared=True), agent)
+            self._add_pool(pool, PoolRule(2, shared=True), agent, needs)
         else:
             earlier = self.pools[pool].size if pool in self.pools else 0
-            self._add_pool(pool, PoolRule(earlier + slots if agent.concurrency else max(earlier, slots)), agent)
+            self._add_pool(pool, PoolRule(earlier + slots if agent.concurrency else max(earlier, slots)), agent, needs)
         tasks = [item.task for cell in self._grid.cells if cell.contestant is contestant for item in cell.suite.items]
         for task in [*tasks[:1], *(task for task in tasks if task.tools)]:
             licensing.of_agent(agent, task, self._limits)
@@ -158,7 +207,8 @@ class Placement:
         if isinstance(agent, Chat) and not (agent.has_tools or agent.licences):
             # The next call can then leave as soon as a result is committed.
             self.callers[contestant.lane], slots = slots, slots + slots // 4
-        self.lanes[contestant.lane] = LaneRule(pool, slots, batch_below=0 if costly else 0.002)
+        most = 0 if agent.concurrency or _waits(agent) else self._limits.workers or math.inf
+        self.lanes[contestant.lane] = LaneRule(pool, slots, batch_below=0 if costly else 0.002, most=most)
 
     def time_limit(self, trial: Trial, stop: Stop) -> float:
         if stop.node:

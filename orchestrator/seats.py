@@ -9,7 +9,9 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, NamedTuple
 
+from actors.cluster import Cluster
 from actors.licences import Ledger, default_folder, lmstat, snapshot
+from actors.licences.relay import SILENCE, Relay
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment, Limits
 from orchestrator.leases import GIVE_WAY, Want
@@ -33,6 +35,7 @@ class _Waiter:
     ticket: Any
     want: Want
     purpose: str
+    node: str
 
 
 @dataclass
@@ -52,9 +55,12 @@ def poll_server(limits: Limits) -> dict[str, int]:
 
 
 class Seats:
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, cluster: Cluster | None = None) -> None:
         self.notice: Callable[[str], None] = print
         self._limits = limits = experiment.limits
+        self._relay = Relay(cluster, limits.lease_seconds) if cluster else None
+        self._on_the_way: dict[int, tuple[Any, Future[str]]] = {}
+        """The grants whose leases have yet to reach their nodes."""
         self._waiting: dict[int, _Waiter] = {}
         self._in_use: dict[int, tuple[int, Path, Want]] = {}
         self._warm: dict[int, _Warm] = {}
@@ -67,18 +73,19 @@ class Seats:
             self._outer = poll_server(limits) if limits.lmstat else {}
         except OSError as error:
             raise BadInput(f"limits.lmstat: {error}") from None
+        silence = SILENCE * limits.lease_seconds if cluster else 0
         try:
-            self._ledger = Ledger(ledger_folder(limits), experiment.name, limits.caps)
+            self._ledger = Ledger(ledger_folder(limits), experiment.name, limits.caps, silence)
         except OSError as error:
             raise BadInput(f"limits.ledger: cannot use {error.filename}: {error.strerror}") from None
 
     @property
     def waiting(self) -> set[int]:
-        return set(self._waiting)
+        return {*self._waiting, *self._on_the_way}
 
-    def want(self, step: int, worker: int, ticket: Any, want: Want, purpose: str) -> None:
+    def want(self, step: int, worker: int, ticket: Any, want: Want, purpose: str, node: str = "") -> None:
         self._end(step)
-        self._waiting[step] = _Waiter(worker, ticket, want, purpose)
+        self._waiting[step] = _Waiter(worker, ticket, want, purpose, node)
 
     def keep(self, now: float, step: int) -> None:
         """The step is over, and its worker's resource still has the seats."""
@@ -95,12 +102,25 @@ class Seats:
         self._end(step)
 
     def _end(self, step: int) -> None:
+        self._on_the_way.pop(step, None)
         if step in self._in_use:
-            self._ledger.release(self._in_use.pop(step)[1])
+            self._release(self._in_use.pop(step)[1])
+
+    def _release(self, lease: Path) -> None:
+        self._ledger.release(lease)
+        if self._relay:
+            self._relay.recall(lease)
+
+    def _hand_over(self, step: int, waiter: _Waiter, lease: Path) -> Iterator[Grant]:
+        self._in_use[step] = waiter.worker, lease, waiter.want
+        if self._relay:
+            self._on_the_way[step] = waiter.ticket, self._relay.lend(lease, waiter.node)
+        else:
+            yield Grant(step, waiter.ticket, str(lease))
 
     def cool(self, worker: int) -> None:
         if worker in self._warm:
-            self._ledger.release(self._warm.pop(worker).lease)
+            self._release(self._warm.pop(worker).lease)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:
@@ -118,6 +138,9 @@ class Seats:
             pass
         except OSError as error:
             self._say_once(f"Cannot use the licence ledger ({error.strerror}), so no seat is taken until it is back.")
+        for step in [step for step, (_, path) in self._on_the_way.items() if path.done()]:
+            ticket, path = self._on_the_way.pop(step)
+            yield Grant(step, ticket, path.result())
 
     def _renew_warm(self) -> Iterator[Grant]:
         again = {step: waiter for step, waiter in self._waiting.items() if waiter.worker in self._warm}
@@ -125,8 +148,7 @@ class Seats:
         for step, waiter in again.items():
             del self._waiting[step]
             if contested.isdisjoint(waiter.want.features):
-                self._in_use[step] = waiter.worker, self._warm.pop(waiter.worker).lease, waiter.want
-                yield Grant(step, waiter.ticket, str(self._in_use[step][1]))
+                yield from self._hand_over(step, waiter, self._warm.pop(waiter.worker).lease)
             else:
                 self.cool(waiter.worker)
                 yield Grant(step, waiter.ticket, GIVE_WAY)
@@ -140,8 +162,7 @@ class Seats:
                 held_back |= set(features)
             elif blocked.isdisjoint(features) and (lease := self._ledger.take(features, waiter.purpose, self._outer)):
                 del self._waiting[step]
-                self._in_use[step] = waiter.worker, lease, waiter.want
-                yield Grant(step, waiter.ticket, str(lease))
+                yield from self._hand_over(step, waiter, lease)
             else:
                 blocked |= set(features)
         self._ledger.withdraw(blocked | held_back)
@@ -184,4 +205,6 @@ class Seats:
             result.set_exception(error)
 
     def close(self) -> None:
+        if self._relay:
+            self._relay.close()
         self._ledger.close()

@@ -10,7 +10,7 @@ from orchestrator.tracking import sqlite_path, tracking_uri
 
 
 def secluded(grid: Grid) -> list[Path]:
-    paths = [grid.experiment.store, BENCHGRID / "environments"]
+    paths = [path for path in (grid.experiment.store, BENCHGRID / "environments") if isinstance(path, Path)]
     if database := sqlite_path(tracking_uri(grid.experiment.mlflow)):
         paths += [database, database.with_name("artifacts")]
 

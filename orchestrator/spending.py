@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 
 from orchestrator.admission.budget import Budget
 from orchestrator.agents.builtin import BuiltIn
@@ -55,7 +54,7 @@ class Spending:
     def __init__(self, grid: Grid, store: Store) -> None:
         self._grid = grid
         self._store = store
-        self._path: Path = Revisions.of(store.data, grid.experiment.name).folder / "unrecorded.json"
+        self._path = Revisions.of(store.data, grid.experiment.name).folder / "unrecorded.json"
         self._dearest: dict[str, float] = {}
         self._wordiest: dict[str, int] = {}
         self.limited = grid.experiment.limits.budget_usd is not None

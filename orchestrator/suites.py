@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import inspect
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from actors.resource import Resource
 from orchestrator import keys, plugins
 from orchestrator.api import AGENT, BadInput, Environment, Skipped, Step, Task
 from orchestrator.experiment import Entry, suggest
@@ -129,9 +130,10 @@ def _read_tasks(environment: Environment) -> tuple[list[Task], list[Skipped]]:
 class _Resolver:
     """Resolves each distinct list of steps once, however many tasks share it."""
 
-    def __init__(self, environment: str) -> None:
+    def __init__(self, environment: str, versions: Callable[[Resource], dict[str, str]]) -> None:
         self.nodes: dict[tuple[Any, ...], Node] = {}
         self._environment = environment
+        self._versions_of = versions
         self._versions: dict[bytes, dict[str, str]] = {}
         self._pickled: dict[str | bytes, bytes] = {}
         self._sources: dict[Path, str] = {}
@@ -172,7 +174,7 @@ class _Resolver:
         if step.needs:
             code |= plugins.code(type(step.needs).__module__, with_benchgrid=True)
         if resource not in self._versions:
-            self._versions[resource] = dict(step.needs.versions()) if step.needs else {}
+            self._versions[resource] = self._versions_of(step.needs) if step.needs else {}
         for path in map(Path, step.sources):
             if path not in self._sources:
                 self._sources[path] = keys.path_digest(path)
@@ -200,7 +202,7 @@ def _reads(task: Task, node: Node) -> str:
     return keys.digest({name: task.hidden[name] for name in node.step.reads})
 
 
-def load_suite(entry: Entry[Environment]) -> Suite:
+def load_suite(entry: Entry[Environment], versions: Callable[[Resource], dict[str, str]]) -> Suite:
     environment = entry.value
     with blamed_on(entry.place):
         tasks, skipped = _read_tasks(environment)
@@ -208,7 +210,7 @@ def load_suite(entry: Entry[Environment]) -> Suite:
         if environment.limit and environment.limit < len(ranked):
             bar = sorted(rank for rank, _ in ranked)[environment.limit]
             ranked = [(rank, task) for rank, task in ranked if rank < bar]
-        resolver = _Resolver(entry.name)
+        resolver = _Resolver(entry.name, versions)
         items = []
         for rank, task in ranked:
             nodes = resolver.resolve(list(environment.steps(task)))

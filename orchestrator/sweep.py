@@ -9,9 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from actors.cluster import Cluster, ClusterError, joined
 from orchestrator import terminal
 from orchestrator.analysis.results import Results
 from orchestrator.api import BadInput
+from orchestrator.deadline import Deadline
 from orchestrator.experiment import Experiment
 from orchestrator.grid import Grid
 from orchestrator.history import describe_plan, describe_tasks
@@ -20,8 +22,10 @@ from orchestrator.placement import Placement
 from orchestrator.planning import Plan
 from orchestrator.progress import Progress
 from orchestrator.seats import Seats
+from orchestrator.store import collecting, files
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.store.steps import Store
+from orchestrator.submitting import require_durable
 from orchestrator.timeline import Timeline
 from orchestrator.tracking import Tracker
 from orchestrator.views import State, Views
@@ -42,8 +46,17 @@ class Swept:
     """As `rescore` found them."""
 
 
-def make_plan(experiment: Experiment) -> Plan:
-    return plan_of(Grid(experiment), agents=True)
+@contextlib.contextmanager
+def on_cluster(address: str | None) -> Iterator[Cluster | None]:
+    try:
+        with joined(address) if address is not None else contextlib.nullcontext() as cluster:
+            yield cluster
+    except ClusterError as error:
+        raise BadInput(f"--address: {error}") from None
+
+
+def make_plan(experiment: Experiment, cluster: Cluster | None = None) -> Plan:
+    return plan_of(Grid(experiment, cluster), agents=True)
 
 
 def plan_of(grid: Grid, *, agents: bool) -> Plan:
@@ -66,20 +79,28 @@ def _rare_collections() -> Iterator[None]:
 
 @_rare_collections()
 def sweep(
-    grid: Grid, *, agents: bool, approve: Callable[[str], bool], announce: Callable[[Plan], None], quiet: bool
+    grid: Grid,
+    *,
+    agents: bool,
+    approve: Callable[[str], bool],
+    announce: Callable[[Plan], None],
+    quiet: bool,
+    ends_at: float | None = None,
 ) -> Swept:
     """Runs what is missing. Without `agents`, only verification runs. `approve` is asked before buying again."""
     experiment = grid.experiment
+    require_durable(experiment)
     revisions = Revisions.of(experiment.store / "_data", experiment.name)
     with contextlib.ExitStack() as stack:
         # An existing store is locked before it is read; a new one is made only once the input has passed.
-        known = revisions.folder.is_dir()
-        with _store_errors():
-            if known:
+        with files.reported("write"):
+            if known := revisions.folder.exists():
                 stack.enter_context(revisions.locked())
-        store = Store(experiment.store, experiment.name)
+        stamp = collecting.stamp(experiment.store / "_data")
+        store = stack.enter_context(contextlib.closing(Store(experiment.store, experiment.name)))
         earlier = revisions.all()
-        plan = Plan(grid, store, earlier)
+        with files.reported("read"):
+            plan = Plan(grid, store, earlier)
         placement = Placement(grid, store, agents=agents)
         description = describe_plan(grid)
         if problems := plan.problems(agents=agents):
@@ -91,28 +112,27 @@ def sweep(
             raise BadInput(f"{question}\nNothing was started. To buy them again, pass --regenerate.")
 
         work = any(cell.to_verify or (agents and cell.to_generate) for cell in plan.cells)
-        seats = stack.enter_context(contextlib.closing(Seats(experiment))) if work else None
+        seats = stack.enter_context(contextlib.closing(Seats(experiment, grid.cluster))) if work else None
         before = None if agents else Results.last_ended(earlier)
-        with _store_errors():
+        with files.reported("write"):
             store_id = store.create()
             if not known:
                 stack.enter_context(revisions.locked())
+            collecting.require_no_collection(store.data, stamp)
+            store.note_borrowed()
             revision = revisions.open(description, lambda: describe_tasks(grid))
+            grid.tools.save()
             if buying:
                 revision.approve()
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
         interrupts = stack.enter_context(counted_interrupts())
         progress = Progress(plan.rows, Timeline(placement, experiment.limits), quiet=quiet)
-        table, summary, saved = _carry_out(plan, store, revision, placement, seats, progress, tracker, interrupts)
+        views = Views(grid, store, revision, progress, tracker)
+        if seats:
+            deadline = None if ends_at is None else Deadline(ends_at, grid, placement.lanes, plan.rows)
+            _run_engine(plan, placement, seats, progress, views, interrupts, deadline)
+        table, summary, saved = _conclude(plan, views, progress, tracker, interrupts)
         return Swept(table, summary, saved, revision, before)
-
-
-@contextlib.contextmanager
-def _store_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise BadInput(f"store: cannot write {error.filename or 'to it'}: {error.strerror}") from None
 
 
 def _question(plan: Plan) -> str:
@@ -125,20 +145,9 @@ def _question(plan: Plan) -> str:
     return "\n".join(["This run would buy trials again:", *lines])
 
 
-def _carry_out(
-    plan: Plan,
-    store: Store,
-    revision: Revision,
-    placement: Placement,
-    seats: Seats | None,
-    progress: Progress,
-    tracker: Tracker,
-    interrupts: Interrupts,
+def _conclude(
+    plan: Plan, views: Views, progress: Progress, tracker: Tracker, interrupts: Interrupts
 ) -> tuple[pa.Table, dict[str, Any], bool]:
-    views = Views(plan.grid, store, revision, progress, tracker)
-    if seats:
-        seats.notice = progress.notice
-        _run_engine(plan, store, placement, seats, progress, views, interrupts)
     state: State = "complete" if all(row.settled for row in progress.rows) else "incomplete"
     table, summary, saved = views.finish("interrupted" if interrupts.count else state)
 
@@ -158,7 +167,7 @@ def _carry_out(
             "new_spend_usd": progress.spent_usd,
             "new_spend_is_known": not progress.unpriced,
             "budget": plan.spending.as_json(),
-            "trials_path": str(store.view),
+            "trials_path": str(plan.store.view),
             "mlflow_uri": tracker.shown_uri,
             "mlflow_up_to_date": bool(tracker.uri) and not behind,
         },
@@ -168,12 +177,12 @@ def _carry_out(
 
 def _run_engine(
     plan: Plan,
-    store: Store,
     placement: Placement,
     seats: Seats,
     progress: Progress,
     views: Views,
     interrupts: Interrupts,
+    deadline: Deadline | None,
 ) -> None:
     from actors.embedded import embedded_ray
 
@@ -181,10 +190,14 @@ def _run_engine(
         progress.refresh()
         views.refresh()
 
+    grid, seats.notice = plan.grid, progress.notice
     views.refresh()
     with progress.shown(), embedded_ray() as ray_is_alive:
         from orchestrator.engine import Engine
 
+        if grid.cluster:
+            grid.cluster.dismiss_scouts()
         if not interrupts.count:
-            engine = Engine(plan.grid, store, placement, plan.spending, seats, plan.rounds(placement), progress)
-            engine.run(interrupts, ray_is_alive, on_tick)
+            rounds = deadline.admitted(plan.rounds(placement)) if deadline else plan.rounds(placement)
+            engine = Engine(grid, plan.store, placement, plan.spending, seats, rounds, progress, deadline)
+            engine.run(interrupts, grid.cluster.alive if grid.cluster else ray_is_alive, on_tick)

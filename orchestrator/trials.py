@@ -109,6 +109,8 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
         attempts += max(len(records) - 1, 0) if attempts else len(records)
         for record in records:
             result = record.result
+            if record.experiment != store.experiment:
+                store.borrowed.add(stop.key)
             if not stop.node:
                 input_tokens += result.input_tokens
                 cached_tokens += result.cached_tokens

@@ -84,6 +84,7 @@ class Views:
         }
 
     def _write(self, table: pa.Table, summary: dict[str, Any], run: dict[str, Any] | None) -> None:
+        self._store.note_borrowed()
         if run:
             self._revision.write_timeline([*self._earlier_runs, run])
         files.write_table(table, self._store.view, self._revision.folder / "trials.arrow")

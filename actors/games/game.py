@@ -123,8 +123,8 @@ class Game(External, ABC):
     def versions(self) -> Mapping[str, str]:
         try:
             return {self.name: self.release or self._version()}
-        except (OSError, SandboxError):
-            return {self.name: "not installed"}
+        except SandboxError as error:
+            raise OSError(str(error)) from None
 
     def require(self) -> None:
         try:

@@ -53,9 +53,10 @@ class Entry:
         return self.path.name.partition("-")[0]
 
 
-def _gone(path: Path, silent_for: float, machine: str | None) -> bool:
+def _gone(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
     """Removes an entry that nothing can be using."""
-    if machine not in (None, _machine()) and silent_for < REISSUE_SECONDS:
+    elsewhere = facts.get("machine") not in (None, _machine())
+    if silent_for < (facts.get("silence") or REISSUE_SECONDS * elsewhere):
         return False
     with open(path, "r+") as probe:
         try:
@@ -78,7 +79,7 @@ def _locked(folder: Path) -> Iterator[list[Entry]]:
                 facts: dict[str, Any] = {}
                 with contextlib.suppress(ValueError):
                     facts = json.loads(path.read_text())
-                if not _gone(path, silent_for := now - path.stat().st_mtime, facts.get("machine")) and facts:
+                if not _gone(path, silent_for := now - path.stat().st_mtime, facts) and facts:
                     entries.append(Entry(path, facts, silent_for))
         if any(entry.facts["format"] > FORMAT for entry in entries):
             raise OSError(0, "a newer Benchgrid is using it", str(folder))
@@ -117,7 +118,7 @@ def snapshot(folder: Path) -> dict[str, Any]:
     held, caps = _held(entries), _caps(entries)
 
     def listed(kind: str) -> list[dict[str, Any]]:
-        private = ("format", "machine", "place")
+        private = ("format", "machine", "place", "silence")
         return [{k: v for k, v in entry.facts.items() if k not in private} for entry in _of(kind, entries)]
 
     features = {name: {"held": held[name], "cap": caps.get(name)} for name in sorted({*held, *caps})}
@@ -127,8 +128,10 @@ def snapshot(folder: Path) -> dict[str, Any]:
 class Ledger:
     """One sweep's part in a ledger. For each feature it has one place in the queue, so sweeps take turns."""
 
-    def __init__(self, folder: Path, name: str, caps: Features) -> None:
+    def __init__(self, folder: Path, name: str, caps: Features, silence: float = 0) -> None:
+        """With `silence`, leases are used where no lock shows it, and last that many seconds past their last touch."""
         self.folder = folder
+        self._silence = silence
         self._who = {"sweep": name, "host": socket.gethostname(), "pid": os.getpid()}
         self._open: dict[Path, IO[str]] = {}
         self._waiting: dict[Path, dict[str, Any]] = {}
@@ -171,7 +174,7 @@ class Ledger:
             wanted = {"features": dict(features), "purpose": purpose}
             if all(taken[name] + count <= cap(name) for name, count in features.items()):
                 self._leave(entry.path for entry in own)
-                return self._write("lease", wanted)
+                return self._write("lease", wanted | {"silence": self._silence})
             if [self._waiting[entry.path] for entry in own] != [wanted]:
                 last = max((entry.facts["place"] for entry in queue), default=0)
                 kept = {name: own[0].facts[name] for name in ("place", "since")} if own else {"place": last + 1}

@@ -11,9 +11,10 @@ from typing import Self
 
 from actors import scratch
 from actors.process import Deadline, Finished, Launch, run_program
-from actors.sandbox import bubblewrap, containers, files
+from actors.sandbox import apptainer, bubblewrap, containers, files
 from actors.sandbox.confinement import Confinement, Layer, Order, SandboxError
 
+_BACK_ENDS = {"docker": containers, "apptainer": apptainer, "bubblewrap": bubblewrap}
 _INSIDE = {"workspace": "/sandbox/workspace", "home": "/sandbox/home", "door": "/sandbox/door", "tmp": "/tmp"}
 # Without this word from inside, a back end's own failure would look like the program's.
 _ANNOUNCE = 'printf "%s\\n" "$0" >&2; exec "$@"'
@@ -23,7 +24,7 @@ _STARTED = "benchgrid: the sandbox is up"
 def require(confinement: Confinement) -> None:
     """Raises `SandboxError` if such a sandbox cannot be made here."""
     if confinement.kind != "none":
-        (containers if confinement.kind == "docker" else bubblewrap).require(confinement)
+        _BACK_ENDS[confinement.kind].require(confinement)
 
 
 class Sandbox:
@@ -96,7 +97,8 @@ class Sandbox:
                 point.mkdir(exist_ok=True) if mount.is_dir() else point.touch()
         own = [Layer(self.inside(name), self.outside(name), name != "door") for name in _INSIDE]
         order = Order(command, env, self._scratch, own, verdict or self._scratch / "verdict")
-        return (containers.launch if self.confinement.kind == "docker" else bubblewrap.launch)(self.confinement, order)
+        launch: Launch = _BACK_ENDS[self.confinement.kind].launch(self.confinement, order)
+        return launch
 
     async def exec(
         self,

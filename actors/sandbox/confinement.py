@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Kind = Literal["docker", "bubblewrap", "none"]
+Kind = Literal["docker", "apptainer", "bubblewrap", "none"]
+WITH_IMAGES = ("docker", "apptainer")
+
+
+def kind_of(chosen: Kind | None, image: str | None) -> Kind:
+    return chosen or ("bubblewrap" if not image else "apptainer" if image.endswith(".sif") else "docker")
 
 
 class SandboxError(Exception):

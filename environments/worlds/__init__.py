@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, PlainSerializer, model_validator
 
 from actors.games import GAMES, Game
+from actors.sandbox import WITH_IMAGES, Kind, kind_of
 from environments.taskfiles import Strict, task_folders
 from environments.worlds import prompts
 from environments.worlds.building import build
@@ -43,7 +44,7 @@ class Worlds(Environment):
 
     path: InputPath | None = None
     games: dict[Literal["luanti", "minecraft", "terraria"], Install] = Field(default={"luanti": Install()})
-    sandbox: Literal["bubblewrap", "docker", "none"] | None = None
+    sandbox: Kind | None = None
     image: str | None = None
     mounts: list[_Shown] = Field(default_factory=list)
     world_seed: int = Field(1, ge=0, lt=2**31)
@@ -57,9 +58,9 @@ class Worlds(Environment):
     solution: str = Field("reference", pattern=r"^\w[\w/-]*$")
 
     @model_validator(mode="after")
-    def _images_are_for_docker(self) -> Self:
-        if self.sandbox not in (None, "docker") and (self.image or any(each.image for each in self.games.values())):
-            raise ValueError("an `image` is used only with `sandbox: docker`")
+    def _images_are_used(self) -> Self:
+        if self.sandbox not in (None, *WITH_IMAGES) and (self.image or any(each.image for each in self.games.values())):
+            raise ValueError("an `image` is used only with `sandbox: docker` or `apptainer`")
         return self
 
     def similarity(self) -> Similarity:
@@ -72,9 +73,10 @@ class Worlds(Environment):
     def _game(self, name: str) -> Game:
         install = self._install(name)
         image = install.image or self.image
-        if self.sandbox == "docker" and not image:
-            raise BadInput(f"`sandbox: docker` needs an `image` with {name}. cluster/ has the Dockerfiles.")
-        sandbox = self.sandbox or ("docker" if image else "bubblewrap")
+        if self.sandbox in WITH_IMAGES and not image:
+            raise BadInput(f"`sandbox: {self.sandbox}` needs an `image` with {name}. cluster/ has the Dockerfiles.")
+        if (sandbox := kind_of(self.sandbox, image)) == "apptainer" and not Path(image or "").is_absolute():
+            raise BadInput("image: give the absolute path that the Apptainer image has on every node")
         hidden = (self.path or BUNDLED, Path(__file__).parents[1])
         return GAMES[name](sandbox, image, install.folder, install.release, tuple(self.mounts), hidden)
 

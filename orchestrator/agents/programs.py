@@ -16,21 +16,31 @@ _SCRIPTS = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", "
 
 @dataclass(frozen=True)
 class Program:
-    words: list[str]
-    """With the paths of its own files made absolute."""
+    parts: list[tuple[str, Path | None]]
+    """Each word as text and then, if it names one of its own files, that file. On another node, the file moves."""
     keyed: list[str]
     """With their digests in place of those paths."""
     digests: dict[Path, str]
     """Of those files, and of the neighbours that its Python scripts import."""
-    env: dict[str, str]
-    """What it needs to find them."""
+    modules: list[Path]
+    """Those that `-m` names."""
+
+    @property
+    def words(self) -> list[str]:
+        return [f"{text}{path or ''}" for text, path in self.parts]
+
+    @property
+    def env(self) -> dict[str, str]:
+        """What it needs to find its files."""
+        return {"PYTHONPATH": str(self.modules[-1].parent)} if self.modules else {}
 
     @classmethod
     def of(cls, run: Sequence[str], folder: Path, *, complete: bool = True) -> Self:
         """Unless it is `complete`, a script that is not here may be in the workspace or the image."""
-        words, keyed = list(run), list(run)
+        parts: list[tuple[str, Path | None]] = [(word, None) for word in run]
+        keyed = list(run)
         digests: dict[Path, str] = {}
-        env = {}
+        modules = []
         for index, word in enumerate(run):
             option = re.match(r"(--?[\w-]+=)?", word)[0]  # type: ignore[index]
             written = os.path.expanduser(word.removeprefix(option))
@@ -40,19 +50,19 @@ class Program:
             if index and run[index - 1] == "-m" and (module := sources.module_file(folder, word.partition(".")[0])):
                 module = module.parent if module.name == "__init__.py" else module
                 digests |= {file: keys.path_digest(file) for file in _with_neighbours(module)}
-                env["PYTHONPATH"] = str(folder)
+                modules.append(module)
                 continue
             if not os.path.isfile(path):
                 script = path.suffix in _SCRIPTS and not option and len(word.split()) == 1 and "://" not in word
                 if complete and (index == 0 or script):
                     raise ValueError(f"run: {path} does not exist (paths are relative to the experiment file)")
             elif index == 0 and installs.is_installed(path):
-                words[index] = str(path)
+                parts[index] = str(path), None
             # An argument with an absolute path may as well be a log, whose changes are not the agent's.
             elif index == 0 or not os.path.isabs(written) or _is_script(path):
                 digests |= {file: keys.path_digest(file) for file in _with_neighbours(path)}
-                words[index], keyed[index] = f"{option}{path}", option + digests[path]
-        return cls(words, keyed, digests, env)
+                parts[index], keyed[index] = (option, path), option + digests[path]
+        return cls(parts, keyed, digests, modules)
 
     def identity(self) -> dict[str, Any]:
         return {"run": self.keyed, "its files": sorted(self.digests.values())}

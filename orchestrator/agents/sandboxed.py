@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from actors import sandbox as boxes
 from actors.sandbox import Confinement, Sandbox, SandboxError, TooLarge, installs
-from actors.sandbox.confinement import Kind
+from actors.sandbox.confinement import WITH_IMAGES, Kind, kind_of
 from orchestrator.agents import task_tools
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.programs import require_unchanged
@@ -20,7 +20,7 @@ from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, 
 from orchestrator.models.endpoint import Variable
 
 FILES_LIMIT = 256 * 2**20
-_DOCKER_ONLY = ("image", "cpus", "memory_mb", "processes")
+_DOCKER_ONLY = ("cpus", "memory_mb", "processes")
 
 
 class Sandboxed(BuiltIn):
@@ -39,12 +39,18 @@ class Sandboxed(BuiltIn):
 
     _template: dict[str, tuple[str, bool]] = PrivateAttr(default_factory=dict)
     """By name, each starting file's digest and whether it is executable."""
+    _image: str | None = PrivateAttr(None)
     _hidden: list[Path] = PrivateAttr(default_factory=list)
 
     @model_validator(mode="after")
-    def _settings_suit_the_sandbox(self) -> Self:
-        if self.confined_by == "docker" and not self.image:
-            raise ValueError("`sandbox: docker` needs an `image`")
+    def _settings_suit_the_sandbox(self, info: ValidationInfo) -> Self:
+        if self.confined_by in WITH_IMAGES and not self.image:
+            raise ValueError(f"`sandbox: {self.confined_by}` needs an `image`")
+        if self.image and self.confined_by not in WITH_IMAGES:
+            raise ValueError("`image` holds only in Docker and Apptainer. Set `sandbox` to one of them, or remove it.")
+        self._image = self.image
+        if self.image and self.confined_by == "apptainer":
+            self._image = os.path.abspath(Path((info.context or {}).get("folder", "."), os.path.expanduser(self.image)))
         if self.confined_by != "docker" and (unused := [n for n in _DOCKER_ONLY if n in self.model_fields_set]):
             raise ValueError(f"`{unused[0]}` holds only in Docker. Set `sandbox: docker` and an `image`, or remove it.")
         if self.workspace and not self.workspace.is_dir():
@@ -57,7 +63,7 @@ class Sandboxed(BuiltIn):
 
     @property
     def confined_by(self) -> Kind:
-        return self.sandbox or ("docker" if self.image else "bubblewrap")
+        return kind_of(self.sandbox, self.image)
 
     def identity(self) -> dict[str, Any]:
         # With the mounts' names, so that showing a file which was missing runs the failed trials again.
@@ -83,8 +89,8 @@ class Sandboxed(BuiltIn):
         return {}
 
     def _from_this_machine(self) -> list[str]:
-        # In Docker, a bare name is one of the image's programs.
-        return [program for program in self.programs() if self.confined_by != "docker" or "/" in program]
+        # With an image, a bare name is one of its programs.
+        return [program for program in self.programs() if not self.image or "/" in program]
 
     def check(self) -> None:
         if unset := [name for name in self.secrets if name not in os.environ]:
@@ -94,7 +100,7 @@ class Sandboxed(BuiltIn):
                 hint = "is not executable (chmod +x)" if os.path.exists(program) else "is not on the PATH"
                 raise BadInput(f"{program} {hint}")
         try:
-            boxes.require(Confinement(self.confined_by, self.image))
+            boxes.require(Confinement(self.confined_by, self._image))
         except SandboxError as error:
             raise BadInput(f"sandbox: {error}") from None
 
@@ -105,7 +111,7 @@ class Sandboxed(BuiltIn):
         env = self.env | {name: os.environ[name] for name in self.secrets}
         env |= {"BENCHGRID_TASK": task.id, "BENCHGRID_REPEAT": str(task.repeat)}
         mounts = [*self.own_files(), *self.mounts]
-        if self.confined_by == "docker":
+        if self.image:
             mounts += [folder for path in found for folder in installs.needed_by(path, with_interpreter=False)]
         else:
             # Scripts and agents call python3 by name, and mean the one that the user's shell finds.
@@ -118,7 +124,7 @@ class Sandboxed(BuiltIn):
         # Waiting for rate limits is off the agent's clock, but not off the container's.
         lifetime = 4 * task.time_limit + 600
         hidden = [*self._hidden, *(path for toolkit in task.tools.values() for path in toolkit.conceals())]
-        confinement = Confinement(self.confined_by, self.image, self.network, *limits, mounts, hidden, lifetime)
+        confinement = Confinement(self.confined_by, self._image, self.network, *limits, mounts, hidden, lifetime)
         async with Sandbox(confinement) as box, contextlib.AsyncExitStack() as stack:
             tools = {}
             for name, toolkit in task.tools.items():

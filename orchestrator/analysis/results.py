@@ -12,9 +12,11 @@ from orchestrator.analysis.standings import Standings, compare_scores
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment, suggest
 from orchestrator.store.revisions import Revision, Revisions
+from orchestrator.store.steps import check_format
 
 
 def revisions_of(experiment: Experiment) -> Revisions:
+    check_format(experiment.store / "_data")
     return Revisions.of(experiment.store / "_data", experiment.name)
 
 

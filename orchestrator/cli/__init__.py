@@ -9,6 +9,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from orchestrator.cli import operating
+from orchestrator.cli.arguments import Address, AsJson, Deadline, Experiment, Overrides, Regenerate
+
 STARTED = time.time()
 
 app = typer.Typer(
@@ -19,9 +22,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Experiment = Annotated[Path, typer.Argument(metavar="EXP", help="The experiment file.")]
-Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to override.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
 Revision = Annotated[int | None, typer.Option(help="This revision, not the latest.")]
 
 
@@ -38,25 +38,29 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> N
 
 
 @app.command()
-def plan(experiment: Experiment, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def plan(experiment: Experiment, overrides: Overrides = None, address: Address = None, as_json: AsJson = False) -> None:
     """Say what would run and why, what is reused, and the likely cost and time."""
     from orchestrator import commands
     from orchestrator.cli import printing
 
-    (_print_json if as_json else printing.plan)(commands.plan(experiment, *overrides or ()))
+    (_print_json if as_json else printing.plan)(commands.plan(experiment, *overrides or (), address=address))
 
 
 @app.command()
 def run(
     experiment: Experiment,
     overrides: Overrides = None,
-    regenerate: Annotated[bool, typer.Option("--regenerate", help="Buy changed trials again, unasked.")] = False,
+    regenerate: Regenerate = False,
+    address: Address = None,
+    deadline: Deadline = None,
     as_json: AsJson = False,
 ) -> None:
     """Run, resume or extend a sweep."""
     from orchestrator.cli import running
 
-    summary, status = running.run(experiment, overrides or [], regenerate=regenerate, printed=not as_json)
+    summary, status = running.run(
+        experiment, overrides or [], address, deadline, regenerate=regenerate, printed=not as_json
+    )
     if as_json:
         _print_json(summary)
     raise typer.Exit(status)
@@ -64,14 +68,17 @@ def run(
 
 @app.command()
 def rescore(
-    arguments: Annotated[list[str], typer.Argument(metavar="EXP... [KEY=VALUE]...")], as_json: AsJson = False
+    arguments: Annotated[list[str], typer.Argument(metavar="EXP... [KEY=VALUE]...")],
+    address: Address = None,
+    deadline: Deadline = None,
+    as_json: AsJson = False,
 ) -> None:
     """Verify stored replies again where something changed. Never calls an agent."""
     from orchestrator.cli import running
 
     overrides = [word for word in arguments[1:] if "=" in word and not Path(word).is_file()]
     experiments = [Path(word) for word in arguments if word not in overrides]
-    summaries, status = running.rescore(experiments, overrides, printed=not as_json)
+    summaries, status = running.rescore(experiments, overrides, address, deadline, printed=not as_json)
     if as_json:
         _print_json(summaries)
     raise typer.Exit(status)
@@ -216,11 +223,16 @@ def check(
 def status(
     experiment: Annotated[Path | None, typer.Argument(metavar="[EXP]", help="Use this one's ledger.")] = None,
     ledger: Annotated[Path | None, typer.Option(help="The ledger's folder, if not your own on this machine.")] = None,
+    dashboard: Annotated[str | None, typer.Option(metavar="URL", help="Show this cluster's jobs instead.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the running sweeps, and who holds and who waits for licence seats."""
     from orchestrator.cli import occupancy
 
+    if dashboard:
+        from orchestrator.submitting import jobs
+
+        return (_print_json if as_json else operating.show_jobs)(jobs(dashboard))
     (_print_json if as_json else occupancy.show)(occupancy.read(experiment, ledger))
 
 
@@ -236,6 +248,9 @@ def doctor(
     findings = [vars(finding) for finding in checkup.examine(experiment, overrides or [])]
     (_print_json if as_json else printing.findings)(findings)
     raise typer.Exit(0 if all(finding["ok"] for finding in findings) else 1)
+
+
+app.add_typer(operating.app)
 
 
 def main() -> None:

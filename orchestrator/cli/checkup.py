@@ -112,6 +112,9 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Findin
         except OSError as error:
             yield Finding("lmstat", False, str(error))
     store = grid.experiment.store
+    if not isinstance(store, Path):
+        yield Finding("store", True, f"{store} can be read")
+        return
     existing = next(folder for folder in (store, *store.parents) if folder.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         yield Finding("store", False, f"cannot write to {existing}. Set `store` to another folder.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from orchestrator import terminal
 from orchestrator.analysis.changes import diff
 from orchestrator.analysis.results import Results
 from orchestrator.api import BadInput
-from orchestrator.cli import STARTED, answering, printing
+from orchestrator.cli import STARTED, answering, options, printing
+from orchestrator.deadline import ends_at
 from orchestrator.experiment import load
 from orchestrator.grid import Grid
-from orchestrator.sweep import Swept, plan_of, sweep
+from orchestrator.sweep import Swept, on_cluster, plan_of, sweep
 from orchestrator.timeline import note_command
 
 INTERRUPTED = 130
@@ -37,24 +39,37 @@ def _ask(question: str) -> bool:
         return False
 
 
-def run(path: Path, overrides: Sequence[str], *, regenerate: bool, printed: bool) -> tuple[dict[str, Any], int]:
-    swept = sweep(
-        Grid(load(path, overrides)),
-        agents=True,
-        approve=lambda question: regenerate or _ask(question),
-        announce=lambda plan: printing.opening(plan.as_json()),
-        quiet=False,
-    )
+def _end(deadline: str | None) -> float | None:
+    return ends_at(None if deadline is None else options.seconds(deadline), time.monotonic() - (time.time() - STARTED))
+
+
+def run(
+    path: Path, overrides: Sequence[str], address: str | None, deadline: str | None, *, regenerate: bool, printed: bool
+) -> tuple[dict[str, Any], int]:
+    end, experiment = _end(deadline), load(path, overrides)
+    with on_cluster(address) as cluster:
+        swept = sweep(
+            Grid(experiment, cluster),
+            agents=True,
+            approve=lambda question: regenerate or _ask(question),
+            announce=lambda plan: printing.opening(plan.as_json()),
+            quiet=False,
+            ends_at=end,
+        )
     note_command(swept.revision, STARTED)
     if printed:
         printing.results(swept.summary, swept.table)
     return swept.summary, _status(swept)
 
 
-def rescore(paths: Sequence[Path], overrides: Sequence[str], *, printed: bool) -> tuple[list[dict[str, Any]], int]:
-    grids = [Grid(load(path, overrides)) for path in paths]
+def rescore(
+    paths: Sequence[Path], overrides: Sequence[str], address: str | None, deadline: str | None, *, printed: bool
+) -> tuple[list[dict[str, Any]], int]:
+    end, experiments = _end(deadline), [load(path, overrides) for path in paths]
     summaries, status = [], 0
     with contextlib.ExitStack() as stack:
+        cluster = stack.enter_context(on_cluster(address))
+        grids = [Grid(experiment, cluster) for experiment in experiments]
         if len(grids) > 1 and _check_all(grids) > 1:
             stack.enter_context(embedded_ray())
         for grid in grids:
@@ -64,6 +79,7 @@ def rescore(paths: Sequence[Path], overrides: Sequence[str], *, printed: bool) -
                 approve=lambda _: False,
                 announce=lambda plan: printing.opening(plan.as_json(), agents=False),
                 quiet=False,
+                ends_at=end,
             )
             after = Results(swept.revision, swept.summary, swept.table)
             changes = diff(swept.before or after, after)

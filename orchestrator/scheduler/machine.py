@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import heapq
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from orchestrator.scheduler.crews import Crew, Worker
 from orchestrator.scheduler.messages import (
     Blame,
     Close,
     Command,
     Drain,
     Event,
+    Halt,
     LaneRule,
     Need,
     Paused,
     PoolRule,
     Ran,
     Reported,
+    Resize,
+    Retire,
     Run,
     StartWorker,
+    StopWorker,
     Work,
     WorkerDown,
     WorkerUp,
@@ -30,6 +36,7 @@ from orchestrator.scheduler.messages import (
 BATCH_SECONDS = 0.1
 LARGEST_BATCH = 512
 GROW_SECONDS = 0.5
+SHRINK_SECONDS = 1
 STREAK = 5
 """Steps in a row that use up their attempts, after which their lane is paused."""
 REJECTIONS = 3
@@ -40,6 +47,7 @@ LONGEST_BACK_OFF = 60
 @dataclass
 class _Lane:
     rule: LaneRule
+    slots: int
     ready: deque[Work] = field(default_factory=deque)
     backing_off: int = 0
     running: int = 0
@@ -51,7 +59,7 @@ class _Lane:
     paused: bool = False
 
     def full(self) -> bool:
-        return len(self.ready) + self.backing_off >= 2 * self.rule.slots * self.size + self.rule.ahead
+        return len(self.ready) + self.backing_off >= 2 * self.slots * self.size + self.rule.ahead
 
     def measure(self, ran: Sequence[Ran]) -> None:
         mean = sum(step.seconds for step in ran) / len(ran)
@@ -61,14 +69,6 @@ class _Lane:
             self.size = 1
         else:
             self.size = max(1, min(int(BATCH_SECONDS / (self.seconds + 1e-6)), 2 * self.size, LARGEST_BATCH))
-
-
-@dataclass
-class _Worker:
-    pool: str
-    up: bool = False
-    batches: set[int] = field(default_factory=set)
-    isolating: bool = False
 
 
 @dataclass
@@ -97,12 +97,12 @@ class Scheduler:
         self._on_close = release
         self._trials = iter(trials)
         self._needs = needs
-        self._lanes = {name: _Lane(rule) for name, rule in lanes.items()}
-        self._pools = pools
+        self._lanes = {name: _Lane(rule, rule.slots) for name, rule in lanes.items()}
+        self._crews = {name: Crew(rule) for name, rule in pools.items()}
+        self._shrink_at = 0.0 if any(rule.idle < math.inf for rule in pools.values()) else math.inf
         self._eager = [name for name, rule in pools.items() if rule.eager]
         self._attempts = attempts
-        self._workers: dict[int, _Worker] = {}
-        self._failed_starts = dict.fromkeys(pools, 0)
+        self._workers: dict[int, Worker] = {}
         self._batches: dict[int, _Batch] = {}
         self._work: dict[str, Work] = {}
         self._open: dict[int, set[str]] = {}
@@ -126,17 +126,25 @@ class Scheduler:
     def queued(self, lane: str) -> int:
         """Steps that are ready and have a slot, but no worker yet."""
         found = self._lanes[lane]
-        return 0 if self._draining else min(len(found.ready), found.rule.slots - found.running)
+        return 0 if self._draining else min(len(found.ready), found.slots - found.running)
 
     def step(self, now: float, events: Iterable[Event] = ()) -> list[Command]:
         self._now, self._commands = now, []
         for event in events:
             match event:
                 case WorkerUp(worker):
-                    self._workers[worker].up = True
-                    self._failed_starts[self._workers[worker].pool] = 0
-                case WorkerDown(worker, reason):
-                    self._lose(worker, reason)
+                    crew = self._crews[self._workers[worker].pool]
+                    crew.rest(worker, now)
+                    crew.failed_starts = 0
+                case WorkerDown(worker, reason, blameless):
+                    self._lose(worker, reason, blameless)
+                case Retire(worker) if worker in self._workers:
+                    self._crews[self._workers[worker].pool].retire(worker)
+                    self._shrink_at = now
+                case Resize(pool, size):
+                    self._resize(pool, size)
+                case Halt(lane, reason):
+                    self._pause(lane, reason)
                 case Reported(batch, ran, unstarted):
                     self._report(batch, ran, unstarted)
                 case Drain():
@@ -148,12 +156,29 @@ class Scheduler:
                 work.ready_at = now
                 self._requeue([work])
             self._open_trials()
+            if now >= self._shrink_at:
+                self._shrink()
             while self._dispatch():
                 self._open_trials()
             while self._work and self._eager:
-                if (pool := self._eager.pop()) not in {worker.pool for worker in self._workers.values()}:
+                if not self._crews[pool := self._eager.pop()].workers:
                     self._start(pool)
         return self._commands
+
+    def _resize(self, pool: str, size: int) -> None:
+        self._crews[pool].size = size
+        for lane in self._lanes.values():
+            if lane.rule.pool == pool and lane.rule.most:
+                lane.slots = int(min(size, lane.rule.most))
+
+    def _shrink(self) -> None:
+        self._shrink_at = self._now + SHRINK_SECONDS
+        wanted = {lane.rule.pool for name, lane in self._lanes.items() if self.queued(name) > 0}
+        for pool, crew in self._crews.items():
+            for number in crew.spare(self._now, wanted=pool in wanted):
+                crew.remove(number)
+                del self._workers[number]
+                self._commands.append(StopWorker(number))
 
     def _open_trials(self) -> None:
         blocked = any(lane.full() for lane in self._lanes.values())
@@ -225,7 +250,10 @@ class Scheduler:
     def _end_batch(self, number: int) -> list[Work]:
         batch = self._batches.pop(number)
         batch.lane.running -= 1
-        self._workers[batch.worker].batches.remove(number)
+        worker = self._workers[batch.worker]
+        worker.batches.remove(number)
+        if not worker.batches:
+            self._crews[worker.pool].rest(batch.worker, self._now)
         return batch.work
 
     def _retry(self, work: Work, reason: str) -> None:
@@ -253,10 +281,11 @@ class Scheduler:
         lane.backing_off = 0
         self._requeue(dropped)
 
-    def _lose(self, number: int, reason: str) -> None:
+    def _lose(self, number: int, reason: str, blameless: bool) -> None:
         worker = self._workers[number]
         aboard = [work for batch in sorted(worker.batches) for work in self._end_batch(batch)]
         del self._workers[number]
+        (crew := self._crews[worker.pool]).remove(number)
         if len(aboard) == 1:
             self._commands.append(Blame(aboard[0], reason))
             self._retry(aboard[0], reason)
@@ -265,27 +294,26 @@ class Scheduler:
             for work in aboard:
                 work.losses += 1
             self._requeue(aboard)
-        if not worker.up:
-            self._failed_starts[worker.pool] += 1
-            others = any(other.up and other.pool == worker.pool for other in self._workers.values())
-            if self._failed_starts[worker.pool] >= FAILED_STARTS and not others:
+        if not (worker.up or blameless):
+            crew.failed_starts += 1
+            if crew.failed_starts >= FAILED_STARTS and not crew.up:
                 for name, lane in self._lanes.items():
                     if lane.rule.pool == worker.pool:
                         self._pause(name, f"its workers do not start: {reason}")
 
     def _isolate(self, work: Work, pool: str) -> bool:
         # Running hour-long agents one at a time is dear, so a shared worker's first death is forgiven.
-        return work.losses >= (2 if self._pools[pool].shared else 1)
+        return work.losses >= (2 if self._crews[pool].rule.shared else 1)
 
     def _dispatch(self) -> bool:
         """Gives every lane that can take one a batch. Tells whether any did."""
         sent = False
         for lane in self._lanes.values():
-            if not lane.ready or lane.running >= lane.rule.slots:
+            if not lane.ready or lane.running >= lane.slots:
                 continue
             pool = lane.rule.pool
             alone = self._isolate(lane.ready[0], pool)
-            number = self._free_worker(pool, alone)
+            number = self._crews[pool].take(alone=alone)
             if number is None:
                 self._grow(lane)
                 continue
@@ -301,33 +329,24 @@ class Scheduler:
             sent = True
         return sent
 
-    def _free_worker(self, pool: str, alone: bool) -> int | None:
-        may_share = self._pools[pool].shared and not alone
-        for number, worker in self._workers.items():
-            if worker.pool == pool and worker.up and (not worker.batches or (may_share and not worker.isolating)):
-                return number
-        return None
-
     def _grow(self, lane: _Lane) -> None:
-        pool = lane.rule.pool
-        workers = [worker for worker in self._workers.values() if worker.pool == pool]
-        up = sum(worker.up for worker in workers)
-        if up and self._failed_starts[pool] >= FAILED_STARTS:
+        crew = self._crews[lane.rule.pool]
+        if crew.up and crew.failed_starts >= FAILED_STARTS:
             return
         # Starting a process costs more than a burst of quick steps does.
         backlog = max(len(lane.ready) * (lane.seconds or 0), self._now - lane.ready[0].ready_at)
-        if up and backlog < GROW_SECONDS and not self._pools[pool].shared:
+        if crew.up and backlog < GROW_SECONDS and not crew.rule.shared:
             return
-        wanted = min(lane.rule.slots - lane.running, max(len(lane.ready) // lane.size, not up))
-        if self._pools[pool].shared:
-            wanted = 1
+        wanted = min(lane.slots - lane.running, max(len(lane.ready) // lane.size, not crew.up))
+        if crew.rule.shared:
+            wanted = max(math.ceil(wanted / crew.rule.load), 1)
         elif lane.seconds is None:
             # The steps may turn out to be cheaper than starting a process, so the pool only doubles.
-            wanted = min(wanted, max(up, 1))
-        for _ in range(min(wanted - (len(workers) - up), self._pools[pool].size - len(workers))):
-            self._start(pool)
+            wanted = min(wanted, max(crew.up, 1))
+        for _ in range(min(wanted - (len(crew.workers) - crew.up), crew.size - len(crew.workers))):
+            self._start(lane.rule.pool)
 
     def _start(self, pool: str) -> None:
         number = next(self._numbers)
-        self._workers[number] = _Worker(pool)
+        self._workers[number] = self._crews[pool].workers[number] = Worker(pool, self._now)
         self._commands.append(StartWorker(number, pool))

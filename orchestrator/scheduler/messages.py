@@ -1,5 +1,6 @@
 """What the scheduler is given, what it hears, and what it says."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,9 +20,12 @@ class Need(NamedTuple):
 class PoolRule:
     size: int
     shared: bool = False
-    """Its workers run any number of batches at once."""
+    """Its workers run many batches at once: up to `load`."""
     eager: bool = False
     """Its first worker starts with the run, so that starting it slows no work in flight."""
+    load: float = math.inf
+    idle: float = math.inf
+    """Seconds after which a worker with nothing to do is stopped."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class LaneRule:
     """Steps travel together only while they take less than this many seconds and cost no money."""
     ahead: int = 8
     """Steps that may queue beyond two rounds of its slots. While a lane is full, no new trial opens."""
+    most: float = 0
+    """If set, its slots follow its pool's size, up to this."""
 
 
 @dataclass(slots=True)
@@ -67,6 +73,8 @@ class WorkerUp(NamedTuple):
 class WorkerDown(NamedTuple):
     worker: int
     reason: str
+    blameless: bool = False
+    """It never came up, and that says nothing of whether the next will."""
 
 
 class Reported(NamedTuple):
@@ -81,7 +89,25 @@ class Drain(NamedTuple):
     """Admit nothing more."""
 
 
-Event = WorkerUp | WorkerDown | Reported | Drain
+class Halt(NamedTuple):
+    """Admit nothing more in this lane."""
+
+    lane: str
+    reason: str
+
+
+class Resize(NamedTuple):
+    pool: str
+    size: int
+
+
+class Retire(NamedTuple):
+    """Give it no more work."""
+
+    worker: int
+
+
+Event = WorkerUp | WorkerDown | Reported | Drain | Halt | Resize | Retire
 
 # Commands
 
@@ -89,6 +115,12 @@ Event = WorkerUp | WorkerDown | Reported | Drain
 class StartWorker(NamedTuple):
     worker: int
     pool: str
+
+
+class StopWorker(NamedTuple):
+    """It has no work, and the scheduler has forgotten it."""
+
+    worker: int
 
 
 class Run(NamedTuple):
@@ -115,4 +147,4 @@ class Paused(NamedTuple):
     reason: str
 
 
-Command = StartWorker | Run | Blame | Close | Paused
+Command = StartWorker | StopWorker | Run | Blame | Close | Paused

@@ -1,12 +1,44 @@
-"""Writing a file so that readers, and a crash, see all of it or none."""
+"""The store's files, on a disk or on S3. Readers, and a crash, see all of a write or none."""
 
+import contextlib
 import json
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+
+from orchestrator.api import BadInput
+from orchestrator.store.bucket import Location, Remote
+
+
+@contextlib.contextmanager
+def reported(verb: str = "use") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"store: cannot {verb} {error.filename or 'it'}: {error.strerror or error}") from None
+
+
+def children(folder: Location) -> list[Location]:
+    """None, if it does not exist."""
+    if isinstance(folder, Remote):
+        return [*sorted(folder.listing())]
+    return [*sorted(folder.iterdir())] if folder.is_dir() else []
+
+
+def sizes(folder: Location) -> dict[Location, int]:
+    """Of the files at any depth."""
+    if isinstance(folder, Remote):
+        return {path: info.size for path, info in folder.listing(recursive=True).items() if info.is_file}
+    return {path: path.stat().st_size for path in folder.rglob("*") if path.is_file()}
+
+
+def remove_tree(folder: Location) -> None:
+    folder.remove_tree() if isinstance(folder, Remote) else shutil.rmtree(folder, ignore_errors=True)
 
 
 def sync_folder(folder: Path) -> None:
@@ -17,14 +49,16 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def make_folder(folder: Path) -> None:
-    if not folder.is_dir():
+def make_folder(folder: Location) -> None:
+    if isinstance(folder, Path) and not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync_folder(folder.parent)
 
 
-def write_atomically(path: Path, content: bytes | pa.Buffer) -> None:
+def write_atomically(path: Location, content: bytes | pa.Buffer) -> None:
+    if isinstance(path, Remote):
+        return path.write_bytes(content)
     make_folder(path.parent)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
@@ -38,19 +72,18 @@ def write_atomically(path: Path, content: bytes | pa.Buffer) -> None:
     sync_folder(path.parent)
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Location, value: Any) -> None:
     write_atomically(path, json.dumps(value, indent=1).encode())
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Location) -> Any:
     """None if the file is absent or damaged."""
-    try:
+    with reported("read"), contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
+    return None
 
 
-def write_table(table: pa.Table, *paths: Path) -> None:
+def write_table(table: pa.Table, *paths: Location) -> None:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table)
@@ -59,7 +92,7 @@ def write_table(table: pa.Table, *paths: Path) -> None:
         write_atomically(path, content)
 
 
-def read_table(path: Path) -> pa.Table | None:
+def read_table(path: Location) -> pa.Table | None:
     """None if the file is absent or damaged."""
     try:
         table = pa.ipc.open_file(path.read_bytes()).read_all()

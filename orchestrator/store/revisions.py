@@ -3,16 +3,15 @@
 import contextlib
 import functools
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 
 from orchestrator.api import BadInput
-from orchestrator.store import files
+from orchestrator.store import files, locks
+from orchestrator.store.bucket import Location
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Revision:
     report.html    the latest report, which MLflow is to hold
     """
 
-    folder: Path
+    folder: Location
 
     @property
     def number(self) -> int:
@@ -69,15 +68,16 @@ class Revision:
 
 @dataclass(frozen=True)
 class Revisions:
-    folder: Path
+    folder: Location
 
     @classmethod
-    def of(cls, data: Path, experiment: str) -> "Revisions":
+    def of(cls, data: Location, experiment: str) -> "Revisions":
         return cls(data / "experiments" / experiment)
 
     def all(self) -> list[Revision]:
         """Oldest first."""
-        found = (Revision(path) for path in self.folder.glob("*") if path.name.isdecimal())
+        with files.reported("read"):
+            found = [Revision(path) for path in files.children(self.folder) if path.name.isdecimal()]
         return sorted((revision for revision in found if revision.plan), key=lambda revision: revision.number)
 
     def open(self, plan: dict[str, Any], tasks: Callable[[], pa.Table]) -> Revision:
@@ -90,18 +90,24 @@ class Revisions:
         files.write_json(folder / "plan.json", {**plan, "id": uuid.uuid4().hex})
         return Revision(folder)
 
+    def borrowed(self) -> set[str]:
+        """The keys of the steps that any revision reused from other experiments."""
+        path = self.folder / "borrowed.arrow"
+        if (table := files.read_table(path)) is None and path.exists():
+            raise BadInput(f"store: {path} is damaged, so what it reused is unknown. Delete it, and run it again.")
+        return set(table["key"].to_pylist()) if table else set()
+
+    def borrow(self, keys: Set[str]) -> None:
+        if not keys <= (known := self.borrowed()):
+            files.write_table(pa.table({"key": sorted(known | keys)}), self.folder / "borrowed.arrow")
+
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, refusal: str = "") -> Iterator[None]:
         """Held for a whole run, since two runs of one experiment would buy the same trials."""
-        files.make_folder(self.folder)
-        lock = FileLock(self.folder / "run.lock")
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            raise BadInput(
-                f'"{self.folder.name}" is already running on this store. Wait, or set another name.'
-            ) from None
-        try:
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(locks.held(self.folder / "run.lock", 1))
+            except TimeoutError:
+                usual = f'"{self.folder.name}" is already running on this store. Wait, or set another name.'
+                raise BadInput(refusal or usual) from None
             yield
-        finally:
-            lock.release()

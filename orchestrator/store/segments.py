@@ -41,7 +41,7 @@ _MESSAGE_START = b"\xff\xff\xff\xff"
 class Span(NamedTuple):
     """Where bytes lie in a segment. The index holds these instead of the replies and transcripts."""
 
-    segment: Path
+    segment: os.PathLike[str]
     start: int
     length: int
     crc: int
@@ -81,7 +81,7 @@ def _checksum(columns: Sequence[Sequence[object]]) -> int:
     return zlib.crc32(json.dumps(columns).encode())
 
 
-def _spans(segment: Path, column: pa.Array, origin: int, crcs: Sequence[int]) -> list[Span | None]:
+def _spans(segment: os.PathLike[str], column: pa.Array, origin: int, crcs: Sequence[int]) -> list[Span | None]:
     _, offsets, values = column.buffers()
     edges = memoryview(offsets).cast("q")
     base = values.address - origin if values else 0
@@ -92,7 +92,7 @@ def _spans(segment: Path, column: pa.Array, origin: int, crcs: Sequence[int]) ->
     ]
 
 
-def _decode(segment: Path, message: pa.Message, origin: int, *, verify: bool = True) -> list[Record]:
+def _decode(segment: os.PathLike[str], message: pa.Message, origin: int, *, verify: bool = True) -> list[Record]:
     """`origin` is the address in memory at which the file would start."""
     batch = pa.ipc.read_record_batch(message, SCHEMA)
     batch.validate(full=True)
@@ -106,7 +106,7 @@ def _decode(segment: Path, message: pa.Message, origin: int, *, verify: bool = T
     return list(map(Record, key, map(sys.intern, experiment), finished, queued, results, outputs, transcripts))
 
 
-def _batches(segment: Path) -> Iterator[list[Record]]:
+def _batches(segment: os.PathLike[str]) -> Iterator[list[Record]]:
     with open(segment, "rb") as stream:
         if not os.fstat(stream.fileno()).st_size:
             return
@@ -133,7 +133,7 @@ def intact(*spans: Span | None) -> bool:
     return True
 
 
-def read_segment(segment: Path) -> Iterator[Record]:
+def read_segment(segment: os.PathLike[str]) -> Iterator[Record]:
     """Every whole record. A torn or damaged batch is passed over, and those after it still count."""
     last: list[Record] = []
     for batch in _batches(segment):
@@ -143,25 +143,36 @@ def read_segment(segment: Path) -> Iterator[Record]:
     yield from (record for record in last if intact(record.output, record.transcript))
 
 
+def _read(span: Span | None) -> bytes:
+    return span.read() if span else b""
+
+
 class SegmentWriter:
-    def __init__(self, folder: Path, experiment: str) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._experiment = experiment
         self._path: Path | None = None
 
-    def append(self, records: Sequence[NewRecord]) -> list[Record]:
-        """Durable on return. After a failure, the next call starts a new file instead of writing behind a tear."""
+    def append(self, records: Sequence[NewRecord], experiment: str) -> list[Record]:
+        """Durable on return."""
         now = time.time()
-        rows = [
-            (key, self._experiment, now, queued, zlib.crc32(new.output), zlib.crc32(new.transcript), *new.result)
-            for key, queued, new in records
-        ]
-        index = [pa.array(column, kind) for column, (_, kind) in zip(zip(*rows, strict=True), _INDEX, strict=True)]
-        checksum = _checksum([column.to_pylist() for column in index])
-        outputs = [record.attempt.output for record in records]
-        transcripts = [record.attempt.transcript for record in records]
-        message = pa.record_batch([*index, [checksum] * len(rows), outputs, transcripts], schema=SCHEMA).serialize()
+        return self._append([(key, experiment, now, queued, new) for key, queued, new in records])
 
+    def copy(self, records: Sequence[Record]) -> None:
+        self._append([(*r[:4], Attempt(r.result, _read(r.output), _read(r.transcript))) for r in records])
+
+    def _append(self, entries: Sequence[tuple[str, str, float, float, Attempt]]) -> list[Record]:
+        keys, experiments, finished, queued, attempts = zip(*entries, strict=True)
+        results, outputs, transcripts, *_ = zip(*attempts, strict=True)
+        crcs = [list(map(zlib.crc32, values)) for values in (outputs, transcripts)]
+        columns = [keys, experiments, finished, queued, *crcs, *zip(*results, strict=True)]
+        index = [pa.array(column, kind) for column, (_, kind) in zip(columns, _INDEX, strict=True)]
+        checksum = _checksum([column.to_pylist() for column in index])
+        message = pa.record_batch([*index, [checksum] * len(keys), outputs, transcripts], schema=SCHEMA).serialize()
+        path, start = self._write(message)
+        return _decode(path, pa.ipc.read_message(message), message.address - start, verify=False)
+
+    def _write(self, message: pa.Buffer) -> tuple[Path, int]:
+        """After a failure, the next call starts a new file instead of writing behind a tear."""
         path, self._path = self._path or self._create(), None
         with open(path, "ab") as stream:
             start = stream.tell()
@@ -169,7 +180,10 @@ class SegmentWriter:
             stream.flush()
             os.fsync(stream.fileno())
         self._path = path
-        return _decode(path, pa.ipc.read_message(message), message.address - start, verify=False)
+        return path, start
+
+    def close(self) -> None:
+        self._path = None
 
     def _create(self) -> Path:
         make_folder(self._folder)

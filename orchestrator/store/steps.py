@@ -1,17 +1,39 @@
 """The store of step results, which all experiments share."""
 
+import functools
+import os
 import uuid
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from filelock import FileLock
+from typing import cast
 
 from orchestrator.api import BadInput, File, Output
-from orchestrator.store import files
+from orchestrator.store import files, locks
+from orchestrator.store.bucket import Location, Remote
 from orchestrator.store.records import decode_output, output_files
-from orchestrator.store.segments import NewRecord, Record, SegmentWriter, intact, read_segment
+from orchestrator.store.revisions import Revisions
+from orchestrator.store.segments import NewRecord, Record, intact
+from orchestrator.store.shelves import AT_ONCE, shelf_of
 
 FORMAT = 1
+
+
+def check_format(data: Location) -> bool:
+    """Whether the store exists. Call it before touching anything there."""
+    marker = data / "format.json"
+    with files.reported("read"):
+        if not marker.exists():
+            return False
+    found = files.read_json(marker)
+    if not isinstance(found, dict) or not isinstance(found.get("format"), int):
+        raise BadInput(f"store: {marker} is damaged. Restore it, or delete it if this version wrote the store.")
+    if found["format"] > FORMAT:
+        raise BadInput(
+            f"store: {data.parent} has format {found['format']}, and this version reads up to {FORMAT}. "
+            "Upgrade Benchgrid."
+        )
+    return True
 
 
 class Store:
@@ -24,7 +46,7 @@ class Store:
     <store>/_data/experiments/<experiment>/   see `Revisions`
     """
 
-    def __init__(self, root: Path, experiment: str) -> None:
+    def __init__(self, root: Location, experiment: str) -> None:
         self.data = root / "_data"
         self.view = root / experiment / "trials.arrow"
         self.done: dict[str, Record] = {}
@@ -33,50 +55,68 @@ class Store:
         self.damaged: dict[str, Record] = {}
         self.paid: list[Record] = []
         """The attempts that this experiment ran and that may have cost money, whether they count or not."""
-        self._experiment = experiment
-        self._writer = SegmentWriter(self.data / "segments", experiment)
-        try:
-            self._check_format()
-            for segment in sorted(self.data.glob("segments/*.arrows")):
-                for record in read_segment(segment):
-                    self._index(record)
-        except OSError as error:
-            raise BadInput(f"store: cannot read {error.filename}: {error.strerror}") from None
-
-    def _check_format(self) -> None:
-        marker = self.data / "format.json"
-        if not marker.exists():
-            return
-        found = files.read_json(marker)
-        if not isinstance(found, dict) or not isinstance(found.get("format"), int):
-            raise BadInput(f"store: {marker} is damaged. Restore it, or delete it if this version wrote the store.")
-        if found["format"] > FORMAT:
-            raise BadInput(f"store: {self.data.parent} has format {found['format']}, and this version reads "
-                           f"up to {FORMAT}. Upgrade Benchgrid.")  # fmt: skip
+        self.experiment = experiment
+        self.borrowed: set[str] = set()
+        """The keys of other experiments' steps that its trials rest on."""
+        self._noted = 0
+        self._rivals: dict[str, list[Record]] = {}
+        check_format(self.data)
+        with files.reported("read"):
+            shelf = shelf_of(self.data)
+            self._writer = shelf.writer()
+            for record in shelf.records():
+                self._index(record)
+        for errors in self.errors.values():
+            errors.sort(key=lambda record: record.finished)
 
     def create(self) -> str:
         """Makes the store if it is new, and gives its id."""
-        files.make_folder(self.data)
         marker = self.data / "format.json"
-        with FileLock(self.data / "format.lock"):
-            if not marker.exists():
-                files.write_json(marker, {"format": FORMAT, "id": uuid.uuid4().hex})
+        if not marker.exists():
+            with locks.held(self.data / "format.lock", 60):
+                if not marker.exists():
+                    files.write_json(marker, {"format": FORMAT, "id": uuid.uuid4().hex})
         return str(files.read_json(marker).get("id"))
 
+    def note_borrowed(self) -> None:
+        """Keeps `gc` from removing them."""
+        if len(keys := self.borrowed.copy()) > self._noted:
+            Revisions.of(self.data, self.experiment).borrow(keys)
+            self._noted = len(keys)
+
+    def close(self) -> None:
+        self._writer.close()
+
     def _index(self, record: Record) -> None:
-        if record.result.cost_usd != 0 and record.experiment == self._experiment:
-            self.paid.append(record)
-        if record.result.status == "error":
-            self.errors.setdefault(record.key, []).append(record)
-        elif (rival := self.done.get(record.key)) is None:
-            self.done[record.key] = record
+        key, erred = record.key, record.result.status == "error"
+        if not erred and key not in self.done:
+            self.done[key] = record
         else:
-            self.done[record.key] = min(rival, record, key=lambda each: (not self._readable(each), self._rank(each)))
+            others = self.errors.setdefault(key, []) if erred else self._rivals.setdefault(key, [self.done[key]])
+            # A compaction that was stopped leaves records twice.
+            again = any(other[:5] == record[:5] for other in others)
+            others += [record] * (not again)
+            if not erred:
+                self.done[key] = min(self.done[key], record, key=lambda r: (not self._readable(r), self._rank(r)))
+            if again:
+                return
+        if record.result.cost_usd != 0 and record.experiment == self.experiment:
+            self.paid.append(record)
+
+    @functools.cached_property
+    def _uploaded(self) -> set[str]:
+        return {path.name for path in files.sizes(self.data / "blobs")}
+
+    def _has_blob(self, digest: str) -> bool:
+        if isinstance(self.data, Remote) and digest in self._uploaded:
+            return True
+        return self.blob_path(digest).exists()
 
     def _readable(self, record: Record) -> bool:
-        return intact(record.output) and all(
-            self.blob_path(file.digest).exists() for file in self.files(record).values()
-        )
+        """Raises `OSError` if S3 cannot be reached, which says nothing of the record."""
+        if record.output:
+            os.fspath(record.output.segment)
+        return intact(record.output) and all(self._has_blob(file.digest) for file in self.files(record).values())
 
     def sound(self, record: Record) -> bool:
         """Whether its output can be read. If not, it stops counting, and its step has to run again."""
@@ -86,22 +126,25 @@ class Store:
 
     def _rank(self, record: Record) -> tuple[bool, float]:
         # Two sweeps at once can both run a step. Each keeps its own, so that resuming changes no score.
-        return record.experiment != self._experiment, record.finished
+        return record.experiment != self.experiment, record.finished
 
     def commit(self, records: Sequence[NewRecord]) -> None:
         """Makes the records durable, and only then visible."""
-        for record in records:
-            for digest, content in record.attempt.blobs.items():
-                if not self.blob_path(digest).exists():
-                    files.write_atomically(self.blob_path(digest), content)
-        for stored in self._writer.append(records):
+        if blobs := {digest: content for record in records for digest, content in record.attempt.blobs.items()}:
+            with ThreadPoolExecutor(AT_ONCE) as threads:
+                list(threads.map(self._keep_blob, blobs, blobs.values()))
+        for stored in self._writer.append(records, self.experiment):
             self._index(stored)
 
-    def blob_path(self, digest: str) -> Path:
+    def _keep_blob(self, digest: str, content: bytes) -> None:
+        if not self.blob_path(digest).exists():
+            files.write_atomically(self.blob_path(digest), content)
+
+    def blob_path(self, digest: str) -> Location:
         return self.data / "blobs" / digest[:2] / digest
 
     def files(self, record: Record) -> dict[str, File]:
-        return output_files(record.result, lambda digest: File(digest, self.blob_path(digest)))
+        return output_files(record.result, lambda digest: File(digest, cast(Path, self.blob_path(digest))))
 
     def output(self, record: Record) -> Output:
         return decode_output(record.output.read() if record.output else b"", self.files(record))

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.experiment import Tracking
+from orchestrator.store.bucket import Location
 
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 _ENVIRONMENT = {
@@ -42,7 +43,7 @@ def without_password(text: str) -> str:
 class Tracker:
     """The driver's handle on the writer, which ends as soon as this process does."""
 
-    def __init__(self, settings: Tracking, revisions: Path, store_id: str) -> None:
+    def __init__(self, settings: Tracking, revisions: Location, store_id: str) -> None:
         self.uri = tracking_uri(settings) if settings.enabled else None
         self._news: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._process: subprocess.Popen[str] | None = None

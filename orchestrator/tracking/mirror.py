@@ -4,6 +4,7 @@ Each run is created with its identity as a tag, and gets the digest of its conte
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 import math
@@ -26,6 +27,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from orchestrator import keys
+from orchestrator.store import locks
+from orchestrator.store.bucket import Location
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.tracking import sqlite_path
 
@@ -189,7 +192,12 @@ class _Runs:
 
 class Mirror:
     def __init__(
-        self, uri: str, folder: Path, store_id: str, trial_runs: Literal["auto"] | bool, on_write: Callable[[], None]
+        self,
+        uri: str,
+        folder: Location,
+        store_id: str,
+        trial_runs: Literal["auto"] | bool,
+        on_write: Callable[[], None],
     ) -> None:
         database = sqlite_path(uri)
         if database:
@@ -199,14 +207,14 @@ class Mirror:
         self._store_id = store_id
         self._trial_runs = trial_runs
         self._open: Callable[[str], _Runs] = lambda suffix: _Runs(client, folder.name + suffix, database, on_write)
-        self._lock = FileLock(folder / "mlflow.lock")
-        with self._lock:
+        self._locked = functools.partial(locks.held, folder / "mlflow.lock", 24 * 3600)
+        with self._locked():
             self._runs = self._open("")
         self._trials: _Runs | None = None
 
     def catch_up(self) -> None:
         revisions = self._revisions.all()
-        with self._lock:
+        with self._locked():
             for revision in revisions:
                 if summary := revision.summary():
                     state = summary["state"]

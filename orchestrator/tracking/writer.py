@@ -3,9 +3,9 @@
 import json
 import os
 import queue
+import signal
 import sys
 import threading
-from pathlib import Path
 
 
 def _read_requests(requests: queue.SimpleQueue[str]) -> None:
@@ -16,9 +16,12 @@ def _read_requests(requests: queue.SimpleQueue[str]) -> None:
 
 def main() -> None:
     os.nice(15)  # The sweep comes first.
+    # Slurm and Ray signal every process of a job, and the driver still has results to hand over.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     uri, revisions, store_id, trial_runs = json.loads(sys.stdin.readline())
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=[requests], daemon=True).start()
+    from orchestrator.store.bucket import locate
     from orchestrator.tracking.mirror import Mirror
 
     print("ready", flush=True)
@@ -27,7 +30,7 @@ def main() -> None:
         last = "finish" in [requests.get() for _ in range(max(requests.qsize(), 1))]
         problem = ""
         try:
-            mirror = mirror or Mirror(uri, Path(revisions), store_id, trial_runs, lambda: print("wrote", flush=True))
+            mirror = mirror or Mirror(uri, locate(revisions), store_id, trial_runs, lambda: print("wrote", flush=True))
             mirror.catch_up()
         except Exception as error:
             # A failed request may still have taken effect, so what was known of the server is dropped.

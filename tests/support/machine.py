@@ -1,6 +1,7 @@
 """What a test may need of the machine."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -27,3 +28,8 @@ def unshared(*namespaces):
     if subprocess.run([*words, "true"], capture_output=True).returncode:
         missing(f"this user cannot make a {' and '.join(namespaces)} namespace")
     return words
+
+
+def from_conda(program):
+    """Its path. `make test` installs it if the machine has micromamba."""
+    return shutil.which(program, path=f"{CHECKOUT}/.tools/bin:{os.environ['PATH']}") or pytest.skip(f"needs {program}")

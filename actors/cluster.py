@@ -1,0 +1,235 @@
+"""A Ray cluster that someone else started: its nodes, and a way to ask each of them something."""
+
+import contextlib
+import logging
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import time
+import urllib.parse
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from actors.build import build
+from actors.embedded import WORKER_ENVIRONMENT
+
+_POLL_SECONDS = 1
+_SILENCE_SECONDS = 45
+_ANSWER_SECONDS = 120
+_CONNECT_SECONDS = 10
+
+
+class ClusterError(Exception):
+    """The cluster cannot be used. The message says what to do."""
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    address: str
+    cpus: float
+    memory: float
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+
+
+class _Scout:
+    def run(self, errand: bytes) -> Any:
+        try:
+            return pickle.loads(errand)()
+        except Exception as error:
+            return Failure(str(error) or repr(error))
+
+
+def _on(node: str) -> dict[str, Any]:
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+
+
+def _differs(ours: str) -> Callable[[], str]:
+    # A closure travels by value, so it also runs where Benchgrid is absent.
+    def difference() -> str:
+        try:
+            from actors.build import build
+        except ImportError:
+            return "Benchgrid is not installed there"
+        return "" if build() == ours else f"it has build {build()} of Benchgrid, and the driver has {ours}"
+
+    return difference
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        """Those that are alive, offer CPUs, and have this build of Benchgrid."""
+        self.refused: dict[str, str] = {}
+        """Why each other node is not used; empty for one that offers no CPU."""
+        self.addresses: dict[str, str] = {}
+        self._alive: dict[str, Node] = {}
+        self._vetting: dict[str, Any] = {}
+        self._scouts: dict[str, Any] = {}
+        self._heard = time.monotonic()
+        self._over = threading.Event()
+        self._poll(_ANSWER_SECONDS)
+        threading.Thread(target=self._keep_polling, daemon=True).start()
+
+    def _poll(self, patience: float) -> None:
+        import ray
+
+        alive = {}
+        for found in filter(lambda node: node["Alive"], ray.nodes()):
+            cpus, memory = (found["Resources"].get(name, 0) for name in ("CPU", "memory"))
+            alive[found["NodeID"]] = node = Node(found["NodeID"], found["NodeManagerAddress"], cpus, memory)
+            if node.id not in self.addresses:
+                self.addresses[node.id] = node.address
+                if cpus:
+                    self._vetting[node.id] = ray.remote(_differs(build())).options(**_on(node.id)).remote()
+                else:
+                    self.refused = self.refused | {node.id: ""}
+        ready, _ = ray.wait(list(self._vetting.values()), num_returns=len(self._vetting) or 1, timeout=patience)
+        for name in [name for name, answer in self._vetting.items() if answer in ready]:
+            try:
+                reason = ray.get(self._vetting.pop(name))
+            except ray.exceptions.RayError as error:
+                reason = f"it cannot start a worker: {str(error).strip().splitlines()[-1]}"
+            self.refused = self.refused | ({name: reason} if reason else {})
+        self.nodes = {name: node for name, node in alive.items() if name not in self.refused | self._vetting}
+        self._alive, self._heard = alive, time.monotonic()
+
+    def _keep_polling(self) -> None:
+        import ray
+
+        while not self._over.wait(_POLL_SECONDS):
+            with contextlib.suppress(ray.exceptions.RayError):
+                self._poll(0)
+
+    def alive(self) -> bool:
+        return time.monotonic() - self._heard < _SILENCE_SECONDS
+
+    def lost(self, node: str) -> bool:
+        return node not in self._alive and node in self.addresses
+
+    def call(self, node: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs it there once. Raises `OSError` if the node does not do so."""
+        import ray
+
+        try:
+            return ray.get(ray.remote(function).options(max_retries=0, **_on(node)).remote(*arguments))
+        except ray.exceptions.RayError as error:
+            raise OSError(str(error)) from None
+
+    def ask(self, errand: Callable[[], Any]) -> dict[str, Any]:
+        """By node, what the errand returns there, or a `Failure`."""
+        import ray
+
+        scout: Any = ray.remote(_Scout)
+        nodes, sent = self.nodes, ray.put(pickle.dumps(errand))
+        self._scouts |= {node: scout.options(**_on(node)).remote() for node in nodes if node not in self._scouts}
+        asked = {node: self._scouts[node].run.remote(sent) for node in nodes}
+        answers, deadline = {}, time.monotonic() + _ANSWER_SECONDS
+        for node, answer in asked.items():
+            try:
+                answers[node] = ray.get(answer, timeout=max(deadline - time.monotonic(), 0.01))
+            except ray.exceptions.RayError:
+                answers[node] = Failure("it does not answer")
+        return answers
+
+    def dismiss_scouts(self) -> None:
+        """Any process of ours would keep an idle node from being taken away."""
+        import ray
+
+        while self._scouts:
+            ray.kill(self._scouts.popitem()[1])
+
+    def close(self) -> None:
+        self._over.set()
+
+
+def _reach(address: str) -> None:
+    """Ray retries a wrong address or token for minutes, and aborts the process if this machine is not a node."""
+    import ray
+
+    try:
+        parts = urllib.parse.urlsplit(f"//{address}")
+        socket.create_connection((parts.hostname, parts.port or 0), _CONNECT_SECONDS).close()
+    except (OSError, ValueError):
+        raise ClusterError(f"nothing answers at {address}. Give the head's HOST:PORT, as `ray start` prints.") from None
+    compiled: Any = ray._raylet
+    try:
+        with patch.dict(os.environ, RAY_py_gcs_connect_timeout_s="3"):
+            compiled.Config.initialize("")
+            nodes = compiled.GcsClient(address=address).get_all_node_info(timeout=_CONNECT_SECONDS).values()
+    except ray.exceptions.RayError as error:
+        if "Authentication" in repr(error):
+            raise ClusterError("the cluster wants its token. Set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH.") from None
+        raise ClusterError(f"what answers at {address} is not a Ray head. The usual port is 6379.") from None
+    if not any(node.state == node.ALIVE and os.path.exists(node.raylet_socket_name) for node in nodes):
+        raise ClusterError("this machine is not one of the cluster's nodes. Run it on one, or use `benchgrid submit`.")
+
+
+def authentication() -> dict[str, str]:
+    """The variable that makes Ray use the token, if the user has one."""
+    given = {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys() or (Path.home() / ".ray/auth_token").exists()
+    return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE") or ("token" if given else "disabled")}
+
+
+@contextlib.contextmanager
+def joined(address: str) -> Iterator[Cluster]:
+    """`address` is the head's HOST:PORT, or `auto` for the cluster that this machine is a node of."""
+    if "://" in address:
+        raise ClusterError("expected the head's HOST:PORT, or auto. For a dashboard's URL, use `benchgrid submit`.")
+    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", **authentication()}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, quiet))
+        import ray
+
+        if not ray.is_initialized():
+            stack.enter_context(patch.object(sys, "excepthook", sys.excepthook))
+            stack.callback(ray.shutdown)
+            _connect(address)
+        cluster = stack.enter_context(contextlib.closing(Cluster()))
+        if not cluster.nodes:
+            reasons = "".join(f"\n  {cluster.addresses[node]}: {why}" for node, why in cluster.refused.items() if why)
+            raise ClusterError(f"no node can be used{':' + reasons if reasons else ', since none offers a CPU'}")
+        yield cluster
+
+
+def _connect(address: str) -> None:
+    import ray
+    from ray._private import services, worker
+    from ray.job_config import JobConfig
+
+    try:
+        address = services.get_ray_address_from_environment(address, None) or address
+    except ConnectionError:
+        raise ClusterError("no Ray node runs on this machine. Give the head's HOST:PORT.") from None
+    _reach(address)
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    with (
+        patch.object(worker, "print_worker_logs", lambda *_: None),
+        patch.object(worker, "listen_error_messages", lambda *_: None),
+        # This and `_client_job` keep the driver's folders off the workers' import path.
+        patch.object(sys, "argv", [sys.executable]),
+    ):
+        try:
+            ray.init(
+                address=address,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                job_config=JobConfig(_client_job=True),
+                runtime_env={"env_vars": WORKER_ENVIRONMENT},
+            )
+        except (RuntimeError, OSError) as error:
+            raise ClusterError(str(error)) from None
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)

@@ -1,0 +1,137 @@
+"""Leases for nodes that cannot see the ledger.
+
+The node gets a file that its programs lock, as they would the ledger's. Its modification time says when it expires, and
+the driver keeps moving that on, each time from a reading of the node's clock that was taken before. So a node that is
+cut off ends its programs before the ledger, which waits longer, can give their seats to anyone else.
+"""
+
+import contextlib
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+from actors.cluster import Cluster
+from actors.guard import RELAYED
+from actors.licences.ledger import default_folder
+
+SILENCE = 2.5
+"""How many lease times the ledger waits before it reissues a seat that no one has confirmed free."""
+_RENEW_SECONDS = 1
+_RECALL_SECONDS = 0.05
+_CLOSE_SECONDS = 5
+
+
+def _removed_if_free(path: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError), open(path) as probe:
+        try:
+            fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        path.unlink()
+    return True
+
+
+def tend(
+    seconds: float, heard: float, new: Sequence[str], kept: Sequence[str], recalled: Sequence[str]
+) -> tuple[float, dict[str, str], list[str]]:
+    """Runs on the node. Gives its clock, the paths of the new leases, and the recalled ones that nothing uses."""
+    now, folder = time.time(), default_folder() / "relayed"
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {name: folder / f"{name}{RELAYED}" for name in (*new, *kept, *recalled)}
+    for abandoned in () if heard else folder.iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if abandoned.stat().st_mtime < now - 3600:
+                _removed_if_free(abandoned)
+    for name in new:
+        paths[name].touch()
+    for name, since in {**dict.fromkeys(kept, heard), **dict.fromkeys(new, now)}.items():
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(paths[name], (now, since + seconds))
+    return now, {name: str(paths[name]) for name in new}, [name for name in recalled if _removed_if_free(paths[name])]
+
+
+def _touched(lease: Path) -> bool:
+    try:
+        os.utime(lease)
+    except OSError:
+        return False
+    return True
+
+
+class _Line(threading.Thread):
+    """To one node. It has a thread, so that neither a busy driver nor a silent node holds up the renewals."""
+
+    def __init__(self, call: Callable[..., tuple[float, dict[str, str], list[str]]], gone: Callable[[], bool]) -> None:
+        super().__init__(daemon=True)
+        self.lent: dict[Path, Future[str]] = {}
+        self.recalled: set[Path] = set()
+        self.wake = threading.Event()
+        self._call, self._gone = call, gone
+
+    def run(self) -> None:
+        heard = 0.0
+        while not self._gone():
+            self.wake.wait(_RECALL_SECONDS if self.recalled else _RENEW_SECONDS)
+            self.wake.clear()
+            lent, recalled = dict(self.lent), set(self.recalled)
+            live = [lease for lease in lent if lease not in recalled and _touched(lease)]
+            new, kept = ([lease.stem for lease in live if lent[lease].done() == done] for done in (False, True))
+            if not (live or recalled):
+                continue
+            try:
+                heard, paths, free = self._call(heard, new, kept, [lease.stem for lease in recalled])
+            except OSError:
+                time.sleep(_RENEW_SECONDS)
+                continue
+            for lease in lent:
+                if lease.stem in paths:
+                    lent[lease].set_result(paths[lease.stem])
+                elif lease.stem in free:
+                    with contextlib.suppress(OSError):
+                        lease.unlink()
+                    del self.lent[lease]
+                    self.recalled.discard(lease)
+                elif lease in recalled:
+                    # A program still has it, whatever its watchdog should have done.
+                    _touched(lease)
+        self.lent.clear()
+
+
+class Relay:
+    def __init__(self, cluster: Cluster, seconds: float) -> None:
+        self._cluster = cluster
+        self._seconds = seconds
+        self._lines: dict[str, _Line] = {}
+        self._nodes: dict[Path, str] = {}
+        self._closed = False
+
+    def lend(self, lease: Path, node: str) -> Future[str]:
+        """The path of the lease on that node, once it is there."""
+        if node not in self._lines or not self._lines[node].is_alive():
+            self._lines[node] = _Line(
+                lambda *arguments: self._cluster.call(node, tend, self._seconds, *arguments),
+                lambda: self._closed or self._cluster.lost(node),
+            )
+            self._lines[node].start()
+        self._nodes[lease], line = node, self._lines[node]
+        lent = line.lent.setdefault(lease, Future())
+        line.wake.set()
+        return lent
+
+    def recall(self, lease: Path) -> None:
+        """Stops renewing it, and frees its seats as soon as the node says that nothing uses it."""
+        if node := self._nodes.pop(lease, None):
+            self._lines[node].recalled.add(lease)
+            self._lines[node].wake.set()
+
+    def close(self) -> None:
+        for lease in list(self._nodes):
+            self.recall(lease)
+        deadline = time.monotonic() + _CLOSE_SECONDS
+        while any(line.lent for line in self._lines.values()) and time.monotonic() < deadline:
+            time.sleep(_RECALL_SECONDS)
+        self._closed = True

@@ -1,0 +1,49 @@
+"""The Apptainer back end: an image's programs, with no daemon and no root."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from actors.process import Launch
+from actors.sandbox.confinement import Confinement, Layer, Order, SandboxError, layers
+
+_ISOLATED = ("--containall", "--no-eval", "--no-privs", "--no-mount", "hostfs,bind-paths,cwd")
+_NO_NETWORK = ("--net", "--network", "none")
+
+
+def _words(confinement: Confinement) -> list[str]:
+    if not (program := shutil.which("apptainer")):
+        raise SandboxError("Apptainer is not on the PATH. On a cluster, try: module load apptainer")
+    return [program, "--silent", "exec", *_ISOLATED, *(() if confinement.network else _NO_NETWORK)]
+
+
+def _outside(scratch: Path | str) -> dict[str, str]:
+    """Without the user's APPTAINER_BIND and its like, which would open the sandbox."""
+    return {"PATH": os.environ.get("PATH", os.defpath), "APPTAINER_CONFIGDIR": f"{scratch}/apptainer"}
+
+
+def require(confinement: Confinement) -> None:
+    words = _words(confinement)
+    if not (confinement.image and os.path.exists(confinement.image)):
+        raise SandboxError(f"there is no image {confinement.image}. Make a .sif file with `apptainer build`.")
+    command = [*words, confinement.image, "/bin/sh", "-c", ":"]
+    tried = subprocess.run(command, capture_output=True, text=True, env={"PATH": os.environ.get("PATH", os.defpath)})
+    if tried.returncode:
+        raise SandboxError(f"Apptainer cannot run {confinement.image} here: {tried.stderr.strip()}")
+
+
+def _mount(layer: Layer) -> str:
+    fields = ["type=bind", f"source={layer.source}", f"destination={layer.inside}", *["ro"] * (not layer.writable)]
+    return ",".join('"{}"'.format(field.replace('"', '""')) for field in fields)
+
+
+def launch(confinement: Confinement, order: Order) -> Launch:
+    home = next(layer for layer in order.own if layer.inside.name == "home")
+    words = [*_words(confinement), "--home", f"{home.source}:{home.inside}", "--pwd", str(order.own[0].inside)]
+    shown = [*confinement.mounts, *[Path("/etc/resolv.conf")] * confinement.network]
+    for layer in layers(order, shown, confinement.hidden):
+        words += ["--mount", _mount(layer)] * (layer != home)
+    # Not as arguments, which every user of the machine could read.
+    env = {f"APPTAINERENV_{name}": value for name, value in order.env.items() if name != "HOME"}
+    return Launch([*words, str(confinement.image), *order.command], env | _outside(order.scratch), order.scratch)

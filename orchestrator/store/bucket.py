@@ -1,0 +1,110 @@
+"""A place on S3-compatible storage, with the few methods of `Path` that the store uses."""
+
+import contextlib
+import errno
+import functools
+import os
+import urllib.parse
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pyarrow as pa
+
+from orchestrator.api import BadInput
+
+_OPTIONS = {"endpoint_override", "scheme", "region"}
+
+
+@functools.cache
+def _filesystem(bucket: str, query: str) -> Any:
+    # Without a key or a region, Amazon's library would ask the cloud's metadata address for them.
+    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    from pyarrow import fs
+
+    options = dict(urllib.parse.parse_qsl(query))
+    endpoint = options.get("endpoint_override") or os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL")
+    region = options.get("region") or os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION")
+    return fs.S3FileSystem(
+        endpoint_override=endpoint,
+        scheme=options.get("scheme"),
+        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
+        connect_timeout=5,
+        request_timeout=30,
+        background_writes=False,
+        allow_delayed_open=True,
+    )
+
+
+@dataclass(frozen=True, order=True)
+class Remote:
+    path: PurePosixPath
+    """It starts with the bucket."""
+    query: str = ""
+
+    def __truediv__(self, name: str) -> "Remote":
+        return Remote(self.path / name, self.query)
+
+    def __str__(self) -> str:
+        return f"s3://{urllib.parse.quote(str(self.path))}{'?' * bool(self.query)}{self.query}"
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def parent(self) -> "Remote":
+        return Remote(self.path.parent, self.query)
+
+    @contextlib.contextmanager
+    def _storage(self) -> Iterator[Any]:
+        try:
+            yield _filesystem(self.path.parts[0], self.query)
+        except (OSError, pa.ArrowException) as error:
+            number = errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EIO
+            raise OSError(number, str(error).rpartition("AWS Error ")[2], str(self)) from None
+
+    def exists(self) -> bool:
+        with self._storage() as storage:
+            return bool(storage.get_file_info(str(self.path)).type != pa.fs.FileType.NotFound)
+
+    def listing(self, *, recursive: bool = False) -> dict["Remote", Any]:
+        """What it holds, each with PyArrow's `FileInfo`."""
+        with self._storage() as storage:
+            found = storage.get_file_info(pa.fs.FileSelector(str(self.path), True, recursive))
+        return {Remote(PurePosixPath(info.path), self.query): info for info in found}
+
+    def read_bytes(self) -> bytes:
+        with self._storage() as storage, storage.open_input_file(str(self.path)) as stream:
+            return bytes(stream.read())
+
+    def write_bytes(self, content: bytes | pa.Buffer) -> None:
+        """An object appears whole or not at all."""
+        with self._storage() as storage, storage.open_output_stream(str(self.path), compression=None) as stream:
+            stream.write(content)
+
+    def unlink(self, missing_ok: bool = True) -> None:
+        with contextlib.suppress(FileNotFoundError), self._storage() as storage:
+            storage.delete_file(str(self.path))
+
+    def remove_tree(self) -> None:
+        with contextlib.suppress(FileNotFoundError), self._storage() as storage:
+            storage.delete_dir(str(self.path))
+
+
+Location = Path | Remote
+
+
+def locate(text: str) -> Location:
+    """A folder, or `s3://bucket/prefix`."""
+    if "://" not in text:
+        return Path(os.path.expanduser(text)).absolute()
+    parts = urllib.parse.urlsplit(text)
+    if "@" in parts.netloc:
+        raise BadInput("store: an address is recorded, so it holds no key. Set AWS_ACCESS_KEY_ID and its secret.")
+    if parts.scheme != "s3" or not parts.netloc:
+        raise BadInput("store: expected a folder, or s3://BUCKET/PREFIX")
+    if unknown := {name for name, _ in urllib.parse.parse_qsl(parts.query, keep_blank_values=True)} - _OPTIONS:
+        raise BadInput(f'store: unknown option "{min(unknown)}". Choose from: {", ".join(sorted(_OPTIONS))}.')
+    return Remote(PurePosixPath(parts.netloc, urllib.parse.unquote(parts.path).lstrip("/")), parts.query)

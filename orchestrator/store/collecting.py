@@ -1,0 +1,162 @@
+"""`gc`: merges small segments, and removes what no revision uses."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import uuid
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from orchestrator.api import BadInput
+from orchestrator.experiment import suggest
+from orchestrator.store import files, locks
+from orchestrator.store.bucket import Location
+from orchestrator.store.revisions import Revisions
+from orchestrator.store.segments import Record, intact, read_segment
+from orchestrator.store.shelves import LARGEST_SEGMENT, Shelf, shelf_of
+from orchestrator.store.steps import check_format
+
+_SMALL = LARGEST_SEGMENT // 8
+_BATCH_BYTES = 16 * 2**20
+
+
+@dataclass
+class Tally:
+    steps_kept: int = 0
+    steps_removed: int = 0
+    paid_steps_removed: int = 0
+    paid_usd: float = 0
+    files_removed: int = 0
+    bytes_freed: int = 0
+    segments_merged: int = 0
+    segments_damaged: int = 0
+
+
+def stamp(data: Location) -> Any:
+    """Changes when a collection starts, and when it ends."""
+    return files.read_json(data / "collected.json")
+
+
+def require_no_collection(data: Location, earlier_stamp: Any) -> None:
+    """A sweep calls this once it holds its own lock, which keeps later collections out."""
+    with contextlib.suppress(TimeoutError), locks.held(data / "gc.lock", 1):
+        if stamp(data) == earlier_stamp:
+            return
+    raise BadInput("`benchgrid gc` is at work on this store. Run this again when it has ended.")
+
+
+def _size(record: Record) -> int:
+    return sum(span.length for span in (record.output, record.transcript) if span)
+
+
+def _is_whole(shelf_copy: Any, records: Sequence[Record]) -> bool:
+    try:
+        with pa.memory_map(shelf_copy.__fspath__()) as source:
+            rows = sum(batch.num_rows for batch in pa.ipc.open_stream(source))
+    except (OSError, pa.ArrowException):
+        return False
+    return rows == len(records) and all(intact(record.output, record.transcript) for record in records)
+
+
+class _Survey:
+    def __init__(self, shelf: Shelf, living: Set[str], borrowed: Set[str]) -> None:
+        self.tally = Tally()
+        self.blobs: set[str] = set()
+        self.rewritten: dict[Any, tuple[Any, list[bool]]] = {}
+        """By segment, its local copy and which of its records stay."""
+        seen: set[bytes] = set()
+        sizes = files.sizes(shelf.folder)
+        for segment in shelf.segments():
+            records = list(read_segment(copy := shelf.local(segment)))
+            # A damaged segment may yet be repaired by hand, so it stays as it is.
+            whole, stays = _is_whole(copy, records), []
+            self.tally.segments_damaged += not whole
+            for record in records:
+                identity = hashlib.sha256(repr(record[:5]).encode()).digest()[:16]
+                used = record.experiment in living or record.key in borrowed
+                stays.append(not whole or (used and identity not in seen))
+                self._count(record, stays=stays[-1], again=identity in seen)
+                if whole:
+                    seen.add(identity)
+            if whole and (not all(stays) or sizes[segment] < _SMALL):
+                self.rewritten[segment] = copy, stays
+        if len(self.rewritten) == 1 and all(all(stays) for _, stays in self.rewritten.values()):
+            self.rewritten = {}
+        self.tally.segments_merged = len(self.rewritten)
+
+    def _count(self, record: Record, *, stays: bool, again: bool) -> None:
+        result, tally = record.result, self.tally
+        if stays:
+            tally.steps_kept += 1
+            self.blobs.update(json.loads(result.files).values() if result.files else ())
+            return
+        tally.bytes_freed += _size(record)
+        if not again:
+            tally.steps_removed += 1
+            tally.paid_steps_removed += result.cost_usd != 0 and result.status != "error"
+            tally.paid_usd += result.cost_usd or 0
+
+    def batches(self) -> Iterator[list[Record]]:
+        batch, size = [], 0
+        for copy, stays in self.rewritten.values():
+            for record in itertools.compress(read_segment(copy), stays):
+                batch.append(record)
+                if (size := size + _size(record) + 1000) >= _BATCH_BYTES:
+                    yield batch
+                    batch, size = [], 0
+        yield from filter(None, [batch])
+
+
+def _rewrite(shelf: Shelf, survey: _Survey) -> None:
+    """The old segments go only once the new are durable. Stopped between, the store holds records twice."""
+    batches = survey.batches()
+    for first in batches:
+        with contextlib.closing(shelf.writer()) as writer:
+            for batch in itertools.chain([first], itertools.islice(batches, LARGEST_SEGMENT // _BATCH_BYTES - 1)):
+                writer.copy(batch)
+    for segment in survey.rewritten:
+        shelf.remove(segment)
+
+
+def collect(
+    root: Location, forget: Sequence[str], approve: Callable[[Tally], bool], *, dry_run: bool
+) -> dict[str, Any]:
+    """An experiment uses all that it ran and all that it reused. `approve` is asked before paid work is removed."""
+    data = root / "_data"
+    if not check_format(data):
+        raise BadInput(f"there is no store at {root}")
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locks.held(data / "gc.lock", 5))
+        except TimeoutError:
+            raise BadInput("another `benchgrid gc` is at work on this store") from None
+        experiments = {folder.name: Revisions(folder) for folder in files.children(data / "experiments")}
+        for name in set(forget) - experiments.keys():
+            raise BadInput(f'--forget: the store has no experiment "{name}". {suggest(name, experiments)}')
+        for name, revisions in experiments.items():
+            if not name.startswith("."):
+                stack.enter_context(revisions.locked(f'"{name}" is running on this store. Collect when it has ended.'))
+        living = experiments.keys() - set(forget)
+        survey = _Survey(shelf := shelf_of(data), living, {key for n in living for key in experiments[n].borrowed()})
+        unused = {path: size for path, size in files.sizes(data / "blobs").items() if path.name not in survey.blobs}
+        survey.tally.files_removed = len(unused)
+        survey.tally.bytes_freed += sum(unused.values())
+        if not dry_run:
+            if survey.tally.paid_steps_removed and not approve(survey.tally):
+                raise BadInput("Nothing was removed. To remove work that may have cost money, pass --yes.")
+            files.write_json(data / "collected.json", uuid.uuid4().hex)
+            for name in forget:
+                (root / name / "trials.arrow").unlink(missing_ok=True)
+                files.remove_tree(experiments[name].folder)
+            _rewrite(shelf, survey)
+            for path in unused:
+                path.unlink()
+            files.write_json(data / "collected.json", uuid.uuid4().hex)
+    for name in () if dry_run else forget:
+        # Renewing a lock on S3 may have brought its folder back.
+        files.remove_tree(experiments[name].folder)
+    return {"store": str(root), "dry_run": dry_run, "experiments": sorted(living), **asdict(survey.tally)}

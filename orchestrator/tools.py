@@ -1,0 +1,54 @@
+"""The versions of the tools behind resources, which are part of their steps' keys."""
+
+from collections import Counter
+
+from actors.cluster import Cluster, Failure
+from actors.resource import External, Resource
+from orchestrator import keys
+from orchestrator.experiment import Experiment
+from orchestrator.luggage import Errand
+from orchestrator.store import files
+from orchestrator.store.revisions import Revisions
+from orchestrator.store.steps import check_format
+
+Versions = dict[str, str]
+ABSENT = {"tool": "not installed"}
+
+
+class Tools:
+    """Where a tool is missing, the version that the experiment last ran with stands, so its results can be read."""
+
+    def __init__(self, experiment: Experiment, cluster: Cluster | None) -> None:
+        self._cluster = cluster
+        self._path = Revisions.of(experiment.store / "_data", experiment.name).folder / "tools.json"
+        check_format(experiment.store / "_data")
+        self._recorded: dict[str, Versions] = files.read_json(self._path) or {}
+        self._found: dict[str, Versions] = {}
+
+    def versions(self, resource: Resource) -> Versions:
+        if type(resource).versions is Resource.versions:
+            return {}
+        name = keys.digest([type(resource).__qualname__, keys.fields_of(resource), getattr(resource, "release", None)])
+        if name not in self._found:
+            offered, recorded = self._offered(resource), self._recorded.get(name)
+            if offered:
+                commonest = Counter(tuple(sorted(each.items())) for each in offered).most_common(1)[0][0]
+                self._found[name] = recorded if recorded and recorded in offered else dict(commonest)
+            else:
+                self._found[name] = recorded or ABSENT
+        return self._found[name]
+
+    def _offered(self, resource: Resource) -> list[Versions]:
+        if self._cluster:
+            answers = self._cluster.ask(Errand.of(resource.versions)).values()
+            return [dict(answer) for answer in answers if not isinstance(answer, Failure)]
+        try:
+            return [dict(resource.versions())]
+        except OSError:
+            if isinstance(resource, External):
+                return []
+            raise
+
+    def save(self) -> None:
+        if (known := self._recorded | self._found) != self._recorded:
+            files.write_json(self._path, known)
