@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import shlex
+import shutil
 import signal
 import sys
 import threading
@@ -47,6 +48,9 @@ def embedded_ray() -> Iterator[Callable[[], bool]]:
         return
     with contextlib.ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
+        if not shutil.which("bash"):
+            # Ray starts its workers through bash, and would wait for ever.
+            os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), os.defpath])
         import ray
 
         scratch.remove_abandoned()

@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 import sysconfig
 import venv
@@ -6,21 +7,44 @@ from pathlib import Path
 
 import pytest
 
+from actors.build import build
 from tests.support.machine import CHECKOUT
 
 UV = str(Path(sys.executable).with_name("uv"))
 
 
-@pytest.mark.slow
-def test_the_wheel_runs_the_starters_under_uv_run_outside_the_checkout(lab):
+def make_environment(lab):
     lab.environment |= {"UV_OFFLINE": "1", "UV_NO_CONFIG": "1"}
-    build = "import os, sys, hatchling.build as b; os.chdir(sys.argv[1]); b.build_wheel(sys.argv[2])"
-    lab.command("-c", build, CHECKOUT, lab.home, program=sys.executable)
     venv.create(lab.folder / ".venv", symlinks=True)
-    lab.command("pip", "install", "--no-deps", "--compile-bytecode", *lab.home.glob("*.whl"), program=UV)
     # This lends the dependencies without the editable install, whose own .pth file is then not read.
     (site,) = lab.folder.glob(".venv/lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return site
+
+
+@pytest.mark.slow
+@pytest.mark.needs("git")
+def test_an_install_from_git_runs_the_quickstart_and_is_the_same_build(lab):
+    make_environment(lab)
+    origin, ignored = lab.home / "origin", shutil.ignore_patterns(".*", "__pycache__")
+    shutil.copytree(CHECKOUT, origin, ignore=ignored)
+    script = 'cd "$0" && git init -q && git add . && git -c user.name=t -c user.email=t@example.org commit -qm all'
+    lab.command("-c", script, origin, program="sh")
+    python, benchgrid = (lab.folder / ".venv/bin" / name for name in ("python", "benchgrid"))
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
+    lab.command("-m", "pip", "install", *options, f"git+file://{origin}", program=python)
+    lab.command("init", program=benchgrid)
+    ran = lab.command("run", "quickstart.yaml", "mlflow.enabled=false", "--json", program=benchgrid)
+    assert json.loads(ran.stdout)["state"] == "complete"
+    assert lab.command("-c", "from actors.build import *; print(build())", program=python).stdout.strip() == build()
+
+
+@pytest.mark.slow
+def test_the_wheel_runs_the_starters_under_uv_run_outside_the_checkout(lab):
+    site = make_environment(lab)
+    script = "import os, sys, hatchling.build as b; os.chdir(sys.argv[1]); b.build_wheel(sys.argv[2])"
+    lab.command("-c", script, CHECKOUT, lab.home, program=sys.executable)
+    lab.command("pip", "install", "--no-deps", "--compile-bytecode", *lab.home.glob("*.whl"), program=UV)
     lab.write("pyproject.toml", '[project]\nname = "study"\nversion = "0"\nrequires-python = ">=3.11"\n')
 
     def uv_run(*words):

@@ -8,15 +8,19 @@ from orchestrator.scheduler import (
     Blame,
     Close,
     Drain,
+    Halt,
     LaneRule,
     Need,
     Paused,
     PoolRule,
     Ran,
     Reported,
+    Resize,
+    Retire,
     Run,
     Scheduler,
     StartWorker,
+    StopWorker,
     WorkerDown,
     WorkerUp,
 )
@@ -281,3 +285,57 @@ def test_a_step_that_kills_its_worker_costs_its_neighbours_no_attempt():
             world.step()
     assert +world.errors == {"reply 1": 3}
     assert sum(key.startswith("score") for key in world.done) == 5
+
+
+def elastic(trials, **pool):
+    done = set()
+    lanes, pools = {"step": LaneRule("pool", 2, most=6)}, {"pool": PoolRule(2, idle=10, **pool)}
+    needs = lambda trial: [] if trial in done else [Need(trial, "step")]  # noqa: E731
+    return Scheduler(range(trials), needs, lanes, pools, 3), done
+
+
+def settle(scheduler, now, *events):
+    """Brings up every worker that it asks for, and gives the other commands."""
+    commands, others = scheduler.step(now, events), []
+    while commands:
+        others += [command for command in commands if not isinstance(command, StartWorker)]
+        ups = [WorkerUp(command.worker) for command in commands if isinstance(command, StartWorker)]
+        now += 0.6
+        commands = scheduler.step(now, ups)
+    return others
+
+
+def test_a_pool_follows_the_cluster_up_to_its_cap_and_shrinks_when_idle():
+    scheduler, done = elastic(8)
+    running = settle(scheduler, 0)
+    assert len(running) == 2
+    running += settle(scheduler, 5, Resize("pool", 50))
+    assert len({run.worker for run in running}) == 6
+    done.update(run.work[0].need.key for run in running)
+    last = settle(scheduler, 10, *(Reported(run.batch, [Ran(True, 9)]) for run in running))
+    busy = {command.worker for command in last if isinstance(command, Run)}
+    assert settle(scheduler, 15) == []
+    assert set(settle(scheduler, 25)) == {StopWorker(run.worker) for run in running if run.worker not in busy}
+
+
+def test_a_retired_worker_finishes_its_step_and_gets_no_other():
+    scheduler, done = elastic(8)
+    first, _ = settle(scheduler, 0)
+    assert settle(scheduler, 5, Retire(first.worker)) == []
+    done.add(first.work[0].need.key)
+    after = settle(scheduler, 7, Reported(first.batch, [Ran(True, 5)]))
+    assert StopWorker(first.worker) in after
+    assert [run.worker != first.worker for run in after if isinstance(run, Run)] == [True]
+
+
+def test_shared_workers_take_no_more_than_their_load():
+    scheduler, _ = elastic(20, shared=True, load=2)
+    assert set(Counter(run.worker for run in settle(scheduler, 0, Resize("pool", 6))).values()) == {2}
+
+
+def test_a_halted_lane_keeps_what_is_in_flight_and_starts_nothing():
+    scheduler, _ = elastic(8)
+    running = settle(scheduler, 0)
+    closed = {command.trial for command in settle(scheduler, 5, Halt("step", "late")) if isinstance(command, Close)}
+    assert closed == set(range(8)) - {run.work[0].trials[0] for run in running}
+    assert not scheduler.finished

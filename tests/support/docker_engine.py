@@ -84,9 +84,7 @@ def _private_engine(address):
                 cgroup.rmdir()
 
 
-@contextlib.contextmanager
-def image(client, programs, folders=()):
-    name = f"benchgrid-test-{uuid.uuid4().hex[:8]}"
+def root_archive(programs, folders=()):
     paths = {str(Path("/usr/bin", program)): shutil.which(program) for program in programs}
     linked = subprocess.run(["ldd", *paths.values()], capture_output=True, text=True).stdout
     paths |= {library: library for library in re.findall(r"(/\S+) \(0x", linked)}
@@ -97,6 +95,12 @@ def image(client, programs, folders=()):
             archive.add(path, inside)
         for folder in folders:
             archive.add(folder)
-    client.api.import_image_from_data(stream.getvalue(), repository=name)
+    return stream.getvalue()
+
+
+@contextlib.contextmanager
+def image(client, programs, folders=()):
+    name = f"benchgrid-test-{uuid.uuid4().hex[:8]}"
+    client.api.import_image_from_data(root_archive(programs, folders), repository=name)
     yield name
     client.images.remove(name, force=True)

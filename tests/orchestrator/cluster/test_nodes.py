@@ -1,7 +1,8 @@
-"""A real Ray cluster of three machines that share no files. One has Octave, one has Luanti, and the head has neither."""
+"""A real Ray cluster of three machines that share no files. One has Octave, one Luanti, and the head neither."""
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -98,9 +99,9 @@ def test_a_mixed_experiment_scores_as_it_does_on_one_machine(lab, cluster):
     # The head has neither tool, and can still read what was run.
     assert json.loads(cluster.head.benchgrid("plan", "mixed.yaml", "--json"))["reused"] == len(spread)
     assert json.loads(cluster.head.benchgrid("status", "--json"))["holding"] == []
-    lab.command("run", "mixed.yaml", "store=alone/results")
-    alone = Lab.trials(type("Alone", (), {"folder": lab.folder / "alone"}), "mixed")
-    assert spread == verdicts(alone, "status", "score", "key")
+    shutil.rmtree(lab.folder / "results")
+    lab.command("run", "mixed.yaml")
+    assert spread == verdicts(lab.trials("mixed"), "status", "score", "key")
 
 
 def test_a_need_that_no_node_can_meet_is_said_at_once(lab, cluster):

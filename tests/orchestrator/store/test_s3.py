@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,7 @@ def machine(lab):
     made = Machine("", [lab.folder], folder=lab.folder, AWS_ENDPOINT_URL="http://127.0.0.1:8333", **KEYS)
     made.environment |= {"AWS_EC2_METADATA_DISABLED": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     try:
-        tracking = made.start(Path(BENCHGRID).with_name("mlflow"), "server", "--workers=1", stdout=-3)
+        tracking = made.start(Path(BENCHGRID).with_name("mlflow"), "server", "--workers=1", stdout=subprocess.DEVNULL)
         made.serve(8333, weed, "server", "-s3", "-ip=127.0.0.1", "-dir=/tmp/home", "-master.volumeSizeLimitMB=64")
         wait_until(lambda: "Error" not in python(made, STORAGE + "s3.create_dir('lab/x')", check=False))
         wait_until(lambda: tracking.poll() is not None or made.run("ss", "-Hltn", "sport = :5000"))
@@ -75,14 +76,15 @@ def test_a_sweep_is_killed_resumed_rescored_and_collected_on_s3(lab, machine):
     assert sorted(run.name for run in runs(lab.folder / "mlflow.db", "exp"))[:2] == ["revision 1", "revision 2"]
 
     contest = """
-import threading, time
+import time
+from concurrent.futures import ThreadPoolExecutor
 from orchestrator.store import bucket, locks
 lock, inside = bucket.locate("s3://lab/study/contested"), []
-def hold():
+def hold(_):
     with locks.held(lock, 100):
         inside.append(1); time.sleep(0.3); print(len(inside), flush=True); inside.pop()
-[thread.start() for thread in [threading.Thread(target=hold) for _ in range(4)]]
-threading.Event().wait(0) or [t.join() for t in threading.enumerate() if t is not threading.main_thread() and not t.daemon]
+with ThreadPoolExecutor(4) as threads:
+    list(threads.map(hold, range(4)))
 with locks.held(lock, 0):
     try:
         locks.held(lock, 0).__enter__()

@@ -1,0 +1,4 @@
+#!/bin/sh
+echo thinking >&2
+echo "$BENCHGRID_TASK" >work.txt
+echo "${BENCHGRID_TASK#t}"
