@@ -25,11 +25,11 @@ def clean_environment(home):
     }
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, every=0.02):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "the awaited thing never happened"
-        time.sleep(0.02)
+        time.sleep(every)
     return found
 
 

@@ -1,5 +1,6 @@
 """Machines made of namespaces: each has its own address, processes, /tmp and home, and no route to anywhere else."""
 
+import functools
 import os
 import shlex
 import subprocess
@@ -8,9 +9,11 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.lab import BENCHGRID, wait_until
+from tests.support.lab import BENCHGRID
+from tests.support.lab import wait_until as _wait_until
 from tests.support.machine import CHECKOUT, missing
 
+wait_until = functools.partial(_wait_until, every=0.3)
 TOOLS = {"octave": "mount --bind /dev/null /usr/bin/octave-cli", "luanti": "mount -t tmpfs none /usr/lib/minetest"}
 _RAY = str(Path(sys.executable).with_name("ray"))
 # Without this file, a Ray head asks cloud metadata addresses where it runs.
@@ -43,9 +46,12 @@ class Machine:
         ]
         spaces = ["--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
         self._outer = subprocess.Popen(
-            ["unshare", *spaces, "bash", "-c", " && ".join(steps)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            ["unshare", *spaces, "bash", "-c", " && ".join(steps)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
         )
-        assert self._outer.stdout.readline() == b"ready\n"
+        assert (said := self._outer.stdout.readline()) == b"ready\n", said
         (self.init,) = psutil.Process(self._outer.pid).children()
 
     def start(self, *words, environment=None, **options):

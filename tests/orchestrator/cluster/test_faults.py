@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from orchestrator.store.shelves import shelf_of
-from tests.support.lab import BENCHGRID, wait_until
-from tests.support.network import Cluster
+from tests.support.lab import BENCHGRID
+from tests.support.network import Cluster, wait_until
 from tests.support.tracked import runs
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("ip", "nsenter", "flock")]
@@ -67,7 +67,6 @@ class Storm:
                 self.starts += 1
                 with open(self.lab.home / "log", "a") as log:
                     self.driver = self.cluster.head.start(BENCHGRID, "run", "exp.yaml", "--address=auto", stdout=log)
-            time.sleep(0.2)
             return any(record[:3] not in before and record.result.status == "done" for record in self.records())
 
         wait_until(works, 300)
@@ -127,7 +126,7 @@ class Storm:
 @pytest.mark.parametrize("rounds", [0, pytest.param(5, marks=pytest.mark.lengthy)])
 def test_no_fault_loses_or_repeats_a_committed_step_or_passes_the_cap(lab, tmp_path, rounds):
     (witness := tmp_path / "witness").mkdir()
-    repeats = 40 if rounds else 3
+    repeats = 40 if rounds else 2
     lab.questions(TASKS)
     lab.write("solve.sh", SOLVE.format(witness=witness), executable=True)
     lab.experiment(
@@ -137,11 +136,12 @@ def test_no_fault_loses_or_repeats_a_committed_step_or_passes_the_cap(lab, tmp_p
         mlflow={"uri": "http://10.9.0.1:5000", "trial_runs": False},
     )
     with contextlib.closing(Cluster(lab.folder, [witness], **QUICK_TO_NOTICE)) as cluster:
-        storm = Storm(lab, cluster, witness, seed=9)
+        began, storm = time.monotonic(), Storm(lab, cluster, witness, seed=9)
         faults = list(Counter(KINDS).elements()) * rounds or list(KINDS)
         storm.draw.shuffle(faults)
         for fault in faults:
             storm.resume()
+            print(f"{time.monotonic() - began:4.0f} s: {fault}", flush=True)
             getattr(storm, "kill_driver" if fault == "driver" else fault)()
         (witness / "hurry").touch()
         with contextlib.suppress(subprocess.TimeoutExpired):

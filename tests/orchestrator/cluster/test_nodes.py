@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from tests.support.lab import BENCHGRID, Lab, verdicts, wait_until
-from tests.support.network import Cluster
+from tests.support.lab import BENCHGRID, Lab, verdicts
+from tests.support.network import Cluster, wait_until
 from tests.support.worlds import LUANTI
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("ip", "nsenter", "octave-cli", LUANTI, "bwrap")]

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.lab import BENCHGRID, wait_until
+from tests.support.lab import BENCHGRID
 from tests.support.machine import from_conda
-from tests.support.network import Machine
+from tests.support.network import Machine, wait_until
 from tests.support.tracked import runs
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("ip", "nsenter", "strace")]
 KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "a-secret-of-this-test"}
-SOLVE = 'echo "$BENCHGRID_TASK" >>"$0"; sleep 0.2; echo "$BENCHGRID_TASK" >made.txt; echo "${BENCHGRID_TASK#t}"'
+SOLVE = 'echo "$BENCHGRID_TASK" >>"$0"; sleep 0.2; echo "$BENCHGRID_TASK" >made.txt; echo "$BENCHGRID_TASK" | tr -d t'
 STORAGE = "from pyarrow import fs; s3 = fs.S3FileSystem(allow_bucket_creation=True, region='us-east-1', \
 endpoint_override='http://127.0.0.1:8333'); "
 
@@ -53,7 +53,8 @@ def test_a_sweep_is_killed_resumed_rescored_and_collected_on_s3(lab, machine):
     tracking = {"uri": "http://127.0.0.1:5000", "trial_runs": False}
     lab.experiment({"tool": agent}, store="s3://lab/study", mlflow=tracking)
     driver = machine.start(BENCHGRID, "run", "exp.yaml")
-    wait_until(lambda: len(calls.read_text().split()) > 5)
+    wait_until(lambda: len(calls.read_text().split()) > 5 or driver.poll() is not None)
+    assert driver.poll() is None, driver.stdout.read()
     (process,) = machine.processes("bin/benchgrid")
     process.kill()
     driver.communicate()
