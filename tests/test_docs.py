@@ -29,6 +29,7 @@ def test_the_walk_through_of_a_verifier_fix_prints_what_it_shows(lab):
     page = (ROOT / "docs/rescoring.md").read_text()
     for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", page, re.DOTALL):
         lab.write(name, text)
+    lab.edit("sweep.yaml", "agents:", "mlflow: {enabled: false}\nagents:")
     sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
     commands = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", sessions, re.MULTILINE)
     assert len(commands) == 8

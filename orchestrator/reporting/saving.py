@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from orchestrator import keys, terminal
+from orchestrator import terminal
 from orchestrator.analysis.results import Results, revisions_of
 from orchestrator.api import BadInput
 from orchestrator.experiment import Entry, Experiment
@@ -30,14 +30,12 @@ def _suffix(path: Path, known: Iterable[str]) -> str:
 
 
 def _write(path: Path, content: bytes, experiment: Experiment) -> None:
-    def refuse_input(source: Path) -> str:
-        if path.resolve() == source:
-            raise BadInput(f"{path} is one of the experiment's inputs. Choose another name.")
-        return ""
-
     entries: list[Entry[Any]] = [*experiment.environments, *experiment.agents]
+    inputs: set[Path] = set()
     for entry in entries:
-        keys.settings_of(entry.value, set(), refuse_input)
+        entry.value.model_dump(context={"input_path": inputs.add})
+    if path.resolve() in inputs:
+        raise BadInput(f"{path} is one of the experiment's inputs. Choose another name.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
