@@ -19,7 +19,7 @@ from orchestrator.timeline import Experience
 from orchestrator.trials import Row, cost_of, make_row
 from orchestrator.tuning import tail
 from orchestrator.tuning.demand import Demand, length
-from orchestrator.tuning.forecast import Workload, plant_of
+from orchestrator.tuning.forecast import Workload, overhead_of, plant_of
 from orchestrator.tuning.recordings import Recordings, Unrecorded
 
 _ORDERING_SECONDS = 0.001
@@ -170,7 +170,8 @@ class Plan:
         except Unrecorded as missing:
             return {"estimated_seconds": None, "no_estimate": str(missing)}
         plant = plant_of(placement, self.grid.experiment.limits, experience)
-        seconds = workload.forecast(plant).seconds + experience.overhead_seconds if workload else 0.0
+        seconds = workload.forecast(plant).seconds if workload else 0.0
+        seconds += overhead_of(self.grid, len(trials), seconds, experience) if workload else 0
         return {"estimated_seconds": seconds, "no_estimate": None}
 
     def as_json(self, *, timed: bool = False) -> dict[str, Any]:

@@ -66,10 +66,16 @@ def _rare_collections() -> Iterator[None]:
 
 @_rare_collections()
 def sweep(
-    grid: Grid, *, agents: bool, approve: Callable[[str], bool], announce: Callable[[Plan], None], quiet: bool
+    grid: Grid,
+    *,
+    agents: bool,
+    approve: Callable[[str], bool],
+    announce: Callable[[Plan], None],
+    quiet: bool,
+    began: float = 0,
 ) -> Swept:
     """Runs what is missing. Without `agents`, only verification runs. `approve` is asked before buying again."""
-    experiment = grid.experiment
+    experiment, began = grid.experiment, began or time.monotonic()
     revisions = Revisions.of(experiment.store / "_data", experiment.name)
     with contextlib.ExitStack() as stack:
         # An existing store is locked before it is read; a new one is made only once the input has passed.
@@ -102,7 +108,7 @@ def sweep(
                 revision.approve()
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
         interrupts = stack.enter_context(counted_interrupts())
-        progress = Progress(plan.rows, Timeline(placement, experiment.limits), quiet=quiet)
+        progress = Progress(plan.rows, Timeline(placement, experiment.limits, began), quiet=quiet)
         table, summary, saved = _carry_out(plan, store, revision, placement, seats, progress, tracker, interrupts)
         return Swept(table, summary, saved, revision, before)
 

@@ -1,6 +1,5 @@
 """What each run's workers and seats were doing over time, and what earlier runs say about the next."""
 
-import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -21,6 +20,7 @@ _SLICES = 256
 _RECENT_RUNS = 5
 _USUAL_OVERHEAD = 8.0
 _USUAL_START = 1.5
+_USUAL_MLFLOW_WRITE = 0.04
 
 
 class _Series:
@@ -60,7 +60,9 @@ class _Lane:
 
 
 class Timeline:
-    def __init__(self, placement: Placement, limits: Limits) -> None:
+    def __init__(self, placement: Placement, limits: Limits, began: float) -> None:
+        """`began` is when the command did, by the monotonic clock."""
+        self._began = began
         self._placement = placement
         self._limits = limits
         self._started = time.time()
@@ -100,7 +102,7 @@ class Timeline:
             "started": self._started,
             "seconds": end,
             "working_seconds": end - min(lane.first_ready for lane in lanes.values()),
-            "command_seconds": time.monotonic() - self._origin if ended else None,
+            "command_seconds": time.monotonic() - self._began if ended else None,
             "lanes": [
                 {
                     "name": name,
@@ -119,13 +121,6 @@ class Timeline:
         }
 
 
-def note_command(revision: Revision, started: float) -> None:
-    """Corrects this command's run, if it made one, to all the time since the command `started`."""
-    if (runs := revision.timeline()) and runs[-1]["started"] >= started:
-        with contextlib.suppress(OSError):
-            revision.write_timeline([*runs[:-1], runs[-1] | {"command_seconds": time.time() - started}])
-
-
 class Experience:
     """The costs that no step's record shows, as this experiment's latest runs met them."""
 
@@ -138,7 +133,9 @@ class Experience:
         runs = runs[-_RECENT_RUNS:]
         overheads = [run["command_seconds"] - run["working_seconds"] for run in runs if run["command_seconds"]]
         self.overhead_seconds: float = median(overheads or [_USUAL_OVERHEAD])
-        """For starting and stopping: Python, the plan, Ray and MLflow."""
+        """For starting and stopping: Python, the plan and Ray."""
+        paces = [run["mlflow_write_seconds"] for run in runs if run["mlflow_write_seconds"]]
+        self.mlflow_write_seconds: float = median(paces or [_USUAL_MLFLOW_WRITE])
         # The first step of a run always has to wait for a new worker.
         starts = [max(lane["start_seconds"] for lane in run["lanes"]) for run in runs]
         self._start: float = median(starts or [_USUAL_START])

@@ -13,11 +13,10 @@ from orchestrator.progress import Progress
 from orchestrator.store import files
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
-from orchestrator.tracking import Tracker
+from orchestrator.tracking import Tracker, seconds_between
 from orchestrator.trials import Row, to_table
 
 State = Literal["running", "complete", "incomplete", "interrupted"]
-_SECONDS_BETWEEN = 15
 _RUNS_KEPT = 10
 
 
@@ -46,7 +45,7 @@ class Views:
             self._write(*self._build(rows, "running"), run)
             self._tracker.catch_up()
         finally:
-            self._due = start + max(_SECONDS_BETWEEN, 20 * (time.monotonic() - start))
+            self._due = start + max(seconds_between(start - self._progress.started), 20 * (time.monotonic() - start))
 
     def finish(self, state: State) -> tuple[pa.Table, dict[str, Any], bool]:
         """The final table and summary, and whether they could be written."""
@@ -85,6 +84,6 @@ class Views:
 
     def _write(self, table: pa.Table, summary: dict[str, Any], run: dict[str, Any] | None) -> None:
         if run:
-            self._revision.write_timeline([*self._earlier_runs, run])
+            self._revision.write_timeline([*self._earlier_runs, run | {"mlflow_write_seconds": self._tracker.pace}])
         files.write_table(table, self._store.view, self._revision.folder / "trials.arrow")
         files.write_json(self._revision.folder / "summary.json", summary)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-STARTED = time.time()
+STARTED = time.monotonic()
 
 app = typer.Typer(
     help="Run agent × task × repeat grids. Exit status: 0 complete, 1 trials missing, 2 bad input, 130 interrupted.",

@@ -17,7 +17,6 @@ from orchestrator.cli import STARTED, answering, printing
 from orchestrator.experiment import load
 from orchestrator.grid import Grid
 from orchestrator.sweep import Swept, plan_of, sweep
-from orchestrator.timeline import note_command
 
 INTERRUPTED = 130
 
@@ -44,8 +43,8 @@ def run(path: Path, overrides: Sequence[str], *, regenerate: bool, printed: bool
         approve=lambda question: regenerate or _ask(question),
         announce=lambda plan: printing.opening(plan.as_json()),
         quiet=False,
+        began=STARTED,
     )
-    note_command(swept.revision, STARTED)
     if printed:
         printing.results(swept.summary, swept.table)
     return swept.summary, _status(swept)

@@ -1,6 +1,7 @@
 """MLflow is a view of the store, written by a process of its own so that it can neither slow nor stop a sweep."""
 
 import contextlib
+import itertools
 import json
 import os
 import queue
@@ -9,8 +10,11 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
+from typing import Literal
 
 from orchestrator.experiment import Tracking
 
@@ -21,8 +25,18 @@ _ENVIRONMENT = {
     # A retried request could create a run twice. The next catch-up is the retry.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
 }
+_AUTO_TRIAL_RUNS = 2000
 _SILENCE_SECONDS = {"local": 120, "remote": 10}
 """How long a finished sweep waits for a writer that shows no progress."""
+
+
+def seconds_between(elapsed: float) -> float:
+    """Catch-ups come often in a short run, since the command has to wait for all that the last one finds."""
+    return min(max(elapsed / 15, 2), 15)
+
+
+def has_trial_runs(trial_runs: Literal["auto"] | bool, trials: int) -> bool:
+    return trials <= _AUTO_TRIAL_RUNS if trial_runs == "auto" else trial_runs
 
 
 def tracking_uri(settings: Tracking) -> str:
@@ -45,6 +59,7 @@ class Tracker:
     def __init__(self, settings: Tracking, revisions: Path, store_id: str) -> None:
         self.uri = tracking_uri(settings) if settings.enabled else None
         self._news: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._heard: deque[float] = deque(maxlen=200)
         self._process: subprocess.Popen[str] | None = None
         if self.uri:
             self._process = subprocess.Popen(
@@ -64,10 +79,17 @@ class Tracker:
     def shown_uri(self) -> str | None:
         return self.uri and without_password(self.uri)
 
+    @property
+    def pace(self) -> float | None:
+        """The seconds that writing one run takes, once there have been enough to tell."""
+        gaps = [later - earlier for earlier, later in itertools.pairwise(self._heard.copy())]
+        return median(gaps) if len(gaps) > 30 else None
+
     def _listen(self) -> None:
         assert self._process and self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
+                self._heard.append(time.monotonic())
                 self._news.put(line.strip())
         self._news.put(None)
 

@@ -27,9 +27,8 @@ from mlflow.entities import Metric, Param, RunTag
 
 from orchestrator import keys
 from orchestrator.store.revisions import Revision, Revisions
-from orchestrator.tracking import sqlite_path
+from orchestrator.tracking import has_trial_runs, sqlite_path
 
-AUTO_TRIAL_RUNS = 2000
 _TABLE_ROWS = 5000
 _IDENTITY, _CONTENT = "benchgrid.id", "benchgrid.content"
 _STATUSES = {"running": "RUNNING", "complete": "FINISHED", "incomplete": "FAILED", "interrupted": "KILLED"}
@@ -219,7 +218,7 @@ class Mirror:
             name: sum(cell[name] for cell in cells) for name in ("trials", "scored", "failed", "error", "pending")
         }
         costs, seconds = [cell["cost_usd"] for cell in cells], summary["run_seconds"]
-        per_trial = self._trial_runs is True or (self._trial_runs == "auto" and totals["trials"] <= AUTO_TRIAL_RUNS)
+        per_trial = has_trial_runs(self._trial_runs, totals["trials"])
         report = revision.report()
         parent = _Wanted(
             revision.plan["id"],

@@ -11,7 +11,7 @@ from orchestrator.placement import Placement
 from orchestrator.planning import Plan
 from orchestrator.trials import to_table
 from orchestrator.tuning.demand import Limit
-from orchestrator.tuning.forecast import Forecast, Workload, plant_of
+from orchestrator.tuning.forecast import Forecast, Workload, overhead_of, plant_of
 from orchestrator.tuning.knobs import Knob, knobs_of, priced, turned
 from orchestrator.tuning.recordings import Unrecorded
 from orchestrator.tuning.simulator import Plant
@@ -44,7 +44,6 @@ class Adviser:
         """`prices` are USD an hour, for a seat of a licence or for `workers`."""
         self._plan = plan
         self._grid = plan.grid
-        self._overhead = plan.recordings.experience.overhead_seconds
         try:
             self._workload = self._workload_of(plan.grid.experiment.repeats)
         except Unrecorded as missing:
@@ -71,8 +70,12 @@ class Adviser:
             self._forecasts[key] = self._workload.forecast(self._plant(changes))
         return self._forecasts[key]
 
+    def _overhead(self, forecast: Forecast, workload: Workload) -> float:
+        return overhead_of(self._grid, workload.trials, forecast.seconds, self._plan.recordings.experience)
+
     def _seconds(self, values: Values) -> float:
-        return self._forecast(values).seconds + self._overhead
+        forecast = self._forecast(values)
+        return forecast.seconds + self._overhead(forecast, self._workload)
 
     def _utilisation(self, knob: Knob, forecast: Forecast) -> float:
         return min(max(forecast.loads.get(limit, 0) for limit in knob.limits) / forecast.seconds, 1)
@@ -86,12 +89,12 @@ class Adviser:
         # A pool is sized to its seats, so the two can tie. The dearer is the cause.
         top = max(load for _, _, load in candidates)
         setting, what, load = next(each for each in candidates if each[2] >= top * 0.99)
-        if load < self._overhead / 2:
-            return {"setting": None, "what": "starting and stopping", "utilisation": None}
+        if load < self._overhead(forecast, workload) / 2:
+            return {"setting": None, "what": "starting, stopping and MLflow", "utilisation": None}
         return {"setting": setting, "what": what, "utilisation": min(load / forecast.seconds, 1) if setting else None}
 
     def _outcome(self, forecast: Forecast, workload: Workload, values: Values) -> dict[str, Any]:
-        seconds, calls = forecast.seconds + self._overhead, workload.demand.cost_usd
+        seconds, calls = forecast.seconds + self._overhead(forecast, workload), workload.demand.cost_usd
         rent = sum(price * values.get(knob, knob.value) for knob, price in self._prices.items()) * seconds / 3600
         return {
             "seconds": seconds,
@@ -150,7 +153,7 @@ class Adviser:
             "experiment": self._grid.experiment.name,
             "trials": self._grid.size,
             **self._outcome(now, self._workload, {}),
-            "overhead_seconds": self._overhead,
+            "overhead_seconds": self._overhead(now, self._workload),
             "settings": [self._curve(knob) for knob in self._knobs if knob not in idlest],
             "repeats": self._repeats(),
             "deadline": None if deadline is None else self._cheapest(deadline),

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.experiment import Limits
-from orchestrator.grid import Trial
+from orchestrator.grid import Grid, Trial
 from orchestrator.placement import Placement, slots_of
 from orchestrator.timeline import Experience
+from orchestrator.tracking import has_trial_runs, seconds_between
 from orchestrator.tuning.demand import Demand, Limit
 from orchestrator.tuning.recordings import Recordings
 from orchestrator.tuning.simulator import Plant, simulate
@@ -20,6 +21,9 @@ COUNTED = 20_000
 SIMULATED = 1500
 """The trials beyond these add only the time that they need of the busiest limit."""
 _FEWEST_TASKS = 50
+_EXIT_SECONDS = 0.5
+_MLFLOW_START_SECONDS = 7
+_WRITES_FOR_A_CELL = 5
 
 
 def plant_of(placement: Placement, limits: Limits, experience: Experience) -> Plant:
@@ -35,6 +39,17 @@ def plant_of(placement: Placement, limits: Limits, experience: Experience) -> Pl
         starts,
         starts_at_once=slots_of(None, limits),
     )
+
+
+def overhead_of(grid: Grid, trials: int, seconds: float, experience: Experience) -> float:
+    """What the command takes beyond the `seconds` of its trials' work: starting, stopping, and MLflow catching up."""
+    own, tracking = experience.overhead_seconds + _EXIT_SECONDS, grid.experiment.mlflow
+    if not tracking.enabled:
+        return own
+    writing = trials * experience.mlflow_write_seconds * has_trial_runs(tracking.trial_runs, max(grid.size, trials))
+    latest = writing * min(seconds_between(seconds) / 2 / max(seconds, 1), 1)
+    behind = _MLFLOW_START_SECONDS + writing - own - seconds
+    return own + max(latest, behind) + _WRITES_FOR_A_CELL * len(grid.cells) * experience.mlflow_write_seconds
 
 
 @dataclass(frozen=True)
@@ -63,6 +78,7 @@ class Workload:
     def __init__(self, recordings: Recordings, trials: Sequence[Trial], *, remaining: bool) -> None:
         """`trials` are in the order in which they would open. Raises `Unrecorded`."""
         recordings.rewind()
+        self.trials = len(trials)
         weighted = [(recordings.steps(trial, remaining=remaining), weight) for trial, weight in _sample(trials)]
         self.demand = Demand(weighted)
         self._simulated = [steps for steps, _ in weighted[:SIMULATED]]

@@ -26,7 +26,7 @@ def store_results(verdict, *overrides):
         rows.append(_BLANK._replace(**place, tags=item.tags, **verdict(cell.contestant.name, item.task.id, repeat)))
     revisions = revisions_of(experiment)
     revision = revisions.open(describe_plan(grid) | {"digest": len(revisions.all())}, lambda: describe_tasks(grid))
-    progress = Progress(rows, Timeline(Placement(grid, store, agents=True), experiment.limits), quiet=True)
+    progress = Progress(rows, Timeline(Placement(grid, store, agents=True), experiment.limits, 0), quiet=True)
     Views(grid, store, revision, progress, None).finish("complete")
     return Results.read(experiment)
 

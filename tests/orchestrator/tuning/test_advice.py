@@ -1,0 +1,103 @@
+"""The recorded durations are made up, so that the right answer is known. benchmarks/tune.py times real sweeps."""
+
+import json
+
+import pytest
+
+import orchestrator
+from orchestrator import Outcome, Output, Usage, jobs
+from orchestrator.experiment import load
+from orchestrator.grid import Grid, walk
+from orchestrator.placement import Placement
+from orchestrator.store.segments import NewRecord
+from orchestrator.store.steps import Store
+from orchestrator.sweep import make_plan
+
+SOLVER = """
+from orchestrator import Environment, Step, Task
+
+def solve(given): ...
+
+class Solver(Environment):
+    def tasks(self):
+        return [Task(f"t{n}", "?", hidden={"n": n}) for n in range(120)]
+
+    def steps(self, task):
+        return [Step(solve, reads=["n"], licences={"SOLVER": 1})]
+"""
+CHAT = {"kind": "chat", "model": "openai/m", "base_url": "http://127.0.0.1:9/v1", "price": {"input": 1, "output": 10}}
+
+
+def record(*overrides, agent=5, verifier=lambda task: 100):
+    """Stores every step as if it had taken that many seconds, and cost a cent for a reply."""
+    grid = Grid(load("exp.yaml", overrides))
+    store = Store(grid.experiment.store, "exp")
+    trials = list(map(grid.trial, range(grid.size)))
+    reply = Usage(output_tokens=1000)
+    store.commit([NewRecord(t.reply_key(), 0, jobs.pack("generate", Output("1", usage=reply), agent)) for t in trials])
+    verdicts = ((walk(t, store.done)[1].key, verifier(t.item.task.id)) for t in trials)
+    store.commit([NewRecord(key, 0, jobs.pack("solve", Outcome.scored(1), seconds)) for key, seconds in verdicts])
+
+
+@pytest.fixture
+def sweep(lab):
+    lab.write("solver.py", SOLVER)
+    limits = {"licences": {"SOLVER": 2}, "workers": 20, "endpoints": {"openai": {"requests_per_minute": 600}}}
+    lab.experiment({"gpt": CHAT}, {"solver": {"kind": "./solver.py:Solver"}}, limits=limits)
+
+
+def curve(advice, setting):
+    return next(each for each in advice["settings"] if each["setting"] == setting)
+
+
+def test_without_history_plan_and_tune_suggest_a_pilot_which_is_then_enough(sweep):
+    plan = orchestrator.plan("exp.yaml")
+    assert plan["estimated_seconds"] is None and "environments.solver.limit=10" in plan["no_estimate"]
+    with pytest.raises(orchestrator.BadInput, match="no history of gpt on solver. Run a pilot"):
+        orchestrator.tune("exp.yaml")
+    record("environments.solver.limit=10")
+    plan, advice = orchestrator.plan("exp.yaml"), orchestrator.tune("exp.yaml")
+    assert (plan["estimated_seconds"], plan["estimated_cost_usd"]) == pytest.approx((110 * 50, 1.1), rel=0.03)
+    assert (advice["seconds"], advice["cost_usd"]) == pytest.approx((120 * 50, 1.2), rel=0.03)
+
+
+def test_it_names_the_bottleneck_and_where_more_stops_helping(lab, sweep):
+    record()
+    advice = orchestrator.tune("exp.yaml", prices={"solver": 3})
+    assert advice["bottleneck"]["setting"] == "limits.licences.SOLVER" and advice["bottleneck"]["utilisation"] > 0.95
+    seats = curve(advice, "limits.licences.SOLVER")
+    options = {option["value"]: option for option in seats["options"]}
+    assert (options[4]["seconds"], options[4]["cost_usd"]) == pytest.approx((3000, 1.2 + 10), rel=0.05)
+    assert seats["enough"] == 20 and options[20]["seconds"] < 800
+    assert orchestrator.tune("exp.yaml", "limits.licences.SOLVER=40")["bottleneck"]["setting"] == "limits.workers"
+
+    slow = orchestrator.tune("exp.yaml", "limits.endpoints.openai.requests_per_minute=0.5")
+    assert slow["bottleneck"]["setting"] == "limits.endpoints.openai.requests_per_minute"
+    assert slow["seconds"] == pytest.approx(120 * 120, rel=0.03)
+    with pytest.raises(orchestrator.BadInput, match='Did you mean "SOLVER"'):
+        orchestrator.tune("exp.yaml", prices={"SOLVR": 1})
+
+
+def test_the_setting_for_a_deadline_meets_it_and_one_seat_fewer_does_not(lab, sweep):
+    record()
+    best = json.loads(lab.command("tune", "exp.yaml", "--deadline", "45m", "--json").stdout)["deadline"]
+    assert best["met"] and best["settings"]["limits.licences.SOLVER"] == 5
+    chosen = [f"{setting}={value}" for setting, value in best["settings"].items()]
+    assert orchestrator.tune("exp.yaml", *chosen)["seconds"] == best["seconds"] <= 2700
+    assert orchestrator.tune("exp.yaml", *chosen, "limits.licences.SOLVER=4")["seconds"] > 2700
+    assert (
+        "No setting meets 60 s, because of the longest trial" in lab.command("tune", "exp.yaml", "--deadline=1m").stdout
+    )
+
+
+def test_a_task_that_was_long_for_one_agent_starts_early_for_the_next(sweep):
+    def order(*overrides):
+        plan = make_plan(load("exp.yaml", ["agents.gpt.model=openai/other", *overrides]))
+        rounds = plan.rounds(Placement(plan.grid, plan.store, agents=True))
+        return [plan.grid.trial(number).item.task.id for numbers in rounds for number in numbers]
+
+    shuffled = order()
+    record(verifier=lambda task: 5000 if task == shuffled[-1] else 100)
+    both = "agents.old=" + json.dumps(CHAT)
+    assert order(both) == [shuffled[-1], *shuffled[:-1]]
+    assert order(both, "limits.budget_usd=1", "agents.gpt.max_tokens=10") == shuffled
