@@ -23,6 +23,7 @@ from orchestrator.store.revisions import Revision
 from orchestrator.terminal import count, percent, plain
 
 _COLUMNS = 120
+_LABELLED = 50
 _SQUARES = 10_000
 _RUNS = 6
 _REASON_CHARACTERS = 20_000_000
@@ -66,7 +67,7 @@ def _heat_map(section: Section, link: _Links) -> dict[str, Any]:
             _Square(None if np.isnan(score) else score, label, link(section.name, Trials((agent,), tasks=tasks)))
             for score, label, tasks in zip(scores, labels, names, strict=True)
         ]
-    return {"rows": rows, "tasks_per_square": max(map(len, groups))}
+    return {"rows": rows, "labels": labels * (len(order) <= _LABELLED), "tasks_per_square": max(map(len, groups))}
 
 
 def _packed(table: pa.Table, links: _Links) -> str:

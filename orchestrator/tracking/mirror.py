@@ -32,7 +32,7 @@ from orchestrator.tracking import has_trial_runs, sqlite_path
 _TABLE_ROWS = 5000
 _IDENTITY, _CONTENT = "benchgrid.id", "benchgrid.content"
 _STATUSES = {"running": "RUNNING", "complete": "FINISHED", "incomplete": "FAILED", "interrupted": "KILLED"}
-_LEADING = {"difference": 0, "ci_low": 0, "ci_high": 0, "p_value": 1, "p_holm": 1}
+_AGAINST_LEADER = ("difference", "ci_low", "ci_high", "p_value", "p_holm")
 _TRIAL_FIGURES = ("score", "cost_usd", "seconds", "queued_seconds", "attempts", "input_tokens", "output_tokens")
 
 
@@ -55,6 +55,7 @@ class _Known:
     run_id: str
     content: str | None
     params: dict[str, str]
+    metrics: dict[str, float]
 
 
 def _key(name: str) -> str:
@@ -70,14 +71,13 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _figures(cell: Mapping[str, Any]) -> dict[str, Any]:
-    figures: dict[str, Any] = {}
+    figures = {"score": cell["score"]}  # MLflow plots the first.
     for group in ("headline", "repeated"):
         figures |= cell.get(group, {})
         for name, (low, high) in cell.get(f"{group}_intervals", {}).items():
             figures |= {f"{name}.ci_low": low, f"{name}.ci_high": high}
-    # A metric cannot be deleted, so an agent that has taken the lead must overwrite its distance from it.
-    against = cell.get("vs_leader") or (_LEADING if cell.get("rank") else {})
-    return figures | {f"vs_leader.{name}": against.get(name) for name in _LEADING} | dict(cell)
+    against = cell.get("vs_leader") or {}
+    return figures | {f"vs_leader.{name}": against.get(name) for name in _AGAINST_LEADER} | dict(cell)
 
 
 def _never_sync(connection: sqlite3.Connection, _: object) -> None:
@@ -126,8 +126,8 @@ class _Runs:
         while True:
             page = client.search_runs([self._experiment], max_results=1000, page_token=token)
             for run in page:
-                tags = run.data.tags
-                self._known[tags.get(_IDENTITY, "")] = _Known(run.info.run_id, tags.get(_CONTENT), run.data.params)
+                known = _Known(run.info.run_id, run.data.tags.get(_CONTENT), run.data.params, run.data.metrics)
+                self._known[run.data.tags.get(_IDENTITY, "")] = known
             on_write()
             if not (token := page.token):
                 break
@@ -139,7 +139,7 @@ class _Runs:
         if wanted.identity not in self._known:
             tags = {_IDENTITY: wanted.identity, **({"mlflow.parentRunId": parent} if parent else {})}
             run = self._client.create_run(self._experiment, tags=tags, run_name=wanted.name[:250])
-            self._known[wanted.identity] = _Known(run.info.run_id, None, {})
+            self._known[wanted.identity] = _Known(run.info.run_id, None, {}, {})
         return self._known[wanted.identity].run_id
 
     def write(
@@ -159,7 +159,12 @@ class _Runs:
             self._client.set_terminated(run_id, wanted.status)
 
         now, params = int(time.time() * 1000), dict(_flat(wanted.params))
-        figures = {_key(name): value for name, value in wanted.metrics.items() if isinstance(value, int | float)}
+        numbers = ((name, value) for name, value in wanted.metrics.items() if isinstance(value, int | float))
+        figures = {_key(name): value for name, value in numbers if math.isfinite(value)}
+        # A metric cannot be deleted, so one that no longer applies is overwritten.
+        gone = {
+            name: math.nan for name, value in known.metrics.items() if name not in figures and not math.isnan(value)
+        }
         # MLflow never lets a parameter change, but a resume may come with another concurrency or path.
         changed = {
             f"now.{name}"[:250]: value for name, value in params.items() if known.params.get(name, value) != value
@@ -167,12 +172,16 @@ class _Runs:
         tags = {**dict(_flat(wanted.tags)), **changed, _CONTENT: wanted.content}
         self._client.log_batch(
             run_id,
-            [Metric(name, value, now, 0) for name, value in figures.items() if math.isfinite(value)],
+            [
+                Metric(name, value, now, 0)
+                for name, value in (figures | gone).items()
+                if known.metrics.get(name) != value
+            ],
             [Param(name, value) for name, value in params.items() if name not in known.params],
             [RunTag(name, value) for name, value in tags.items()],
             synchronous=True,
         )
-        known.content, known.params = wanted.content, params | known.params
+        known.content, known.params, known.metrics = wanted.content, params | known.params, figures
         self._on_write()
 
     def _attach(self, run_id: str, trials: pa.Table) -> None:

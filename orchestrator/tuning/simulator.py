@@ -21,6 +21,7 @@ from orchestrator.admission.permits import Ended, Request, Route
 from orchestrator.admission.switchboard import Switchboard
 from orchestrator.experiment import Rates
 from orchestrator.scheduler import LaneRule, Need, PoolRule, Ran
+from orchestrator.scheduler.machine import GROW_SECONDS
 
 
 class Calls(NamedTuple):
@@ -89,6 +90,7 @@ class _Simulation:
         """The steps that wait for seats, by whether they are an agent's and by their features."""
 
     def run(self) -> float:
+        look_again = 0.0
         while True:
             events, self._events = self._events, []
             for command in self._scheduler.step(self._now, events):
@@ -102,6 +104,10 @@ class _Simulation:
             for _, permitted, _ in self._switchboard.decide(self._now, lambda _: None):
                 permitted()
             alarms = [self._agenda[0][0]] if self._agenda else []
+            # The engine looks again unasked, and so lets a pool grow once its steps have waited long enough.
+            if events and any(map(self._scheduler.queued, self._plant.lanes)):
+                look_again = self._now + GROW_SECONDS * 1.2
+            alarms += [look_again] if look_again > self._now else []
             if not (alarms := [*alarms, *filter(None, [self._switchboard.wake_at])]):
                 raise ValueError("a step needs more seats than there are")
             self._now = min(alarms)

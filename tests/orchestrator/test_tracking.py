@@ -1,4 +1,5 @@
 import json
+import math
 import re
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 import orchestrator
 from tests.support.browser import browser_page
 from tests.support.lab import wait_until
+from tests.support.results import store_scores
 from tests.support.tracked import answers, free_port, mlflow_server, runs
 
 pytestmark = pytest.mark.usefixtures("warm_ray")
@@ -45,6 +47,18 @@ def test_runs_mirror_revisions_without_duplicates(lab, database):
     orchestrator.rescore("exp.yaml")
     assert len(runs(database, "exp")) == 6
     assert len({run.id for run in runs(database, "exp-trials")} - trials) == 2
+
+
+def test_a_figure_that_no_longer_applies_does_not_linger(lab):
+    from orchestrator.tracking.mirror import Mirror
+
+    results = store_scores(lab, {"a": [[1]] * 8, "b": [[0]] * 8})
+    mirror = Mirror("sqlite:///runs.db", results.revision.folder.parent, "store", False, lambda: None)
+    mirror.catch_up()
+    store_scores(lab, {"a": [[0]] * 8, "b": [[1]] * 8}, resumed=True)
+    mirror.catch_up()
+    behind = {run.params.get("agent"): run.metrics.get("vs_leader.difference") for run in runs("runs.db", "exp")}
+    assert behind == pytest.approx({None: None, "a": -1, "b": math.nan}, nan_ok=True)
 
 
 def test_a_server_that_hangs_stops_nothing_and_the_next_run_catches_up(lab, database, capsys, monkeypatch):

@@ -16,22 +16,23 @@ from orchestrator.views import Views
 _BLANK = Row("", "", "", 0, "scored", 0.0, None, "", (), (), 0, 0, 0, 0.0, 0.0, 1.0, 0.0, 1, None, "")
 
 
-def store_results(verdict, *overrides):
+def store_results(verdict, *, resumed=False):
     """Opens a revision of exp.yaml, whose trials have the columns that `verdict(agent, task, repeat)` gives."""
-    experiment = load("exp.yaml", overrides)
+    experiment = load("exp.yaml")
     grid, store = Grid(experiment), Store(experiment.store, experiment.name)
     rows = []
     for cell, item, repeat in map(grid.trial, range(grid.size)):
         place = {"environment": cell.suite.name, "task": item.task.id, "agent": cell.contestant.name, "repeat": repeat}
         rows.append(_BLANK._replace(**place, tags=item.tags, **verdict(cell.contestant.name, item.task.id, repeat)))
     revisions = revisions_of(experiment)
-    revision = revisions.open(describe_plan(grid) | {"digest": len(revisions.all())}, lambda: describe_tasks(grid))
+    plan = describe_plan(grid) | {"digest": len(revisions.all()) - resumed}
+    revision = revisions.open(plan, lambda: describe_tasks(grid))
     progress = Progress(rows, Timeline(Placement(grid, store, agents=True), experiment.limits, 0), quiet=True)
     Views(grid, store, revision, progress, None).finish("complete")
     return Results.read(experiment)
 
 
-def store_scores(lab, scores, **settings):
+def store_scores(lab, scores, *, resumed=False, **settings):
     """`scores` has, by agent, a row for each task and a column for each repeat. NaN is an error."""
     tasks, repeats = np.shape(next(iter(scores.values())))
     lab.questions(tasks)
@@ -41,4 +42,4 @@ def store_scores(lab, scores, **settings):
         score = float(scores[agent][int(task[1:])][repeat])
         return {"status": "error", "score": None, "stage": "match"} if np.isnan(score) else {"score": score}
 
-    return store_results(verdict)
+    return store_results(verdict, resumed=resumed)
