@@ -151,7 +151,8 @@ def ui(
     from orchestrator.experiment import Tracking, load
     from orchestrator.tracking.viewer import serve
 
-    serve(load(experiment, overrides or ()).mlflow if experiment else Tracking(), port)
+    loaded = load(experiment, overrides or ()) if experiment else None
+    serve(loaded.mlflow if loaded else Tracking(), loaded.name if loaded else None, port)
 
 
 @app.command()

@@ -10,9 +10,25 @@ from orchestrator.experiment import Tracking
 from orchestrator.tracking import QUIET, sqlite_path, tracking_uri, without_password
 
 _HOST = "127.0.0.1"
+_MOST_LINKS = 10
 
 
-def serve(settings: Tracking, port: int) -> None:
+def _links(uri: str, name: str | None) -> dict[str, str]:
+    """Straight to each experiment's runs, since MLflow's first page is about traces."""
+    from mlflow import MlflowClient
+
+    try:
+        found = MlflowClient(uri).search_experiments()
+    except Exception as error:
+        raise BadInput(without_password(f"mlflow.uri: cannot open {uri}: {error}".splitlines()[0])) from None
+    ours = [each for each in found if each.name == name] or [each for each in found if each.experiment_id != "0"]
+    return {
+        each.name: f"#/experiments/{each.experiment_id}/runs?workflowType=machine_learning"
+        for each in ours[:_MOST_LINKS]
+    }
+
+
+def serve(settings: Tracking, name: str | None, port: int) -> None:
     """Becomes the server, unless the runs are on one already."""
     uri = tracking_uri(settings)
     if uri.startswith(("http:", "https:", "databricks")):
@@ -23,11 +39,10 @@ def serve(settings: Tracking, port: int) -> None:
         socket.create_server((_HOST, port)).close()
     except OSError as error:
         raise BadInput(f"--port {port}: {os.strerror(error.errno or 0)}. Choose another.") from None
-    terminal.say(f"MLflow is starting at http://{_HOST}:{port}/#/experiments. Ctrl-C stops it.")
+    # The address goes in the environment, since it may hold a password.
+    os.environ.update(QUIET, MLFLOW_BACKEND_STORE_URI=uri, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
+    links = [f"  {experiment}: http://{_HOST}:{port}/{link}" for experiment, link in _links(uri, name).items()]
+    terminal.say("\n".join([f"MLflow is starting at http://{_HOST}:{port} and Ctrl-C stops it.", *links]))
     sys.stdout.flush()
-    # In the environment, since an address may hold a password.
-    variables = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = [f"--host={_HOST}", f"--port={port}", "--workers=1", "--uvicorn-opts=--log-level warning"]
-    os.execve(
-        sys.executable, [sys.executable, "-P", "-m", "mlflow", "server", *options], os.environ | QUIET | variables
-    )
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", "server", *options])

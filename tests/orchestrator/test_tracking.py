@@ -1,6 +1,5 @@
 import json
 import math
-import re
 import socket
 import subprocess
 
@@ -53,7 +52,7 @@ def test_a_figure_that_no_longer_applies_does_not_linger(lab):
     from orchestrator.tracking.mirror import Mirror
 
     results = store_scores(lab, {"a": [[1]] * 8, "b": [[0]] * 8})
-    mirror = Mirror("sqlite:///runs.db", results.revision.folder.parent, "store", False, lambda: None)
+    mirror = Mirror(f"sqlite:///{lab.folder}/runs.db", results.revision.folder.parent, "store", False, lambda: None)
     mirror.catch_up()
     store_scores(lab, {"a": [[0]] * 8, "b": [[1]] * 8}, resumed=True)
     mirror.catch_up()
@@ -88,16 +87,20 @@ def test_the_ui_compares_agents_across_revisions_and_shows_the_report(lab, datab
     agents = sorted((run for run in found if "0.7" in run.name), key=lambda run: run.params["revision"])
     (parent,) = (run for run in found if run.name == "revision 2")
     address = f"http://127.0.0.1:{(port := free_port())}"
-    server = lab.start("ui", "--port", port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    server = lab.start("ui", "--port", port, stderr=subprocess.DEVNULL)
     wait_until(lambda: answers(server, port))
+    *_, link = server.stdout.readline(), *server.stdout.readline().split()
     with browser_page() as page:
+        page.goto(link)
+        expect(page.get_by_text("revision 2")).to_be_visible()
         ids, experiments = json.dumps([run.id for run in agents]), json.dumps([parent.experiment])
         page.goto(f"{address}/#/compare-runs?runs={ids}&experiments={experiments}")
         row = page.locator("tr", has=page.locator("th").get_by_text("revision", exact=True))
         expect(row.locator("td")).to_have_text(["1", "2"])
-        # The table of metrics draws only its first rows until it is scrolled.
-        low, high = (f"{run.metrics['ci_high']:.3g}" for run in agents)
-        expect(page.locator("body")).to_contain_text(re.compile(rf"ci_high\s*{low}\s*{high}"))
+        # The metrics are a grid that draws only its first rows, with their names apart from their values.
+        expect(page.get_by_text("ci_high", exact=True)).to_be_visible()
+        for run in agents:
+            expect(page.get_by_text(f"{run.metrics['ci_high']:.3g}", exact=True)).to_be_visible()
 
         page.goto(f"{address}/#/experiments/{parent.experiment}/runs/{parent.id}/artifacts/report.html")
         report = page.frame_locator("iframe")

@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 
-_PATIENCE = 120_000
+_PATIENCE = 90_000
 """Milliseconds. On a busy machine, Playwright's own five seconds are too few."""
 
 
