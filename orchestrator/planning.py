@@ -19,7 +19,7 @@ from orchestrator.timeline import Experience
 from orchestrator.trials import Row, cost_of, make_row
 from orchestrator.tuning import tail
 from orchestrator.tuning.demand import Demand, length
-from orchestrator.tuning.forecast import Workload, overhead_of, plant_of
+from orchestrator.tuning.forecast import Workload, overhead_of, plant_of, sample
 from orchestrator.tuning.recordings import Recordings, Unrecorded
 
 _ORDERING_SECONDS = 0.001
@@ -133,12 +133,12 @@ class Plan:
         """The unsettled trials in the order in which they open."""
         # Replies that are paid for get their verdicts first, so that a budget never strands them behind new ones.
         replied = {number for number, row in enumerate(self.rows) if not row.settled and row.stage != AGENT}
+        to_run = sum(cell.trials - cell.reused for cell in self.cells)
         rounds = (
             [number for number in numbers if not self.rows[number].settled and (number in replied) == verifying]
-            for verifying in (True, False)
-            for numbers in (self.grid.rounds() if replied or not verifying else ())
+            for verifying, trials in ((True, len(replied)), (False, to_run - len(replied)))
+            for numbers in (self.grid.rounds() if trials else ())
         )
-        to_run = sum(cell.trials - cell.reused for cell in self.cells)
         # A sweep that its budget stops has to be a fair sample.
         budget, cost = self.spending.budget, _total([cell.cost_usd for cell in self.cells])
         may_stop = self.spending.limited and (cost is None or budget.spent + budget.assumed + 2 * cost > budget.limit)
@@ -166,7 +166,7 @@ class Plan:
         placement, experience = Placement(self.grid, self.store, agents=True), self.recordings.experience
         trials = [self.grid.trial(number) for numbers in self.rounds(placement) for number in numbers]
         try:
-            workload = Workload(self.recordings, trials, remaining=True) if trials else None
+            workload = Workload(self.recordings, sample(trials), remaining=True) if trials else None
         except Unrecorded as missing:
             return {"estimated_seconds": None, "no_estimate": str(missing)}
         plant = plant_of(placement, self.grid.experiment.limits, experience)

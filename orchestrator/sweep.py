@@ -54,7 +54,7 @@ def plan_of(grid: Grid, *, agents: bool) -> Plan:
 
 
 @contextlib.contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """A large grid is millions of long-lived objects, and Python would spend a third of the time walking them."""
     usual = gc.get_threshold()
     gc.set_threshold(200_000, 20, 20)
@@ -64,7 +64,7 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-@_rare_collections()
+@rare_collections()
 def sweep(
     grid: Grid,
     *,

@@ -16,7 +16,7 @@ from orchestrator.api import BadInput
 from orchestrator.cli import STARTED, answering, printing
 from orchestrator.experiment import load
 from orchestrator.grid import Grid
-from orchestrator.sweep import Swept, plan_of, sweep
+from orchestrator.sweep import Swept, plan_of, rare_collections, sweep
 
 INTERRUPTED = 130
 
@@ -36,6 +36,7 @@ def _ask(question: str) -> bool:
         return False
 
 
+@rare_collections()
 def run(path: Path, overrides: Sequence[str], *, regenerate: bool, printed: bool) -> tuple[dict[str, Any], int]:
     swept = sweep(
         Grid(load(path, overrides)),
@@ -50,6 +51,7 @@ def run(path: Path, overrides: Sequence[str], *, regenerate: bool, printed: bool
     return swept.summary, _status(swept)
 
 
+@rare_collections()
 def rescore(paths: Sequence[Path], overrides: Sequence[str], *, printed: bool) -> tuple[list[dict[str, Any]], int]:
     grids = [Grid(load(path, overrides)) for path in paths]
     summaries, status = [], 0

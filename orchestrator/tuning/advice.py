@@ -11,7 +11,7 @@ from orchestrator.placement import Placement
 from orchestrator.planning import Plan
 from orchestrator.trials import to_table
 from orchestrator.tuning.demand import Limit
-from orchestrator.tuning.forecast import Forecast, Workload, overhead_of, plant_of
+from orchestrator.tuning.forecast import Forecast, Workload, overhead_of, plant_of, sample
 from orchestrator.tuning.knobs import Knob, knobs_of, priced, turned
 from orchestrator.tuning.recordings import Unrecorded
 from orchestrator.tuning.simulator import Plant
@@ -44,6 +44,8 @@ class Adviser:
         """`prices` are USD an hour, for a seat of a licence or for `workers`."""
         self._plan = plan
         self._grid = plan.grid
+        self._once = [Trial(cell, item, 0) for cell in plan.grid.cells for item in cell.suite.items]
+        self._once.sort(key=lambda trial: trial.item.rank)
         try:
             self._workload = self._workload_of(plan.grid.experiment.repeats)
         except Unrecorded as missing:
@@ -54,9 +56,8 @@ class Adviser:
         self._knobs = sorted(knobs, key=lambda knob: -self._prices.get(knob, 0))
 
     def _workload_of(self, repeats: int) -> Workload:
-        pairs = [(cell, item) for cell in self._grid.cells for item in cell.suite.items]
-        pairs.sort(key=lambda pair: pair[1].rank)
-        trials = [Trial(cell, item, repeat) for repeat in range(repeats) for cell, item in pairs]
+        once = sample(self._once, repeats)
+        trials = [(trial._replace(repeat=repeat), weight) for repeat in range(repeats) for trial, weight in once]
         return Workload(self._plan.recordings, trials, remaining=False)
 
     def _plant(self, values: Values) -> Plant:

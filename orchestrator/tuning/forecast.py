@@ -58,16 +58,16 @@ class Forecast:
     loads: dict[Limit, float]
 
 
-def _sample(trials: Sequence[Trial]) -> list[tuple[Trial, float]]:
+def sample(trials: Sequence[Trial], repeats: int = 1) -> list[tuple[Trial, float]]:
     """Whole tasks, since their trials share steps. Each trial comes with the number that it stands for."""
-    if len(trials) <= COUNTED:
+    share = COUNTED / (len(trials) * repeats)
+    if share >= 1:
         return list(zip(trials, itertools.repeat(1.0)))
     ranks = defaultdict(set)
     for trial in trials:
         ranks[trial.cell.suite.name].add(trial.item.rank)
     last = {
-        name: sorted(found)[: max(math.ceil(len(found) * COUNTED / len(trials)), _FEWEST_TASKS)][-1]
-        for name, found in ranks.items()
+        name: sorted(found)[: max(math.ceil(len(found) * share), _FEWEST_TASKS)][-1] for name, found in ranks.items()
     }
     kept = [trial for trial in trials if trial.item.rank <= last[trial.cell.suite.name]]
     of_all, of_kept = (Counter(trial.cell.suite.name for trial in each) for each in (trials, kept))
@@ -75,11 +75,11 @@ def _sample(trials: Sequence[Trial]) -> list[tuple[Trial, float]]:
 
 
 class Workload:
-    def __init__(self, recordings: Recordings, trials: Sequence[Trial], *, remaining: bool) -> None:
-        """`trials` are in the order in which they would open. Raises `Unrecorded`."""
+    def __init__(self, recordings: Recordings, trials: Sequence[tuple[Trial, float]], *, remaining: bool) -> None:
+        """`trials` are a `sample`, in the order in which they would open. Raises `Unrecorded`."""
         recordings.rewind()
-        self.trials = len(trials)
-        weighted = [(recordings.steps(trial, remaining=remaining), weight) for trial, weight in _sample(trials)]
+        self.trials = round(sum(weight for _, weight in trials))
+        weighted = [(recordings.steps(trial, remaining=remaining), weight) for trial, weight in trials]
         self.demand = Demand(weighted)
         self._simulated = [steps for steps, _ in weighted[:SIMULATED]]
         self._simulated_demand = Demand((steps, 1) for steps in self._simulated)
