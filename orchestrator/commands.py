@@ -15,9 +15,10 @@ from orchestrator import story
 from orchestrator.analysis import changes
 from orchestrator.analysis.results import Results
 from orchestrator.experiment import ExperimentSource, load
+from orchestrator.garbage import PLANNING, WORKING, rare_collections
 from orchestrator.grid import Grid
 from orchestrator.reporting import saving
-from orchestrator.sweep import make_plan, rare_collections, sweep
+from orchestrator.sweep import make_plan, sweep
 from orchestrator.tuning.advice import Adviser
 
 
@@ -31,7 +32,7 @@ def rescore(experiment: ExperimentSource, *overrides: str, quiet: bool = False) 
     return _sweep(experiment, overrides, agents=False, regenerate=False, quiet=quiet)
 
 
-@rare_collections()
+@rare_collections(PLANNING)
 def plan(experiment: ExperimentSource, *overrides: str) -> dict[str, Any]:
     """What `run` would do and why, as `benchgrid plan --json` gives it. Writes nothing."""
     return make_plan(load(experiment, overrides)).as_json(timed=True)
@@ -80,7 +81,7 @@ def report(
     return saving.report(load(experiment, overrides), revision, None if output is None else Path(output))
 
 
-@rare_collections()
+@rare_collections(WORKING)
 def tune(
     experiment: ExperimentSource,
     *overrides: str,

@@ -48,14 +48,16 @@ def _content(task: Task) -> str:
     return keys.digest([task.prompt, task.files])
 
 
-def describe_tasks(grid: Grid) -> pa.Table:
+def describe_tasks(grid: Grid, earlier: Sequence[Revision] = ()) -> pa.Table:
     pairs = [(suite.name, item) for suite in grid.suites for item in suite.items]
+    last = earlier[-1].tasks() if earlier else None
+    known = dict(zip(last["public"].to_pylist(), last["content"].to_pylist(), strict=True)) if last else {}
     return pa.table(
         {
             "environment": [name for name, _ in pairs],
             "task": [item.task.id for _, item in pairs],
             "public": [item.public for _, item in pairs],
-            "content": [_content(item.task) for _, item in pairs],
+            "content": [known.get(item.public) or _content(item.task) for _, item in pairs],
             "steps": [[node.name for node in item.nodes] for _, item in pairs],
             "digests": [[node.digest for node in item.nodes] for _, item in pairs],
             "reads": [item.reads for _, item in pairs],
@@ -81,9 +83,12 @@ class _Past:
 
     @functools.cached_property
     def _tasks(self) -> dict[tuple[str, str], _PastTask]:
-        columns = self._table.select(["environment", "task", *_PastTask._fields]).to_pydict() if self._table else {}
-        rows = zip(*columns.values(), strict=True)
-        return {(environment, task): _PastTask(*rest) for environment, task, *rest in rows}
+        if not self._table:
+            return {}
+        environments, tasks, *rest = (
+            self._table.select(["environment", "task", *_PastTask._fields]).to_pydict().values()
+        )
+        return dict(zip(zip(environments, tasks, strict=True), map(_PastTask, *rest), strict=True))
 
     def knows(self, trial: Trial) -> bool:
         return self.task(trial) is not None
@@ -208,6 +213,6 @@ class History:
                 if digest != node.digest and (names := _differing(old.get(part, {}), new[part]))
             ]
         changes = self._step_changes[digest, node.digest]
-        if reads != next(now for each, now in zip(trial.item.nodes, trial.item.reads, strict=True) if each is node):
+        if reads != trial.item.reads[trial.item.nodes.index(node)]:
             changes = [*changes, f"the task's {' or '.join(node.step.reads) or 'hidden data'} changed"]
         return Cause(" and ".join(changes) or "its definition changed", record)

@@ -1,6 +1,8 @@
 """What a run would do, and why: the grid held against the store."""
 
 import functools
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -8,11 +10,12 @@ from typing import Any
 
 from orchestrator import readiness
 from orchestrator.api import AGENT
-from orchestrator.grid import Cell, Grid, walk
+from orchestrator.grid import Cell, Grid, Stop, Trial, walk
 from orchestrator.history import History
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.placement import Placement
 from orchestrator.spending import Spending
+from orchestrator.store.records import Result
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
 from orchestrator.timeline import Experience
@@ -38,6 +41,12 @@ class Redo:
     paid_before: int = 0
     """How many of them replace a reply that cost money, or that may have."""
     paid_before_usd: float | None = 0.0
+
+    def note_paid(self, trial: Trial, replaced: Result) -> None:
+        cost, agent = cost_of(trial, AGENT, replaced), trial.cell.contestant.entry.value
+        if cost or (cost is None and (replaced.output_tokens or isinstance(agent, Endpoint))):
+            self.paid_before += 1
+            self.paid_before_usd = _total([self.paid_before_usd, cost])
 
 
 @dataclass(frozen=True)
@@ -67,43 +76,49 @@ class Plan:
         """By whether their trials have replies."""
         self.cells = [self._survey(cell) for cell in grid.cells]
 
+    def _walk(self, trial: Trial) -> list[Stop]:
+        """A damaged output that a step needs stops counting, so the trial is walked again."""
+        stops = walk(trial, self.store.done)
+        for stop in stops:
+            if not (stop.record or all(map(self.store.sound, stop.inputs))):
+                return self._walk(trial)
+        return stops
+
     def _survey(self, cell: Cell) -> CellPlan:
         names = cell.suite.name, cell.contestant.name
         redos: dict[tuple[str, str], Redo] = {}
         costs: list[float | None] = []
         judged: list[float | None] = []
-        to_judge = 0
-        calls_a_model = isinstance(cell.contestant.entry.value, Endpoint)
-        for number in range(cell.first, cell.first + cell.count):
-            trial = self.grid.trial(number)
-            stops = walk(trial, self.store.done)
-            while not all(self.store.sound(record) for stop in stops if not stop.record for record in stop.inputs):
-                stops = walk(trial, self.store.done)
-            self.rows.append(make_row(trial, stops, self.store))
+        places = itertools.product([cell], cell.suite.items, range(self.grid.experiment.repeats))
+        ahead: dict[tuple[int, frozenset[str]], list[Trial]] = defaultdict(list)
+        for number, trial in enumerate(itertools.starmap(Trial, places), cell.first):
+            stops = self._walk(trial)
+            self.rows.append(row := make_row(trial, stops, self.store))
             reply = stops[0].record
-            if self.rows[-1].settled:
-                judged.append(self.rows[-1].verifier_cost_usd)
-                self._longest = max(self._longest, self.rows[-1].seconds)
+            if row.score is not None:
+                judged.append(row.verifier_cost_usd)
+                self._longest = max(self._longest, row.seconds)
             else:
                 stop = next(stop for stop in stops if stop.record is None)
                 why, replaced = self._history.cause(trial, stop)
                 redo = redos.get((stop.name, why)) or redos.setdefault((stop.name, why), Redo(*names, stop.name, why))
                 redo.trials += 1
-                done = {each.name for each in stops if each.record}
-                due = {AGENT, *(node.name for node in trial.item.nodes)} - done
-                self._due[AGENT in done].update((*names, step) for step in due)
-                to_judge += any(node.model and node.name not in done for node in trial.item.nodes)
-                self._longest = max(self._longest, replaced.result.seconds if replaced else 0)
-                if replaced and stop.node:
-                    judged.append(cost_of(trial, stop.name, replaced.result))
-                elif reply := reply or replaced:
-                    cost = cost_of(trial, AGENT, reply.result)
-                    if replaced and (cost or (cost is None and (reply.result.output_tokens or calls_a_model))):
-                        redo.paid_before += 1
-                        redo.paid_before_usd = _total([redo.paid_before_usd, cost])
+                ahead[id(trial.item.nodes), frozenset([each.name for each in stops if each.record])].append(trial)
+                if replaced:
+                    self._longest = max(self._longest, replaced.result.seconds)
+                    if not stop.node:
+                        reply = replaced
+                        redo.note_paid(trial, replaced.result)
+                    elif stop.node.model or replaced.result.cost_usd != 0:
+                        judged.append(cost_of(trial, stop.name, replaced.result))
             if reply:
                 costs.append(cost_of(trial, AGENT, reply.result))
                 self._recorded.append(number)
+        to_judge = 0
+        for (_, done), alike in ahead.items():
+            nodes = [node for node in alike[0].item.nodes if node.name not in done]
+            self._due[AGENT in done].update((*names, step) for step in {AGENT, *(node.name for node in nodes)} - done)
+            to_judge += len(alike) * any(node.model for node in nodes)
         self.work += redos.values()
         generate = sum(redo.trials for redo in redos.values() if redo.step == AGENT)
         verify = sum(redo.trials for redo in redos.values()) - generate
@@ -132,17 +147,17 @@ class Plan:
     def rounds(self, placement: Placement) -> Iterator[list[int]]:
         """The unsettled trials in the order in which they open."""
         # Replies that are paid for get their verdicts first, so that a budget never strands them behind new ones.
-        replied = {number for number, row in enumerate(self.rows) if not row.settled and row.stage != AGENT}
-        to_run = sum(cell.trials - cell.reused for cell in self.cells)
+        unsettled = {number for number, row in enumerate(self.rows) if row.score is None}
+        replied = {number for number in unsettled if self.rows[number].stage != AGENT}
         rounds = (
-            [number for number in numbers if not self.rows[number].settled and (number in replied) == verifying]
-            for verifying, trials in ((True, len(replied)), (False, to_run - len(replied)))
-            for numbers in (self.grid.rounds() if trials else ())
+            list(filter(trials.__contains__, numbers))
+            for trials in filter(None, (replied, unsettled - replied))
+            for numbers in self.grid.rounds()
         )
         # A sweep that its budget stops has to be a fair sample.
         budget, cost = self.spending.budget, _total([cell.cost_usd for cell in self.cells])
         may_stop = self.spending.limited and (cost is None or budget.spent + budget.assumed + 2 * cost > budget.limit)
-        if may_stop or self._longest < max(1, to_run * _ORDERING_SECONDS):
+        if may_stop or self._longest < max(1, len(unsettled) * _ORDERING_SECONDS):
             return rounds
         return self._long_ones_in_time(list(filter(None, rounds)), placement)
 

@@ -1,7 +1,6 @@
 """One run of an experiment, from the checks before any work to the last view."""
 
 import contextlib
-import gc
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from orchestrator import terminal
 from orchestrator.analysis.results import Results
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment
+from orchestrator.garbage import PLANNING, WORKING, rare_collections
 from orchestrator.grid import Grid
 from orchestrator.history import describe_plan, describe_tasks
 from orchestrator.interrupts import Interrupts, counted_interrupts
@@ -53,18 +53,7 @@ def plan_of(grid: Grid, *, agents: bool) -> Plan:
     return Plan(grid, store, Revisions.of(store.data, experiment.name).all())
 
 
-@contextlib.contextmanager
-def rare_collections() -> Iterator[None]:
-    """A large grid is millions of long-lived objects, and Python would spend a third of the time walking them."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000, 20, 20)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@rare_collections()
+@rare_collections(PLANNING)
 def sweep(
     grid: Grid,
     *,
@@ -103,7 +92,7 @@ def sweep(
             store_id = store.create()
             if not known:
                 stack.enter_context(revisions.locked())
-            revision = revisions.open(description, lambda: describe_tasks(grid))
+            revision = revisions.open(description, lambda: describe_tasks(grid, earlier))
             if buying:
                 revision.approve()
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
@@ -172,6 +161,7 @@ def _carry_out(
     )
 
 
+@rare_collections(WORKING)
 def _run_engine(
     plan: Plan,
     store: Store,

@@ -39,8 +39,11 @@ class _Series:
     def add(self, start: float, end: float, count: int = 1) -> None:
         self._reach(end)
         width = self._width
-        for index in range(int(start / width), int(end / width) + 1):
-            self._seconds[index] += count * (min(end, (index + 1) * width) - max(start, index * width))
+        first, last = int(start / width), int(end / width)
+        for index in range(first, last):
+            self._seconds[index] += count * width
+        self._seconds[first] -= count * (start - first * width)
+        self._seconds[last] += count * (end - last * width)
 
     def levels(self, end: float) -> list[float]:
         """The mean count in each of the equal parts that make up the time until `end`."""

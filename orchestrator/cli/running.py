@@ -15,8 +15,9 @@ from orchestrator.analysis.results import Results
 from orchestrator.api import BadInput
 from orchestrator.cli import STARTED, answering, printing
 from orchestrator.experiment import load
+from orchestrator.garbage import PLANNING, rare_collections
 from orchestrator.grid import Grid
-from orchestrator.sweep import Swept, plan_of, rare_collections, sweep
+from orchestrator.sweep import Swept, plan_of, sweep
 
 INTERRUPTED = 130
 
@@ -36,7 +37,7 @@ def _ask(question: str) -> bool:
         return False
 
 
-@rare_collections()
+@rare_collections(PLANNING)
 def run(path: Path, overrides: Sequence[str], *, regenerate: bool, printed: bool) -> tuple[dict[str, Any], int]:
     swept = sweep(
         Grid(load(path, overrides)),
@@ -51,7 +52,7 @@ def run(path: Path, overrides: Sequence[str], *, regenerate: bool, printed: bool
     return swept.summary, _status(swept)
 
 
-@rare_collections()
+@rare_collections(PLANNING)
 def rescore(paths: Sequence[Path], overrides: Sequence[str], *, printed: bool) -> tuple[list[dict[str, Any]], int]:
     grids = [Grid(load(path, overrides)) for path in paths]
     summaries, status = [], 0

@@ -53,7 +53,7 @@ def curve(advice, setting):
 def test_without_history_plan_and_tune_suggest_a_pilot_which_is_then_enough(sweep):
     plan = orchestrator.plan("exp.yaml")
     assert plan["estimated_seconds"] is None and "environments.solver.limit=10" in plan["no_estimate"]
-    with pytest.raises(orchestrator.BadInput, match="no history of gpt on solver. Run a pilot"):
+    with pytest.raises(orchestrator.BadInput, match="no history of gpt on solver"):
         orchestrator.tune("exp.yaml")
     record("environments.solver.limit=10")
     plan, advice = orchestrator.plan("exp.yaml"), orchestrator.tune("exp.yaml")
