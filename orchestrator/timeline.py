@@ -1,10 +1,11 @@
 """What each run's workers and seats were doing over time, and what earlier runs say about the next."""
 
+import bisect
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from orchestrator.store.revisions import Revision
 
 _SLICES = 256
 _RECENT_RUNS = 5
+_RECENT_STEPS = 256
+_LONGEST_HANDOVER = 0.5
+_USUAL_HANDOVER = 0.02
 _USUAL_OVERHEAD = 8.0
 _USUAL_START = 1.5
 _USUAL_MLFLOW_WRITE = 0.04
@@ -53,6 +57,21 @@ class _Series:
         return list(np.round(np.diff(totals) / edges[1], 3).tolist())
 
 
+class _Licence:
+    def __init__(self) -> None:
+        self.busy = _Series()
+        self.handovers: deque[float] = deque(maxlen=_RECENT_STEPS)
+        """How long a seat stood empty between two steps, the second of which was waiting for it."""
+        self._ends: deque[float] = deque(maxlen=_RECENT_STEPS)
+
+    def add(self, ready: float, start: float, end: float, seats: int) -> None:
+        self.busy.add(start, end, seats)
+        if (before := bisect.bisect(self._ends, start)) and ready < (freed := self._ends[before - 1]):
+            # A longer wait was for something else, such as another sweep.
+            self.handovers += [start - freed] * (start - freed < _LONGEST_HANDOVER)
+        self._ends.append(end)
+
+
 @dataclass
 class _Lane:
     steps: int = 0
@@ -74,7 +93,7 @@ class Timeline:
         self._lanes: dict[str, _Lane] = defaultdict(_Lane)
         self._busy: dict[str, _Series] = defaultdict(_Series)
         self._waiting: dict[str, _Series] = defaultdict(_Series)
-        self._seats: dict[str, _Series] = defaultdict(_Series)
+        self._seats: dict[str, _Licence] = defaultdict(_Licence)
 
     def called(self, lane: str, reserved_tokens: int) -> None:
         self._lanes[lane].calls += 1
@@ -92,7 +111,7 @@ class Timeline:
             self._waiting[name].add(ready, min(ready + waited, end))
         trial, stop = work.need.detail
         for feature, count in licensing.of_trial(trial, stop.node, self._limits).items():
-            self._seats[feature].add(start, end, count)
+            self._seats[feature].add(ready, start, end, count)
 
     def as_json(self, *, ended: bool) -> dict[str, Any] | None:
         """None until a step has ended."""
@@ -101,11 +120,12 @@ class Timeline:
         end, placement = self._last_end, self._placement
         written = {name.lower(): name for name in self._limits.licences}
         lanes = {name: lane for name, lane in self._lanes.items() if lane.steps}
+        handovers = [seconds for licence in self._seats.values() for seconds in licence.handovers]
         return {
             "started": self._started,
             "seconds": end,
-            "working_seconds": end - min(lane.first_ready for lane in lanes.values()),
-            "command_seconds": time.monotonic() - self._began if ended else None,
+            "working_seconds": (working := end - min(lane.first_ready for lane in lanes.values())),
+            "overhead_seconds": time.monotonic() - self._began - working if ended else None,
             "lanes": [
                 {
                     "name": name,
@@ -118,9 +138,10 @@ class Timeline:
                 for name, lane in lanes.items()
             ],
             "seats": [
-                {"name": written.get(name, name), "slots": self._limits.caps.get(name), "busy": series.levels(end)}
-                for name, series in self._seats.items()
+                {"name": written.get(name, name), "slots": self._limits.caps.get(name), "busy": each.busy.levels(end)}
+                for name, each in self._seats.items()
             ],
+            "handover_seconds": fmean(handovers) if handovers else None,
         }
 
 
@@ -134,11 +155,14 @@ class Experience:
             for lane in run["lanes"]:
                 self._lanes[lane["name"]].append(lane)
         runs = runs[-_RECENT_RUNS:]
-        overheads = [run["command_seconds"] - run["working_seconds"] for run in runs if run["command_seconds"]]
-        self.overhead_seconds: float = median(overheads or [_USUAL_OVERHEAD])
+
+        def usual(figure: str, otherwise: float) -> float:
+            return float(median([run[figure] for run in runs if run.get(figure)] or [otherwise]))
+
+        self.overhead_seconds = usual("overhead_seconds", _USUAL_OVERHEAD)
         """For starting and stopping: Python, the plan and Ray."""
-        paces = [run["mlflow_write_seconds"] for run in runs if run["mlflow_write_seconds"]]
-        self.mlflow_write_seconds: float = median(paces or [_USUAL_MLFLOW_WRITE])
+        self.mlflow_write_seconds = usual("mlflow_write_seconds", _USUAL_MLFLOW_WRITE)
+        self.handover_seconds = usual("handover_seconds", _USUAL_HANDOVER)
         # The first step of a run always has to wait for a new worker.
         starts = [max(lane["start_seconds"] for lane in run["lanes"]) for run in runs]
         self._start: float = median(starts or [_USUAL_START])

@@ -77,6 +77,6 @@ class Demand:
                 # Of three seats, steps that take two each can use only two.
                 sizes, cap = self.seats_at_once[name], plant.seats[name]
                 usable = cap - cap % min(sizes) if len(sizes) == 1 else cap
-                yield limit, (amount + steps * plant.handover_seconds) / usable
+                yield limit, (amount + steps * plant.seat_handover_seconds) / usable
             elif kind != "seats" and (most := getattr(plant.endpoints.get(name), kind, None)):
                 yield limit, amount / most * (1 if kind == "concurrency" else MINUTE)

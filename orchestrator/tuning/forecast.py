@@ -38,6 +38,7 @@ def plant_of(placement: Placement, limits: Limits, experience: Experience) -> Pl
         placement.callers,
         starts,
         starts_at_once=slots_of(None, limits),
+        seat_handover_seconds=experience.handover_seconds,
     )
 
 

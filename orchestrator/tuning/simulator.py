@@ -61,7 +61,9 @@ class Plant:
     """By pool, for one worker."""
     starts_at_once: int = 1_000_000
     handover_seconds: float = 0.01
-    """From a batch's end until its result is stored and its slot and seats are free."""
+    """From a batch's end until its result is stored and its slot is free."""
+    seat_handover_seconds: float = 0.02
+    """In its place for a step that takes seats, which also pass through the ledger."""
     driver_batch_seconds: float = 0.0005
     driver_step_seconds: float = 0.00015
     """The driver's own work, of which it does one piece at a time."""
@@ -191,4 +193,7 @@ class _Simulation:
             ran = [Ran(True, step.seconds, paid=bool(step.cost_usd or step.calls)) for step in steps]
             self._events.append(scheduler.Reported(batch, ran, unstarted))
 
-        self._at(self._now + after + self._plant.handover_seconds, land)
+        seated = steps and steps[0].seats
+        self._at(
+            self._now + after + (self._plant.seat_handover_seconds if seated else self._plant.handover_seconds), land
+        )
