@@ -229,6 +229,11 @@ class Ratio:
         parts, wholes, trials = self.sums.get(task, (0, 0, 0))
         self.sums[task] = parts + part, wholes + whole, trials + 1
 
+    def __float__(self) -> float:
+        """NaN if there is nothing to divide by, and then the figure is left out."""
+        counted = [(part / trials, whole / trials) for part, whole, trials in self.sums.values() if whole]
+        return sum(part for part, _ in counted) / (sum(whole for _, whole in counted) or math.nan)
+
 
 class Settings(BaseModel):
     """Fields are settings in the experiment file, where an unknown one is an error."""

@@ -17,6 +17,7 @@ from orchestrator.analysis import changes
 from orchestrator.analysis.results import Results
 from orchestrator.deadline import ends_at
 from orchestrator.experiment import ExperimentSource, load
+from orchestrator.garbage import PLANNING, WORKING, rare_collections
 from orchestrator.grid import Grid
 from orchestrator.reporting import saving
 from orchestrator.sweep import make_plan, on_cluster, sweep
@@ -49,6 +50,7 @@ def rescore(
     return _sweep(experiment, overrides, address, deadline, agents=False, regenerate=False, quiet=quiet)
 
 
+@rare_collections(PLANNING)
 def plan(experiment: ExperimentSource, *overrides: str, address: str | None = None) -> dict[str, Any]:
     """What `run` would do and why, as `benchgrid plan --json` gives it. Writes nothing."""
     loaded = load(experiment, overrides)
@@ -99,6 +101,7 @@ def report(
     return saving.report(load(experiment, overrides), revision, None if output is None else Path(output))
 
 
+@rare_collections(WORKING)
 def tune(
     experiment: ExperimentSource,
     *overrides: str,

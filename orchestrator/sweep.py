@@ -1,7 +1,6 @@
 """One run of an experiment, from the checks before any work to the last view."""
 
 import contextlib
-import gc
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from orchestrator.analysis.results import Results
 from orchestrator.api import BadInput
 from orchestrator.deadline import Deadline
 from orchestrator.experiment import Experiment
+from orchestrator.garbage import PLANNING, WORKING, rare_collections
 from orchestrator.grid import Grid
 from orchestrator.history import describe_plan, describe_tasks
 from orchestrator.interrupts import Interrupts, counted_interrupts
@@ -66,18 +66,7 @@ def plan_of(grid: Grid, *, agents: bool) -> Plan:
     return Plan(grid, store, Revisions.of(store.data, experiment.name).all())
 
 
-@contextlib.contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A large grid is millions of long-lived objects, and Python would spend a third of the time walking them."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000, 20, 20)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@_rare_collections()
+@rare_collections(PLANNING)
 def sweep(
     grid: Grid,
     *,
@@ -86,9 +75,10 @@ def sweep(
     announce: Callable[[Plan], None],
     quiet: bool,
     ends_at: float | None = None,
+    began: float = 0,
 ) -> Swept:
     """Runs what is missing. Without `agents`, only verification runs. `approve` is asked before buying again."""
-    experiment = grid.experiment
+    experiment, began = grid.experiment, began or time.monotonic()
     require_durable(experiment)
     revisions = Revisions.of(experiment.store / "_data", experiment.name)
     with contextlib.ExitStack() as stack:
@@ -120,13 +110,13 @@ def sweep(
                 stack.enter_context(revisions.locked())
             collecting.require_no_collection(store.data, stamp)
             store.note_borrowed()
-            revision = revisions.open(description, lambda: describe_tasks(grid))
+            revision = revisions.open(description, lambda: describe_tasks(grid, earlier))
             grid.tools.save()
             if buying:
                 revision.approve()
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
         interrupts = stack.enter_context(counted_interrupts())
-        progress = Progress(plan.rows, Timeline(placement, experiment.limits), quiet=quiet)
+        progress = Progress(plan.rows, Timeline(placement, experiment.limits, began), quiet=quiet)
         views = Views(grid, store, revision, progress, tracker)
         if seats:
             deadline = None if ends_at is None else Deadline(ends_at, grid, placement.lanes, plan.rows)
@@ -175,6 +165,7 @@ def _conclude(
     )
 
 
+@rare_collections(WORKING)
 def _run_engine(
     plan: Plan,
     placement: Placement,

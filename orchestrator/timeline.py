@@ -1,11 +1,11 @@
 """What each run's workers and seats were doing over time, and what earlier runs say about the next."""
 
-import contextlib
+import bisect
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,12 @@ from orchestrator.store.revisions import Revision
 
 _SLICES = 256
 _RECENT_RUNS = 5
+_RECENT_STEPS = 256
+_LONGEST_HANDOVER = 0.5
+_USUAL_HANDOVER = 0.02
 _USUAL_OVERHEAD = 8.0
 _USUAL_START = 1.5
+_USUAL_MLFLOW_WRITE = 0.04
 
 
 class _Series:
@@ -39,8 +43,11 @@ class _Series:
     def add(self, start: float, end: float, count: int = 1) -> None:
         self._reach(end)
         width = self._width
-        for index in range(int(start / width), int(end / width) + 1):
-            self._seconds[index] += count * (min(end, (index + 1) * width) - max(start, index * width))
+        first, last = int(start / width), int(end / width)
+        for index in range(first, last):
+            self._seconds[index] += count * width
+        self._seconds[first] -= count * (start - first * width)
+        self._seconds[last] += count * (end - last * width)
 
     def levels(self, end: float) -> list[float]:
         """The mean count in each of the equal parts that make up the time until `end`."""
@@ -48,6 +55,21 @@ class _Series:
         edges = np.linspace(0, end, int(end / self._width) + 2)
         totals = np.interp(edges, np.arange(_SLICES + 1) * self._width, np.cumsum([0, *self._seconds]))
         return list(np.round(np.diff(totals) / edges[1], 3).tolist())
+
+
+class _Licence:
+    def __init__(self) -> None:
+        self.busy = _Series()
+        self.handovers: deque[float] = deque(maxlen=_RECENT_STEPS)
+        """How long a seat stood empty between two steps, the second of which was waiting for it."""
+        self._ends: deque[float] = deque(maxlen=_RECENT_STEPS)
+
+    def add(self, ready: float, start: float, end: float, seats: int) -> None:
+        self.busy.add(start, end, seats)
+        if (before := bisect.bisect(self._ends, start)) and ready < (freed := self._ends[before - 1]):
+            # A longer wait was for something else, such as another sweep.
+            self.handovers += [start - freed] * (start - freed < _LONGEST_HANDOVER)
+        self._ends.append(end)
 
 
 @dataclass
@@ -60,7 +82,9 @@ class _Lane:
 
 
 class Timeline:
-    def __init__(self, placement: Placement, limits: Limits) -> None:
+    def __init__(self, placement: Placement, limits: Limits, began: float) -> None:
+        """`began` is when the command did, by the monotonic clock."""
+        self._began = began
         self._placement = placement
         self._limits = limits
         self._started = time.time()
@@ -69,7 +93,7 @@ class Timeline:
         self._lanes: dict[str, _Lane] = defaultdict(_Lane)
         self._busy: dict[str, _Series] = defaultdict(_Series)
         self._waiting: dict[str, _Series] = defaultdict(_Series)
-        self._seats: dict[str, _Series] = defaultdict(_Series)
+        self._seats: dict[str, _Licence] = defaultdict(_Licence)
 
     def called(self, lane: str, reserved_tokens: int) -> None:
         self._lanes[lane].calls += 1
@@ -87,7 +111,7 @@ class Timeline:
             self._waiting[name].add(ready, min(ready + waited, end))
         trial, stop = work.need.detail
         for feature, count in licensing.of_trial(trial, stop.node, self._limits).items():
-            self._seats[feature].add(start, end, count)
+            self._seats[feature].add(ready, start, end, count)
 
     def as_json(self, *, ended: bool) -> dict[str, Any] | None:
         """None until a step has ended."""
@@ -96,11 +120,12 @@ class Timeline:
         end, placement = self._last_end, self._placement
         written = {name.lower(): name for name in self._limits.licences}
         lanes = {name: lane for name, lane in self._lanes.items() if lane.steps}
+        handovers = [seconds for licence in self._seats.values() for seconds in licence.handovers]
         return {
             "started": self._started,
             "seconds": end,
-            "working_seconds": end - min(lane.first_ready for lane in lanes.values()),
-            "command_seconds": time.monotonic() - self._origin if ended else None,
+            "working_seconds": (working := end - min(lane.first_ready for lane in lanes.values())),
+            "overhead_seconds": time.monotonic() - self._began - working if ended else None,
             "lanes": [
                 {
                     "name": name,
@@ -113,17 +138,11 @@ class Timeline:
                 for name, lane in lanes.items()
             ],
             "seats": [
-                {"name": written.get(name, name), "slots": self._limits.caps.get(name), "busy": series.levels(end)}
-                for name, series in self._seats.items()
+                {"name": written.get(name, name), "slots": self._limits.caps.get(name), "busy": each.busy.levels(end)}
+                for name, each in self._seats.items()
             ],
+            "handover_seconds": fmean(handovers) if handovers else None,
         }
-
-
-def note_command(revision: Revision, started: float) -> None:
-    """Corrects this command's run, if it made one, to all the time since the command `started`."""
-    if (runs := revision.timeline()) and runs[-1]["started"] >= started:
-        with contextlib.suppress(OSError):
-            revision.write_timeline([*runs[:-1], runs[-1] | {"command_seconds": time.time() - started}])
 
 
 class Experience:
@@ -136,9 +155,14 @@ class Experience:
             for lane in run["lanes"]:
                 self._lanes[lane["name"]].append(lane)
         runs = runs[-_RECENT_RUNS:]
-        overheads = [run["command_seconds"] - run["working_seconds"] for run in runs if run["command_seconds"]]
-        self.overhead_seconds: float = median(overheads or [_USUAL_OVERHEAD])
-        """For starting and stopping: Python, the plan, Ray and MLflow."""
+
+        def usual(figure: str, otherwise: float) -> float:
+            return float(median([run[figure] for run in runs if run.get(figure)] or [otherwise]))
+
+        self.overhead_seconds = usual("overhead_seconds", _USUAL_OVERHEAD)
+        """For starting and stopping: Python, the plan and Ray."""
+        self.mlflow_write_seconds = usual("mlflow_write_seconds", _USUAL_MLFLOW_WRITE)
+        self.handover_seconds = usual("handover_seconds", _USUAL_HANDOVER)
         # The first step of a run always has to wait for a new worker.
         starts = [max(lane["start_seconds"] for lane in run["lanes"]) for run in runs]
         self._start: float = median(starts or [_USUAL_START])

@@ -12,12 +12,12 @@ from environments.taskfiles import Strict, task_folders
 from environments.worlds import prompts
 from environments.worlds.building import build
 from environments.worlds.folder import Folder
-from environments.worlds.headline import paper_tables
+from environments.worlds.headline import STAGES, TABLES, paper_tables
 from environments.worlds.observation import LIVES, baseline, observe
 from environments.worlds.scoring import score
 from environments.worlds.similarity import Dino, Similarity
 from environments.worlds.visuals import natives_of, visual
-from orchestrator import AGENT, BadInput, Environment, File, InputPath, Output, Step, Task
+from orchestrator import AGENT, BadInput, Environment, File, InputPath, Output, Ratio, Step, Task
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -41,6 +41,9 @@ class Install(Strict):
 
 class Worlds(Environment):
     """Two gates, then state, behaviour and regression checks, all of which must pass. Visuals are reported apart."""
+
+    gates = STAGES
+    tables = TABLES
 
     path: InputPath | None = None
     games: dict[Literal["luanti", "minecraft", "terraria"], Install] = Field(default={"luanti": Install()})
@@ -126,5 +129,5 @@ class Worlds(Environment):
             Step(score, after=[baseline, observe], reads=["mod", "rules"], settings=judging),
         ]
 
-    def headline(self, trials: "pa.Table") -> dict[str, float]:
+    def headline(self, trials: "pa.Table") -> dict[str, Ratio]:
         return paper_tables(trials)

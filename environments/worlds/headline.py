@@ -5,16 +5,25 @@ that fails a gate has passed none.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from statistics import fmean
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from orchestrator import Ratio
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 STAGES = ("build", "load", "behaviour", "regression")
+TABLES = {
+    "Success, criteria and builds": "WSR|CPR|BSR|regression|visual|style|identity",
+    "WSR and CPR by level": r"(WSR|CPR)_L\d",
+    "Builds, regression and visuals by level": r".*_L\d",
+    "WSR by level, and by quartile of the number of criteria": r".*_Q\d",
+    "Failures by stage": "failed_.*",
+    "By game": ".*",
+}
 _POOLED = {
     "CPR": ("criteria_passed", "criteria"),
     "regression": ("regression_passed", "regression"),
@@ -38,32 +47,16 @@ def _shares(trial: Mapping[str, Any]) -> Shares:
     return gates | pooled | {f"failed_{name}": (stage == name, 1) for name in STAGES}
 
 
-def _figures(tasks: Sequence[Shares], names: Sequence[str], suffix: str = "") -> dict[str, float]:
-    sums = {name: np.sum([task[name] for task in tasks], axis=0) for name in names}
-    return {name + suffix: float(passed / total) for name, (passed, total) in sums.items() if total}
-
-
-def paper_tables(trials: "pa.Table") -> dict[str, float]:
+def paper_tables(trials: "pa.Table") -> dict[str, Ratio]:
     """Repeats are averaged first. CPR and the regression and visual rates are pooled over checks, not over tasks."""
-    repeats: dict[str, list[Shares]] = defaultdict(list)
-    tags = {}
-    columns = trials.select(["task", "status", "stage", "score", "metrics", "tags"])
-    for trial in columns.to_pylist(maps_as_pydicts="strict"):
-        repeats[trial["task"]].append(_shares(trial))
-        tags[trial["task"]] = trial["tags"]
-    tasks = {
-        task: {name: (fmean(each[name][0] for each in found), total) for name, (_, total) in found[0].items()}
-        for task, found in repeats.items()
-    }
-    figures = _figures(list(tasks.values()), list(next(iter(tasks.values()))))
-    for tag in ("level", "game"):
-        for value in sorted({each[tag] for each in tags.values()}):
-            figures |= _figures([tasks[task] for task in tasks if tags[task][tag] == value], _BY_GROUP, f"_{value}")
-    counts = {task: int(tags[task]["criteria"]) for task in tasks}
-    edges = np.quantile(list(counts.values()), [0.25, 0.5, 0.75])
-    cells: dict[str, list[Shares]] = defaultdict(list)
-    for task, count in counts.items():
-        cells[f"_{tags[task]['level']}_Q{np.searchsorted(edges, count) + 1}"].append(tasks[task])
-    for suffix in sorted(cells):
-        figures |= _figures(cells[suffix], ["WSR"], suffix)
-    return figures
+    rows = trials.select(["task", "status", "stage", "score", "metrics", "tags"]).to_pylist(maps_as_pydicts="strict")
+    edges = np.quantile(list({row["task"]: int(row["tags"]["criteria"]) for row in rows}.values()), [0.25, 0.5, 0.75])
+    groups: dict[tuple[int, str], dict[str, Ratio]] = defaultdict(lambda: defaultdict(Ratio))
+    for row in rows:
+        shares, tags = _shares(row), row["tags"]
+        quartile = np.searchsorted(edges, int(tags["criteria"])) + 1
+        names = {"": list(shares), f"_{tags['level']}": _BY_GROUP, f"_{tags['game']}": _BY_GROUP}
+        for order, (suffix, figures) in enumerate([*names.items(), (f"_{tags['level']}_Q{quartile}", ["WSR"])]):
+            for name in figures:
+                groups[order, suffix][name].add(row["task"], *shares[name])
+    return {name + suffix: ratio for (_, suffix), group in sorted(groups.items()) for name, ratio in group.items()}

@@ -93,7 +93,7 @@ def ratio_of(ratio: Ratio) -> Estimate | None:
     resampled = bootstrap(
         (parts, wholes), pooled, paired=True, n_resamples=_RESAMPLES, batch=batch, method="percentile", rng=0
     )
-    value = float(pooled(parts, wholes))
+    value = float(ratio)
     return _wilson(value, (parts - value * wholes) / wholes.mean(), float(resampled.standard_error) ** 2)
 
 

@@ -12,7 +12,7 @@ import typer
 from orchestrator.cli import operating
 from orchestrator.cli.arguments import Address, AsJson, Deadline, Experiment, Overrides, Regenerate
 
-STARTED = time.time()
+STARTED = time.monotonic()
 
 app = typer.Typer(
     help="Run agent × task × repeat grids. Exit status: 0 complete, 1 trials missing, 2 bad input, 130 interrupted.",
@@ -158,7 +158,8 @@ def ui(
     from orchestrator.experiment import Tracking, load
     from orchestrator.tracking.viewer import serve
 
-    serve(load(experiment, overrides or ()).mlflow if experiment else Tracking(), port)
+    loaded = load(experiment, overrides or ()) if experiment else None
+    serve(loaded.mlflow if loaded else Tracking(), loaded.name if loaded else None, port)
 
 
 @app.command()

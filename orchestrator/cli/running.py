@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,9 @@ from orchestrator.api import BadInput
 from orchestrator.cli import STARTED, answering, options, printing
 from orchestrator.deadline import ends_at
 from orchestrator.experiment import load
+from orchestrator.garbage import PLANNING, rare_collections
 from orchestrator.grid import Grid
 from orchestrator.sweep import Swept, on_cluster, plan_of, sweep
-from orchestrator.timeline import note_command
 
 INTERRUPTED = 130
 
@@ -40,9 +39,10 @@ def _ask(question: str) -> bool:
 
 
 def _end(deadline: str | None) -> float | None:
-    return ends_at(None if deadline is None else options.seconds(deadline), time.monotonic() - (time.time() - STARTED))
+    return ends_at(None if deadline is None else options.seconds(deadline), STARTED)
 
 
+@rare_collections(PLANNING)
 def run(
     path: Path, overrides: Sequence[str], address: str | None, deadline: str | None, *, regenerate: bool, printed: bool
 ) -> tuple[dict[str, Any], int]:
@@ -55,13 +55,14 @@ def run(
             announce=lambda plan: printing.opening(plan.as_json()),
             quiet=False,
             ends_at=end,
+            began=STARTED,
         )
-    note_command(swept.revision, STARTED)
     if printed:
         printing.results(swept.summary, swept.table)
     return swept.summary, _status(swept)
 
 
+@rare_collections(PLANNING)
 def rescore(
     paths: Sequence[Path], overrides: Sequence[str], address: str | None, deadline: str | None, *, printed: bool
 ) -> tuple[list[dict[str, Any]], int]:

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.experiment import Limits
-from orchestrator.grid import Trial
+from orchestrator.grid import Grid, Trial
 from orchestrator.placement import Placement, slots_of
 from orchestrator.timeline import Experience
+from orchestrator.tracking import has_trial_runs, seconds_between
 from orchestrator.tuning.demand import Demand, Limit
 from orchestrator.tuning.recordings import Recordings
 from orchestrator.tuning.simulator import Plant, simulate
@@ -20,6 +21,9 @@ COUNTED = 20_000
 SIMULATED = 1500
 """The trials beyond these add only the time that they need of the busiest limit."""
 _FEWEST_TASKS = 50
+_EXIT_SECONDS = 0.5
+_MLFLOW_START_SECONDS = 7
+_WRITES_FOR_A_CELL = 5
 
 
 def plant_of(placement: Placement, limits: Limits, experience: Experience) -> Plant:
@@ -34,7 +38,19 @@ def plant_of(placement: Placement, limits: Limits, experience: Experience) -> Pl
         placement.callers,
         starts,
         starts_at_once=slots_of(None, limits),
+        seat_handover_seconds=experience.handover_seconds,
     )
+
+
+def overhead_of(grid: Grid, trials: int, seconds: float, experience: Experience) -> float:
+    """What the command takes beyond the `seconds` of its trials' work: starting, stopping, and MLflow catching up."""
+    own, tracking = experience.overhead_seconds + _EXIT_SECONDS, grid.experiment.mlflow
+    if not tracking.enabled:
+        return own
+    writing = trials * experience.mlflow_write_seconds * has_trial_runs(tracking.trial_runs, max(grid.size, trials))
+    latest = writing * min(seconds_between(seconds) / 2 / max(seconds, 1), 1)
+    behind = _MLFLOW_START_SECONDS + writing - own - seconds
+    return own + max(latest, behind) + _WRITES_FOR_A_CELL * len(grid.cells) * experience.mlflow_write_seconds
 
 
 @dataclass(frozen=True)
@@ -43,16 +59,16 @@ class Forecast:
     loads: dict[Limit, float]
 
 
-def _sample(trials: Sequence[Trial]) -> list[tuple[Trial, float]]:
+def sample(trials: Sequence[Trial], repeats: int = 1) -> list[tuple[Trial, float]]:
     """Whole tasks, since their trials share steps. Each trial comes with the number that it stands for."""
-    if len(trials) <= COUNTED:
+    share = COUNTED / (len(trials) * repeats)
+    if share >= 1:
         return list(zip(trials, itertools.repeat(1.0)))
     ranks = defaultdict(set)
     for trial in trials:
         ranks[trial.cell.suite.name].add(trial.item.rank)
     last = {
-        name: sorted(found)[: max(math.ceil(len(found) * COUNTED / len(trials)), _FEWEST_TASKS)][-1]
-        for name, found in ranks.items()
+        name: sorted(found)[: max(math.ceil(len(found) * share), _FEWEST_TASKS)][-1] for name, found in ranks.items()
     }
     kept = [trial for trial in trials if trial.item.rank <= last[trial.cell.suite.name]]
     of_all, of_kept = (Counter(trial.cell.suite.name for trial in each) for each in (trials, kept))
@@ -60,10 +76,11 @@ def _sample(trials: Sequence[Trial]) -> list[tuple[Trial, float]]:
 
 
 class Workload:
-    def __init__(self, recordings: Recordings, trials: Sequence[Trial], *, remaining: bool) -> None:
-        """`trials` are in the order in which they would open. Raises `Unrecorded`."""
+    def __init__(self, recordings: Recordings, trials: Sequence[tuple[Trial, float]], *, remaining: bool) -> None:
+        """`trials` are a `sample`, in the order in which they would open. Raises `Unrecorded`."""
         recordings.rewind()
-        weighted = [(recordings.steps(trial, remaining=remaining), weight) for trial, weight in _sample(trials)]
+        self.trials = round(sum(weight for _, weight in trials))
+        weighted = [(recordings.steps(trial, remaining=remaining), weight) for trial, weight in trials]
         self.demand = Demand(weighted)
         self._simulated = [steps for steps, _ in weighted[:SIMULATED]]
         self._simulated_demand = Demand((steps, 1) for steps in self._simulated)

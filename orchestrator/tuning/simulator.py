@@ -21,6 +21,7 @@ from orchestrator.admission.permits import Ended, Request, Route
 from orchestrator.admission.switchboard import Switchboard
 from orchestrator.experiment import Rates
 from orchestrator.scheduler import LaneRule, Need, PoolRule, Ran
+from orchestrator.scheduler.machine import GROW_SECONDS
 
 
 class Calls(NamedTuple):
@@ -60,7 +61,9 @@ class Plant:
     """By pool, for one worker."""
     starts_at_once: int = 1_000_000
     handover_seconds: float = 0.01
-    """From a batch's end until its result is stored and its slot and seats are free."""
+    """From a batch's end until its result is stored and its slot is free."""
+    seat_handover_seconds: float = 0.02
+    """In its place for a step that takes seats, which also pass through the ledger."""
     driver_batch_seconds: float = 0.0005
     driver_step_seconds: float = 0.00015
     """The driver's own work, of which it does one piece at a time."""
@@ -89,6 +92,7 @@ class _Simulation:
         """The steps that wait for seats, by whether they are an agent's and by their features."""
 
     def run(self) -> float:
+        look_again = 0.0
         while True:
             events, self._events = self._events, []
             for command in self._scheduler.step(self._now, events):
@@ -102,6 +106,10 @@ class _Simulation:
             for _, permitted, _ in self._switchboard.decide(self._now, lambda _: None):
                 permitted()
             alarms = [self._agenda[0][0]] if self._agenda else []
+            # The engine looks again unasked, and so lets a pool grow once its steps have waited long enough.
+            if events and any(map(self._scheduler.queued, self._plant.lanes)):
+                look_again = self._now + GROW_SECONDS * 1.2
+            alarms += [look_again] if look_again > self._now else []
             if not (alarms := [*alarms, *filter(None, [self._switchboard.wake_at])]):
                 raise ValueError("a step needs more seats than there are")
             self._now = min(alarms)
@@ -185,4 +193,7 @@ class _Simulation:
             ran = [Ran(True, step.seconds, paid=bool(step.cost_usd or step.calls)) for step in steps]
             self._events.append(scheduler.Reported(batch, ran, unstarted))
 
-        self._at(self._now + after + self._plant.handover_seconds, land)
+        seated = steps and steps[0].seats
+        self._at(
+            self._now + after + (self._plant.seat_handover_seconds if seated else self._plant.handover_seconds), land
+        )
