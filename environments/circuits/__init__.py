@@ -1,89 +1,137 @@
-"""CircuitSense: derive a circuit's equation from its picture or netlist."""
+"""CircuitSense: perceive, analyse or design a circuit, given its picture or netlist. See docs/circuits.md."""
 
 import functools
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from actors.symbolic import reference_problem
-from environments.circuits import prompts, tree
+from environments.circuits import design, pictures, prompts, tree, truths
+from environments.circuits.exact.netlist import is_deck
+from environments.circuits.headline import paper_tables
+from environments.circuits.readings import read_off
 from environments.circuits.tree import Unusable
-from environments.graders import symbolic
-from orchestrator import BadInput, Environment, File, InputPath, Skipped, Step, Task
+from environments.circuits.truths import SYMBOLIC_QUESTION, Truth
+from environments.graders import choice, quantity, symbolic
+from environments.graders.judge import judge
+from orchestrator import BadInput, Environment, File, InputPath, Model, Skipped, Step, Task
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_BUNDLED = Path(__file__).parent / "bundled"
-_PICTURES = ("image.png", "image.jpg", "image.jpeg", "image.webp", "image.gif")
-_QUANTITY = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?(\s+[a-zµΩ]+)?", re.IGNORECASE)
-_SYMBOLIC = re.compile(r"transfer function|s-domain|\(s\)", re.IGNORECASE)
+BUNDLED = Path(__file__).parent / "bundled"
+_RUBRIC = (
+    "The reply is correct if its final answer means the same as the reference. Numbers may be in other units, and may "
+    "differ by {:g}%. Formulas may be rearranged. It is incorrect if it contradicts the reference, has the wrong sign, "
+    "leaves out something essential, or offers several answers."
+)
 
 
 class Circuits(Environment):
-    """The symbolic questions of a CircuitSense tree, each checked for equivalence with its truth."""
+    """The items of a CircuitSense tree, each graded as the form of its truth demands."""
 
     path: InputPath | None = None
+    bundled: Literal["questions", "design"] = "questions"
     input: Literal["image", "netlist", "both"] | None = None
-    """By default the picture, as in the paper; for the bundled set, which has none, the netlist."""
+    """By default the picture, as in the paper; for the bundled set, the netlist."""
     prompt: prompts.Name = "symbolic-v1"
+    choices: bool = True
     accept: list[symbolic.Leniency] = Field(default_factory=list)
     method: symbolic.Method = "auto"
+    tolerance: float = Field(0.01, ge=0, lt=1)
+    judge: Model | None = None
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    sky130: InputPath | None = None
+
+    @model_validator(mode="after")
+    def _one_source_of_items(self) -> Self:
+        if self.path and "bundled" in self.model_fields_set:
+            raise ValueError("give `path` or `bundled`, not both")
+        return self
 
     def tasks(self) -> Iterator[Task | Skipped]:
         if self.path and not self.path.is_dir():
             raise BadInput(f"path: {self.path} is not a folder")
-        for item in tree.items(self.path or _BUNDLED):
+        for item in tree.items(self.path or BUNDLED / self.bundled):
             try:
-                yield self._task(item)
+                yield item if isinstance(item, Skipped) else self._task(item)
             except Unusable as why:
                 yield Skipped(item.id, str(why))
 
     def _task(self, item: tree.Item) -> Task:
-        if item.find("mc.txt"):
-            raise Unusable("it is multiple choice, and only symbolic questions are graded")
         question = item.text("question", "question.txt")
-        truth = item.text("symbolic truth", "ta_exact.txt", "ta_high.txt", "ta.txt")
-        if _QUANTITY.fullmatch(truth) and not _SYMBOLIC.search(question):
-            raise Unusable("its answer is a rounded number, and only symbolic questions are graded")
-        if problem := reference_problem(truth):
-            raise Unusable(f"its truth is not a formula: {problem}")
+        truth, tags = truths.truth_of(item, question), {"task": "analysis", **item.tags()}
+        if truth.format == "design":
+            return design.task(item, question, truth.answer, tags, self._models)
+        if truth.options and not self.choices and tags["task"] != "perception":
+            truth = truths.without_options(truth, question)
+        if truth.format == "judge" and not self.judge:
+            raise Unusable("only a model can grade its answer; set `judge`, as in `judge: {model: openai/gpt-5.5}`")
 
         shown = self.input or ("image" if self.path else "netlist")
-        netlist = None if shown == "image" else item.text("netlist", "netlist.txt")
-        files = {}
-        if shown != "netlist":
-            if not (picture := item.find(*_PICTURES)) or not picture.stat().st_size:
-                raise Unusable("it has no PNG, JPEG, WebP or GIF picture; `input: netlist` needs none")
-            files[f"circuit{picture.suffix.lower()}"] = File.at(picture)
-        kind = "transfer_function" if "transfer function" in question.lower() else "response"
-        return Task(
-            item.id,
-            prompts.render(self.prompt, question, netlist, pictured=bool(files)),
-            files=files,
-            hidden={"answer": truth},
-            solution=f"<answer>{truth}</answer>",
-            tags={**item.tags(), "question": kind},
-        )
+        # A design may start from nothing but its specification.
+        worded = tags["task"] == "design" and not item.find("netlist.txt", *pictures.ENDINGS)
+        netlist = None if shown == "image" or worded else item.text("netlist", "netlist.txt")
+        files = {} if shown == "netlist" or worded else pictures.picture_of(item)
+        # A textbook's question has conventions of its own.
+        synthetic = tags.get("source") != "curated" and tags["task"] == "analysis"
+        if truth.format == "choice":
+            asked = f"{question}\n\n{truths.lettered(truth.options)}".strip()
+            conventions = synthetic and bool(SYMBOLIC_QUESTION.search(question))
+            prompt = prompts.choice(asked, netlist, pictured=bool(files), conventions=conventions)
+        elif truth.format == "symbolic" and synthetic:
+            prompt = prompts.symbolic(self.prompt, question, netlist, pictured=bool(files))
+        else:
+            prompt = prompts.open_ended(question, netlist, pictured=bool(files))
+
+        hidden: dict[str, Any] = {"answer": truth.answer}
+        if truth.format == "quantity":
+            hidden = {"quantity": _quantity(item, truth, question)}
+        elif truth.format == "judge":
+            hidden["question"] = question
+        tags = {"subcategory": _subcategory(question, str(tags["task"])), **tags, "format": truth.format}
+        return Task(item.id, prompt, files=files, hidden=hidden, solution=f"<answer>{truth.answer}</answer>", tags=tags)
 
     @functools.cached_property
-    def _check(self) -> Step:
-        return symbolic.check_step(self.accept, self.method)
+    def _models(self) -> dict[str, File]:
+        return design.sky130_models(self.sky130)
+
+    @functools.cached_property
+    def _graders(self) -> dict[str, Step]:
+        limits = {"tolerance": self.tolerance, "accept": sorted({"sign"}.intersection(self.accept))}
+        rubric = {"rubric": _RUBRIC.format(100 * self.tolerance)}
+        return {
+            "symbolic": symbolic.check_step(self.accept, self.method),
+            "choice": Step(choice.choose, reads=["answer"]),
+            "quantity": Step(read_off, needs=quantity.Units(), reads=["quantity"], settings=limits),
+            "judge": Step(judge, model=self.judge, reads=["question", "answer"], settings=rubric, deterministic=False),
+        }
 
     def steps(self, task: Task) -> list[Step]:
-        return [self._check]
+        if task.tags["format"] == "design":
+            return design.steps(task, self.sandbox)
+        return [self._graders[str(task.tags["format"])]]
 
     def headline(self, trials: "pa.Table") -> dict[str, float]:
-        """Accuracy as is and as the authors count it, without regard to sign; and the score at each level."""
-        by_task: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for trial in trials.select(["task", "score", "metrics", "tags"]).to_pylist(maps_as_pydicts="strict"):
-            for name in ("strict", "sign_tolerant"):
-                by_task[name][trial["task"]].append(trial["metrics"].get(name, 0))
-            if "level" in trial["tags"]:
-                by_task[f"level_{trial['tags']['level']}"][trial["task"]].append(trial["score"])
-        return {name: fmean(map(fmean, tasks.values())) for name, tasks in by_task.items()}
+        return paper_tables(trials)
+
+
+def _subcategory(question: str, task: str) -> str:
+    """For an item that names none. The paper calls a response in the s-domain transient."""
+    if task != "analysis":
+        return "other"
+    if "transfer function" in question.lower():
+        return "transfer_function"
+    return "transient_response" if SYMBOLIC_QUESTION.search(question) else "other"
+
+
+def _quantity(item: tree.Item, truth: Truth, question: str) -> dict[str, Any]:
+    """A simulated voltage is published without its unit, and a simulated zero as the simulator's rounding error."""
+    bare = re.fullmatch(r"[-+\d.eE]+", truth.answer)
+    text = f"{truth.answer} V" if bare and re.search(r"\bvalue of U\d*\b", question) else truth.answer
+    simulated = re.fullmatch(r"([-+]?[\d.]+(?:[eE][-+]?\d+)?) ([VA])", text)
+    if simulated and abs(float(simulated[1])) < truths.NOISE and is_deck(item.optional("netlist", "netlist.txt")):
+        return {"text": f"0 {simulated[2]}", "noise": truths.NOISE, "unit_optional": True}
+    return {"text": text, "noise": 0, "unit_optional": bool(bare)}

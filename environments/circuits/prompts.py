@@ -1,14 +1,14 @@
 """The prompts. A released template never changes, since users have paid for replies to it: add a new name."""
 
+import re
 from typing import Literal
+
+from environments.circuits.exact.netlist import is_deck
+from environments.circuits.exact.signals import is_diagram
 
 Name = Literal["symbolic-v1"]
 
-_SYMBOLIC_V1 = """\
-Analyse the circuit {shown}, and answer this question symbolically.
-
-{question}
-{netlist}
+_CONVENTIONS_V1 = """\
 Conventions:
 - Work in the Laplace domain, with lowercase s and zero initial conditions. A capacitor's impedance is 1/(s*C) and \
 an inductor's is s*L.
@@ -21,7 +21,14 @@ only resistors: the source V1 has the transform V1/s. Write that out, and do not
 - A voltage source's current is positive when it enters the source at its + terminal.
 - Op-amps are ideal, with infinite gain.
 - In a block diagram, use each block's label or expression as it is shown.
+"""
 
+_SYMBOLIC_V1 = """\
+Analyse the circuit {shown}, and answer this question symbolically.
+
+{question}
+{netlist}
+{conventions}
 Reason as much as you need. Then end with one final formula between answer tags, using *, /, ^ and brackets:
 <answer>H(s) = ...</answer>, with Vn2(s), IV1(s) or whatever was asked for in place of H(s).
 """
@@ -37,8 +44,83 @@ current out of its + node into the circuit, and an F source out of its - node.
 ```
 """
 
+_DECK_V1 = """
+The netlist is for SPICE, and follows its conventions. Any `print` line says how the quantity that its comment names \
+is measured.
 
-def render(name: Name, question: str, netlist: str | None, *, pictured: bool) -> str:
+```netlist
+{netlist}
+```
+"""
+
+_SIGNALS_V1 = """
+The netlist is a block diagram's signal equations, from the input R to the output C. G1, H1 and so on are blocks.
+
+```netlist
+{netlist}
+```
+"""
+
+_CHOICE_V1 = """\
+Answer this multiple-choice question about the circuit {shown}.
+
+{question}
+{netlist}
+{conventions}Reason as much as you need. Then end with the letter of one option between answer tags: <answer>...</answer>.
+"""
+
+_OPEN_V1 = """\
+Answer this question about the circuit {shown}.
+
+{question}
+{netlist}
+Reason as much as you need. Then end with one final answer between answer tags: <answer>...</answer>. Give a number \
+with its sign, its unit and at least four significant digits. Write a formula in the circuit's own labels, using *, /, \
+^ and brackets.
+"""
+
+_DESIGN_V1 = """\
+{question}
+
+Deliver the circuit as a SPICE netlist. A test bench, which has the sources and the load, will simulate it in ngspice.
+- The bench connects to the nodes {ports}, and to ground, which is node 0. Name other nodes as you like.
+- Use at most {most} parts, one to a line, each in one of these forms:
+{forms}
+- Values are positive numbers, with SPICE's suffixes if you like (4.7k, 10n, 1meg).
+- Write nothing else: no title, source, expression, model, analysis or control command.
+
+Reason as much as you need. Then end with the netlist between answer tags: <answer>...</answer>.
+"""
+
+
+def _fields(question: str, netlist: str | None, pictured: bool) -> dict[str, str]:
     shown = " and ".join(["in the picture"] * pictured + ["in the netlist below"] * bool(netlist))
-    listing = _NETLIST_V1.format(netlist=netlist) if netlist else ""
-    return {"symbolic-v1": _SYMBOLIC_V1}[name].format(shown=shown, question=question, netlist=listing)
+    listing = ""
+    if netlist:
+        template = _SIGNALS_V1 if is_diagram(netlist) else _DECK_V1 if is_deck(netlist) else _NETLIST_V1
+        listing = template.format(netlist=netlist)
+    return {"shown": shown, "question": question, "netlist": listing}
+
+
+def symbolic(name: Name, question: str, netlist: str | None, *, pictured: bool) -> str:
+    template = {"symbolic-v1": _SYMBOLIC_V1}[name]
+    return template.format(conventions=_CONVENTIONS_V1, **_fields(question, netlist, pictured))
+
+
+def choice(question: str, netlist: str | None, *, pictured: bool, conventions: bool) -> str:
+    return _CHOICE_V1.format(conventions=f"{_CONVENTIONS_V1}\n" * conventions, **_fields(question, netlist, pictured))
+
+
+def open_ended(question: str, netlist: str | None, *, pictured: bool) -> str:
+    return _OPEN_V1.format(**_fields(question, netlist, pictured))
+
+
+def design(question: str, ports: list[str], most: int, forms: list[str]) -> str:
+    listed = "\n".join(f"    {form}" for form in forms)
+    return _DESIGN_V1.format(question=question, ports=", ".join(ports), most=most, forms=listed)
+
+
+def question_and_netlist(prompt: str) -> tuple[str, str] | None:
+    """What went into a prompt that shows a netlist."""
+    found = re.search(r"(?s)\n\n(.*?)\n\n(?:Each netlist line|The netlist is) [^\n]*\n\n```netlist\n(.*?)\n```", prompt)
+    return (found[1], found[2]) if found else None

@@ -2,16 +2,28 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-_QUESTION = "_question.txt"
+from orchestrator import Skipped
+
+_FILE = re.compile(
+    r"(.+?)_((?:question|ta|ta_exact|ta_high|a|mc|netlist|category)\.txt|spec\.yaml|image\.(?:png|jpe?g|webp|gif|svg))"
+)
 _LEVEL = re.compile(r"level[ _-]?(\d+)", re.IGNORECASE)
+_TASKS = ("analysis", "perception", "design")
+_LONGEST = 2**20
 
 
 class Unusable(Exception):
     """Why an item cannot become a task."""
+
+
+def slug(text: str) -> str:
+    """`CMR & PSRR` is `cmr_psrr`, which can name a metric."""
+    return "_".join(re.findall(r"[^\W_]+", text.lower()))[:60]
 
 
 @dataclass(frozen=True)
@@ -26,27 +38,38 @@ class Item:
     def find(self, *endings: str) -> Path | None:
         return next((self.files[ending] for ending in endings if ending in self.files), None)
 
-    def text(self, what: str, *endings: str) -> str:
+    def optional(self, what: str, *endings: str) -> str:
+        """The text of the first such file that there is, or else nothing."""
         if not (path := self.find(*endings)):
-            raise Unusable(f"it has no {what} (*_{endings[-1]})")
+            return ""
         try:
-            text = path.read_text("utf-8-sig").strip()
+            if path.stat().st_size > _LONGEST:
+                raise Unusable(f"its {what} is larger than 1 MiB")
+            return path.read_text("utf-8-sig").strip()
         except UnicodeDecodeError:
             raise Unusable(f"its {what} is not UTF-8 text") from None
-        if not text:
-            raise Unusable(f"its {what} is empty")
+        except OSError as error:
+            raise Unusable(f"its {what} cannot be read: {error.strerror}") from None
+
+    def text(self, what: str, *endings: str) -> str:
+        if not (text := self.optional(what, *endings)):
+            raise Unusable(f"its {what} is empty" if self.find(*endings) else f"it has no {what} (*_{endings[-1]})")
         return text
 
     def tags(self) -> dict[str, str | int]:
-        """From the folders above it, which may lie above the chosen `path` too."""
+        """From its category file and the folders above it, which may lie above the chosen `path` too."""
         tags: dict[str, str | int] = {}
-        for name in self.folder.parts[-4:-1]:
+        for name in self.folder.parts[-5:]:
             if level := _LEVEL.match(name):
                 tags["level"] = int(level[1])
-            elif name.lower() in ("analysis", "perception", "design"):
-                tags["task"] = name.lower()
-            elif name.lower() in ("synthetic", "curated"):
-                tags["source"] = name.lower()
+            elif name.lower() in _TASKS:
+                tags = {"task": name.lower()}
+            elif (source := name.lower().partition("_")[0]) in ("synthetic", "curated"):
+                tags["source"] = source
+            elif tags.get("task") in ("perception", "design") and name != self.folder.name:
+                tags["subcategory"] = slug(name)
+        if category := slug(self.optional("category", "category.txt").partition("\n")[0]):
+            tags["subcategory"] = category
         return tags
 
 
@@ -54,20 +77,31 @@ def _natural(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def _within(folder: Path, relative: Path, names: list[str]) -> Iterator[Item]:
+    stems: dict[str, dict[str, Path]] = defaultdict(dict)
+    for name in names:
+        if found := _FILE.fullmatch(name.lower()):
+            stems[found[1]][found[2]] = folder / name
+    # A stray file is named as an item of its own, but does not change the id of the question beside it.
+    main = [stem for stem, files in stems.items() if files.keys() & {"question.txt", "ta.txt"}] or list(stems)
+    for stem in sorted(stems, key=_natural):
+        alone = main == [stem] and relative.parts
+        yield Item((relative if alone else relative / stem).as_posix(), folder, stems[stem])
 
 
-def items(root: Path) -> Iterator[Item]:
-    """Every folder that holds a question or a truth, with q2 before q10. Hidden files and folders are passed over."""
-    for folder, subfolders, names in os.walk(root, onerror=_raise, followlinks=True):
-        subfolders[:] = sorted((name for name in subfolders if not name.startswith((".", "__MACOSX"))), key=_natural)
-        lowered = {name.lower(): Path(folder, name) for name in names if not name.startswith(".")}
-        stems = {name.rpartition("_")[0] for name in lowered if name.endswith((_QUESTION, "_ta.txt"))}
-        relative = Path(folder).relative_to(root)
-        for stem in sorted(stems, key=_natural):
-            files = {
-                name.removeprefix(f"{stem}_"): path for name, path in lowered.items() if name.startswith(f"{stem}_")
-            }
-            name = (relative / stem).as_posix() if len(stems) > 1 or not relative.parts else relative.as_posix()
-            yield Item(name, Path(folder), files)
+def items(root: Path, relative: Path = Path(), above: tuple[Path, ...] = ()) -> Iterator[Item | Skipped]:
+    """Every item of which there is any file, with q2 before q10. Hidden files and folders are passed over."""
+    folder = root / relative
+    if (real := folder.resolve()) in above:
+        return
+    try:
+        names = sorted((name for name in os.listdir(folder) if not name.startswith((".", "__MACOSX"))), key=_natural)
+    except OSError as error:
+        yield Skipped(relative.as_posix(), f"the folder cannot be read: {error.strerror}")
+        return
+    subfolders = [name for name in names if os.path.isdir(folder / name)]
+    yield from _within(folder, relative, sorted({*names} - {*subfolders}))
+    if not names and re.fullmatch(r"q\d+", folder.name):
+        yield Skipped(relative.as_posix(), "its folder is empty")
+    for name in subfolders:
+        yield from items(root, relative / name, (*above, real))

@@ -80,20 +80,27 @@ def _in_units_of(truth: Amount, amount: Amount) -> float | None:
         return None
 
 
-def measure(given: Inputs) -> Outcome:
-    reply, (truth,) = answers.delivered(given), amounts(spelt_plainly(plain(given.hidden["answer"])))
-    if not reply.strip():
-        return Outcome.failed(answers.missing(given))
+def compare(
+    expected: str, reply: str, tolerance: float, absolute: float, *, sign: int = 1, unit_optional: bool = False
+) -> Outcome:
+    """With `unit_optional`, a bare number is taken to be in the truth's unit."""
+    (truth,) = amounts(spelt_plainly(plain(expected)))
     if not (found := stated(reply)):
         return Outcome.failed("unparseable: it states no number")
-    values = [_in_units_of(truth, amount) for amount in found]
+    values = [each.value if unit_optional and each.unit is None else _in_units_of(truth, each) for each in found]
     if truth.unit is None:
         # "3 days" answers "how many days".
         values = [amount.value if value is None else value for amount, value in zip(found, values, strict=True)]
-    comparable = [value for value in values if value is not None]
+    comparable = [sign * value for value in values if value is not None]
     said = " or ".join(amount.text for amount in found)[:200]
     if not comparable:
         return Outcome.scored(0, f"expected {truth.text}, got {said}: its unit is missing or of another kind")
-    allowed = max(given.settings["tolerance"] * abs(truth.value), given.settings["absolute_tolerance"])
+    allowed = max(tolerance * abs(truth.value), absolute)
     right = all(abs(value - truth.value) <= allowed + 1e-12 * abs(truth.value) for value in comparable)
     return Outcome.scored(right, f"expected {truth.text}, got {said}")
+
+
+def measure(given: Inputs) -> Outcome:
+    if not (reply := answers.delivered(given)).strip():
+        return Outcome.failed(answers.missing(given))
+    return compare(given.hidden["answer"], reply, given.settings["tolerance"], given.settings["absolute_tolerance"])

@@ -138,8 +138,18 @@ def doctor(
     raise typer.Exit(0 if all(finding["ok"] for finding in findings) else 1)
 
 
+def _add_plugin_commands() -> None:
+    """Only when no built-in command is named, so that a broken plug-in cannot stop one."""
+    if not any(sys.argv[1:2] == [command.name or command.callback.__name__] for command in app.registered_commands):  # type: ignore[union-attr]
+        from importlib.metadata import entry_points
+
+        for point in entry_points(group="benchgrid.commands"):
+            app.add_typer(point.load(), name=point.name)
+
+
 def main() -> None:
     try:
+        _add_plugin_commands()
         app()
     except Exception as error:
         from orchestrator import terminal

@@ -1,0 +1,90 @@
+"""Holds each truth of a tree against what its netlist gives."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal
+
+from actors.symbolic import check
+from environments.circuits import tree, truths
+from environments.circuits.exact.algebra import Unsolvable
+from environments.circuits.exact.questions import Formula, Reading, derive
+from environments.graders import quantity
+from orchestrator import Skipped
+
+Derived = Formula | Reading | str
+_UNSOLVED = re.compile(r"\b(?:Vn\w+|I[VLE]\w+)\(s\)\s*[-+*/)]|[-+*/]\s*(?:Vn\w+|I[VLE]\w+)\(s\)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    verdict: Literal["agrees", "disagrees", "unchecked"]
+    reason: str = ""
+    truth: str = ""
+    derived: str = ""
+
+
+def _formula_fault(truth: str, derived: Formula) -> str | None:
+    if _UNSOLVED.search(truth):
+        raise Unsolvable("its truth is an equation that is not solved")
+    verdict = check(truth, f"<answer>{derived}</answer>")
+    if verdict.verdict in ("undecided", "unparseable"):
+        raise Unsolvable(f"the formulas cannot be compared: {verdict.reason}")
+    if verdict.verdict == "equivalent":
+        return None
+    return "the sign is wrong" if verdict.only == {"sign"} else "the formulas differ"
+
+
+def _reading_fault(truth: str, derived: Reading) -> str | None:
+    """A truth may be off by half of its last digit, and by the error of a simulator's doubles."""
+    if quantity.truth_problem(truth) or not (digits := re.match(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d{1,2}\b)?", truth)):
+        raise Unsolvable("its truth is not a number")
+    written = Decimal(digits[0])
+    # 1200 or 5 may be rounded, but not so far that it stands for 5.4.
+    rounding = min(float(Decimal(5).scaleb(int(written.as_tuple().exponent) - 1) / abs(written or 1)), 0.005)
+    text = f"{truth} {derived.unit}" if digits.end() == len(truth) else truth
+    if abs(derived.value) < truths.NOISE:
+        right = quantity.compare(str(derived), text, 0, truths.NOISE).score
+    else:
+        right = quantity.compare(text, str(derived), rounding + 1e-5, 0).score
+    return None if right else "the values differ"
+
+
+def _fault(truth: str, derived: Derived) -> str | None:
+    if isinstance(derived, str):
+        return None if truth.casefold().split() == derived.casefold().split() else "the answers differ"
+    return _formula_fault(truth, derived) if isinstance(derived, Formula) else _reading_fault(truth, derived)
+
+
+def right_options(options: Mapping[str, str], derived: Derived) -> list[str]:
+    others = [letter for letter, text in options.items() if text.lower().startswith(truths.NONE_OF_THE_ABOVE.lower())]
+    return [letter for letter, text in options.items() if letter not in others and not _fault(text, derived)] or others
+
+
+def _examine(item: tree.Item) -> Finding:
+    question = item.text("question", "question.txt")
+    truth = truths.truth_of(item, question)
+    if truth.format == "design":
+        raise Unsolvable("it is a design task, whose reference is simulated in every run")
+    derived = derive(item.text("netlist", "netlist.txt"), question)
+    if truth.format != "choice":
+        fault = _fault(truth.answer, derived)
+    elif not truth.options:
+        raise Unsolvable("it has no list of options (*_mc.txt)")
+    elif (right := right_options(truth.options, derived)) != [truth.answer]:
+        fault = f"the right option is {' and '.join(right)}" if right else "no option is right"
+    else:
+        in_full = truth.text and truth.text != truth.options[truth.answer]
+        fault = "its answer in full is not that of its option" if in_full and _fault(truth.text, derived) else None
+    return Finding(item.id, "disagrees", fault, truth.answer, str(derived)) if fault else Finding(item.id, "agrees")
+
+
+def findings(root: Path) -> Iterator[Finding]:
+    for item in tree.items(root):
+        try:
+            yield Finding(item.id, "unchecked", item.reason) if isinstance(item, Skipped) else _examine(item)
+        except (tree.Unusable, Unsolvable) as why:
+            yield Finding(item.id, "unchecked", str(why))

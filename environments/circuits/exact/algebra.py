@@ -1,0 +1,117 @@
+"""Rational functions and linear systems over FLINT's polynomials."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import flint
+
+Polynomial = Any
+_MOST_PRODUCTS = 1_000_000
+"""Pairs of terms in one multiplication. A formula that needs more could not be compared anyway."""
+
+
+class Unsolvable(Exception):
+    """Why no answer can be derived."""
+
+
+def symbols(names: Iterable[str]) -> dict[str, Polynomial]:
+    """`s` and the names, as polynomials of one ring."""
+    ordered = ["s", *sorted(set(names) - {"s"})]
+    return dict(zip(ordered, flint.fmpq_mpoly_ctx.get(ordered, "lex").gens(), strict=True))
+
+
+def times(first: Polynomial, second: Polynomial) -> Polynomial:
+    if len(first) * len(second) > _MOST_PRODUCTS:
+        raise Unsolvable("its formula is too large to derive")
+    return first * second
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """Made by `of`, it is in lowest terms, and equal functions have equal texts."""
+
+    top: Polynomial
+    bottom: Polynomial
+
+    @classmethod
+    def of(cls, top: Polynomial, bottom: Polynomial = 1) -> Self:
+        if bottom == 0:
+            raise Unsolvable("it divides by zero")
+        bottom = top * 0 + bottom
+        common = top.gcd(bottom) * bottom.leading_coefficient()
+        return cls(top / common, bottom / common)
+
+    def __neg__(self) -> "Ratio":
+        return Ratio(-self.top, self.bottom)
+
+    def __add__(self, other: "Ratio") -> "Ratio":
+        return self.of(times(self.top, other.bottom) + times(other.top, self.bottom), times(self.bottom, other.bottom))
+
+    def __sub__(self, other: "Ratio") -> "Ratio":
+        return self + -other
+
+    def __mul__(self, other: "Ratio") -> "Ratio":
+        return self.of(times(self.top, other.top), times(self.bottom, other.bottom))
+
+    def __truediv__(self, other: "Ratio") -> "Ratio":
+        return self * Ratio(other.bottom, other.top)
+
+    @property
+    def names(self) -> set[str]:
+        degrees = zip(self.top.context().names(), self.top.degrees(), self.bottom.degrees(), strict=True)
+        return {name for name, *powers in degrees if max(powers) > 0}
+
+    def at(self, values: Mapping[str, Any]) -> Any:
+        """Its exact value, given a rational number for each symbol."""
+        point = [flint.fmpq(values.get(name, 0)) for name in self.top.context().names()]
+        return self.top(*point) / self.bottom(*point)
+
+    def at_infinite(self, name: str) -> "Ratio":
+        top, bottom = self.top, self.bottom
+        while (lower := bottom.derivative(name)) != 0:
+            top, bottom = top.derivative(name), lower
+        if top.derivative(name) != 0:
+            raise Unsolvable(f"it grows without bound with {name}")
+        return self.of(top, bottom)
+
+    def __str__(self) -> str:
+        if self.top == 0:
+            return "0"
+        (above, top), (below, bottom) = _factors(self.top), _factors(self.bottom)
+        scale = above / below
+        top = [str(abs(scale.p))] * (abs(scale.p) != 1 or not top) + top
+        bottom = [str(scale.q)] * (scale.q != 1) + bottom
+        text = "-" * (scale < 0) + "*".join(top)
+        return f"{text}/({'*'.join(bottom)})" if len(bottom) > 1 else "/".join([text, *bottom])
+
+
+def _factors(polynomial: Polynomial) -> tuple[Any, list[str]]:
+    scale, factors = polynomial.factor()
+    texts = [
+        (f"({factor})" if len(factor) > 1 else str(factor)) + (f"^{power}" if power > 1 else "")
+        for factor, power in factors
+    ]
+    return scale, sorted((text.replace("^", "**") for text in texts), key=lambda text: (text[0] == "(", text))
+
+
+def solve(rows: Sequence[Sequence[Polynomial]], output: Sequence[Polynomial]) -> tuple[Polynomial, Polynomial]:
+    """A weighted sum of the unknowns, as a numerator and the determinant. Each row ends with its right-hand side.
+
+    This is Bareiss's fraction-free elimination of the system, bordered by the weights.
+    """
+    size, zero = len(rows), output[0] * 0
+    matrix = [*map(list, rows), [*(-weight for weight in output), zero]]
+    pivot = zero + 1
+    for k in range(size):
+        candidates = [i for i in range(k, size) if matrix[i][k]]
+        if not candidates:
+            raise Unsolvable("its equations are singular")
+        best = min(candidates, key=lambda i: len(matrix[i][k]))
+        matrix[k], matrix[best] = matrix[best], matrix[k]
+        previous, pivot = pivot, matrix[k][k]
+        for row in matrix[k + 1 :]:
+            for j in range(k + 1, size + 1):
+                if row[j] or (row[k] and matrix[k][j]):
+                    row[j] = (times(row[j], pivot) - times(row[k], matrix[k][j])) / previous
+    return matrix[-1][-1], pivot

@@ -1,0 +1,98 @@
+"""Reads what a question asks, in the published wording, and answers it from the netlist."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from environments.circuits.exact import perception, signals
+from environments.circuits.exact.algebra import Ratio, Unsolvable
+from environments.circuits.exact.netlist import Part, is_deck, read_netlist
+from environments.circuits.exact.nodal import Circuit, Terms, between
+
+_TRANSFER = re.compile(r"transfer function from (\w+) to (\w+)", re.IGNORECASE)
+_CURRENT = re.compile(r"\bcurrent i_?((?:v|l|h|e|eint)\d+)\b|\bi((?:v|l|h|e|eint)\d+)\(s\)", re.IGNORECASE)
+_VOLTAGE = re.compile(r"\bVn(\w+)\(s\)|(?:equation for|voltage of|voltage at) node (\w+)", re.IGNORECASE)
+_MEASURED = re.compile(r"What is the (?:current|value of) (\w+) in this circuit", re.IGNORECASE)
+_PRINT = r"(?im)^\s*print\s+(-?)([iv])\((\w+)(?:,\s*(\w+))?\)\s*;\s*measurement of {}\s*$"
+
+
+@dataclass(frozen=True)
+class Formula:
+    label: str
+    value: Ratio
+
+    def __str__(self) -> str:
+        return f"{self.label}(s) = {self.value}"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Of a meter, at the operating point."""
+
+    value: float
+    unit: str
+
+    def __str__(self) -> str:
+        return f"{self.value:.9g} {self.unit}"
+
+
+@dataclass(frozen=True)
+class Asked:
+    label: str
+    output: Terms
+    source: str | None = None
+    """For a transfer function. Without one, it is the response to steps in all the sources."""
+
+    def of(self, circuit: Circuit) -> Formula:
+        value = circuit.transfer(self.source, self.output) if self.source else circuit.step_response(self.output)
+        return Formula(self.label, value)
+
+
+def _named(name: str, parts: Mapping[str, Part]) -> Part:
+    if part := parts.get(name) or next((each for each in parts.values() if each.name.lower() == name.lower()), None):
+        return part
+    raise Unsolvable(f"the netlist has no {name[:80]}")
+
+
+def asked(question: str, parts: Mapping[str, Part]) -> Asked:
+    if found := _TRANSFER.search(question):
+        target = _named(found[2], parts)
+        return Asked("H", between(target.plus, target.minus), _named(found[1], parts).name)
+    if found := _CURRENT.search(question):
+        name = _named(found[1] or found[2], parts).name
+        return Asked(f"I{name}", {f"i {name}": 1})
+    if found := _VOLTAGE.search(question):
+        return Asked(f"Vn{found[1] or found[2]}", {found[1] or found[2]: 1})
+    raise Unsolvable("the question is of a kind that cannot be derived")
+
+
+def _reading(netlist: str, question: str) -> Reading:
+    """A deck's `print` lines say what each meter in the picture measures."""
+    name = _MEASURED.search(question)
+    if not name or not (meters := set(re.findall(_PRINT.format(name[1]), netlist))):
+        raise Unsolvable("the netlist does not say what the question measures")
+    if len(meters) > 1:
+        raise Unsolvable(f"the netlist has {len(meters)} meters named {name[1]}")
+    sign, kind, first, second = (word.upper() for word in meters.pop())
+    output = {f"i {first}": 1} if kind == "I" else between(first, second or "0")
+    value = Circuit(read_netlist(netlist), at_dc=True).response(output).at({})
+    try:
+        return Reading(float(-value if sign else value), "A" if kind == "I" else "V")
+    except OverflowError:
+        raise Unsolvable("the value is too large") from None
+
+
+def derive(netlist: str, question: str, *, at_dc: bool = False) -> Formula | Reading | str:
+    """The answer, which is plain text for a question of perception. Raises `Unsolvable` if it cannot be had."""
+    question = " ".join(question.split())
+    if (seen := perception.observe(netlist, question)) is not None:
+        return seen
+    if signals.is_diagram(netlist):
+        if "C(s)/R(s)" not in question:
+            raise Unsolvable("the question does not ask for C(s)/R(s)")
+        value = signals.transfer(signals.read_equations(netlist))
+        return Formula("H", Ratio.of(value.top.subs({"s": 0}), value.bottom.subs({"s": 0})) if at_dc else value)
+    if is_deck(netlist):
+        return _reading(netlist, question)
+    parts = read_netlist(netlist)
+    return asked(question, parts).of(Circuit(parts, at_dc=at_dc))

@@ -1,0 +1,26 @@
+"""The tables of the CircuitSense paper."""
+
+from collections import defaultdict
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_AXES = ("level", "task", "subcategory", "format")
+
+
+def paper_tables(trials: "pa.Table") -> dict[str, float]:
+    """Accuracy, strict and without regard to sign: over all, and for each value of each axis. Repeats average first."""
+    figures: dict[tuple[int, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for trial in trials.select(["task", "score", "metrics", "tags"]).to_pylist(maps_as_pydicts="strict"):
+        # Only formulas and quantities have a sign. For the rest, and for a trial that failed, the score is both.
+        strict, tolerant = (trial["metrics"].get(name, trial["score"]) for name in ("strict", "sign_tolerant"))
+        found = {(0, "strict"): strict, (1, "sign_tolerant"): tolerant}
+        for index, axis in enumerate(_AXES, 1):
+            if axis in trial["tags"]:
+                name = f"{axis}_{trial['tags'][axis]}"
+                found |= {(2 * index, name): strict, (2 * index + 1, f"sign_tolerant_{name}"): tolerant}
+        for key, value in found.items():
+            figures[key][trial["task"]].append(value)
+    return {name: fmean(map(fmean, figures[order, name].values())) for order, name in sorted(figures)}
