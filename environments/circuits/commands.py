@@ -83,7 +83,10 @@ def generate(
     room = min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // Lcapy.memory)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _progress(count) as advance, spread(Lcapy(), workers or max(min(room, count // _QUESTIONS_A_WORKER), 1)) as run:
+        with (
+            _progress(count) as advance,
+            spread(Lcapy(), workers or max(min(room, count // _QUESTIONS_A_WORKER), 1)) as run,
+        ):
             generation.run(run, advance)
     except (OSError, WorkerLost, KeyboardInterrupt) as error:
         kept = f"The {generation.written.total():,} questions in {out} are whole and verified."

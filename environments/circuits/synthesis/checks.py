@@ -55,7 +55,14 @@ def check_with_ngspice(random: Random, parts: Mapping[str, Part], asked: Asked, 
     values = {name: random.uniform(0.5, 2) for name in [*_symbols(parts), "s"]} | {OP_AMP_GAIN: 1e8}
     hertz = values["s"] / math.tau
     probes = " ".join(f"{weight:+}*{_probe(name)}" for name, weight in asked.output.items() if name != "0")
-    commands = ["set numdgt=15", "op", f"ac lin 1 {hertz!r} {hertz!r}", f"let asked = 0 {probes}", "print asked", "quit"]
+    commands = [
+        "set numdgt=15",
+        "op",
+        f"ac lin 1 {hertz!r} {hertz!r}",
+        f"let asked = 0 {probes}",
+        "print asked",
+        "quit",
+    ]
     cards = [_card(part, values, asked) for part in parts.values()]
     deck = "\n".join(["check", *cards, ".control", *commands, ".endc", ".end", ""])
     command = [str(ngspice.program()), "--no-spiceinit", "--batch"]

@@ -64,7 +64,11 @@ def formulas(
         with contextlib.suppress(Unsolvable):
             value = solve(slip(random, slipped) if attempt > _TRIES / 2 else slipped)
             alike = value.names and 1 / 3 < len(str(value)) / len(texts[0]) < 3
-            if alike and {str(value), str(-value)}.isdisjoint(texts) and check(texts[0], str(value)).verdict == "different":
+            if (
+                alike
+                and {str(value), str(-value)}.isdisjoint(texts)
+                and check(texts[0], str(value)).verdict == "different"
+            ):
                 texts.append(str(value))
                 chain.insert(0 if left else len(chain), slipped)
         if len(texts) == 4:
@@ -80,7 +84,9 @@ def _near(random: Random, count: str) -> list[str]:
 
 def _seen(random: Random, netlist: str, text: str, subcategory: str, others: list[str] | None = None) -> Question:
     truth = str(perception.observe(netlist, text))
-    return Question(text, truth, subcategory, _options(random, truth, _near(random, truth) if others is None else others))
+    return Question(
+        text, truth, subcategory, _options(random, truth, _near(random, truth) if others is None else others)
+    )
 
 
 def of_schematic(random: Random, schematic: Schematic) -> Question:

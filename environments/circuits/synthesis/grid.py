@@ -116,7 +116,9 @@ def _amplifier(random: Random, edge: Edge, nodes: Mapping[Point, str], number: i
     source, output, inverting = nodes[edge[0]], nodes[edge[1]], str(len(set(nodes.values())) + number - 1)
     feedback = [Part(f"{name}{number}", output, inverting, (), f"{name}{number}") for name in random.choice(_FEEDBACK)]
     resistor = Part(f"Rint{number}", source, inverting, (), f"Rint{number}")
-    return Amplifier(*edge, resistor, tuple(feedback), Part(f"Eint{number}", output, "0", ("0", inverting), OP_AMP_GAIN))
+    return Amplifier(
+        *edge, resistor, tuple(feedback), Part(f"Eint{number}", output, "0", ("0", inverting), OP_AMP_GAIN)
+    )
 
 
 def _control(random: Random, branches: list[Branch]) -> None:

@@ -85,8 +85,12 @@ def schematic_problem(random: Random, schematic: grid.Schematic, level: int, lca
     givens = _givens(parts, stepped=not wanted.source)
     subcategory = "transfer_function" if wanted.source else "transient_response"
     symbolic = Question(question + givens, str(truth.value if wanted.source else truth), subcategory)
-    options = choices.formulas(random, parts, choices.misread, lambda each: asked(question, each).of(Circuit(each)).value)
-    choice = Question(f"Which expression is {quantity} in this circuit?{givens}", str(truth.value), subcategory, options)
+    options = choices.formulas(
+        random, parts, choices.misread, lambda each: asked(question, each).of(Circuit(each)).value
+    )
+    choice = Question(
+        f"Which expression is {quantity} in this circuit?{givens}", str(truth.value), subcategory, options
+    )
     questions = {"symbolic": symbolic, "choice": choice, "perception": choices.of_schematic(random, schematic)}
     return Problem(written(parts.values()), grid.fingerprint(parts), questions, draw)
 
