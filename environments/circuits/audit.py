@@ -42,9 +42,9 @@ def _reading_fault(truth: str, derived: Reading) -> str | None:
     """A truth may be off by half of its last digit, and by the error of a simulator's doubles."""
     if quantity.truth_problem(truth) or not (digits := re.match(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d{1,2}\b)?", truth)):
         raise Unsolvable("its truth is not a number")
-    written = Decimal(digits[0])
+    size, half_digit = abs(float(digits[0])), 0.5 * 10.0 ** int(Decimal(digits[0]).as_tuple().exponent)
     # 1200 or 5 may be rounded, but not so far that it stands for 5.4.
-    rounding = min(float(Decimal(5).scaleb(int(written.as_tuple().exponent) - 1) / abs(written or 1)), 0.005)
+    rounding = min(half_digit / (size or 1), 0.005)
     text = f"{truth} {derived.unit}" if digits.end() == len(truth) else truth
     if abs(derived.value) < truths.NOISE:
         right = quantity.compare(str(derived), text, 0, truths.NOISE).score

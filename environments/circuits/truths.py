@@ -20,7 +20,8 @@ _OPTION = re.compile(r"(?:^|(?<=\s))[(\[]?([A-Ja-j])[.):\]]\s+|^[ \t]*[(\[]?([A-
 _LABEL = re.compile(r"[A-Za-zα-ω\\][\w{}\\]*\s*[=≈]\s*|≈\s*")
 _NUMBER = r"[-+−]?(?:\d[\d,]*\.?\d*|\.\d+)(?:[eE][-+]?\d+|\s*[×x*]\s*10\^\{?[-−]?\d+\}?)?"
 # Pint would also take the R of `2R`, the L of `3L` and the `/s` of `5/s` for units.
-_UNIT = r"(?:[fpnuµμmkKMG]|[Kk]ilo|[Mm]illi|[Mm]icro|[Mm]ega)?\s?(?:Hz|VA|[VAWFHJSsΩΩ]|(?i:ohms?|volts?|amp(?:ere)?s?|watts?|rad))"
+_PREFIX = r"[fpnuµμmkKMG]|[Kk]ilo|[Mm]illi|[Mm]icro|[Mm]ega"
+_UNIT = rf"(?:{_PREFIX})?\s?(?:Hz|VA|[VAWFHJSsΩΩ]|(?i:ohms?|volts?|amp(?:ere)?s?|watts?|rad))"
 _MEASURE = re.compile(rf"{_NUMBER}\s*(?P<unit>{_UNIT}(?:rms|/{_UNIT})?|dBm?|%|°|deg(?:rees?)?|[pnuµμm]C)?")
 _MATHEMATICS = {
     *("exp", "sqrt", "log", "abs", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "arctan", "heaviside"),
@@ -63,7 +64,7 @@ def _bare(text: str) -> str:
 
 def _choice(options: Mapping[str, str], answers: list[str]) -> Truth:
     """Either of an item's two answer files may hold the letter, the option's text, or both."""
-    letters, texts = set(), []
+    letters, texts = set[str](), []
     for answer in answers:
         quoted = {letter for letter, text in options.items() if _bare(text) == _bare(answer)}
         key, mark = _KEY.fullmatch(answer), _OPTION.match(answer)

@@ -106,7 +106,7 @@ def solve(rows: Sequence[Sequence[Polynomial]], output: Sequence[Polynomial]) ->
     for k in range(size):
         candidates = [i for i in range(k, size) if matrix[i][k]]
         if not candidates:
-            raise Unsolvable("its equations are singular")
+            raise Unsolvable("its equations have no unique solution")
         best = min(candidates, key=lambda i: len(matrix[i][k]))
         matrix[k], matrix[best] = matrix[best], matrix[k]
         previous, pivot = pivot, matrix[k][k]

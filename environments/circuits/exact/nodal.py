@@ -70,7 +70,7 @@ class Circuit:
             for row in map(self._rows.__getitem__, unknowns)
         ]
         if not rows:
-            raise Unsolvable("its equations are singular")
+            raise Unsolvable("its equations have no unique solution")
         ratio = Ratio.of(*solve(rows, [self._zero + output.get(name, 0) for name in unknowns]))
         return ratio.at_infinite(OP_AMP_GAIN) if OP_AMP_GAIN in self._symbols else ratio
 

@@ -10,7 +10,7 @@ from environments.circuits.exact.netlist import Part, is_deck, read_netlist
 from environments.circuits.exact.nodal import Circuit, Terms, between
 
 _TRANSFER = re.compile(r"transfer function from (\w+) to (\w+)", re.IGNORECASE)
-_CURRENT = re.compile(r"\bcurrent i_?((?:v|l|h|e|eint)\d+)\b|\bi((?:v|l|h|e|eint)\d+)\(s\)", re.IGNORECASE)
+_CURRENT = re.compile(r"\bcurrent i_?([a-z]+\d+)\b|\bi_?([a-z]+\d+)\(s\)", re.IGNORECASE)
 _VOLTAGE = re.compile(r"\bVn(\w+)\(s\)|(?:equation for|voltage of|voltage at) node (\w+)", re.IGNORECASE)
 _MEASURED = re.compile(r"What is the (?:current|value of) (\w+) in this circuit", re.IGNORECASE)
 _PRINT = r"(?im)^\s*print\s+(-?)([iv])\((\w+)(?:,\s*(\w+))?\)\s*;\s*measurement of {}\s*$"

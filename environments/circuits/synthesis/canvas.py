@@ -41,7 +41,8 @@ class Sheet:
         self.add(elements.Dot(radius=0.09).at(at))
 
     def text(self, at: XY, text: str, align: str = "center", color: str = "black", size: float = 14) -> None:
-        self._axes.text(*at, text, ha=align, va="center", color=color, fontsize=size, zorder=10)
+        # With serifs, so that the I of a current is not taken for an l.
+        self._axes.text(*at, text, ha=align, va="center", color=color, size=size, family="DejaVu Serif", zorder=10)
 
     def node(self, at: XY, name: str) -> None:
         self.add(elements.Dot(radius=0.32, open=True).at(at).color(BLUE).zorder(8))

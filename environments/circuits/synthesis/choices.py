@@ -98,7 +98,7 @@ def of_schematic(random: Random, schematic: Schematic) -> Question:
     nodes = sorted(set(schematic.nodes.values()), key=int)
     passive = [part for part in plain if part.kind in "RLC"]
     alone = [part for part in plain if pairs.count({part.plus, part.minus}) == 1]
-    clear = [node for node in nodes if all(node != part.minus for part in metered)]
+    clear = sorted({node for part in passive for node in (part.plus, part.minus)} - {part.minus for part in metered})
     match random.randrange(4):
         case 0 if alone:
             part = random.choice(alone)
@@ -109,12 +109,12 @@ def of_schematic(random: Random, schematic: Schematic) -> Question:
             text = perception.WHICH_NODES.format(random.choice(passive).name)
             others = [f"nodes {perception.listed(pair)}" for pair in itertools.combinations(nodes, 2)]
             return _seen(random, netlist, text, "connection_identification", others)
-        case 1 | 2 if len(names := [part.name for part in parts.values() if part.kind in "RLC"]) > 3:
+        case 1 | 2 if clear and len(names := [part.name for part in parts.values() if part.kind in "RLC"]) > 3:
             node = random.choice(clear)
             touching = {name for name in names if node in (parts[name].plus, parts[name].minus)}
             # Every option differs in one part from a common list, which is itself not offered.
             common = touching ^ {random.choice(names)}
-            others = [perception.listed(common ^ {name}) for name in names]
+            others = [perception.listed(common ^ {name}) for name in names if common != {name}]
             return _seen(random, netlist, perception.WHICH_PARTS.format(node), "connection_identification", others)
     kind = random.choice([perception.kind_of(part) for part in parts.values() if part.kind in "RLC"])
     return _seen(random, netlist, perception.HOW_MANY.format(kind), "component_detection")

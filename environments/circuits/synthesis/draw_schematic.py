@@ -12,10 +12,10 @@ _SYMBOLS: dict[str, Callable[[], elements.Element2Term]] = {
     "R": elements.Resistor,
     "C": elements.Capacitor,
     "L": elements.Inductor2,
-    "V": elements.SourceV,
+    "V": elements.Source,
     "I": elements.SourceI,
-    "E": elements.SourceControlledV,
-    "H": elements.SourceControlledV,
+    "E": elements.SourceControlled,
+    "H": elements.SourceControlled,
     "G": elements.SourceControlledI,
     "F": elements.SourceControlledI,
 }
@@ -27,8 +27,10 @@ _RUNG = 1.4
 
 def _branch(sheet: Sheet, branch: Branch, plus: XY, minus: XY, voltage: str, current: str) -> None:
     part, upright = branch.part, plus[0] == minus[0]
-    # A source is drawn with its + sign, or its arrow's tip, at the end.
+    # An arrow's tip is at the end, and all coils bulge the same way.
     ends = (plus, minus) if part.kind == "F" else (minus, plus)
+    if part.kind == "L":
+        ends = min(ends), max(ends)
     sheet.add(_SYMBOLS[part.kind]().endpoints(*ends))
     middle = (plus[0] + minus[0]) / 2, (plus[1] + minus[1]) / 2
     towards_plus = 1 if plus > minus else -1
@@ -37,8 +39,12 @@ def _branch(sheet: Sheet, branch: Branch, plus: XY, minus: XY, voltage: str, cur
         along *= towards_plus
         return (middle[0] + aside, middle[1] + along) if upright else (middle[0] + along, middle[1] + aside)
 
+    if part.kind in "VEH":
+        # Those of schemdraw's own symbol turn with it, and a minus sign on end is hard to recognise.
+        sheet.text(at(0.21, 0), "+", size=11)
+        sheet.text(at(-0.21, 0), "−", size=11)
     label = f"{part.value}·{branch.controlled_by}" if branch.controlled_by else part.name
-    clearance = (0.45 if part.kind in "RLC" else 0.68) + 0.2 * (not upright)
+    clearance = (0.52 if part.kind in "RLC" else 0.68) + 0.2 * (not upright)
     sheet.text(at(0, clearance), label, "left" if upright else "center")
     side = "right" if upright else "center"
     if voltage:

@@ -70,7 +70,8 @@ class Schematic:
                 parts.append(branch.part)
         for amplifier in self.amplifiers:
             parts += [amplifier.resistor, *amplifier.feedback, amplifier.source]
-        return {part.name: part for part in sorted(parts, key=lambda part: part.name != "V1")}
+        # Lcapy's equations are singular if an ammeter comes after the source that it controls.
+        return {part.name: part for part in sorted(parts, key=lambda part: (part.kind != "V", part.name != "V1"))}
 
 
 def _meter(current: str) -> str:

@@ -16,7 +16,7 @@ def solved(netlist: str, values: dict[str, int]) -> dict[str, str]:
     import sympy
     from lcapy.subnetlist import SubNetlist
 
-    # Lcapy's symbolic solve can take minutes, and its `transfer` simplifies some circuits wrongly. Its stamps are sound.
+    # Its symbolic solve can take minutes, and its `transfer` simplifies some circuits wrongly. Its stamps are sound.
     circuit = SubNetlist(lcapy.Circuit(netlist), "s")
 
     def at_point(matrix: Any) -> Any:
