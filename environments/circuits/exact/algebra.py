@@ -9,6 +9,9 @@ import flint
 Polynomial = Any
 _MOST_PRODUCTS = 1_000_000
 """Pairs of terms in one multiplication. A formula that needs more could not be compared anyway."""
+_MOST_WORK = 10_000_000
+"""The same, over a whole elimination: about a second."""
+_TOO_LARGE = "its formula is too large to derive"
 
 
 class Unsolvable(Exception):
@@ -23,7 +26,7 @@ def symbols(names: Iterable[str]) -> dict[str, Polynomial]:
 
 def times(first: Polynomial, second: Polynomial) -> Polynomial:
     if len(first) * len(second) > _MOST_PRODUCTS:
-        raise Unsolvable("its formula is too large to derive")
+        raise Unsolvable(_TOO_LARGE)
     return first * second
 
 
@@ -102,7 +105,7 @@ def solve(rows: Sequence[Sequence[Polynomial]], output: Sequence[Polynomial]) ->
     """
     size, zero = len(rows), output[0] * 0
     matrix = [*map(list, rows), [*(-weight for weight in output), zero]]
-    pivot = zero + 1
+    pivot, work = zero + 1, 0
     for k in range(size):
         candidates = [i for i in range(k, size) if matrix[i][k]]
         if not candidates:
@@ -112,6 +115,9 @@ def solve(rows: Sequence[Sequence[Polynomial]], output: Sequence[Polynomial]) ->
         previous, pivot = pivot, matrix[k][k]
         for row in matrix[k + 1 :]:
             for j in range(k + 1, size + 1):
+                work += len(row[j]) * len(pivot) + len(row[k]) * len(matrix[k][j])
+                if work > _MOST_WORK:
+                    raise Unsolvable(_TOO_LARGE)
                 if row[j] or (row[k] and matrix[k][j]):
                     row[j] = (times(row[j], pivot) - times(row[k], matrix[k][j])) / previous
     return matrix[-1][-1], pivot

@@ -70,6 +70,9 @@ class Diagram:
             lines.append(f"{self.signal(number)} = {' '.join(terms).removeprefix('+ ')}".replace("= - ", "= -"))
         return "\n".join(lines)
 
+    def fingerprint(self) -> str:
+        return self.netlist()
+
 
 def _clash(first: Path, second: Path) -> bool:
     """Whether they would repeat each other, cross, or enter a junction from the same side."""

@@ -4,10 +4,12 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from typing import Any
 
+from environments.circuits.synthesis import Rejected, blocks, grid
 from environments.circuits.synthesis.checks import Lcapy
 from environments.circuits.synthesis.choices import Question
 from environments.circuits.truths import lettered
@@ -16,38 +18,44 @@ LEVELS = {0: "level0", 1: "level1", 2: "level2", 4: "level4", 5: "level5_bd"}
 KINDS = {"symbolic": "Analysis/synthetic", "choice": "Analysis/synthetic_mc", "perception": "Perception/synthetic"}
 RECORD = "generation.json"
 _MIX = (("symbolic", "choice"), ("symbolic", "perception"), ("symbolic",))
-_MOST_DUPLICATES = 500
+_ROUND = 256
+"""Samples that are out with the workers before the next are drawn, and held against the set so far."""
+_LONGEST_STREAK = 20_000
 
 
 @dataclass(frozen=True)
 class Made:
     netlist: str
     picture: bytes
-    fingerprint: str
     questions: Mapping[str, Question]
-    rejections: Counter[str]
 
 
 @dataclass(frozen=True)
 class Order:
-    """A worker's job."""
+    """A worker's job: to verify, word and draw one sample."""
 
-    seed: int
     level: int
-    number: int
+    name: str
+    """Seeds its random choices."""
+    subject: grid.Schematic | blocks.Diagram
+    fingerprint: str
 
-    def __call__(self, lcapy: Lcapy) -> Made | str:
-        """Or else what went wrong."""
+    def __call__(self, lcapy: Lcapy) -> Made | Rejected | OSError:
         try:
             from environments.circuits.synthesis.canvas import plain_style
             from environments.circuits.synthesis.problems import problem
 
-            rejections: Counter[str] = Counter()
-            found = problem(self.seed, self.level, self.number, lcapy, rejections)
+            found = problem(Random(f"{self.name} questions"), self.subject, self.level, lcapy)
             with plain_style():
-                return Made(found.netlist, found.draw().png(), found.fingerprint, found.questions, rejections)
+                return Made(found.netlist, found.draw().png(), found.questions)
+        except Rejected as cause:
+            return cause
         except Exception as error:
-            return f"level {self.level}, circuit {self.number}: {type(error).__name__}: {error}"
+            return OSError(f"{self.name}: {type(error).__name__}: {error}")
+
+
+Results = Callable[[Iterable[Order]], Iterable[Made | Rejected | OSError]]
+"""Does the orders, and gives their results in the same order."""
 
 
 def _kinds_by_circuit(count: int, level: int, kinds: Sequence[str]) -> Iterator[Sequence[str]]:
@@ -75,7 +83,7 @@ def _write(folder: Path, question: Question, made: Made) -> None:
 
 @dataclass
 class Generation:
-    """Circuits are taken in the order of their numbers, so the set does not depend on which worker is quicker."""
+    """A level's samples are taken in the order of their numbers, so the set does not depend on the workers."""
 
     out: Path
     count: int
@@ -83,30 +91,54 @@ class Generation:
     levels: Sequence[int] = tuple(LEVELS)
     kinds: Sequence[str] = ()
     """Empty for the usual mix."""
-    written: Counter[str] = field(default_factory=Counter, init=False)
-    rejections: Counter[str] = field(default_factory=Counter, init=False)
 
-    def run(self, results: Callable[[Iterable[Order]], Iterable[Made | str]], advance: Callable[[int], Any]) -> None:
-        """`results` does the orders and gives their results in the same order. Raises `OSError` if it cannot finish."""
+    def __post_init__(self) -> None:
+        self.written, self.rejections = Counter[str](), Counter[str]()
+        self._seen: set[str] = set()
+        self._streaks = Counter[int]()
+
+    def _reject(self, level: int, cause: str) -> None:
+        self.rejections[cause] += 1
+        self._streaks[level] += 1
+
+    def _orders(self, level: int) -> Iterator[Order]:
+        """Sampling is cheap, so no worker gets a bad topology, or a circuit that the set already has."""
+        for number in itertools.count(1):
+            name = f"seed {self.seed}, level {level}, sample {number}"
+            try:
+                subject = blocks.sample(Random(name)) if level == 5 else grid.sample(Random(name), level)
+                if (fingerprint := f"{level} {subject.fingerprint()}") in self._seen:
+                    raise Rejected("duplicate")
+                yield Order(level, name, subject, fingerprint)
+            except Rejected as cause:
+                self._reject(level, str(cause))
+
+    def _accept(self, order: Order, made: Made | Rejected | OSError) -> Made | None:
+        if isinstance(made, OSError):
+            raise made
+        if isinstance(made, Made):
+            marks = {order.fingerprint, f"{order.level} {made.questions['choice'].truth}"}
+            if marks.isdisjoint(self._seen):
+                self._seen |= marks
+                self._streaks[order.level] = 0
+                return made
+        self._reject(order.level, str(made) if isinstance(made, Rejected) else "duplicate")
+        if self._streaks[order.level] > _LONGEST_STREAK:
+            causes = ", ".join(cause for cause, _ in self.rejections.most_common(3))
+            raise OSError(f"level {order.level} yields no new circuit; the commonest causes of rejection: {causes}")
+        return None
+
+    def run(self, results: Results, advance: Callable[[int], Any]) -> None:
+        """Raises `OSError` if it cannot finish."""
         shares = {level: len(range(at, self.count, len(self.levels))) for at, level in enumerate(self.levels)}
         wanted = {level: list(_kinds_by_circuit(share, level, self.kinds)) for level, share in shares.items()}
-        numbers = {level: itertools.count(1) for level in wanted}
-        taken, repeats, seen = Counter[int](), Counter[int](), set[str]()
+        streams, taken = {level: self._orders(level) for level in wanted}, Counter[int]()
         while due := sorted((n, level) for level, all_ in wanted.items() for n in range(taken[level], len(all_))):
-            orders = [Order(self.seed, level, next(numbers[level])) for _, level in due]
-            for order, made in zip(orders, results(orders), strict=True):
-                if isinstance(made, str):
-                    raise OSError(made)
-                level = order.level
-                self.rejections += made.rejections
-                marks = {made.fingerprint, f"{level} {made.questions['choice'].truth}"}
-                repeats[level] = 0 if marks.isdisjoint(seen) else repeats[level] + 1
-                if repeats[level] > _MOST_DUPLICATES:
-                    raise OSError(f"level {level} has run out of new circuits")
-                if repeats[level]:
-                    self.rejections["duplicate"] += 1
+            orders = [next(streams[level]) for _, level in due[:_ROUND]]
+            for order, result in zip(orders, results(orders), strict=True):
+                if not (made := self._accept(order, result)):
                     continue
-                seen |= marks
+                level = order.level
                 taken[level] += 1
                 for kind in wanted[level][taken[level] - 1]:
                     _write(self.out / KINDS[kind] / LEVELS[level] / f"q{taken[level]}", made.questions[kind], made)

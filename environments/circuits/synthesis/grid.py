@@ -73,6 +73,16 @@ class Schematic:
         # Lcapy's equations are singular if an ammeter comes after the source that it controls.
         return {part.name: part for part in sorted(parts, key=lambda part: (part.kind != "V", part.name != "V1"))}
 
+    def fingerprint(self) -> str:
+        """Equal for circuits that differ only in names, in directions, or in which node is ground."""
+        graph = nx.Graph()
+        for part in self.parts().values():
+            graph.add_node(part.name, kind=part.kind)
+            for node in (part.plus, part.minus):
+                graph.add_node(node, kind="node")
+                graph.add_edge(part.name, node)
+        return str(nx.weisfeiler_lehman_graph_hash(graph, node_attr="kind", iterations=6))
+
 
 def _meter(current: str) -> str:
     return f"V{current}"
@@ -163,14 +173,3 @@ def sample(random: Random, level: int) -> Schematic:
     if level != 4:
         _control(random, branches)
     return Schematic(nodes, ground, wires, branches, amplifiers)
-
-
-def fingerprint(parts: Mapping[str, Part]) -> str:
-    """Equal for circuits that differ only in names, in directions, or in which node is ground."""
-    graph = nx.Graph()
-    for part in parts.values():
-        graph.add_node(part.name, kind=part.kind)
-        for node in (part.plus, part.minus):
-            graph.add_node(node, kind="node")
-            graph.add_edge(part.name, node)
-    return str(nx.weisfeiler_lehman_graph_hash(graph, node_attr="kind", iterations=6))

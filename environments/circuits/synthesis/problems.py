@@ -1,6 +1,5 @@
 """One circuit or diagram, with its verified truth and the questions that are asked of it."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +17,6 @@ from environments.circuits.synthesis.choices import Question
 
 LONGEST_TRUTH = 2400
 """Characters, as in the longest that the authors' generator is known to have written."""
-_MOST_SAMPLES = 2000
 _ESSENTIAL = {0: ("R",), 1: ("L", "C"), 2: ("x", "y", "k", "z"), 4: ("Rint", "Cint", "Rf")}
 """At each level, a truth must hold a symbol that starts so."""
 
@@ -26,7 +24,6 @@ _ESSENTIAL = {0: ("R",), 1: ("L", "C"), 2: ("x", "y", "k", "z"), 4: ("Rint", "Ci
 @dataclass(frozen=True)
 class Problem:
     netlist: str
-    fingerprint: str
     questions: Mapping[str, Question]
     """By kind: `symbolic`, `choice` and `perception`."""
     draw: Callable[[], Sheet]
@@ -78,7 +75,7 @@ def _givens(parts: Mapping[str, Part], *, stepped: bool) -> str:
     return "".join(f" {given}" for given in givens)
 
 
-def schematic_problem(random: Random, schematic: grid.Schematic, level: int, lcapy: Lcapy) -> Problem:
+def _of_schematic(random: Random, schematic: grid.Schematic, level: int, lcapy: Lcapy) -> Problem:
     parts = schematic.parts()
     question, quantity, draw = _wording(random, schematic)
     truth, wanted = verified(random, parts, question, level, lcapy), asked(question, parts)
@@ -92,14 +89,14 @@ def schematic_problem(random: Random, schematic: grid.Schematic, level: int, lca
         f"Which expression is {quantity} in this circuit?{givens}", str(truth.value), subcategory, options
     )
     questions = {"symbolic": symbolic, "choice": choice, "perception": choices.of_schematic(random, schematic)}
-    return Problem(written(parts.values()), grid.fingerprint(parts), questions, draw)
+    return Problem(written(parts.values()), questions, draw)
 
 
 def _solved(diagram: blocks.Diagram) -> Ratio:
     return signals.transfer(signals.read_equations(diagram.netlist()))
 
 
-def diagram_problem(random: Random, diagram: blocks.Diagram) -> Problem:
+def _of_diagram(random: Random, diagram: blocks.Diagram) -> Problem:
     try:
         truth, solved = blocks.mason(diagram), _solved(diagram)
     except Unsolvable:
@@ -114,17 +111,11 @@ def diagram_problem(random: Random, diagram: blocks.Diagram) -> Problem:
     options = choices.formulas(random, diagram, blocks.misread, _solved)
     choice = replace(symbolic, text=f"Which expression is {quantity}", options=options)
     questions = {"symbolic": symbolic, "choice": choice, "perception": choices.of_diagram(random, diagram)}
-    return Problem(diagram.netlist(), diagram.netlist(), questions, partial(draw_diagram.draw, diagram))
+    return Problem(diagram.netlist(), questions, partial(draw_diagram.draw, diagram))
 
 
-def problem(seed: int, level: int, number: int, lcapy: Lcapy, rejections: Counter[str]) -> Problem:
-    """The first sample that passes every check. It depends on nothing but the three numbers."""
-    for attempt in range(_MOST_SAMPLES):
-        random = Random(f"{seed} {level} {number} {attempt}")
-        try:
-            if level == 5:
-                return diagram_problem(random, blocks.sample(random))
-            return schematic_problem(random, grid.sample(random, level), level, lcapy)
-        except Rejected as cause:
-            rejections[str(cause)] += 1
-    raise OSError(f"no circuit passes the checks; the commonest causes: {dict(rejections.most_common(4))}")
+def problem(random: Random, subject: grid.Schematic | blocks.Diagram, level: int, lcapy: Lcapy) -> Problem:
+    """Raises `Rejected` unless the sample passes every check."""
+    if isinstance(subject, blocks.Diagram):
+        return _of_diagram(random, subject)
+    return _of_schematic(random, subject, level, lcapy)
