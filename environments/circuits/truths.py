@@ -8,6 +8,8 @@ from typing import Literal
 from actors.symbolic import reference_problem
 from environments.circuits.tree import Item, Unusable
 from environments.graders import quantity
+from environments.graders.amounts import spelt_plainly
+from environments.graders.statements import plain
 
 Format = Literal["symbolic", "choice", "quantity", "judge", "design"]
 NONE_OF_THE_ABOVE = "None of the above"
@@ -18,7 +20,7 @@ SYMBOLIC_QUESTION = re.compile(r"transfer function|s-domain|\(s\)", re.IGNORECAS
 _KEY = re.compile(r"(?i:(?:the )?(?:correct )?(?:answer|option|choice)(?: is)?[:\s]*)?[(\[]?([A-Ja-j])[.)\]]?\.?")
 _OPTION = re.compile(r"(?:^|(?<=\s))[(\[]?([A-Ja-j])[.):\]]\s+|^[ \t]*[(\[]?([A-Ja-j])[)\]]", re.MULTILINE)
 _LABEL = re.compile(r"[A-Za-zα-ω\\][\w{}\\]*\s*[=≈]\s*|≈\s*")
-_NUMBER = r"[-+−]?(?:\d[\d,]*\.?\d*|\.\d+)(?:[eE][-+]?\d+|\s*[×x*]\s*10\^\{?[-−]?\d+\}?)?"
+_NUMBER = r"[-+]?(?:\d[\d,]*\.?\d*|\.\d+)(?:[eE][-+]?\d+|\s*[×x*·]\s*10\^-?\d+|/\d+)?"
 # Pint would also take the R of `2R`, the L of `3L` and the `/s` of `5/s` for units.
 _PREFIX = r"[fpnuµμmkKMG]|[Kk]ilo|[Mm]illi|[Mm]icro|[Mm]ega"
 _UNIT = rf"(?:{_PREFIX})?\s?(?:Hz|VA|[VAWFHJSsΩΩ]|(?i:ohms?|volts?|amp(?:ere)?s?|watts?|rad))"
@@ -29,6 +31,8 @@ _MATHEMATICS = {
 }
 _WORD = re.compile(r"(?<![\w\\{])(?![VIRCLZGA](?:in|out|eq|th|ref|sig|[bcdegs]{2})\b)[A-Za-z][a-z]{2,}(?![\w(])")
 _SEVERAL = re.compile(r"[;\n]|,\s|=.*=|\([a-d]\)\s|\A(?i:no)\W*\Z")
+# The checker would read these, but take a unit or an acronym for symbols, and compare rounded numbers digit for digit.
+_NO_FORMULA = re.compile(rf"\d\.\d|√Hz|[\d)]\s+(?:{_UNIT}|{_PREFIX})\Z|Ω|\A[A-Z][A-Z\d]+\Z")
 
 
 @dataclass(frozen=True)
@@ -88,8 +92,8 @@ def _choice(options: Mapping[str, str], answers: list[str]) -> Truth:
 
 def open_truth(answer: str, question: str) -> Truth:
     """A measured number, a formula, or else words, which only a judge can grade."""
-    plain = answer.strip("$ ").removesuffix(".")
-    number = plain[label.end() :] if (label := _LABEL.match(plain)) else plain
+    number = spelt_plainly(plain(answer)).removesuffix(".")
+    number = number[label.end() :] if (label := _LABEL.match(number)) else number
     exact = SYMBOLIC_QUESTION.search(question)
     measure = _MEASURE.fullmatch(number)
     if measure and not (exact and measure["unit"] in (None, "s")) and not quantity.truth_problem(number):
@@ -100,8 +104,7 @@ def open_truth(answer: str, question: str) -> Truth:
         return Truth("judge", answer)
     if problem:
         raise Unusable(f"its truth is not a formula: {problem}")
-    # A rounded number in other units or forms, such as 5∠36.9° V, would be compared digit for digit.
-    return Truth("judge" if not exact and re.search(r"\d\.\d", answer) else "symbolic", answer)
+    return Truth("judge" if not exact and _NO_FORMULA.search(number) else "symbolic", answer)
 
 
 def truth_of(item: Item, question: str) -> Truth:
@@ -113,8 +116,8 @@ def truth_of(item: Item, question: str) -> Truth:
         present = item.find("ta_exact.txt", "ta_high.txt", "ta.txt", "a.txt")
         raise Unusable("its truth is empty" if present else "it has no truth (*_ta.txt or *_a.txt)")
     answers = [answer for answer in (short, full) if answer]
-    if listing := item.optional("list of options", "mc.txt"):
-        if not (options := options_in(listing)):
+    if item.find("mc.txt"):
+        if not (options := options_in(item.text("list of options", "mc.txt"))):
             raise Unusable("its options cannot be told apart; write one to a line, as in `A) 5 V`")
         return _choice(options, answers)
     if _KEY.fullmatch(answers[0]) and re.search(r"(?s)(?<!\w)A[.):\]].*(?<!\w)B[.):\]]", question, re.IGNORECASE):

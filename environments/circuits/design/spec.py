@@ -71,5 +71,8 @@ def read_spec(text: str) -> Spec:
     except yaml.YAMLError as error:
         raise Unusable(f"its specification is not YAML: {' '.join(str(error).split())[:200]}") from None
     except ValidationError as error:
-        first = error.errors()[0]
-        raise Unusable(": ".join(["its specification", ".".join(map(str, first["loc"])), first["msg"]])) from None
+        # A misspelt key is both unknown and missing, and the first says more.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        cause = "unknown setting" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
+        place = ".".join(map(str, first["loc"]))
+        raise Unusable(": ".join(filter(None, ["its specification", place, cause]))) from None
