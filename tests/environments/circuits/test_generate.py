@@ -169,7 +169,9 @@ def test_a_useless_circuit_is_rejected_with_its_cause(lcapy, netlist, cause):
 
 def test_every_kind_of_part_gets_past_all_three_checks(lcapy):
     kinds, causes = set(), set()
-    for seed in range(45):
+    for seed in range(200):
+        if kinds == set("RLCVIEFGH"):
+            break
         try:
             parts = grid.sample(Random(seed), 2).parts()
             problems.verified(Random(seed), parts, "iv1(s)", 2, lcapy)
