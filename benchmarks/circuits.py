@@ -96,7 +96,7 @@ def _theirs(made: Made, limit: float, clock: Clock) -> tuple[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", choices=range(3, 13), default=[4, 6, 8, 10, 12])
-    parser.add_argument("--circuits", type=int, default=12, help="of each size")
+    parser.add_argument("--circuits", type=int, default=20, help="of each size")
     parser.add_argument("--limit", type=float, default=10, help="processor seconds that plain Lcapy has for each")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cpu", action="store_true", help="count processor time, for a machine that is busy")

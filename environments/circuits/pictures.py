@@ -1,8 +1,8 @@
 """An item's picture, in a form that models take."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
+from environments.circuits import svg
 from environments.circuits.tree import Item, Unusable
 from orchestrator import File
 
@@ -11,24 +11,8 @@ _WIDTH = 1600
 
 
 def _rendered(path: Path) -> bytes:
-    """With Matplotlib's fonts alone, so that every machine gets the same bytes, and so the same keys."""
-    import resvg_py
-
-    matplotlib = find_spec("matplotlib")
-    assert matplotlib and matplotlib.origin
-    fonts = sorted(map(str, Path(matplotlib.origin).parent.glob("mpl-data/fonts/ttf/DejaVuSans[-.]*")))
-    families = dict.fromkeys(("font_family", "serif_family", "sans_serif_family", "monospace_family"), "DejaVu Sans")
     try:
-        return resvg_py.svg_to_bytes(
-            path.read_text("utf-8-sig"),
-            background="white",
-            width=_WIDTH,
-            height=_WIDTH,
-            dpi=96,
-            skip_system_fonts=True,
-            font_files=fonts,
-            **families,  # type: ignore[arg-type]
-        )
+        return svg.rendered(path.read_text("utf-8-sig"), "DejaVu Sans", _WIDTH)
     except ValueError as error:
         raise Unusable(f"its SVG picture cannot be drawn: {error}") from None
 

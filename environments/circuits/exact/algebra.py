@@ -1,5 +1,6 @@
 """Rational functions and linear systems over FLINT's polynomials."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -32,7 +33,7 @@ def times(first: Polynomial, second: Polynomial) -> Polynomial:
 
 @dataclass(frozen=True)
 class Ratio:
-    """Made by `of`, it is in lowest terms, and equal functions have equal texts."""
+    """Made by `of`, it is in lowest terms, and equal functions are equal and have equal texts."""
 
     top: Polynomial
     bottom: Polynomial
@@ -79,6 +80,10 @@ class Ratio:
         return self.of(top, bottom)
 
     def __str__(self) -> str:
+        return self._factored
+
+    @functools.cached_property
+    def _factored(self) -> str:
         if self.top == 0:
             return "0"
         (above, top), (below, bottom) = _factors(self.top), _factors(self.bottom)

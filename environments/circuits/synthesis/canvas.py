@@ -1,32 +1,35 @@
-"""A sheet that schemdraw draws on, with no window and no LaTeX, whatever the user's Matplotlib settings."""
+"""A sheet that schemdraw draws on as SVG, which needs no LaTeX and is several times as fast as Matplotlib."""
 
-import contextlib
-import io
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import SubElement, tostring
 
-import matplotlib.style
 import schemdraw
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from PIL import Image
 from schemdraw import elements
+
+from environments.circuits import svg
 
 XY = tuple[float, float]
 BLUE, RED = "#0040c0", "#c00000"
-_INCHES = 0.5
+FONT = "DejaVu Serif"
+"""With serifs, so that the I of a current is not taken for an l."""
+POINTS, PIXELS = 36, 55
 """In one of schemdraw's units."""
-_DPI = 110
+_ANCHORS = {"left": "start", "center": "middle", "right": "end"}
+
+
+class Label(NamedTuple):
+    at: XY
+    text: str
+    align: str
+    color: str
+    size: float
 
 
 class Sheet:
     def __init__(self, low: XY, high: XY) -> None:
-        self.figure = Figure(((high[0] - low[0]) * _INCHES, (high[1] - low[1]) * _INCHES), _DPI)
-        self._canvas = FigureCanvasAgg(self.figure)
-        self._axes = self.figure.add_axes((0, 0, 1, 1))
-        self._axes.set_axis_off()
-        self._corners = low, high
-        self._drawing = schemdraw.Drawing(show=False, lw=1.8)
+        self.low, self.high = low, high
+        self.labels: list[Label] = []
+        self._drawing = schemdraw.Drawing(show=False, lw=1.8, inches_per_unit=POINTS / 72)
 
     def add(self, element: Any) -> Any:
         return self._drawing.add(element)
@@ -41,42 +44,21 @@ class Sheet:
         self.add(elements.Dot(radius=0.09).at(at))
 
     def text(self, at: XY, text: str, align: str = "center", color: str = "black", size: float = 14) -> None:
-        # With serifs, so that the I of a current is not taken for an l.
-        self._axes.text(*at, text, ha=align, va="center", color=color, size=size, family="DejaVu Serif", zorder=10)
+        self.labels.append(Label(at, text, align, color, size))
 
     def node(self, at: XY, name: str) -> None:
         self.add(elements.Dot(radius=0.32, open=True).at(at).color(BLUE).zorder(8))
-        self.text((at[0], at[1] - 0.02), name, color=BLUE, size=11)
-
-    def finish(self) -> None:
-        self._drawing.draw(show=False, canvas=self._axes)
-        (left, bottom), (right, top) = self._corners
-        self._axes.set(xlim=(left, right), ylim=(bottom, top))
-
-    def pixels(self) -> Image.Image:
-        self._canvas.draw()  # type: ignore[no-untyped-call]
-        return Image.frombuffer("RGBA", self._canvas.get_width_height(), self._canvas.buffer_rgba()).convert("RGB")  # type: ignore[no-untyped-call]
+        self.text(at, name, color=BLUE, size=11)
 
     def png(self) -> bytes:
-        """With a palette, which makes it a third of the size."""
-        stream = io.BytesIO()
-        self.pixels().quantize(palette=_PALETTE, dither=Image.Dither.NONE).save(stream, "PNG")
-        return stream.getvalue()
-
-
-def _palette() -> Image.Image:
-    """White, and eight steps from it to each ink."""
-    inks = [bytes.fromhex(color[1:]) for color in ("#000000", BLUE, RED)]
-    shades = [255 + (part - 255) * step // 8 for ink in inks for step in range(1, 9) for part in ink]
-    palette = Image.new("P", (1, 1))
-    palette.putpalette([255, 255, 255, *shades])
-    return palette
-
-
-_PALETTE = _palette()
-
-
-@contextlib.contextmanager
-def plain_style() -> Iterator[None]:
-    with matplotlib.style.context("default"):
-        yield
+        (left, bottom), (right, top) = self.low, self.high
+        width, height = right - left, top - bottom
+        view = " ".join(f"{POINTS * each:.2f}" for each in (left, -top, width, height))
+        root = self._drawing.draw(show=False, canvas="svg").getsvg()
+        root.attrib.update(width=f"{PIXELS * width:.0f}", height=f"{PIXELS * height:.0f}", viewBox=view)
+        for (x, y), text, align, color, points in self.labels:
+            style = {"text-anchor": _ANCHORS[align], "font-size": str(points), "fill": color}
+            # The baseline lies so far below the middle of a capital, or of a sign.
+            drop = points * (0.31 if text in "+−" else 0.36)
+            SubElement(root, "text", style, x=f"{POINTS * x:.2f}", y=f"{drop - POINTS * y:.2f}").text = text
+        return svg.rendered(tostring(root, encoding="unicode"), FONT)

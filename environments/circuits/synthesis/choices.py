@@ -49,6 +49,12 @@ def misread(random: Random, parts: Mapping[str, Part]) -> dict[str, Part]:
     return {**parts, **{each.name: each for each in changed}}
 
 
+def _plausible_and_wrong(value: Ratio, truth: Ratio) -> bool:
+    """The checker's word is a second proof, since it reads the texts and shares no code with `Ratio`."""
+    alike = bool(value.names) and 1 / 3 < len(str(value)) / len(str(truth)) < 3
+    return alike and check(str(truth), str(value)).verdict == "different"
+
+
 def formulas(
     random: Random, subject: Subject, slip: Callable[[Random, Subject], Subject], solve: Callable[[Subject], Ratio]
 ) -> dict[str, str]:
@@ -57,23 +63,18 @@ def formulas(
     The four form a chain of slips with the truth at any place, so it is not the one that is most like the rest.
     """
     truth = solve(subject)
-    chain, texts, leftward = deque([subject]), [str(truth)], random.randrange(4)
+    chain, offered, leftward = deque([subject]), [truth], random.randrange(4)
     for attempt in range(_TRIES):
         left = len(chain) <= leftward
         slipped = slip(random, chain[0] if left else chain[-1])
         with contextlib.suppress(Unsolvable):
             value = solve(slip(random, slipped) if attempt > _TRIES / 2 else slipped)
-            alike = value.names and 1 / 3 < len(str(value)) / len(texts[0]) < 3
-            if (
-                alike
-                and {str(value), str(-value)}.isdisjoint(texts)
-                and check(texts[0], str(value)).verdict == "different"
-            ):
-                texts.append(str(value))
+            if value not in offered and -value not in offered and _plausible_and_wrong(value, truth):
+                offered.append(value)
                 chain.insert(0 if left else len(chain), slipped)
-        if len(texts) == 4:
+        if len(offered) == 4:
             break
-    return _options(random, texts[0], texts[1:])
+    return _options(random, str(truth), list(map(str, offered)))
 
 
 def _near(random: Random, count: str) -> list[str]:

@@ -64,7 +64,7 @@ def draw(diagram: Diagram) -> Sheet:
             _block(sheet, diagram, stage.block, (centre, 0))
         else:
             sheet.add(flow.Circle(r=_RADIUS).right().anchor("center").at((centre, 0)))
-            sheet.text((centre, -0.03), "Σ", size=13)
+            sheet.text((centre, 0), "Σ", size=13)
             _sign(sheet, (centre - 0.85, 0.42), stage.sign)
     for path, y in lanes.items():
         source, sink, side = starts[path.signal] + _PICK_OFF, centres[path.stage - 1], 1 if path.above else -1
@@ -81,5 +81,4 @@ def draw(diagram: Diagram) -> Sheet:
             sheet.wire((source, 0), leaving)
         sheet.wire(leaving, (sink, y), (sink, side * _RADIUS), arrow=True)
         _sign(sheet, (sink + 0.42, side * 0.95), path.sign)
-    sheet.finish()
     return sheet

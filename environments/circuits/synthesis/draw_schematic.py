@@ -45,7 +45,7 @@ def _branch(sheet: Sheet, branch: Branch, plus: XY, minus: XY, voltage: str, cur
         sheet.text(at(-0.21, 0), "−", size=11)
     label = f"{part.value}·{branch.controlled_by}" if branch.controlled_by else part.name
     clearance = (0.52 if part.kind in "RLC" else 0.68) + 0.2 * (not upright)
-    sheet.text(at(0, clearance), label, "left" if upright else "center")
+    sheet.text(at(0, clearance + 0.1 * (part.kind == "L" and not upright)), label, "left" if upright else "center")
     side = "right" if upright else "center"
     if voltage:
         sheet.text(at(0.95, -0.45), "+", color=RED, size=16)
@@ -106,5 +106,4 @@ def draw(schematic: Schematic, *, output: str = "", source_current: bool = False
     sheet.add(elements.Ground().right().at((x, y - 0.3)))
     for point, name in schematic.nodes.items():
         sheet.node(place[point], name)
-    sheet.finish()
     return sheet

@@ -42,12 +42,10 @@ class Order:
 
     def __call__(self, lcapy: Lcapy) -> Made | Rejected | OSError:
         try:
-            from environments.circuits.synthesis.canvas import plain_style
             from environments.circuits.synthesis.problems import problem
 
             found = problem(Random(f"{self.name} questions"), self.subject, self.level, lcapy)
-            with plain_style():
-                return Made(found.netlist, found.draw().png(), found.questions)
+            return Made(found.netlist, found.draw().png(), found.questions)
         except Rejected as cause:
             return cause
         except Exception as error:

@@ -14,17 +14,19 @@ def solved(netlist: str, values: dict[str, int]) -> dict[str, str]:
     import flint
     import lcapy
     import sympy
-    from lcapy.subnetlist import SubNetlist
+    from lcapy.mna import MNA
 
     # Its symbolic solve can take minutes, and its `transfer` simplifies some circuits wrongly. Its stamps are sound.
-    circuit = SubNetlist(lcapy.Circuit(netlist), "s")
+    circuit = lcapy.Circuit(netlist)
+    circuit.kind = "s"
+    equations = MNA(circuit, circuit.solver_method)
 
     def at_point(matrix: Any) -> Any:
         point = {symbol: sympy.Integer(values[symbol.name]) for symbol in matrix.free_symbols}
         return flint.fmpq_mat(*matrix.shape, [flint.fmpq(each.p, each.q) for each in matrix.xreplace(point)])
 
-    unknowns = [*circuit.node_list[1:], *(f"i {name}" for name in circuit.mna.unknown_branch_currents)]
-    solution = at_point(circuit.mna._A).solve(at_point(circuit.mna._Z))
+    unknowns = [*circuit.node_list[1:], *(f"i {name}" for name in equations.unknown_branch_currents)]
+    solution = at_point(equations._A).solve(at_point(equations._Z))
     return dict(zip(unknowns, map(str, solution.entries()), strict=True))
 
 

@@ -1,12 +1,17 @@
+import io
 import itertools
 import math
 from random import Random
 
 import numpy as np
+import PIL.Image
+import PIL.ImageFont
 import pytest
+from matplotlib.font_manager import findfont
+from matplotlib.transforms import Bbox
 
 from environments.circuits.synthesis import Rejected, blocks, draw_diagram, draw_schematic, grid
-from environments.circuits.synthesis.canvas import RED
+from environments.circuits.synthesis.canvas import FONT, PIXELS, POINTS, RED
 
 
 def samples(level, count):
@@ -30,22 +35,33 @@ def drawn(subject):
     return draw_schematic.draw(subject, output=free[-1] if free else "", source_current=True)
 
 
+def ink(png):
+    return np.asarray(PIL.Image.open(io.BytesIO(png)).convert("L")) < 200
+
+
+def box_of(label, sheet):
+    """In pixels, by Pillow's measure of the same font, with one to spare."""
+    font = PIL.ImageFont.truetype(findfont(FONT), label.size * PIXELS / POINTS)
+    left, top, right, bottom = font.getbbox(label.text, anchor=f"{label.align[0].replace('c', 'm')}s")
+    x, y = (label.at[0] - sheet.low[0]) * PIXELS, (sheet.high[1] - label.at[1]) * PIXELS
+    if label.text in "+−":
+        return Bbox.from_extents(x - font.size / 3, y - font.size / 3, x + font.size / 3, y + font.size / 3)
+    return Bbox.from_extents(left, top, right, bottom).translated(x, y + 0.36 * font.size).padded(1)
+
+
 def faults(sheet):
-    """The labels that leave the sheet, or touch another label or a line."""
-    labels, size = list(sheet.figure.axes[0].texts), sheet.pixels().size
-    boxes = []
-    for label in labels:
-        box = label.get_window_extent()
-        # A lone sign's box is as high as a line of text, and far larger than its ink.
-        boxes.append(box.expanded(0.7, 0.5) if label.get_text() in "+−" else box.expanded(1, 0.8))
-        label.set_visible(False)
-    ink = np.asarray(sheet.pixels().convert("L"))[::-1] < 200
+    """The labels that are not drawn, leave the sheet, or touch another label or a line."""
+    labels, whole = sheet.labels, ink(sheet.png())
+    boxes, sheet.labels = [box_of(label, sheet) for label in labels], []
+    lines = ink(sheet.png())
+    areas = [np.s_[round(box.y0) : round(box.y1), round(box.x0) : round(box.x1)] for box in boxes]
     return [
-        label.get_text()
-        for label, box in zip(labels, boxes, strict=True)
-        if not (0 < box.x0 < box.x1 < size[0] and 0 < box.y0 < box.y1 < size[1])
+        label.text
+        for label, box, area in zip(labels, boxes, areas, strict=True)
+        if not (0 < box.x0 < box.x1 < whole.shape[1] and 0 < box.y0 < box.y1 < whole.shape[0])
         or box.count_overlaps(boxes) > 1
-        or ink[round(box.y0) : round(box.y1), round(box.x0) : round(box.x1)].any()
+        or lines[area].any()
+        or not whole[area].any()
     ]
 
 
@@ -61,15 +77,15 @@ def test_a_label_on_a_wire_would_be_noticed():
     assert "astray" in faults(sheet)
 
 
-def nearest(texts, point, words):
-    return min((text for text in texts if words(text)), key=lambda text: math.dist(text.get_position(), point))
+def nearest(labels, point):
+    return min(labels, key=lambda label: math.dist(label.at, point))
 
 
 def test_each_plus_sign_is_on_the_side_of_the_node_that_the_netlist_names_first():
-    for schematic in samples(2, 10):
-        texts = draw_schematic.draw(schematic).figure.axes[0].texts
+    for schematic in samples(2, 20):
+        labels = draw_schematic.draw(schematic).labels
         marked = [(each.voltage, each.part, RED) for each in schematic.branches if each.voltage]
-        for label, part, color in [*marked, ("V1", schematic.parts()["V1"], "black")]:
-            at = nearest(texts, (0, 0), lambda text, label=label: text.get_text() == label).get_position()
-            sign = nearest(texts, at, lambda text, color=color: (text.get_text(), text.get_color()) == ("+", color))
-            assert nearest(texts, sign.get_position(), lambda text: text.get_text().isdigit()).get_text() == part.plus
+        for name, part, color in [*marked, ("V1", schematic.parts()["V1"], "black")]:
+            (at,) = (label.at for label in labels if label.text == name)
+            sign = nearest([label for label in labels if (label.text, label.color) == ("+", color)], at)
+            assert nearest([label for label in labels if label.text.isdigit()], sign.at).text == part.plus
