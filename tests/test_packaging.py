@@ -32,4 +32,4 @@ def test_the_wheel_runs_the_starters_under_uv_run_outside_the_checkout(lab):
     for name in ("quickstart", "questions"):
         summary = json.loads(uv_run("benchgrid", "run", f"study/{name}.yaml", "mlflow.enabled=false", "--json"))
         scores |= {cell["agent"]: cell["score"] for cell in summary["cells"]}
-    assert scores == {"nodal": 1, "dc-only": pytest.approx(8 / 18), "saved": 0.75, "oracle": 1, "nothing": 0}
+    assert scores == {"nodal": 1, "dc-only": pytest.approx(11 / 25), "saved": 0.75, "oracle": 1, "nothing": 0}

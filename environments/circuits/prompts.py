@@ -66,7 +66,8 @@ Answer this multiple-choice question about the circuit {shown}.
 
 {question}
 {netlist}
-{conventions}Reason as much as you need. Then end with the letter of one option between answer tags: <answer>...</answer>.
+{conventions}Reason as much as you need. Then end with the letter of one option between answer tags: \
+<answer>...</answer>.
 """
 
 _OPEN_V1 = """\

@@ -29,6 +29,7 @@ def key(lab):
     lab.write("mine.py", "import orchestrator\nclass Mine(orchestrator.Agent):\n  n: int\n  def solve(self, t): ...\n")
     for name, text in {"question.txt": "Transfer function?", "ta.txt": "1/s", "image.png": "x"}.items():
         lab.write(f"tree/level1/q1/q1_{name}", text)
+    lab.write("tree/level1/q1/q1_netlist.txt", "R1 1 0 R1")
 
     def of(agent, environment=QUESTIONS):
         return (
@@ -50,7 +51,10 @@ def key(lab):
             {"kind": "simulink", "engine": "octave", "select": {"id": "thermal-oven"}},
             "18e4bd95b068e1089381479ec7ceb2ed",
         ),
-        (CHAT, {"kind": "circuits"}, "2d3beb641a605f9b553eafdb12661779"),
+        (CHAT, {"kind": "circuits"}, "cbc812c60fa2fe0bce73d702253e40b4"),
+        (CHAT, {"kind": "circuits", "select": {"format": "choice"}}, "e6307badc24d84c57870bddc2a89503c"),
+        (CHAT, {"kind": "circuits", "bundled": "design", "select": {"level": 4}}, "3a8224092f4c8fb16eebeb294d8a554d"),
+        (CHAT, {"kind": "circuits", "path": "tree", "input": "netlist"}, "fadc8c073e4750e397aa479adb491403"),
         (CHAT, {"kind": "circuits", "path": "tree"}, "d8b40c3f3557955648386922ddf1c6b6"),
     ],
 )

@@ -1,3 +1,4 @@
+import re
 import shutil
 from importlib.machinery import PathFinder
 
@@ -6,9 +7,12 @@ import pytest
 import orchestrator
 from environments.circuits import BUNDLED, Circuits
 from environments.circuits.design.answer import Refused, subcircuit
+from environments.circuits.design.simulation import Ngspice, simulate
 from environments.circuits.design.spec import Rules
-from tests.support.circuits import read_item
+from orchestrator import Inputs, Output
+from tests.support.circuits import read_item, write_item
 from tests.support.lab import verdicts
+from tests.support.machine import CHECKOUT
 
 BAND_PASS = BUNDLED / "design/level4/band-pass"
 REFERENCE = read_item(BAND_PASS)["ta"]
@@ -71,6 +75,23 @@ def test_a_broken_bench_is_our_error_and_a_new_limit_needs_no_simulation(lab, wa
     lab.edit(spec, "v(out2)", "v(nowhere)")
     (trial,) = orchestrator.run("exp.yaml").to_pylist()
     assert (trial["status"], trial["score"]) == ("error", None) and "reference design fails" in trial["reason"]
+
+
+@simulated
+def test_the_manuals_example_is_measured_and_an_endless_simulation_is_stopped(tmp_path):
+    (spec,) = re.findall(r"(?s)```yaml\n(.*?)```", (CHECKOUT / "docs/circuits.md").read_text())
+    write_item(tmp_path / "halver", question="Halve it.", ta="R1 in out 1k\nR2 out 0 1k", spec=spec)
+    (task,) = Circuits(path=tmp_path).tasks()
+
+    def measured(**changes):
+        outputs, hidden = {"netlist": Output(task.hidden["reference"])}, {"bench": task.hidden["bench"] | changes}
+        return simulate(Inputs(outputs=outputs, hidden=hidden, settings={}, resource=Ngspice("bubblewrap")))
+
+    assert measured().data == {"gain": 0.5}
+    stopped = measured(control="while 1\nlet x = 1\nend", time_limit=0.5)
+    assert (stopped.status, stopped.reason) == ("failed", "the simulation does not end within 0.5 s")
+    measured(control=f"op\nshell touch {tmp_path}/escaped")
+    assert not (tmp_path / "escaped").exists()
 
 
 def test_the_prompt_states_the_rules_and_hides_the_bench():
