@@ -30,10 +30,6 @@ class OutOfTime(BaseException):
     pass
 
 
-def _stop(*_: object) -> None:
-    raise OutOfTime
-
-
 def _processor_seconds() -> float:
     """Of this process, of the ngspice runs that have ended, and of the live Lcapy worker."""
     return sum(sum(process.cpu_times()[:4]) for process in [psutil.Process(), *psutil.Process().children()])
@@ -79,18 +75,24 @@ def _is_right(formula: Any, netlist: str, question: str) -> bool:
 
 
 def _theirs(made: Made, limit: float, clock: Clock) -> tuple[str, float]:
-    question, start = made.questions["symbolic"].text, clock()
-    try:
+    """Lcapy has handlers that catch everything, so the alarm repeats, and is noted before it raises."""
+    question, alarms, formula, start = made.questions["symbolic"].text, [], None, clock()
+
+    def stop(*_: object) -> None:
+        alarms.append(True)
+        raise OutOfTime
+
+    signal.signal(signal.SIGPROF, stop)
+    with contextlib.suppress(OutOfTime, Exception):
         try:
-            # It repeats, since Lcapy has handlers that catch everything.
             signal.setitimer(signal.ITIMER_PROF, limit, 0.1)
             formula = _plain(made.netlist, question)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
-    except (OutOfTime, Exception):
-        return "late" if clock() - start >= 0.99 * limit else "wrong", clock() - start
     seconds = clock() - start
-    return "right" if _is_right(formula, made.netlist, question) else "wrong", seconds
+    if alarms:
+        return "late", seconds
+    return "right" if formula is not None and _is_right(formula, made.netlist, question) else "wrong", seconds
 
 
 def main() -> None:
@@ -103,7 +105,6 @@ def main() -> None:
     options = parser.parse_args()
     clock, count = _processor_seconds if options.cpu else time.perf_counter, options.circuits
     warnings.simplefilter("ignore")
-    signal.signal(signal.SIGPROF, _stop)
     large = []
     print(
         "| Parts | Ours, a second | Timed out | Lcapy, a second | Timed out | Wrong | Ratio |",
