@@ -3,13 +3,12 @@
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from orchestrator import terminal
-from orchestrator.api import AGENT
 from orchestrator.grid import Grid
+from orchestrator.rows import UNREPLIED, Rows
 from orchestrator.scheduler import Halt
-from orchestrator.trials import Row
 
 _SLURM_MARGIN = 60
 _ENOUGH = 10
@@ -33,7 +32,7 @@ class Deadline:
     Until enough have been measured, an agent needs all of its time limit, if the user or the task set one.
     """
 
-    def __init__(self, at: float, grid: Grid, lanes: Iterable[str], rows: Sequence[Row]) -> None:
+    def __init__(self, at: float, grid: Grid, lanes: Iterable[str], rows: Rows) -> None:
         self.at = at
         self._open = set(lanes)
         self._longest: dict[str, float] = defaultdict(float)
@@ -45,9 +44,9 @@ class Deadline:
             self._limits[lane] = max(self._limits.get(lane, 0), limit)
         lane_of = {contestant.name: contestant.lane for contestant in grid.contestants}
         self._rows, self._agents = rows, set(lane_of.values())
-        for row in rows:
-            if row.settled:
-                self.measure(lane_of[row.agent], row.seconds)
+        settled = (table := rows.table()).filter(table["score"].is_valid())
+        for past in settled.group_by("agent").aggregate([("seconds", "max"), ([], "count_all")]).to_pylist():
+            self._longest[lane := lane_of[past["agent"]]], self._count[lane] = past["seconds_max"], past["count_all"]
 
     def measure(self, lane: str, seconds: float) -> None:
         self._longest[lane] = max(self._longest[lane], seconds)
@@ -60,7 +59,7 @@ class Deadline:
     def admitted(self, rounds: Iterable[list[int]]) -> Iterator[list[int]]:
         """Trials that have their replies come first, so the rest need not be looked at once no agent may start."""
         for numbers in rounds:
-            if numbers and self._open.isdisjoint(self._agents) and self._rows[numbers[0]].stage == AGENT:
+            if numbers and self._open.isdisjoint(self._agents) and self._rows.states[numbers[0]] == UNREPLIED:
                 return
             yield numbers
 

@@ -136,8 +136,8 @@ class Engine:
         return interrupts.count > 1 or (self._give_up_at is not None and now >= self._give_up_at)
 
     def _needs(self, number: int) -> list[Need]:
-        trial = self._open[number][0] if number in self._open else self._grid.trial(number)
-        stops = walk(trial, self._store.done)
+        trial, earlier = self._open.get(number) or (self._grid.trial(number), [])
+        stops = walk(trial, self._store.done, earlier)
         self._open[number] = trial, stops
         return [
             Need(stop.key, (stop.node or trial.cell.contestant).lane, (trial, stop), stop.key in self._store.errors)
@@ -288,8 +288,10 @@ class Engine:
         ran = [
             self._keep(work, attempt, flight.sent) for work, attempt in zip(flight.work, report.results, strict=False)
         ]
-        for work, attempt in zip(flight.work, report.results, strict=False):
-            self._switchboard.end_step(time.monotonic(), batch, work.trials[0], attempt.result.cost_usd or 0)
+        self._progress.timeline.ended(flight.work, flight.sent, report.results)
+        for index, (work, attempt) in enumerate(zip(flight.work, report.results, strict=False)):
+            if not index or attempt.result.cost_usd:
+                self._switchboard.end_step(time.monotonic(), batch, work.trials[0], attempt.result.cost_usd or 0)
         if ran and not report.results[-1].fault and (ran[-1].ok or ran[-1].retry):
             self._fleet.note(time.monotonic(), flight.worker, None if ran[-1].ok else ran[-1].reason)
         if report.running:
@@ -306,7 +308,6 @@ class Engine:
             return Ran(False, retry=False)
         self._unsaved.append(NewRecord(work.need.key, max(sent - work.ready_at, 0) + attempt.waited, attempt))
         self._progress.spent(result)
-        self._progress.timeline.ended(work, sent, attempt)
         if self._spending.limited and not stop.node:
             self._spending.note(trial, result.cost_usd or 0, len(attempt.output))
         if result.status != "error":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -45,11 +46,11 @@ class Contestant:
             parts["kind"] = kind.__qualname__
         return cls(entry, keys.digest(parts), parts)
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return self.entry.name
 
-    @property
+    @functools.cached_property
     def lane(self) -> str:
         return f"agent {self.entry.name}"
 
@@ -95,19 +96,22 @@ def node_key(node: Node, digest: str, reads: str, inputs: Sequence[Record], repe
     return keys.step_key(digest, reads, varies, *[record.result.digest for record in inputs])
 
 
-def walk(trial: Trial, done: Mapping[str, Record]) -> list[Stop]:
-    """The trial's steps in order, as far as their inputs exist, up to the first that ends it."""
-    key = trial.reply_key()
-    record = done.get(key)
+def walk(trial: Trial, done: Mapping[str, Record], earlier: Sequence[Stop] = ()) -> list[Stop]:
+    """The trial's steps in order, as far as their inputs exist, up to the first that ends it.
+
+    An `earlier` walk saves hashing its keys again, if `done` has only grown since.
+    """
+    key = earlier[0].key if earlier else trial.reply_key()
+    record = (earlier and earlier[0].record) or done.get(key)
     stops = [Stop(AGENT, key, record)]
     if record is None or record.result.status != "done":
         return stops
-    outputs = {AGENT: record}
+    outputs, known = {AGENT: record}, {stop.name: stop.key for stop in earlier}
     for node, reads in zip(trial.item.nodes, trial.item.reads, strict=True):
         inputs = [outputs[name] for name in node.after if name in outputs]
         if len(inputs) < len(node.after):
             continue
-        key = node_key(node, node.digest, reads, inputs, trial.repeat)
+        key = known.get(node.name) or node_key(node, node.digest, reads, inputs, trial.repeat)
         record = done.get(key)
         stops.append(Stop(node.name, key, record, node, inputs))
         if record:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -14,16 +14,22 @@ from orchestrator.redaction import Redactor
 from orchestrator.store.revisions import Revision
 from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store
+from orchestrator.suites import Item
+
+_CHUNK = 4096
+
+
+def _chunks(grid: Grid) -> Iterator[tuple[str, Sequence[Item]]]:
+    for suite in grid.suites:
+        yield from ((suite.name, suite.items[start : start + _CHUNK]) for start in range(0, len(suite.items), _CHUNK))
 
 
 def describe_plan(grid: Grid) -> dict[str, Any]:
     """The digest leaves out what changes no row: paths, concurrency, prices and limits."""
     cells = [(cell.suite.name, cell.contestant.name, cell.contestant.digest) for cell in grid.cells]
     tasks = [
-        keys.digest(
-            [(item.public, item.reads, [node.digest for node in item.nodes], item.tags) for item in suite.items]
-        )
-        for suite in grid.suites
+        keys.digest([(item.public, item.reads, [node.digest for node in item.nodes], item.tags) for item in items])
+        for _, items in _chunks(grid)
     ]
     replies = [
         keys.step_key(*(grid.trial(number).reply_key() for number in range(cell.first, cell.first + cell.count)))
@@ -49,19 +55,21 @@ def _content(task: Task) -> str:
 
 
 def describe_tasks(grid: Grid, earlier: Sequence[Revision] = ()) -> pa.Table:
-    pairs = [(suite.name, item) for suite in grid.suites for item in suite.items]
     last = earlier[-1].tasks() if earlier else None
     known = dict(zip(last["public"].to_pylist(), last["content"].to_pylist(), strict=True)) if last else {}
-    return pa.table(
-        {
-            "environment": [name for name, _ in pairs],
-            "task": [item.task.id for _, item in pairs],
-            "public": [item.public for _, item in pairs],
-            "content": [known.get(item.public) or _content(item.task) for _, item in pairs],
-            "steps": [[node.name for node in item.nodes] for _, item in pairs],
-            "digests": [[node.digest for node in item.nodes] for _, item in pairs],
-            "reads": [item.reads for _, item in pairs],
-        }
+    return pa.concat_tables(
+        pa.table(
+            {
+                "environment": [name] * len(items),
+                "task": [item.task.id for item in items],
+                "public": [item.public for item in items],
+                "content": [known.get(item.public) or _content(item.task) for item in items],
+                "steps": [[node.name for node in item.nodes] for item in items],
+                "digests": [[node.digest for node in item.nodes] for item in items],
+                "reads": [item.reads for item in items],
+            }
+        )
+        for name, items in _chunks(grid)
     )
 
 

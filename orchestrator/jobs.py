@@ -10,18 +10,18 @@ import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from actors.licences import Refused
 from actors.process import lease
 from actors.resource import Resource
 from actors.worker import driver
 from orchestrator import keys, luggage, plugins, printed
-from orchestrator.api import AGENT, Agent, BadInput, Brief, Inputs, Outcome, Output, StepFunction, Usage
+from orchestrator.api import AGENT, Agent, BadInput, Brief, File, Inputs, Outcome, Output, StepFunction, Usage
 from orchestrator.models.faults import Fault
 from orchestrator.models.line import Line, line
 from orchestrator.redaction import Redactor
-from orchestrator.store.records import Attempt, Result, encode_output
+from orchestrator.store.records import Attempt, Result, decode_output, encode_output
 
 LONGEST_REASON = 2000
 FREE = Usage(cost_usd=0.0)
@@ -202,16 +202,17 @@ async def _awaited(
     return attempt._replace(result=result, waited=meter.waited, fault=fault)
 
 
-@dataclass(frozen=True)
-class Solve:
+class Solve(NamedTuple):
+    """Like `Verify`, it is plain data until it reaches the worker, since the driver makes one for every step."""
+
     agent: bytes
-    brief: Brief
+    brief: dict[str, Any]
 
     def __call__(self, resource: None) -> Attempt:
         start = time.perf_counter()
         with printed.captured() as written:
             try:
-                value: Any = _agent(self.agent).solve(self.brief)
+                value: Any = _agent(self.agent).solve(Brief(**self.brief))
                 if inspect.iscoroutine(value):
                     value = asyncio.run(value)
             except (Exception, SystemExit) as error:
@@ -233,20 +234,25 @@ class SolveAsync:
         return await _awaited(AGENT, solve, self.brief.time_limit, self.deadline, self.attempts)
 
 
-@dataclass(frozen=True)
-class Verify:
+class Verify(NamedTuple):
     function: StepFunction
-    inputs: Inputs
+    outputs: Mapping[str, tuple[bytes, Mapping[str, File]]]
+    hidden: Mapping[str, Any]
+    settings: Mapping[str, Any]
     last: bool
 
+    def inputs(self, resource: Resource | None = None, model: object = None) -> Inputs:
+        outputs = {name: decode_output(*encoded) for name, encoded in self.outputs.items()}
+        return Inputs(outputs=outputs, hidden=self.hidden, settings=self.settings, resource=resource, model=model)
+
     def __call__(self, resource: Resource | None) -> Attempt:
-        start = time.perf_counter()
+        inputs, start = self.inputs(resource), time.perf_counter()
         with printed.captured() as written:
             try:
-                value = self.function(dataclasses.replace(self.inputs, resource=resource) if resource else self.inputs)
+                value = self.function(inputs)
             except (Exception, SystemExit) as error:
                 value = _crashed(error)
-        value = _with(_fairly(value, self.inputs), written)
+        value = _with(_fairly(value, inputs), written)
         return pack(self.function.__name__, value, time.perf_counter() - start, last=self.last)
 
 

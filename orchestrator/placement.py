@@ -5,8 +5,9 @@ import math
 import os
 import pickle
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import psutil
 
@@ -18,7 +19,7 @@ from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned
 from orchestrator.agents.chat import Chat
 from orchestrator.agents.sandboxed import Sandboxed
-from orchestrator.api import Agent, Brief, Inputs
+from orchestrator.api import Agent, Brief
 from orchestrator.experiment import Limits
 from orchestrator.grid import Contestant, Grid, Stop, Trial
 from orchestrator.luggage import Luggage
@@ -232,21 +233,26 @@ class Placement:
     def _bare_job(self, trial: Trial, stop: Stop) -> tuple[Job, float]:
         task, limit = trial.item.task, self.time_limit(trial, stop)
         if node := stop.node:
-            outputs = dict(zip(node.after, map(self._store.output, stop.inputs), strict=True))
-            hidden: Mapping[str, object] = {name: task.hidden[name] for name in node.step.reads}
-            inputs = Inputs(outputs=outputs, hidden=hidden, settings=node.parts["settings"], model=node.model)
-            if node.model:
-                job = jobs.VerifyAsync(node.step.function, inputs, node.last, limit, self._limits.attempts)
-                return job, limit + _WIND_DOWN
-            return jobs.Verify(node.step.function, inputs, node.last), limit
+            outputs = dict(zip(node.after, map(self._store.encoded, stop.inputs), strict=True))
+            hidden = {name: task.hidden[name] for name in node.step.reads}
+            job = jobs.Verify(node.step.function, outputs, hidden, node.parts["settings"], node.last)
+            if node.step.model:
+                inputs, attempts = job.inputs(model=node.model), self._limits.attempts
+                return jobs.VerifyAsync(job.function, inputs, node.last, limit, attempts), limit + _WIND_DOWN
+            return job, limit
         if trial.cell.replies:
             return jobs.Deliver(trial.cell.replies(task, trial.repeat)), DEFAULT_TIME_LIMIT
         contestant = trial.cell.contestant
-        brief = Brief(
-            id=task.id, prompt=task.prompt, files=task.files, repeat=trial.repeat, time_limit=limit, tools=task.tools
-        )
+        brief: dict[str, Any] = {
+            "id": task.id,
+            "prompt": task.prompt,
+            "files": task.files,
+            "repeat": trial.repeat,
+            "time_limit": limit,
+            "tools": task.tools,
+        }
         if not self.pools[self.lanes[contestant.lane].pool].shared:
             return jobs.Solve(self._pickled[contestant.name], brief), limit
         deadline = limit + _WIND_DOWN * isinstance(contestant.entry.value, BuiltIn)
-        solve = jobs.SolveAsync(self._pickled[contestant.name], brief, deadline, self._limits.attempts)
+        solve = jobs.SolveAsync(self._pickled[contestant.name], Brief(**brief), deadline, self._limits.attempts)
         return solve, deadline + _UNRESPONSIVE

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -14,12 +14,13 @@ from orchestrator.grid import Cell, Grid, Stop, Trial, walk
 from orchestrator.history import History
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.placement import Placement
+from orchestrator.rows import REPLIED, SETTLED, UNREPLIED, Rows
 from orchestrator.spending import Spending
 from orchestrator.store.records import Result
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
 from orchestrator.timeline import Experience
-from orchestrator.trials import Row, cost_of, make_row
+from orchestrator.trials import cost_of, make_row
 from orchestrator.tuning import tail
 from orchestrator.tuning.demand import Demand, length
 from orchestrator.tuning.forecast import Workload, overhead_of, plant_of, sample
@@ -64,7 +65,7 @@ class CellPlan:
 class Plan:
     def __init__(self, grid: Grid, store: Store, revisions: Sequence[Revision]) -> None:
         self.grid = grid
-        self.rows: list[Row] = []
+        self.rows = Rows(grid.size)
         self.work: list[Redo] = []
         self.spending = Spending(grid, store)
         self.store = store
@@ -90,10 +91,11 @@ class Plan:
         costs: list[float | None] = []
         judged: list[float | None] = []
         places = itertools.product([cell], cell.suite.items, range(self.grid.experiment.repeats))
-        ahead: dict[tuple[int, frozenset[str]], list[Trial]] = defaultdict(list)
+        ahead: Counter[tuple[int, frozenset[str]]] = Counter()
+        graphs = {id(item.nodes): item.nodes for item in cell.suite.items}
         for number, trial in enumerate(itertools.starmap(Trial, places), cell.first):
             stops = self._walk(trial)
-            self.rows.append(row := make_row(trial, stops, self.store))
+            self.rows.put(number, row := make_row(trial, stops, self.store))
             reply = stops[0].record
             if row.score is not None:
                 judged.append(row.verifier_cost_usd)
@@ -103,7 +105,7 @@ class Plan:
                 why, replaced = self._history.cause(trial, stop)
                 redo = redos.get((stop.name, why)) or redos.setdefault((stop.name, why), Redo(*names, stop.name, why))
                 redo.trials += 1
-                ahead[id(trial.item.nodes), frozenset([each.name for each in stops if each.record])].append(trial)
+                ahead[id(trial.item.nodes), frozenset([each.name for each in stops if each.record])] += 1
                 if replaced:
                     self._longest = max(self._longest, replaced.result.seconds)
                     if not stop.node:
@@ -115,10 +117,10 @@ class Plan:
                 costs.append(cost_of(trial, AGENT, reply.result))
                 self._recorded.append(number)
         to_judge = 0
-        for (_, done), alike in ahead.items():
-            nodes = [node for node in alike[0].item.nodes if node.name not in done]
+        for (graph, done), alike in ahead.items():
+            nodes = [node for node in graphs[graph] if node.name not in done]
             self._due[AGENT in done].update((*names, step) for step in {AGENT, *(node.name for node in nodes)} - done)
-            to_judge += len(alike) * any(node.model for node in nodes)
+            to_judge += alike * any(node.model for node in nodes)
         self.work += redos.values()
         generate = sum(redo.trials for redo in redos.values() if redo.step == AGENT)
         verify = sum(redo.trials for redo in redos.values()) - generate
@@ -147,17 +149,17 @@ class Plan:
     def rounds(self, placement: Placement) -> Iterator[list[int]]:
         """The unsettled trials in the order in which they open."""
         # Replies that are paid for get their verdicts first, so that a budget never strands them behind new ones.
-        unsettled = {number for number, row in enumerate(self.rows) if row.score is None}
-        replied = {number for number in unsettled if self.rows[number].stage != AGENT}
+        states = bytes(self.rows.states)
         rounds = (
-            list(filter(trials.__contains__, numbers))
-            for trials in filter(None, (replied, unsettled - replied))
+            [number for number in numbers if states[number] == state]
+            for state in (REPLIED, UNREPLIED)
+            if state in states
             for numbers in self.grid.rounds()
         )
         # A sweep that its budget stops has to be a fair sample.
         budget, cost = self.spending.budget, _total([cell.cost_usd for cell in self.cells])
         may_stop = self.spending.limited and (cost is None or budget.spent + budget.assumed + 2 * cost > budget.limit)
-        if may_stop or self._longest < max(1, len(unsettled) * _ORDERING_SECONDS):
+        if may_stop or self._longest < max(1, (len(states) - states.count(SETTLED)) * _ORDERING_SECONDS):
             return rounds
         return self._long_ones_in_time(list(filter(None, rounds)), placement)
 

@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from orchestrator import terminal
+from orchestrator.rows import Rows
 from orchestrator.store.records import Result
 from orchestrator.timeline import Timeline
 from orchestrator.trials import Row
@@ -20,7 +21,7 @@ _BAR_SECONDS = 0.2
 
 
 class Progress:
-    def __init__(self, rows: list[Row], timeline: Timeline, *, quiet: bool) -> None:
+    def __init__(self, rows: Rows, timeline: Timeline, *, quiet: bool) -> None:
         self.rows = rows
         self.timeline = timeline
         self.settled_now: Counter[tuple[str, str]] = Counter()
@@ -28,7 +29,8 @@ class Progress:
         self.spent_usd = 0.0
         self.unpriced = False
         self.started = time.monotonic()
-        self._statuses = Counter(row.status for row in rows if row.settled)
+        counts = {each["values"]: each["counts"] for each in rows.table()["status"].value_counts().to_pylist()}
+        self._statuses = Counter({status: counts.get(status, 0) for status in ("scored", "failed")})
         self._to_close = len(rows) - self._statuses.total()
         self._worked = 0
         self._quiet = quiet
@@ -37,7 +39,7 @@ class Progress:
         self._shown_at = self.started
 
     def closed(self, number: int, row: Row) -> None:
-        self.rows[number] = row
+        self.rows.put(number, row)
         self._statuses[row.status] += 1
         self._to_close -= 1
         self._worked += row.status != "pending"

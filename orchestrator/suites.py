@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +16,8 @@ from orchestrator import keys, plugins
 from orchestrator.api import AGENT, BadInput, Environment, Skipped, Step, Task
 from orchestrator.experiment import Entry, suggest
 from orchestrator.models.model import Model
+
+_NOTHING: Mapping[str, Any] = {}
 
 
 @contextlib.contextmanager
@@ -56,7 +59,7 @@ class Item:
     reads: tuple[str, ...]
     """For each node, the digest of the hidden entries that it reads."""
     tags: tuple[tuple[str, str], ...]
-    rank: str
+    rank: int
     """Its place in a seeded shuffle that other tasks do not affect."""
 
 
@@ -67,7 +70,7 @@ class Suite:
     skipped: Sequence[Skipped]
     nodes: Sequence[Node]
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return self.entry.name
 
@@ -121,6 +124,10 @@ def _read_tasks(environment: Environment) -> tuple[list[Task], list[Skipped]]:
             raise BadInput(f'the files of "{task.id}" must have relative names without ".."')
         else:
             tasks[task.id] = task
+            # In a large grid, empty dictionaries would be a tenth of the driver's memory.
+            for name in ("files", "tools", "tags"):
+                if not getattr(task, name):
+                    object.__setattr__(task, name, _NOTHING)
     if not tasks:
         first = f" ({len(skipped)} items were left out; {skipped[0].id}: {skipped[0].reason})" if skipped else ""
         raise BadInput(f"it has no tasks{first}")
@@ -202,11 +209,15 @@ def _reads(task: Task, node: Node) -> str:
     return keys.digest({name: task.hidden[name] for name in node.step.reads})
 
 
+def _rank(environment: Environment, task: Task) -> int:
+    return int(keys.digest(f"{environment.seed} {task.id}")[:22], 16)
+
+
 def load_suite(entry: Entry[Environment], versions: Callable[[Resource], dict[str, str]]) -> Suite:
     environment = entry.value
     with blamed_on(entry.place):
         tasks, skipped = _read_tasks(environment)
-        ranked = [(keys.digest(f"{environment.seed} {task.id}"), task) for task in _select(tasks, environment.select)]
+        ranked = [(_rank(environment, task), task) for task in _select(tasks, environment.select)]
         if environment.limit and environment.limit < len(ranked):
             bar = sorted(rank for rank, _ in ranked)[environment.limit]
             ranked = [(rank, task) for rank, task in ranked if rank < bar]

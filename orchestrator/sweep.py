@@ -21,6 +21,7 @@ from orchestrator.interrupts import Interrupts, counted_interrupts
 from orchestrator.placement import Placement
 from orchestrator.planning import Plan
 from orchestrator.progress import Progress
+from orchestrator.rows import SETTLED
 from orchestrator.seats import Seats
 from orchestrator.store import collecting, files
 from orchestrator.store.revisions import Revision, Revisions
@@ -138,7 +139,7 @@ def _question(plan: Plan) -> str:
 def _conclude(
     plan: Plan, views: Views, progress: Progress, tracker: Tracker, interrupts: Interrupts
 ) -> tuple[pa.Table, dict[str, Any], bool]:
-    state: State = "complete" if all(row.settled for row in progress.rows) else "incomplete"
+    state: State = "complete" if progress.rows.states.count(SETTLED) == len(progress.rows) else "incomplete"
     table, summary, saved = views.finish("interrupted" if interrupts.count else state)
 
     deadline = time.monotonic() + _MLFLOW_SECONDS_AFTER_INTERRUPT

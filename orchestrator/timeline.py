@@ -99,16 +99,20 @@ class Timeline:
         self._lanes[lane].calls += 1
         self._lanes[lane].reserved_tokens += reserved_tokens
 
-    def ended(self, work: Work, sent: float, attempt: Attempt) -> None:
+    def ended(self, batch: Sequence[Work], sent: float, attempts: Sequence[Attempt]) -> None:
+        """Steps that travel together are quick and take no seat, so they are drawn as one."""
+        if not (ran := [attempt for attempt in attempts if attempt.result.status != "pending"]):
+            return
+        work = batch[0]
         name, lane = work.need.lane, self._lanes[work.need.lane]
         end = self._last_end = time.monotonic() - self._origin
-        start, ready = max(end - attempt.result.seconds, 0), work.ready_at - self._origin
-        lane.steps += 1
+        start, ready = max(end - sum(attempt.result.seconds for attempt in ran), 0), work.ready_at - self._origin
+        lane.steps += len(ran)
         if ready <= lane.first_ready:
             lane.first_ready, lane.first_sent = ready, min(lane.first_sent, sent - self._origin)
         self._busy[name].add(start, end)
-        if (waited := sent - work.ready_at + attempt.waited) > 0.01:
-            self._waiting[name].add(ready, min(ready + waited, end))
+        if (waited := sent - work.ready_at + ran[0].waited) > 0.01:
+            self._waiting[name].add(ready, min(ready + waited, end), len(ran))
         trial, stop = work.need.detail
         for feature, count in licensing.of_trial(trial, stop.node, self._limits).items():
             self._seats[feature].add(ready, start, end, count)

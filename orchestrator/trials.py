@@ -86,11 +86,18 @@ def cost_of(trial: Trial, step: str, result: Result) -> float | None:
 
 
 def _verdict(stops: Sequence[Stop], store: Store) -> Result:
-    missing = [stop for stop in stops if stop.record is None]
-    for stop in missing:
-        if errors := store.errors.get(stop.key):
-            return errors[-1].result
-    return Result("pending", stage=missing[0].name) if missing else stops[-1].record.result  # type: ignore[union-attr]
+    missing = ""
+    for stop in stops:
+        if stop.record is None:
+            if errors := store.errors.get(stop.key):
+                return errors[-1].result
+            missing = missing or stop.name
+    return _pending(missing) if missing else stops[-1].record.result  # type: ignore[union-attr]
+
+
+@functools.cache
+def _pending(stage: str) -> Result:
+    return Result("pending", stage=stage)
 
 
 def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
@@ -118,9 +125,10 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
             attempts += result.retries
             seconds += result.seconds
             queued_seconds += record.queued_seconds
-            cost = cost_of(trial, stop.name, result)
+            used_tokens = result.input_tokens or result.output_tokens
+            cost = cost_of(trial, stop.name, result) if used_tokens else result.cost_usd
             # A call that failed before using any token does not make the trial's cost unknown.
-            if cost is not None or result.status != "error" or result.input_tokens or result.output_tokens:
+            if cost is not None or result.status != "error" or used_tokens:
                 costs.append(cost)
                 if stop.node:
                     verifier_costs.append(cost)
@@ -150,4 +158,4 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
 
 
 def to_table(rows: Sequence[Row]) -> pa.Table:
-    return pa.table([pa.array([row[i] for row in rows], field.type) for i, field in enumerate(SCHEMA)], schema=SCHEMA)
+    return pa.table(list(zip(*rows, strict=True)), schema=SCHEMA) if rows else SCHEMA.empty_table()

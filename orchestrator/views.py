@@ -1,7 +1,6 @@
 """Keeps the views of a revision current: `trials.arrow`, the summary, and through them MLflow."""
 
 import time
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal
 
@@ -14,7 +13,6 @@ from orchestrator.store import files
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
 from orchestrator.tracking import Tracker, seconds_between
-from orchestrator.trials import Row, to_table
 
 State = Literal["running", "complete", "incomplete", "interrupted"]
 _RUNS_KEPT = 10
@@ -37,12 +35,12 @@ class Views:
         """Writes them in the background now and then, taking at most a twentieth of the time."""
         if time.monotonic() >= self._due and (self._writing is None or self._writing.done()):
             run = self._progress.timeline.as_json(ended=False)
-            self._writing = self._background.submit(self._snapshot, self._progress.rows[:], run)
+            self._writing = self._background.submit(self._snapshot, self._progress.rows.table(), run)
 
-    def _snapshot(self, rows: Sequence[Row], run: dict[str, Any] | None) -> None:
+    def _snapshot(self, table: pa.Table, run: dict[str, Any] | None) -> None:
         start = time.monotonic()
         try:
-            self._write(*self._build(rows, "running"), run)
+            self._write(*self._build(table, "running"), run)
             self._tracker.catch_up()
         finally:
             self._due = start + max(seconds_between(start - self._progress.started), 20 * (time.monotonic() - start))
@@ -50,7 +48,7 @@ class Views:
     def finish(self, state: State) -> tuple[pa.Table, dict[str, Any], bool]:
         """The final table and summary, and whether they could be written."""
         self._background.shutdown()
-        table, summary = self._build(self._progress.rows, state)
+        table, summary = self._build(self._progress.rows.table(), state)
         try:
             self._write(table, summary, self._progress.timeline.as_json(ended=True))
         except OSError as error:
@@ -58,8 +56,7 @@ class Views:
             return table, summary, False
         return table, summary, True
 
-    def _build(self, rows: Sequence[Row], state: State) -> tuple[pa.Table, dict[str, Any]]:
-        table = to_table(rows)
+    def _build(self, table: pa.Table, state: State) -> tuple[pa.Table, dict[str, Any]]:
         now = self._progress.settled_now
         # Throughput counts only the time and the trials of the runs that worked on this revision.
         seconds = self._earlier.get("run_seconds", 0) + (time.monotonic() - self._progress.started if now else 0)

@@ -61,7 +61,7 @@ def _funnel(gates: Sequence[str], trials: pa.Table, tasks: int) -> dict[str, flo
 
 def _cell(cell: Cell, trials: pa.Table, standings: Standings) -> dict[str, Any]:
     agent, environment = cell.contestant.name, cell.suite.entry.value
-    statuses = Counter(trials["status"].to_pylist())
+    statuses = Counter({each["values"]: each["counts"] for each in trials["status"].value_counts().to_pylist()})
     ran = trials.filter(pc.or_(pc.is_valid(trials["score"]), pc.greater(trials["output_tokens"], 0)))
     leader = standings.ranked[0] if agent in standings.ranked[1:] else None
     return {

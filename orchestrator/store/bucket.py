@@ -79,7 +79,7 @@ class Remote:
         with self._storage() as storage, storage.open_input_file(str(self.path)) as stream:
             return bytes(stream.read())
 
-    def write_bytes(self, content: bytes | pa.Buffer) -> None:
+    def write_bytes(self, content: bytes | memoryview) -> None:
         """An object appears whole or not at all."""
         with self._storage() as storage, storage.open_output_stream(str(self.path), compression=None) as stream:
             stream.write(content)

@@ -1,13 +1,14 @@
 """The store's files, on a disk or on S3. Readers, and a crash, see all of a write or none."""
 
 import contextlib
+import io
 import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -56,20 +57,27 @@ def make_folder(folder: Location) -> None:
         sync_folder(folder.parent)
 
 
-def write_atomically(path: Location, content: bytes | pa.Buffer) -> None:
+@contextlib.contextmanager
+def _replacing(path: Location) -> Iterator[BinaryIO]:
     if isinstance(path, Remote):
-        return path.write_bytes(content)
+        yield (held := io.BytesIO())
+        return path.write_bytes(held.getbuffer())
     make_folder(path.parent)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         with open(temporary, "wb") as stream:
-            stream.write(content)
+            yield stream
             stream.flush()
             os.fsync(stream.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def write_atomically(path: Location, content: bytes) -> None:
+    with _replacing(path) as stream:
+        stream.write(content)
 
 
 def write_json(path: Location, value: Any) -> None:
@@ -84,12 +92,9 @@ def read_json(path: Location) -> Any:
 
 
 def write_table(table: pa.Table, *paths: Location) -> None:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table)
-    content = sink.getvalue()
     for path in paths:
-        write_atomically(path, content)
+        with _replacing(path) as stream, pa.ipc.new_file(stream, table.schema) as writer:
+            writer.write_table(table, max_chunksize=65536)
 
 
 def read_table(path: Location) -> pa.Table | None:

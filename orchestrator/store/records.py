@@ -1,7 +1,7 @@
 """One attempt at a step, in the form in which it leaves a worker and is kept."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from orchestrator.api import File, Output
@@ -49,7 +49,3 @@ def encode_output(output: Output) -> bytes:
 def decode_output(encoded: bytes, files: Mapping[str, File]) -> Output:
     fields = json.loads(encoded) if encoded else {}
     return Output(fields.get("text", ""), data=fields.get("data"), files=files)
-
-
-def output_files(result: Result, blob: Callable[[str], File]) -> dict[str, File]:
-    return {name: blob(digest) for name, digest in json.loads(result.files).items()} if result.files else {}

@@ -1,6 +1,5 @@
 """Segments: append-only Arrow streams of step attempts, one writer to a file."""
 
-import json
 import mmap
 import os
 import sys
@@ -32,9 +31,8 @@ _INDEX = [
     ("seconds", pa.float64()),
     ("retries", pa.int64()),
 ]
-SCHEMA = pa.schema(
-    [*_INDEX, ("index_crc", pa.uint32()), ("output", pa.large_binary()), ("transcript", pa.large_binary())]
-)
+_LARGE = ("output", "transcript")
+SCHEMA = pa.schema([*_INDEX, ("index_crc", pa.uint32()), *[(name, pa.large_binary()) for name in _LARGE]])
 _MESSAGE_START = b"\xff\xff\xff\xff"
 
 
@@ -73,12 +71,19 @@ class Record(NamedTuple):
     transcript: Span | None
 
 
-def _index_columns(batch: pa.RecordBatch) -> list[list[object]]:
-    return [column.to_pylist() for column in batch.columns[: len(_INDEX)]]
-
-
-def _checksum(columns: Sequence[Sequence[object]]) -> int:
-    return zlib.crc32(json.dumps(columns).encode())
+def _checksum(columns: Sequence[pa.Array]) -> int:
+    """Over the bytes that Arrow's format defines for each column, without padding."""
+    crc = 0
+    for column in columns:
+        validity, *buffers = column.buffers()
+        if column.null_count:
+            crc = zlib.crc32(validity[: (len(column) + 7) // 8], crc)
+        if len(buffers) == 1:
+            crc = zlib.crc32(buffers[0][: len(column) * column.type.byte_width], crc)
+        else:
+            offsets = memoryview(buffers[0])[: 4 * len(column) + 4]
+            crc = zlib.crc32(buffers[1][: offsets.cast("i")[-1]], zlib.crc32(offsets, crc))
+    return crc
 
 
 def _spans(segment: os.PathLike[str], column: pa.Array, origin: int, crcs: Sequence[int]) -> list[Span | None]:
@@ -92,14 +97,14 @@ def _spans(segment: os.PathLike[str], column: pa.Array, origin: int, crcs: Seque
     ]
 
 
-def _decode(segment: os.PathLike[str], message: pa.Message, origin: int, *, verify: bool = True) -> list[Record]:
+def _decode(segment: os.PathLike[str], message: pa.Message, origin: int) -> list[Record]:
     """`origin` is the address in memory at which the file would start."""
     batch = pa.ipc.read_record_batch(message, SCHEMA)
     batch.validate(full=True)
-    columns: list = _index_columns(batch)  # type: ignore[type-arg]
-    if verify and _checksum(columns) != batch["index_crc"][0].as_py():
+    index = batch.columns[: len(_INDEX)]
+    if _checksum(index) != batch["index_crc"][0].as_py():
         raise ValueError("wrong checksum")
-    key, experiment, finished, queued, output_crcs, transcript_crcs, status, *rest = columns
+    key, experiment, finished, queued, output_crcs, transcript_crcs, status, *rest = (c.to_pylist() for c in index)
     results = map(Result, map(sys.intern, status), *rest)
     outputs = _spans(segment, batch["output"], origin, output_crcs)
     transcripts = _spans(segment, batch["transcript"], origin, transcript_crcs)
@@ -120,6 +125,8 @@ def _batches(segment: os.PathLike[str]) -> Iterator[list[Record]]:
             if message.type != "schema":
                 yield _decode(segment, message, whole.address)
             position += reader.tell()
+            # Pages that were read would count as this process's memory.
+            mapped.madvise(mmap.MADV_DONTNEED)
         except (pa.ArrowException, OSError, EOFError, ValueError, IndexError, TypeError):
             position += 1
 
@@ -166,10 +173,12 @@ class SegmentWriter:
         crcs = [list(map(zlib.crc32, values)) for values in (outputs, transcripts)]
         columns = [keys, experiments, finished, queued, *crcs, *zip(*results, strict=True)]
         index = [pa.array(column, kind) for column, (_, kind) in zip(columns, _INDEX, strict=True)]
-        checksum = _checksum([column.to_pylist() for column in index])
+        checksum = _checksum(index)
         message = pa.record_batch([*index, [checksum] * len(keys), outputs, transcripts], schema=SCHEMA).serialize()
         path, start = self._write(message)
-        return _decode(path, pa.ipc.read_message(message), message.address - start, verify=False)
+        batch, origin = pa.ipc.read_record_batch(message, SCHEMA), message.address - start
+        spans = (_spans(path, batch[name], origin, crc) for name, crc in zip(_LARGE, crcs, strict=True))
+        return list(map(Record, keys, experiments, finished, queued, results, *spans))
 
     def _write(self, message: pa.Buffer) -> tuple[Path, int]:
         """After a failure, the next call starts a new file instead of writing behind a tear."""

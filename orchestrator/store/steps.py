@@ -1,9 +1,10 @@
 """The store of step results, which all experiments share."""
 
 import functools
+import json
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
@@ -11,12 +12,15 @@ from typing import cast
 from orchestrator.api import BadInput, File, Output
 from orchestrator.store import files, locks
 from orchestrator.store.bucket import Location, Remote
-from orchestrator.store.records import decode_output, output_files
+from orchestrator.store.index import Index, Packer
+from orchestrator.store.records import decode_output
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.segments import NewRecord, Record, intact
 from orchestrator.store.shelves import AT_ONCE, shelf_of
 
 FORMAT = 1
+_MOST_FRESH = 10_000
+_LARGEST_FRESH = 4096
 
 
 def check_format(data: Location) -> bool:
@@ -49,12 +53,14 @@ class Store:
     def __init__(self, root: Location, experiment: str) -> None:
         self.data = root / "_data"
         self.view = root / experiment / "trials.arrow"
-        self.done: dict[str, Record] = {}
+        self.done = Index()
         """By key, the attempt that counts."""
         self.errors: dict[str, list[Record]] = {}
         self.damaged: dict[str, Record] = {}
-        self.paid: list[Record] = []
-        """The attempts that this experiment ran and that may have cost money, whether they count or not."""
+        self._packer = Packer()
+        self._paid: list[bytes] = []
+        self._fresh: dict[str, bytes] = {}
+        """Small outputs that were just committed, which the next steps are about to need."""
         self.experiment = experiment
         self.borrowed: set[str] = set()
         """The keys of other experiments' steps that its trials rest on."""
@@ -78,6 +84,11 @@ class Store:
                     files.write_json(marker, {"format": FORMAT, "id": uuid.uuid4().hex})
         return str(files.read_json(marker).get("id"))
 
+    @property
+    def paid(self) -> Iterator[Record]:
+        """The attempts that this experiment ran and that used money or tokens, whether they count or not."""
+        return map(self._packer.unpack, self._paid)
+
     def note_borrowed(self) -> None:
         """Keeps `gc` from removing them."""
         if len(keys := self.borrowed.copy()) > self._noted:
@@ -88,8 +99,8 @@ class Store:
         self._writer.close()
 
     def _index(self, record: Record) -> None:
-        key, erred = record.key, record.result.status == "error"
-        if not erred and key not in self.done:
+        key, result = record.key, record.result
+        if not (erred := result.status == "error") and self.done.get(key) is None:
             self.done[key] = record
         else:
             others = self.errors.setdefault(key, []) if erred else self._rivals.setdefault(key, [self.done[key]])
@@ -100,8 +111,8 @@ class Store:
                 self.done[key] = min(self.done[key], record, key=lambda r: (not self._readable(r), self._rank(r)))
             if again:
                 return
-        if record.result.cost_usd != 0 and record.experiment == self.experiment:
-            self.paid.append(record)
+        if (result.cost_usd or result.input_tokens or result.output_tokens) and record.experiment == self.experiment:
+            self._paid.append(self._packer.pack(record))
 
     @functools.cached_property
     def _uploaded(self) -> set[str]:
@@ -135,6 +146,11 @@ class Store:
                 list(threads.map(self._keep_blob, blobs, blobs.values()))
         for stored in self._writer.append(records, self.experiment):
             self._index(stored)
+        if len(self._fresh) > _MOST_FRESH:
+            self._fresh.clear()
+        for key, _, attempt in records:
+            if attempt.result.digest and len(attempt.output) <= _LARGEST_FRESH and key not in self._rivals:
+                self._fresh[key] = attempt.output
 
     def _keep_blob(self, digest: str, content: bytes) -> None:
         if not self.blob_path(digest).exists():
@@ -144,7 +160,13 @@ class Store:
         return self.data / "blobs" / digest[:2] / digest
 
     def files(self, record: Record) -> dict[str, File]:
-        return output_files(record.result, lambda digest: File(digest, cast(Path, self.blob_path(digest))))
+        named = json.loads(record.result.files) if record.result.files else {}
+        return {name: File(digest, cast(Path, self.blob_path(digest))) for name, digest in named.items()}
+
+    def encoded(self, record: Record) -> tuple[bytes, dict[str, File]]:
+        """Its output, for `decode_output`."""
+        fresh = self._fresh.pop(record.key, None) if record.result.digest else None
+        return fresh or (record.output.read() if record.output else b""), self.files(record)
 
     def output(self, record: Record) -> Output:
         return decode_output(record.output.read() if record.output else b"", self.files(record))

@@ -9,7 +9,6 @@ from orchestrator.api import BadInput
 from orchestrator.grid import Trial
 from orchestrator.placement import Placement
 from orchestrator.planning import Plan
-from orchestrator.trials import to_table
 from orchestrator.tuning.demand import Limit
 from orchestrator.tuning.forecast import Forecast, Workload, overhead_of, plant_of, sample
 from orchestrator.tuning.knobs import Knob, knobs_of, priced, turned
@@ -120,7 +119,7 @@ class Adviser:
     def _repeats(self) -> dict[str, Any]:
         now, plant = self._grid.experiment.repeats, self._plant({})
         tasks = {suite.name: len(suite.items) for suite in self._grid.suites}
-        detectable = detectable_with(to_table(self._plan.rows), tasks)
+        detectable = detectable_with(self._plan.rows.table(), tasks)
         options = []
         for repeats in sorted({now, *_REPEATS}):
             workload = self._workload if repeats == now else self._workload_of(repeats)

@@ -27,7 +27,7 @@ def contents(root, experiment):
     store = Store(root, experiment)
     records = [*store.done.values(), *(record for errors in store.errors.values() for record in errors)]
     whole = [(*r[:5], store.output(r).text, store.files(r)["f"].read_bytes(), r.transcript.read()) for r in records]
-    return sorted(whole), len(store.paid)
+    return sorted(whole), len(list(store.paid))
 
 
 def collect(root, *forget, approve=True, dry_run=False):

@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator import BadInput, File, Outcome, Output
 from orchestrator.jobs import pack
+from orchestrator.store import index
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
 
@@ -103,3 +104,15 @@ def test_a_newer_format_is_refused(tmp_path, segment):
     (tmp_path / "_data/format.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(BadInput, match=r"format 99.*Upgrade"):
         Store(tmp_path, "one")
+
+
+def test_records_that_moved_to_disk_are_found_replaced_and_removed_like_any_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "MOST_IN_MEMORY", 2)
+    keys = list("abcdefg")
+    Store(tmp_path, "two").commit([record("a", Output("another's"))])
+    Store(tmp_path, "one").commit([record(key) for key in reversed(keys)])
+    assert texts(tmp_path) == {key: f"reply {key}" for key in keys}
+    store = Store(tmp_path, "one")
+    assert store.done.pop("g").transcript.read() == b"notes g"
+    assert sorted(store.done) == keys[:-1]
+    assert store.done.get("g") is store.done.get("absent") is None
