@@ -9,12 +9,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from actors.resource import Resource
 
-Job = Callable[[Any], Any]
-"""Called with the worker's resource; awaited too, in a worker that is not blocking. It catches its own errors."""
+
+class Job(Protocol):
+    def __call__(self, resource: Any, /) -> Any:
+        """Gets the worker's resource; awaited too, in a worker that is not blocking. It catches its own errors."""
+
 
 SLICE = 0.25
 """Seconds after which a batch hands back what is finished and what has not started."""

@@ -164,6 +164,11 @@ def _near(path: str) -> str:
     return min(path, os.path.relpath(path), key=len)
 
 
+def _short(value: object) -> str:
+    text = str(value)
+    return text if isinstance(value, str) or len(text) <= 400 else f"{text[:400]}... (--json has all of it)"
+
+
 def _section(title: str, text: str) -> None:
     if text:
         say(f"\n{title}", "bold")
@@ -176,7 +181,7 @@ def stories(trials: Sequence[Json]) -> None:
             say(f"{trial['agent']} on {trial['environment']}, task {trial['task']}", "bold")
             _section("Prompt", trial["prompt"])
             _section("Files given", "\n".join(trial["files"]))
-            _section("Hidden from the agent", "\n".join(f"{name}: {value}" for name, value in trial["hidden"].items()))
+            _section("Hidden from the agent", "\n".join(f"{name}: {_short(value)}" for name, value in trial["hidden"].items()))
         score = "" if trial["score"] is None else f", score {trial['score']:g}"
         stage = f" at {trial['stage']}" if trial["stage"] else ""
         say(f"\n=== Repeat {trial['repeat']}: {trial['status']}{stage}{score} ===", "bold")
