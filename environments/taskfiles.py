@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from environments import taskyaml
 from orchestrator import BadInput, File
 
 Part = TypeVar("Part", bound=BaseModel)
@@ -55,8 +54,7 @@ def read_yaml(
 ) -> Part:
     """`nested` are the models whose keys to suggest too. `explain` may give a better place and cause for an error."""
     try:
-        # OmegaConf's reader refuses a repeated key, and takes 1e-3 for a number.
-        return model.model_validate(OmegaConf.to_container(OmegaConf.create(read_text(path))))
+        return model.model_validate(taskyaml.load(read_text(path)) or {})
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{path}{line}: not valid YAML: {error.problem}") from None
@@ -66,6 +64,10 @@ def read_yaml(
         if first["type"] == "extra_forbidden":
             known = {*model.model_fields, *(name for part in nested for name in part.model_fields)}
             place, cause = first["loc"], f"unknown setting. {nearest(str(first['loc'][-1]), known)}"
+        elif first["type"] == "string_type" and isinstance(first["input"], dict):
+            cause = 'expected text. Put it in quotes if it holds ": " or starts with "{".'
+        elif first["type"] in ("model_type", "dict_type"):
+            cause = "expected YAML keys with values"
         raise BadInput(": ".join(filter(None, [str(path), ".".join(map(str, place)), cause]))) from None
-    except (yaml.YAMLError, OmegaConfBaseException, ValueError, AssertionError, RecursionError):
+    except (yaml.YAMLError, ValueError, RecursionError):
         raise BadInput(f"{path}: expected YAML keys with values") from None

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
+from environments import taskyaml
 from environments.circuits.tree import Unusable
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", to_lower=True)]
@@ -67,7 +68,7 @@ class Spec(Rules):
 
 def read_spec(text: str) -> Spec:
     try:
-        return Spec.model_validate(yaml.safe_load(text))
+        return Spec.model_validate(taskyaml.load(text))
     except yaml.YAMLError as error:
         raise Unusable(f"its specification is not YAML: {' '.join(str(error).split())[:200]}") from None
     except ValidationError as error:
