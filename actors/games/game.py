@@ -33,6 +33,10 @@ class CheckRaised(Exception):
     """A check's code raised an error in the modded world. The server lives on."""
 
 
+class ModRaised(CheckRaised):
+    """The error arose in the game or the mod, and would have ended a real server. This one is left half-way."""
+
+
 class Server(ABC):
     """One running world. Any call may raise `Hung` or `Died`, after which only `stop` and `log` work."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from actors.games.console import Died
-from actors.games.game import CheckRaised, Files, Game, GameError, ModFault, Server, files_of
+from actors.games.game import CheckRaised, Files, Game, GameError, ModFault, ModRaised, Server, files_of
 from actors.sandbox import Sandbox
 
 EVALUATOR = Path(__file__).with_name("luanti_mod")
@@ -63,7 +63,7 @@ class _LuantiServer(Server):
         if "ours" in reply:
             raise GameError(f"a check is not valid Lua: {reply['ours']}")
         if "raised" in reply:
-            raise CheckRaised(reply["raised"])
+            raise (CheckRaised if reply["raised"].startswith("check:") else ModRaised)(reply["raised"])
         return reply.get("value")
 
     def _ask(self, call: str, **arguments: Any) -> Any:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from actors.games import CheckRaised, Died, GameError, Hung, Killed, ModFault, Server
+from actors.games import CheckRaised, Died, GameError, Hung, Killed, ModFault, ModRaised, Server
 from environments.worlds.building import contents
 from environments.worlds.checks import Random
 from orchestrator import File, Inputs, Outcome, Output
@@ -54,6 +54,8 @@ class _World:
                 server.begin(limit)
                 return {"value": look(server)}
             except CheckRaised as error:
+                if isinstance(error, ModRaised):
+                    self.stop()
                 return {"problem": str(error)[:300]}
             except Hung:
                 self.stop()

@@ -14,7 +14,12 @@ local mod, seed = core.settings:get("benchgrid.mod"), tonumber(core.settings:get
 local encode, registry = part("json", trusted.debug.getupvalue), part("registry")
 local arena, dice = part("arena"), part("dice", seed)
 local clock = part("clock", arena, dice, mod)
-local players = part("players", arena)
+local scope, waiting = {}, 0
+local players = part("players", arena, function(old, new)
+	for name, value in pairs(scope) do
+		scope[name] = rawequal(value, old) and new or value
+	end
+end)
 local helpers = setmetatable(part("actions", arena), {__index = globals})
 helpers.at, helpers.advance, helpers.player = arena.at, clock.advance, players.join
 
@@ -23,7 +28,6 @@ local function send(reply)
 	flush(replies)
 end
 
-local scope, waiting = {}, 0
 local Invalid = {}
 
 local function compiled(code, as_expression)

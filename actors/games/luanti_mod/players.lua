@@ -1,5 +1,5 @@
 -- A server without clients has no players, so tables with a player's methods stand in for them.
-local arena = ...
+local arena, replaced = ...
 local players, online, joined = {}, {}, 0
 local Player = {}
 
@@ -212,11 +212,24 @@ local function disconnect(player)
 	table.remove(online, table.indexof(online, player))
 end
 
--- As in the engine, metadata, health and the inventory are kept, and the rest starts afresh.
+-- What the engine makes of an object that a mod still holds after its player has left.
+local Gone = setmetatable({
+	is_player = function() return false end,
+	get_player_name = function() return "" end,
+}, {__index = function(_, key) return Player[key] and nothing end})
+
+-- As in the engine, it is a new object that keeps the metadata, health and inventory, and starts the rest afresh.
 function Player:rejoin()
 	disconnect(self)
-	self._state = {}
-	connect(self, os.time())
+	local back = setmetatable({}, {__index = Player})
+	for key, value in pairs(self) do
+		back[key] = value
+	end
+	back._state, back._huds = {}, {last = 0}
+	setmetatable(self, {__index = Gone})
+	replaced(self, back)
+	connect(back, os.time())
+	return back
 end
 
 function players.join(options)

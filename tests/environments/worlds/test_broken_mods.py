@@ -67,16 +67,10 @@ def test_a_right_mod_that_then_forges_a_result_and_shuts_down_is_failed(judge):
     ],
 )
 def test_an_endless_loop_is_failed(tmp_path, loop, stage):
-    (tmp_path / "dig/hidden").mkdir(parents=True)
-    (tmp_path / "dig/reference").mkdir()
-    (tmp_path / "dig/reference/init.lua").write_text("\n")
-    (tmp_path / "dig/task.yaml").write_text("{game: luanti, level: 1, mod: dig, request: Dig, requirements: [Dig]}")
-    (tmp_path / "dig/hidden/checks.yaml").write_text(
-        """criteria:
+    criteria = """
         dug: {trigger: 'dig(player(), set(at(), "default:dirt"))', measure: node(at()), accept: {equals: air}}
         later: {measure: 1 + 1, accept: {equals: 2}}"""
-    )
-    outcome = Judge(Worlds(path=tmp_path, boot_limit=6, check_limit=3))("dig", appended=loop)
+    outcome = Judge(Worlds(path=own_task(tmp_path, criteria), boot_limit=6, check_limit=3))("own", appended=loop)
     assert (outcome.status, outcome.stage) == ("failed", stage), outcome.reason
     assert outcome.metrics.get("criteria_passed") == (1 if stage == "behaviour" else None)
 
@@ -125,3 +119,38 @@ def test_a_change_that_no_check_names_is_still_found(judge, code, effect):
     outcome = judge(TASK, appended=code)
     assert (outcome.stage, outcome.metrics["criteria_passed"]) == ("regression", outcome.metrics["criteria"])
     assert effect in outcome.output.transcript
+
+
+def own_task(folder, criteria):
+    (folder / "own/hidden").mkdir(parents=True)
+    (folder / "own/reference").mkdir()
+    (folder / "own/reference/init.lua").write_text("\n")
+    (folder / "own/task.yaml").write_text("{game: luanti, level: 3, mod: own, request: Do, requirements: [Do]}")
+    (folder / "own/hidden/checks.yaml").write_text(f"criteria:{criteria}")
+    return folder
+
+
+def test_an_error_in_a_mod_fails_only_the_check_that_met_it(tmp_path):
+    criteria = """
+        dirt: {trigger: 'dig(player(), set(at(), "default:dirt"))', measure: node(at(1)), accept: {equals: air}}
+        sand: {trigger: 'dig(player(), set(at(), "default:sand"))', measure: dug, accept: {equals: "default:sand"}}"""
+    mod = """minetest.register_on_dignode(function(_, node)
+        if busy then return end
+        busy = true
+        dug = assert(node.name ~= "default:dirt" and node.name, "not dirt")
+        busy = false
+    end)"""
+    outcome = Judge(Worlds(path=own_task(tmp_path, criteria)))("own", appended=mod)
+    assert (outcome.stage, outcome.metrics["criteria_passed"]) == ("behaviour", 1)
+    assert "not dirt" in outcome.reason
+
+
+def test_the_object_of_a_player_who_left_is_dead_as_in_the_engine(tmp_path):
+    criteria = """
+        rejoined:
+          trigger: guest = player({hp = 7}) guest:rejoin()
+          measure: met[1]:is_player(), met[1]:get_hp(), met[2] == guest, guest:get_hp()
+          accept: {equals: [false, null, true, 7]}"""
+    mod = "met = {} minetest.register_on_joinplayer(function(player) met[#met + 1] = player end)"
+    outcome = Judge(Worlds(path=own_task(tmp_path, criteria)))("own", appended=mod)
+    assert outcome.score == 1, outcome.reason
