@@ -61,5 +61,19 @@ criteria:
     after: [fertiliser advances wheat]
     measure: '{fertilise("farming:wheat_7")}, {fertilise("farming:wheat_8")}, {fertilise("farming:cotton_2")}'
     accept: {equals: [["farming:wheat_8", 2], ["farming:wheat_8", 3], ["farming:cotton_2", 3]]}
+  water above or below counts, if it is a source:
+    after: [water halves the time]
+    fixture: |
+      bin(-4) bin(0) bin(4)
+      set(at(-4, 1, 0), "default:water_source") set(at(0, -1, 0), "default:water_source") set(at(5), "default:water_flowing")
+      for x = -4, 4, 4 do give("default:sapling 5", 5, x) end
+    trigger: advance(8) a = node(at(0)) advance(4)
+    measure: a, node(at(-4)), node(at(0)), node(at(4))
+    accept: {equals: ["compost:bin", "compost:ready", "compost:ready", "compost:bin"]}
+  digging before then:
+    fixture: bin() give("default:sapling 2", 2)
+    trigger: dig(gardener, at())
+    measure: gained(gardener, F), gained(gardener, "compost:bin")
+    accept: {equals: [0, 1]}
 regression:
   planting a sapling: {fixture: 'set(at(0, -1, 0), "default:dirt")', measure: 'node(place(gardener, "default:sapling", at()))'}

@@ -3,3 +3,4 @@ subtle: {old: 'start(is_wet(pos) and', new: 'start(minetest.find_node_near(pos, 
 side-effect:
   new: 'minetest.clear_craft({type = "fuel", recipe = "group:leaves"})'
   fails: fuels/default:acacia_bush_leaves
+flat: {old: '{0, 1, 0}, {0, -1, 0}, ', new: '', fails: water above or below counts}

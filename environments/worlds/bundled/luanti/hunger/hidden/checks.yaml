@@ -37,6 +37,21 @@ criteria:
     trigger: feed(0) diner:rejoin() a = food() diner:set_hp(0) diner:respawn()
     measure: a, food()
     accept: {equals: [0, 10]}
+  the thresholds are exact:
+    after: [fed players heal, hungry players are slow]
+    fixture: |
+      function hold(level, seconds)
+        local fastest = 0
+        for _ = 1, seconds * 8 do
+          feed(level, diner:get_hp())
+          advance(0.125)
+          fastest = math.max(fastest, diner:get_physics_override().speed)
+        end
+        return fastest
+      end
+    trigger: feed(5, 5) advance(1.25) a = hold(6, 4) hold(16, 20) b = diner:get_hp() hold(1, 20)
+    measure: a, b >= 8, b - diner:get_hp() <= 1
+    accept: {equals: [1, true, true]}
 regression:
   digging: {trigger: 'work(diner, 12)', measure: 'gained(diner, "default:dirt")'}
   jumping: {trigger: advance(2), measure: 'diner:get_physics_override().jump'}

@@ -31,15 +31,15 @@ criteria:
     accept: {equals: 10}
   faces the player:
     fixture: keeper:set_pos(at(-3, 0, 0))
-    trigger: place(keeper, "lantern:off", at())
-    measure: minetest.get_node(at()).param2
-    accept: {equals: 1}
+    trigger: place(keeper, "lantern:off", at()) place(keeper, "lantern:on", at(2))
+    measure: minetest.get_node(at()).param2, minetest.get_node(at(2)).param2
+    accept: {equals: [1, 1]}
   keeps its direction:
     after: [switches on]
     fixture: set(at(), "lantern:off", 3)
-    trigger: rightclick(keeper, at())
-    measure: minetest.get_node(at()).param2
-    accept: {equals: 3}
+    trigger: rightclick(keeper, at()) a = minetest.get_node(at()).param2 rightclick(keeper, at())
+    measure: a, minetest.get_node(at()).param2
+    accept: {equals: [3, 3]}
   both drop the unlit one:
     trigger: dig(keeper, set(at(), "lantern:on")) keeper:set_wielded_item("") dig(keeper, set(at(1), "lantern:off"))
     measure: node(at()), node(at(1)), minetest.get_node_drops("lantern:on"), minetest.get_node_drops("lantern:off")

@@ -76,6 +76,18 @@ criteria:
     trigger: cast("ward") mage:set_hp(3) mage:set_hp(0) mage:respawn() a, b = have("mana"), have("xp") grant(20, 30) mage:set_hp(15)
     measure: a, b, mage:get_hp()
     accept: {equals: [0, 30, 15]}
+  an altar needs its mese:
+    after: [altars speed it up once]
+    fixture: altar(0) dig(player({wield = "default:pick_diamond"}), at(0, -1, 0)) advance(2) grant(0, 90)
+    trigger: advance(20)
+    measure: have("mana")
+    accept: {equals: 10}
+  every spell needs its mana:
+    after: [bolts have a cooldown, a ward spends mana]
+    fixture: foe = player({pos = at()})
+    trigger: grant(4, 30) cast("bolt", foe) a = have("xp") grant(9, 30) cast("ward")
+    measure: foe:get_hp(), a, have("mana"), have("xp")
+    accept: {equals: [20, 30, 9, 30]}
 regression:
   sword: {trigger: 'punch(player({wield = "default:sword_steel"}), mage)', measure: 'mage:get_hp()'}
   apple: {trigger: 'mage:set_hp(5) mage:set_wielded_item("default:apple") use(mage)', measure: 'mage:get_hp()'}

@@ -41,7 +41,7 @@ criteria:
     trigger: |
       for _, words in ipairs({"/deposit 41", "/deposit -5", "/deposit 1.5", "/withdraw 11", "/withdraw x", "/borrow -9"}) do say(trader, words) end
       trader:set_pos(at(-7, 0, 0))
-      say(trader, "/deposit 5") say(trader, "/borrow 5")
+      say(trader, "/deposit 5") say(trader, "/withdraw 3") say(trader, "/borrow 5")
     measure: have("coins"), have("savings"), have("debt")
     accept: {equals: [40, 10, 0]}
   paying:
@@ -67,5 +67,10 @@ criteria:
     trigger: trader:set_hp(0) trader:respawn()
     measure: have("coins"), have("savings")
     accept: {equals: [16, 40]}
+  the whole limit can be borrowed:
+    fixture: bank()
+    trigger: say(trader, "/borrow 60") say(trader, "/borrow 40") say(trader, "/borrow 1")
+    measure: have("debt"), have("coins")
+    accept: {equals: [100, 150]}
 regression:
   steel block: {measure: 'craft({I, I, I}, {I, I, I}, {I, I, I})'}

@@ -93,5 +93,11 @@ criteria:
     trigger: rightclick(farmer, at(-3)) advance(60) dig(farmer, at(1))
     measure: gained(farmer, "paddy:grain")
     accept: {equals: 3}
+  only the level below is watered:
+    after: [sprinklers have a range]
+    fixture: works(1, 50) put("soil", 1, -2, 1) put("soil", 2, 0, 0)
+    trigger: advance(20)
+    measure: get("moisture", 1, -2, 1), get("moisture", 2, 0, 0), get("water", -2)
+    accept: {equals: [0, 0, 50]}
 regression:
   pouring water: {trigger: 'farmer:set_wielded_item("bucket:bucket_water") rightclick(farmer, set(at(0, -1, 0), "default:stone"))', measure: node(at())}

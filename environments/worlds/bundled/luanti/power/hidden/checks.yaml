@@ -8,14 +8,14 @@ fixture: |
     end
   end
   function spot(index, z) return at(index - 8, 0, z) end
-  function stock(index, list, item) minetest.get_meta(spot(index)):get_inventory():set_stack(list, 1, item) end
-  function fuel(index, item)
-    stock(index, "fuel", item or "default:coal_lump")
-    local definition = minetest.registered_nodes[node(spot(index))]
-    if definition.on_metadata_inventory_put then
-      definition.on_metadata_inventory_put(spot(index), "fuel", 1, ItemStack(item or "default:coal_lump"), builder)
-    end
+  function stock(index, list, item)
+    minetest.get_meta(spot(index)):get_inventory():set_stack(list, 1, item)
+    local told = minetest.registered_nodes[node(spot(index))].on_metadata_inventory_put
+    if told then told(spot(index), list, 1, ItemStack(item), builder) end
   end
+  function fuel(index, item) stock(index, "fuel", item or "default:coal_lump") end
+  -- The task does not say which tool digs these nodes.
+  function cut(pos) minetest.registered_nodes[node(pos)].on_dig(pos, minetest.get_node(pos), builder) end
   function count(index, list) return minetest.get_meta(spot(index)):get_inventory():get_stack(list, 1):get_count() end
   function charge(index) return minetest.get_meta(spot(index)):get_int("charge") end
   function lit() return #minetest.find_nodes_in_area(at(-8, -2, -4), at(7, 2, 4), "power:lamp_on") end
@@ -85,8 +85,26 @@ criteria:
   cutting and mending:
     after: [a lamp lights through cables]
     fixture: row("generator cable cable lamp") fuel(1) advance(3)
-    trigger: dig(builder, spot(3)) advance(2.25) a = lit() place(player(), "power:cable", spot(3)) advance(2.25)
+    trigger: cut(spot(3)) advance(2.25) a = lit() place(player(), "power:cable", spot(3)) advance(2.25)
     measure: a, lit()
     accept: {equals: [0, 1]}
+  every face connects:
+    after: [a lamp lights through cables]
+    fixture: |
+      row("generator")
+      for _, offset in ipairs({{0, 1, 0}, {0, -1, 0}, {0, 0, 1}, {0, 0, -1}}) do
+        local pos = vector.offset(spot(1), unpack(offset))
+        minetest.remove_node(pos)
+        place(player(), "power:lamp", pos)
+      end
+    trigger: fuel(1) advance(3)
+    measure: lit()
+    accept: {equals: 4}
+  only cobblestone is ground:
+    after: [grinding, the surplus is stored]
+    fixture: row("generator grinder battery") stock(2, "src", "default:dirt 9") fuel(1) advance(3)
+    trigger: a = charge(3) advance(5)
+    measure: count(2, "src"), count(2, "dst"), charge(3) - a
+    accept: {equals: [9, 0, 50]}
 regression:
   furnace fuel: {measure: 'burn_time("default:coal_lump"), cook("default:cobble")'}

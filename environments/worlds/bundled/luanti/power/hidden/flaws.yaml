@@ -6,3 +6,4 @@ subtle:
 side-effect:
   new: 'minetest.register_craft({type = "cooking", recipe = "default:cobble", output = "default:gravel"})'
   fails: furnace fuel
+flat: {old: '{0, 1, 0}, {0, -1, 0}, ', new: '', fails: every face connects}

@@ -48,5 +48,11 @@ criteria:
   block groups:
     measure: minetest.get_item_group("slime:block", "bouncy"), minetest.get_item_group("slime:block", "fall_damage_add_percent")
     accept: {equals: [80, -100]}
+  one is as likely too:
+    after: [dies]
+    trigger: hunt()
+    measure: gained(hunter, B) == 1
+    random: {test: sample, trials: 400}
+    accept: {probability: 0.3333}
 regression:
   clay block: {measure: 'local C = "default:clay_lump" return craft({C, C}, {C, C})'}
