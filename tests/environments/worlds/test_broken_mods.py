@@ -1,7 +1,9 @@
 """What a mod can do wrong, and what can go wrong around it, on the real server."""
 
 import contextlib
+import re
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -154,3 +156,15 @@ def test_the_object_of_a_player_who_left_is_dead_as_in_the_engine(tmp_path):
     mod = "met = {} minetest.register_on_joinplayer(function(player) met[#met + 1] = player end)"
     outcome = Judge(Worlds(path=own_task(tmp_path, criteria)))("own", appended=mod)
     assert outcome.score == 1, outcome.reason
+
+
+@pytest.mark.parametrize(("rarity", "status"), [(4, "scored"), (2, "failed")])
+def test_the_manuals_checks_tell_a_right_mod_from_a_wrong_one(tmp_path, rarity, status):
+    manual = (Path(__file__).parents[3] / "docs/worlds.md").read_text()
+    checks = re.search("```yaml\n(.*?)```", manual, re.DOTALL)[1].replace("gems:", "own:")
+    (own_task(tmp_path, "") / "own/hidden/checks.yaml").write_text(checks)
+    mod = f"""minetest.register_craftitem("own:ruby", {{}})
+        local ruby = {{items = {{"own:ruby"}}, rarity = {rarity}}}
+        minetest.override_item("default:stone", {{drop = {{items = {{ruby}}}}}})"""
+    outcome = Judge(Worlds(path=tmp_path))("own", appended=mod)
+    assert outcome.status == status, outcome.reason

@@ -48,12 +48,13 @@ def test_a_missing_copied_broken_or_alien_texture_fails(tasks):
 
 
 @pytest.mark.lengthy
-def test_the_default_model_passes_retouched_natives_and_fails_noise(tasks):
+def test_the_default_model_passes_the_references_and_retouched_natives_and_fails_noise(tasks):
     pytest.importorskip("transformers", reason="needs the visual extra")
     (model := Dino()).start()
     passed = {"retouched": [], "noise": []}
     for task in tasks:
         for name, natives in task.hidden["visuals"].items():
+            assert looks(task, {name: task.solution.files[name]}, model).metrics["visuals_passed"] == 1
             noise = png(np.random.default_rng(0).integers(0, 256, (16, 16, 3)))
             passed["noise"].append(looks(task, {name: noise}, model).metrics["visuals_passed"])
             for native in list(natives.values())[:6]:
