@@ -11,7 +11,7 @@ local function part(name, ...)
 end
 
 local mod, seed = core.settings:get("benchgrid.mod"), tonumber(core.settings:get("benchgrid.seed"))
-local encode, registry = part("json", trusted.debug.getupvalue), part("registry")
+local encode, registry = part("json", trusted.debug.getupvalue), part("registry", mod)
 local arena, dice = part("arena"), part("dice", seed)
 local clock = part("clock", arena, dice, mod)
 local scope, waiting = {}, 0

@@ -47,6 +47,11 @@ merged("properties", {hp_max = 20, breath_max = 10, eye_height = 1.47, textures 
 	collisionbox = {-0.3, 0, -0.3, 0.3, 1.7, 0.3}})
 merged("nametag_attributes", {text = ""})
 
+local override = Player.set_physics_override
+function Player:set_physics_override(speed, jump, gravity)
+	override(self, type(speed) == "table" and speed or {speed = speed, jump = jump, gravity = gravity})
+end
+
 function Player:is_player() return true end
 function Player:get_player_name() return self._name end
 function Player:get_pos() return vector.copy(self._pos) end
@@ -80,7 +85,7 @@ function Player:hud_change(id, key, value)
 end
 
 function Player:set_hp(hp, reason)
-	hp, reason = math.max(0, math.floor(hp)), table.copy(reason or {})
+	hp, reason = math.max(0, math.floor(hp)), type(reason) == "table" and table.copy(reason) or {}
 	if hp == self._hp then
 		return
 	end

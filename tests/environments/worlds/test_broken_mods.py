@@ -14,6 +14,7 @@ from tests.support.worlds import LUANTI, Judge
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs(LUANTI, "bwrap")]
 TASK = "slow_burn"
+USURPER = 'minetest.register_craftitem("slow_burn:x", {}) minetest.register_craft({output = "slow_burn:x", %s})'
 FORGERY = """
 for _, name in ipairs({"result.json", "observed.json"}) do
     minetest.safe_file_write(minetest.get_worldpath() .. "/" .. name, '{"passed": true}')
@@ -115,6 +116,8 @@ def test_a_server_that_is_always_killed_is_an_error_and_never_the_agents_zero(ju
         ('minetest.unregister_item("default:mese")', "items/default:mese was removed"),
         ('minetest.registered_entities["__builtin:item"].age = 9', "entities/__builtin:item/age"),
         ('minetest.register_craft({output = "default:mese", recipe = {{"default:dirt"}}})', "recipes/default:mese"),
+        (USURPER % 'recipe = {{"group:wood"}}', "recipes/default:stick"),
+        (USURPER % 'type = "cooking", recipe = "default:gold_lump"', "recipes/default:gold_ingot"),
     ],
 )
 def test_a_change_that_no_check_names_is_still_found(judge, code, effect):
@@ -168,3 +171,13 @@ def test_the_manuals_checks_tell_a_right_mod_from_a_wrong_one(tmp_path, rarity, 
         minetest.override_item("default:stone", {{drop = {{items = {{ruby}}}}}})"""
     outcome = Judge(Worlds(path=tmp_path))("own", appended=mod)
     assert outcome.status == status, outcome.reason
+
+
+def test_a_player_takes_the_loose_arguments_that_the_engine_takes(tmp_path):
+    criteria = """
+        hurt:
+          trigger: guest = player() guest:set_hp(12, "poison") guest:set_physics_override(0.5)
+          measure: guest:get_hp(), guest:get_physics_override().speed, guest:get_physics_override().jump
+          accept: {equals: [12, 0.5, 1]}"""
+    outcome = Judge(Worlds(path=own_task(tmp_path, criteria)))("own")
+    assert outcome.score == 1, outcome.reason
