@@ -1,7 +1,9 @@
 """The arithmetic on signals that a task's checks are written in. It is read as a tree, and never run as code."""
 
 import ast
+import keyword
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -25,15 +27,24 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Any]] = {
     ("max", 2): np.maximum,
 }
 _OVER_TIME = {("ddt", 1), ("integral", 1)}
+_KEYWORD = re.compile(rf"\b({'|'.join(keyword.kwlist)})\b")
 
 
 def _tree(formula: str) -> ast.expr:
     if len(formula) > LONGEST:
         raise ValueError(f"a formula has at most {LONGEST} characters")
+    # A signal may be named `lambda` or `in`, which Python's parser would not take for a name.
+    text = _KEYWORD.sub(r"_\1", " ".join(formula.replace("^", "**").split()))
     try:
-        return ast.parse(" ".join(formula.replace("^", "**").split()), mode="eval").body
+        tree = ast.parse(text, mode="eval").body
     except (SyntaxError, RecursionError):
         raise ValueError(f"cannot read the formula {formula!r}") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and keyword.iskeyword(node.id[1:]):
+            node.id = node.id.removeprefix("_")
+        elif isinstance(node, ast.Attribute) and keyword.iskeyword(node.attr[1:]):
+            node.attr = node.attr.removeprefix("_")
+    return tree
 
 
 def _names(node: ast.expr) -> Iterator[tuple[str | None, str]]:

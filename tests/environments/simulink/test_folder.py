@@ -42,3 +42,11 @@ def test_formulas_see_time_parameters_and_other_scenarios():
     assert formulas.evaluate("ddt(x) * k^2 - max(b.x, 1) + integral(k)", "a", values) == pytest.approx(
         [11, 12, 13, 13.5, 14]
     )
+
+
+def test_a_signal_may_have_the_name_of_a_python_keyword():
+    t = np.arange(3.0)
+    values = {"nominal": {"t": t, "in": t}, "wet": {"t": t, "lambda": 2.0, "in": 10 * t}}
+    formula = "lambda * in - nominal.in"
+    assert formulas.names(formula) == {(None, "lambda"), (None, "in"), ("nominal", "in")}
+    assert formulas.evaluate(formula, "wet", values).tolist() == [0, 19, 38]
