@@ -1,5 +1,5 @@
 -- A server without clients has no players, so tables with a player's methods stand in for them.
-local arena = ...
+local arena, replaced = ...
 local players, online, joined = {}, {}, 0
 local Player = {}
 
@@ -47,6 +47,11 @@ merged("properties", {hp_max = 20, breath_max = 10, eye_height = 1.47, textures 
 	collisionbox = {-0.3, 0, -0.3, 0.3, 1.7, 0.3}})
 merged("nametag_attributes", {text = ""})
 
+local override = Player.set_physics_override
+function Player:set_physics_override(speed, jump, gravity)
+	override(self, type(speed) == "table" and speed or {speed = speed, jump = jump, gravity = gravity})
+end
+
 function Player:is_player() return true end
 function Player:get_player_name() return self._name end
 function Player:get_pos() return vector.copy(self._pos) end
@@ -80,7 +85,7 @@ function Player:hud_change(id, key, value)
 end
 
 function Player:set_hp(hp, reason)
-	hp, reason = math.max(0, math.floor(hp)), table.copy(reason or {})
+	hp, reason = math.max(0, math.floor(hp)), type(reason) == "table" and table.copy(reason) or {}
 	if hp == self._hp then
 		return
 	end
@@ -212,11 +217,24 @@ local function disconnect(player)
 	table.remove(online, table.indexof(online, player))
 end
 
--- As in the engine, metadata, health and the inventory are kept, and the rest starts afresh.
+-- What the engine makes of an object that a mod still holds after its player has left.
+local Gone = setmetatable({
+	is_player = function() return false end,
+	get_player_name = function() return "" end,
+}, {__index = function(_, key) return Player[key] and nothing end})
+
+-- As in the engine, it is a new object that keeps the metadata, health and inventory, and starts the rest afresh.
 function Player:rejoin()
 	disconnect(self)
-	self._state = {}
-	connect(self, os.time())
+	local back = setmetatable({}, {__index = Player})
+	for key, value in pairs(self) do
+		back[key] = value
+	end
+	back._state, back._huds = {}, {last = 0}
+	setmetatable(self, {__index = Gone})
+	replaced(self, back)
+	connect(back, os.time())
+	return back
 end
 
 function players.join(options)
