@@ -10,13 +10,13 @@ from pydantic import Field, model_validator
 
 from environments.circuits import design, pictures, prompts, tree, truths
 from environments.circuits.exact.netlist import is_deck
-from environments.circuits.headline import paper_tables
+from environments.circuits.headline import TABLES, paper_tables
 from environments.circuits.readings import read_off
 from environments.circuits.tree import Unusable
 from environments.circuits.truths import SYMBOLIC_QUESTION, Truth
 from environments.graders import choice, quantity, symbolic
 from environments.graders.judge import judge
-from orchestrator import BadInput, Environment, File, InputPath, Model, Skipped, Step, Task
+from orchestrator import BadInput, Environment, File, InputPath, Model, Ratio, Skipped, Step, Task
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -31,6 +31,8 @@ _RUBRIC = (
 
 class Circuits(Environment):
     """The items of a CircuitSense tree, each graded as the form of its truth demands."""
+
+    tables = TABLES
 
     path: InputPath | None = None
     bundled: Literal["questions", "design"] = "questions"
@@ -114,7 +116,7 @@ class Circuits(Environment):
             return design.steps(task, self.sandbox)
         return [self._graders[str(task.tags["format"])]]
 
-    def headline(self, trials: "pa.Table") -> dict[str, float]:
+    def headline(self, trials: "pa.Table") -> dict[str, Ratio]:
         return paper_tables(trials)
 
 

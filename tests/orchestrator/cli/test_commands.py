@@ -80,3 +80,22 @@ def test_on_a_terminal_it_asks_before_buying_again_and_shows_a_bar(lab, models):
 def test_the_vocabulary_imports_no_ray(lab):
     script = "import sys; from orchestrator import Agent, Step; print({'ray', 'mlflow', 'pyarrow'} & set(sys.modules))"
     assert lab.command("-c", script, program=sys.executable).stdout == "set()\n"
+
+
+@pytest.mark.slow
+def test_rescore_takes_many_experiments_and_bad_input_in_one_starts_none(lab, models):
+    lab.questions(3)
+    lab.experiment({"gpt": models.agent()}, file="a.yaml")
+    lab.experiment({"gpt": models.agent()}, file="b.yaml", repeats=2)
+    for name in ("b.yaml", "a.yaml"):
+        lab.command("run", name)
+    lab.edit("questions.jsonl", '"answer": "0"', '"answer": "=1\\u001b[2J"')
+    judged = {"kind": "questions", "path": "questions.jsonl", "grader": "judge", "judge": {"model": "openai/judge"}}
+    lab.experiment({"gpt": models.agent()}, {"sums": judged}, file="keyless.yaml")
+    assert "OPENAI_API_KEY" in lab.command("rescore", "a.yaml", "keyless.yaml", status=2).stderr
+    assert "no revision before 1" in lab.command("diff", "a.yaml", status=2).stderr
+
+    first, second = json.loads(lab.command("rescore", "a.yaml", "b.yaml", "--json").stdout)
+    assert [(len(each["changes"]), each["revisions"]) for each in (first, second)] == [(1, [1, 2]), (2, [1, 2])]
+    assert second["reused_trials"] == 6 and len(models.calls) == 6
+    lab.require_no_process_left()
