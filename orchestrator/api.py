@@ -269,7 +269,10 @@ class Environment(Settings, ABC):
     gates: ClassVar[Sequence[str]] = ()
     """The stages at which a trial can fail, in order, for the report's funnel. Any other counts as the first."""
     tables: ClassVar[Mapping[str, str]] = {}
-    """By title, a regular expression for the names of the headline figures that make one table."""
+    """By title, a regular expression for the names of the headline figures that make one table.
+
+    Its group `heading`, if it has one, is the part of each name to show.
+    """
 
     select: dict[str, Any] = Field(default_factory=dict)
     limit: int | None = Field(None, ge=1)

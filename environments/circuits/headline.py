@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 _AXES = ("level", "task", "subcategory", "format")
 TABLES = {
     "Accuracy": "strict|sign_tolerant",
-    **{f"Accuracy by {axis}": f"{axis}_.*" for axis in _AXES},
-    "The same without regard to sign": "sign_tolerant_.*",
+    **{f"Accuracy by {axis}": f"{axis}_(?P<heading>.*)" for axis in _AXES},
+    "The same without regard to sign": "sign_tolerant_(?P<heading>.*)",
 }
 
 

@@ -16,8 +16,8 @@ GATES = ("delivered", "executable", "G")
 DIMENSIONS = "AQMCRD"
 TABLES = {
     "Gates, and dimensions end to end": "|".join([*GATES, *DIMENSIONS]),
-    "Dimensions of the models that passed G": ".*_after_G",
-    "Score by domain": "domain_.*",
+    "Dimensions of the models that passed G": "(?P<heading>.*)_after_G",
+    "Score by domain": "domain_(?P<heading>.*)",
 }
 
 

@@ -21,7 +21,7 @@ TABLES = {
     "WSR and CPR by level": r"(WSR|CPR)_L\d",
     "Builds, regression and visuals by level": r".*_L\d",
     "WSR by level, and by quartile of the number of criteria": r".*_Q\d",
-    "Failures by stage": "failed_.*",
+    "Failures by stage": "failed_(?P<heading>.*)",
     "By game": ".*",
 }
 _POOLED = {

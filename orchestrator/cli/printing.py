@@ -16,6 +16,7 @@ from orchestrator.terminal import count, duration, money, percent, say, show_tab
 
 Json = Mapping[str, Any]
 _EXAMPLES = 10
+_OWN_TABLES = 2
 
 
 def _reasons(plan: Json) -> list[str]:
@@ -114,9 +115,12 @@ def _leaderboard(environment: str, cells: Sequence[Json], patterns: Mapping[str,
     )
     if note := tables.resolution(cells):
         say(note)
-    for table in (*tables.repeated(cells), *tables.own(cells, patterns, {})):
+    own = list(tables.own(cells, patterns, {}))
+    for table in (*tables.repeated(cells), *own[:_OWN_TABLES]):
         say(f"\n{table.title}")
         show_table(table.columns, ([cell.text for cell in row] for row in table.rows))
+    if own[_OWN_TABLES:]:
+        say(f"\n`benchgrid report` has {count(len(own) - _OWN_TABLES, 'more table')}.")
     for cell in cells:
         if cell["coverage"] < 1:
             say(

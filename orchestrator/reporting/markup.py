@@ -62,14 +62,14 @@ def _latex_cell(cell: Cell) -> str:
 def _latex_table(environment: str, table: Table) -> Iterator[str]:
     yield "\\begin{table}\n\\centering"
     yield rf"\caption{{{_latex(f'{environment}: {table.title}. {table.note}')}}}"
-    yield "\\begin{adjustbox}{max width=\\linewidth}"
+    yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     yield rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(len(table.columns), 'r')}}}"
     yield "\\toprule\n" + " & ".join(map(_latex, table.columns)) + " \\\\\n\\midrule"
     for cells in table.rows:
         yield " & ".join(map(_latex_cell, cells)) + r" \\"
-    yield "\\bottomrule\n\\end{tabular}\n\\end{adjustbox}\n\\end{table}\n"
+    yield "\\bottomrule\n\\end{tabular}}\n\\end{table}\n"
 
 
 def latex(title: str, sections: Sequence[Section]) -> str:
     lines = (line for section in sections for table in section.tables for line in _latex_table(section.name, table))
-    return "\n".join([f"% {_line(title)}. Needs \\usepackage{{booktabs,adjustbox}}.\n", *lines])
+    return "\n".join([f"% {_line(title)}. Needs \\usepackage{{booktabs,graphicx}}.\n", *lines])

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ from orchestrator.analysis.standings import Standings
 from orchestrator.terminal import count, duration, money, percent
 
 Json = Mapping[str, Any]
-_WIDE = 9
+_WIDE = 80
+"""A table with more characters across is turned on its side, if that is narrower."""
 _ALL_PAIRS = 5
 """With more agents, each is shown only against the leader and the next."""
 
@@ -123,6 +124,10 @@ def pairs(standings: Standings) -> Iterator[Table]:
         yield Table("Paired differences", columns, rows, "Holm's correction is over all pairs of agents.", 2)
 
 
+def _width(headings: Iterable[str]) -> int:
+    return sum(max(len(heading), len("100.00")) + 2 for heading in headings)
+
+
 def _figures(
     title: str, cells: Sequence[Json], group: str, names: Mapping[str, str], tasks: Mapping[tuple[str, str], Any]
 ) -> Table:
@@ -135,7 +140,7 @@ def _figures(
         trials = Trials((cell["agent"],), tasks=tasks.get((cell["agent"], name)))
         return Cell(percent(cell[group][name], 2), between(low, high, 2), trials)
 
-    if len(names) > max(_WIDE, len(cells)):
+    if _width(names.values()) > max(_WIDE, _width(cell["agent"] for cell in cells)):
         rows = [[Cell(heading), *(figure(cell, name) for cell in cells)] for name, heading in names.items()]
         return Table(title, ["", *(cell["agent"] for cell in cells)], rows)
     rows = [[Cell(cell["agent"]), *(figure(cell, name) for name in names)] for cell in cells]
@@ -155,7 +160,8 @@ def own(
     fullest = sorted(cells, key=lambda cell: -len(cell["headline"]))
     left = list(dict.fromkeys(name for cell in fullest for name in cell["headline"]))
     for title, pattern in [*patterns.items(), ("Other figures" if patterns else "The benchmark's figures", "(?s).*")]:
-        if names := {name: name for name in left if re.fullmatch(pattern, name)}:
+        matches = filter(None, (re.fullmatch(pattern, name) for name in left))
+        if names := {match[0]: (match.groupdict().get("heading") or match[0]).replace("_", " ") for match in matches}:
             left = [name for name in left if name not in names]
             yield _figures(title, cells, "headline", names, tasks)
 
