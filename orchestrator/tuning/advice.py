@@ -21,6 +21,8 @@ NEAR = 1.05
 _MULTIPLES = (0.5, 1, 1.5, 2, 3, 4, 8)
 _REPEATS = (1, 2, 3, 5, 10)
 _AGENTS_SHOWN = 3
+_BUSY = 0.4
+"""A limit that is busy for less of the time is not what holds the sweep back."""
 Values = Mapping[Knob, float]
 
 
@@ -91,7 +93,9 @@ class Adviser:
         top = max(load for _, _, load in candidates)
         setting, what, load = next(each for each in candidates if each[2] >= top * 0.99)
         if load < self._overhead(forecast, workload) / 2:
-            return {"setting": None, "what": "starting, stopping and MLflow", "utilisation": None}
+            setting, what = None, "starting, stopping and MLflow"
+        elif load < forecast.seconds * _BUSY:
+            setting, what = None, "starting workers, and steps waiting for each other"
         return {"setting": setting, "what": what, "utilisation": min(load / forecast.seconds, 1) if setting else None}
 
     def _outcome(self, forecast: Forecast, workload: Workload, values: Values) -> dict[str, Any]:
@@ -134,7 +138,7 @@ class Adviser:
     def _cheapest(self, deadline: float) -> dict[str, Any]:
         """Starts from plenty of everything, and gives up as much as it can of each, the dearest first."""
         values = {knob: knob.most for knob in self._knobs}
-        met = self._seconds(values) <= deadline
+        met, plenty = self._seconds(values) <= deadline, self._forecast(values)
         target = deadline if met else self._seconds(values) * NEAR
         for knob in self._knobs:
 
@@ -144,6 +148,8 @@ class Adviser:
             values[knob] = _least(knob, knob.least if knob.bought or knob in self._prices else knob.value, good)
         settings = {knob.setting: value for knob, value in values.items() if knob.bought or value != knob.value}
         outcome = self._outcome(self._forecast(values), self._workload, values)
+        if not met:
+            outcome["bottleneck"] = self._bottleneck(plenty, self._workload)
         return {"deadline_seconds": deadline, "met": met, "settings": settings, **outcome}
 
     def advise(self, deadline: float | None) -> dict[str, Any]:
