@@ -232,7 +232,7 @@ class Ratio:
     def __float__(self) -> float:
         """NaN if there is nothing to divide by, and then the figure is left out."""
         counted = [(part / trials, whole / trials) for part, whole, trials in self.sums.values() if whole]
-        return sum(part for part, _ in counted) / (sum(whole for _, whole in counted) or math.nan)
+        return math.fsum(part for part, _ in counted) / (math.fsum(whole for _, whole in counted) or math.nan)
 
 
 class Settings(BaseModel):
