@@ -232,7 +232,7 @@ class Ratio:
     def __float__(self) -> float:
         """NaN if there is nothing to divide by, and then the figure is left out."""
         counted = [(part / trials, whole / trials) for part, whole, trials in self.sums.values() if whole]
-        return sum(part for part, _ in counted) / (sum(whole for _, whole in counted) or math.nan)
+        return math.fsum(part for part, _ in counted) / (math.fsum(whole for _, whole in counted) or math.nan)
 
 
 class Settings(BaseModel):
@@ -269,7 +269,10 @@ class Environment(Settings, ABC):
     gates: ClassVar[Sequence[str]] = ()
     """The stages at which a trial can fail, in order, for the report's funnel. Any other counts as the first."""
     tables: ClassVar[Mapping[str, str]] = {}
-    """By title, a regular expression for the names of the headline figures that make one table."""
+    """By title, a regular expression for the names of the headline figures that make one table.
+
+    Its group `heading`, if it has one, is the part of each name to show.
+    """
 
     select: dict[str, Any] = Field(default_factory=dict)
     limit: int | None = Field(None, ge=1)
