@@ -185,7 +185,10 @@ def stories(trials: Sequence[Json]) -> None:
             say(f"{trial['agent']} on {trial['environment']}, task {trial['task']}", "bold")
             _section("Prompt", trial["prompt"])
             _section("Files given", "\n".join(trial["files"]))
-            _section("Hidden from the agent", "\n".join(f"{name}: {_short(value)}" for name, value in trial["hidden"].items()))
+            _section(
+                "Hidden from the agent",
+                "\n".join(f"{name}: {_short(value)}" for name, value in trial["hidden"].items()),
+            )
         score = "" if trial["score"] is None else f", score {trial['score']:g}"
         stage = f" at {trial['stage']}" if trial["stage"] else ""
         say(f"\n=== Repeat {trial['repeat']}: {trial['status']}{stage}{score} ===", "bold")

@@ -6,7 +6,7 @@ agents:
   gpt:
     kind: chat
     model: openai/small
-    base_url: http://127.0.0.1:42735/v1
+    base_url: http://127.0.0.1:39755/v1
     price:
       input: 1
       output: 10
