@@ -14,8 +14,10 @@ from typing import NamedTuple
 import psutil
 import pyarrow as pa
 
-TIMES_INSPECT = 50
+TIMES_INSPECT = 100
 DRIVER_MIB = 1024
+TENFOLD_TIMES = 12
+TENFOLD_MIB = 2048
 
 AGENT = """
 from orchestrator import Agent
@@ -84,6 +86,7 @@ def main() -> None:
     parser.add_argument("--peer-python", required=True, help="a Python that has requirements-sweep.txt")
     parser.add_argument("--trials", type=int, default=100_000)
     parser.add_argument("--peer-samples", type=int, default=3000)
+    parser.add_argument("--tenfold", action="store_true", help="then run ten times as many trials")
     options = parser.parse_args()
     benchgrid = str(Path(sys.executable).with_name("benchgrid"))
 
@@ -97,6 +100,10 @@ def main() -> None:
         scores = pa.ipc.open_file(folder / "results/noop/trials.arrow").read_all()["score"]
         assert scores.to_pylist() == [1] * options.trials
         helped = measure(folder, benchgrid, "--help")
+        if options.tenfold:
+            folder = prepare(Path(scratch, "large"), 10 * options.trials)
+            large = measure(folder, benchgrid, "run", "noop.yaml", "--json")
+            assert json.loads(large.printed)["cells"][0]["scored"] == 10 * options.trials
 
     theirs, ours = options.peer_samples / peer.seconds, options.trials / first.seconds
     for name, trials, run in (("Inspect AI", options.peer_samples, peer), ("Benchgrid", options.trials, first)):
@@ -105,6 +112,11 @@ def main() -> None:
     print(f"Again with nothing to do: {again.seconds:.1f} s, {again.driver_mib:.0f} MiB, Ray {again.started_ray}")
     print(f"--help: {helped.seconds:.2f} s")
     met = ours >= TIMES_INSPECT * theirs and max(first.driver_mib, again.driver_mib) < DRIVER_MIB
+    if options.tenfold:
+        times, rate = large.seconds / first.seconds, 10 * options.trials / large.seconds
+        print(f"Tenfold: {large.seconds:.1f} s, {rate:,.0f}/s, {rate / theirs:.0f} times Inspect AI")
+        print(f"{times:.1f} times as long (target {TENFOLD_TIMES}), {large.driver_mib:.0f} MiB (target {TENFOLD_MIB})")
+        met = met and times <= TENFOLD_TIMES and large.driver_mib < TENFOLD_MIB
     sys.exit(0 if met and first.started_ray and not again.started_ray else "A target was missed.")
 
 

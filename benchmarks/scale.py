@@ -1,0 +1,90 @@
+"""The real scheduler on a simulated cluster: where one driver saturates, and 1,000 workers. See docs/benchmarks.md."""
+
+import contextlib
+import math
+import random
+import tempfile
+import time
+from pathlib import Path
+
+import orchestrator
+from actors.embedded import embedded_ray
+from orchestrator.scheduler import LaneRule, PoolRule
+from orchestrator.tuning.simulator import Plant, Step, simulate
+
+WORKERS = 1000
+# Agents, tasks, repeats, and the assumed median seconds of the agent and of its verification.
+GRIDS = {
+    "SimuVerity": (6, 101, 3, 1200, 300),
+    "IGMWorld": (7, 110, 1, 900, 200),
+    "CircuitSense": (8, 8006, 1, 30, 0.001),
+}
+LONGEST = 3600
+PAID = """
+from orchestrator import Agent, Output, Usage
+
+class Paid(Agent):
+    def solve(self, task):
+        return Output("1", usage=Usage(cost_usd=1))
+"""
+
+
+def driver_seconds(steps: int = 3000) -> float:
+    """The driver's processor time for a step that travels alone, as paid and slow ones do, on real Ray."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), embedded_ray():
+        Path("paid.py").write_text(PAID)
+        Path("one.jsonl").write_text('{"id": "t", "question": "1?", "answer": "1"}')
+        experiment = {
+            "environments": {"one": {"kind": "questions", "path": "one.jsonl"}},
+            "agents": {"paid": {"kind": "./paid.py:Paid", "concurrency": 1}},
+            "mlflow": {"enabled": False},
+        }
+        orchestrator.run(experiment, quiet=True)
+        start = time.process_time()
+        orchestrator.run(experiment, f"repeats={steps + 1}", quiet=True)
+        return (time.process_time() - start) / steps
+
+
+def plant(workers: int, lanes: list[str], effort: float) -> Plant:
+    rules = {lane: LaneRule("all", workers) for lane in lanes}
+    costs = {"driver_batch_seconds": effort, "driver_step_seconds": 0}
+    return Plant(rules, {"all": PoolRule(workers)}, start_seconds={"all": 2}, **costs)
+
+
+def saturation(effort: float) -> None:
+    print("Steps of one second:")
+    for workers in (30, 100, 300, 1000, 3000):
+        ends = []
+        for rounds in (30, 60):
+            trials = [[Step(str(n), "work", 1)] for n in range(min(workers, 1000) * rounds)]
+            ends.append((len(trials), simulate(trials, plant(workers, ["work"], effort))))
+        rate = (ends[1][0] - ends[0][0]) / (ends[1][1] - ends[0][1])
+        print(f"  {workers:>5,} workers: {rate:,.0f} steps a second, {rate / workers:.0%} busy")
+
+
+def grid(name: str, effort: float) -> None:
+    agents, tasks, repeats, *medians = GRIDS[name]
+    draw, trials = random.Random(0), []
+    for number in range(agents * tasks * repeats):
+        agent, verifier = (min(draw.lognormvariate(math.log(median), 0.5), LONGEST) for median in medians)
+        first = Step(f"agent {number}", "agent", agent)
+        trials.append([first, Step(f"verifier {number}", "verifier", verifier, [first.key], verifying=True)])
+    lengths = [sum(step.seconds for step in trial) for trial in trials]
+    seconds = simulate(trials, plant(WORKERS, ["verifier", "agent"], effort))
+    bound = max(sum(lengths) / WORKERS, *lengths)
+    busy = sum(lengths) / WORKERS / seconds
+    print(
+        f"{name}: {len(trials):,} trials in {seconds / 60:.0f} min, {busy:.0%} busy, {bound / seconds:.0%} of the best"
+    )
+
+
+def main() -> None:
+    effort = driver_seconds()
+    print(f"The driver takes {1000 * effort:.2f} ms for a step that travels alone.")
+    saturation(effort)
+    for name in GRIDS:
+        grid(name, effort)
+
+
+if __name__ == "__main__":
+    main()
