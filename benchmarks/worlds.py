@@ -44,7 +44,7 @@ def swept(folder: Path) -> tuple[float, list[tuple[str, int]]]:
 
 
 def serial(trials: list[tuple[str, int]]) -> float:
-    """With no Ray and no store. Each task's unmodded world is observed once here too."""
+    """With no Ray and no store. Each task's unmodded world and reference are observed once here too."""
     environment, start = Worlds(), time.perf_counter()
     tasks, baselines = {task.id: task for task in environment.tasks()}, {}
     for name, repeat in trials:
@@ -53,7 +53,7 @@ def serial(trials: list[tuple[str, int]]) -> float:
             if step.function.__name__ not in outputs:
                 given = Inputs(outputs=outputs, hidden=tasks[name].hidden, settings=step.settings, resource=step.needs)
                 outputs[step.function.__name__] = step.function(given)
-        baselines[name] = {"baseline": outputs["baseline"]}
+        baselines[name] = {step: outputs[step] for step in ("baseline", "control")}
         assert isinstance(outputs["score"], Outcome) and outputs["score"].score == 1
     return time.perf_counter() - start
 

@@ -13,7 +13,7 @@ from environments.worlds import prompts
 from environments.worlds.building import build
 from environments.worlds.folder import Folder
 from environments.worlds.headline import STAGES, TABLES, paper_tables
-from environments.worlds.observation import LIVES, baseline, observe
+from environments.worlds.observation import LIVES, baseline, control, observe
 from environments.worlds.scoring import score
 from environments.worlds.similarity import Dino, Similarity
 from environments.worlds.visuals import natives_of, visual
@@ -102,6 +102,7 @@ class Worlds(Environment):
                 "game": public.game,
                 "mod": public.mod,
                 "scaffold": folder.scaffold,
+                "reference": folder.solution("reference"),
                 "protected": public.protected,
                 "criteria": checks.probes("criteria"),
                 "regression": checks.probes("regression"),
@@ -119,14 +120,16 @@ class Worlds(Environment):
         # Builds, boots and checks have deadlines of their own. This one only catches a worker that hangs.
         limit = 3 * self.build_limit + LIVES * sum(boot + self.check_limit + probe["wait"] + 60 for probe in probes * 2)
         in_game: dict[str, Any] = {"needs": game, "sources": game.sources, "time_limit": limit}
+        both = building | serving
         judging = {"false_failure": self.false_failure, "side_effects": self.side_effects}
         looks = [Step(visual, needs=self.similarity(), reads=["visuals"])] if task.hidden["visuals"] else []
         return [
-            Step(baseline, after=(), reads=["mod", "scaffold", "regression"], settings=building | serving, **in_game),
+            Step(baseline, after=(), reads=["mod", "scaffold", "regression"], settings=both, **in_game),
+            Step(control, after=(), reads=["mod", "scaffold", "reference", "criteria"], settings=both, **in_game),
             *looks,
             Step(build, after=[AGENT, baseline], reads=["mod", "scaffold", "protected"], settings=building, **in_game),
             Step(observe, after=build, reads=["mod", "criteria", "regression"], settings=serving, **in_game),
-            Step(score, after=[baseline, observe], reads=["mod", "rules"], settings=judging),
+            Step(score, after=[baseline, control, observe], reads=["mod", "rules"], settings=judging),
         ]
 
     def headline(self, trials: "pa.Table") -> dict[str, Ratio]:

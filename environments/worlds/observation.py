@@ -133,6 +133,24 @@ def baseline(given: Inputs) -> Output | Outcome:
     return _evidence(observed, registry, log)
 
 
+def control(given: Inputs) -> Output | Outcome:
+    """Each criterion must be measurable with the reference mod, or a slip in a check would be every agent's zero."""
+    if not given.hidden["reference"]:
+        return Output()
+    try:
+        sources = contents(given.hidden["scaffold"] | given.hidden["reference"])
+        built = given.resource.build(sources, given.hidden["mod"], given.settings["build_limit"])
+        observed, _, log = _watch(given, built, ["criteria"])
+    except ModFault as fault:
+        return Outcome.error(f"the task's reference mod fails: {fault}", output=Output(transcript=fault.log))
+    except (GameError, Killed) as fault:
+        return Outcome.error("the build was ended from outside" if isinstance(fault, Killed) else str(fault))
+    for name, seen in observed["criteria"].items():
+        if "problem" in seen:
+            return Outcome.error(f"{name}, with the reference mod: {seen['problem']}", output=Output(transcript=log))
+    return Output()
+
+
 def observe(given: Inputs) -> Output | Outcome:
     try:
         # Regression checks run first, as they do in the unmodded world.

@@ -29,7 +29,9 @@ class Judge:
                 self.outputs[called] = result = step.function(given)
                 if isinstance(result, Outcome):
                     return result if result.stage or result.status != "failed" else _staged(result, called)
-                self._baselines[name] = {"baseline": self.outputs["baseline"]}
+                self._baselines[name] = {
+                    step: self.outputs[step] for step in ("baseline", "control") if step in self.outputs
+                }
         raise AssertionError("no step gave a verdict")
 
 

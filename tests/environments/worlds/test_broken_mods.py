@@ -2,13 +2,14 @@
 
 import contextlib
 import re
+import shutil
 import threading
 from pathlib import Path
 
 import psutil
 import pytest
 
-from environments.worlds import Worlds
+from environments.worlds import BUNDLED, Worlds
 from tests.support.lab import wait_until
 from tests.support.worlds import LUANTI, Judge
 
@@ -181,3 +182,10 @@ def test_a_player_takes_the_loose_arguments_that_the_engine_takes(tmp_path):
           accept: {equals: [12, 0.5, 1]}"""
     outcome = Judge(Worlds(path=own_task(tmp_path, criteria)))("own")
     assert outcome.score == 1, outcome.reason
+
+
+def test_a_slip_in_a_check_is_an_error_and_never_the_agents_zero(tmp_path):
+    checks = shutil.copytree(BUNDLED / "luanti" / TASK, tmp_path / TASK) / "hidden/checks.yaml"
+    checks.write_text(checks.read_text().replace('burn_time("default:coalblock")', 'burn("default:coalblock")'))
+    outcome = Judge(Worlds(path=tmp_path))(TASK)
+    assert (outcome.status, outcome.reason.partition(":")[0]) == ("error", "block burns, with the reference mod")

@@ -67,7 +67,7 @@ def test_a_changed_rule_is_judged_without_a_server(lab, warm_ray):
     lab.edit("tasks/burn/hidden/checks.yaml", "{equals: 80}", "{equals: 81}")
     (row,) = orchestrator.rescore("exp.yaml").to_pylist()
     assert (row["stage"], row["reason"][:33]) == ("behaviour", "lump burns: got 80, expected 81 (")
-    assert stored_steps() == ["baseline", "behaviour", "build", "generate", "observe", "score"]
+    assert stored_steps() == ["baseline", "behaviour", "build", "control", "generate", "observe", "score"]
 
 
 def stored_steps():
