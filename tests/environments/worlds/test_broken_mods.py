@@ -127,10 +127,10 @@ def test_a_change_that_no_check_names_is_still_found(judge, code, effect):
     assert effect in outcome.output.transcript
 
 
-def own_task(folder, criteria):
+def own_task(folder, criteria, reference="\n"):
     (folder / "own/hidden").mkdir(parents=True)
     (folder / "own/reference").mkdir()
-    (folder / "own/reference/init.lua").write_text("\n")
+    (folder / "own/reference/init.lua").write_text(reference)
     (folder / "own/task.yaml").write_text("{game: luanti, level: 3, mod: own, request: Do, requirements: [Do]}")
     (folder / "own/hidden/checks.yaml").write_text(f"criteria:{criteria}")
     return folder
@@ -158,7 +158,7 @@ def test_the_object_of_a_player_who_left_is_dead_as_in_the_engine(tmp_path):
           measure: met[1]:is_player(), met[1]:get_hp(), met[2] == guest, guest:get_hp()
           accept: {equals: [false, null, true, 7]}"""
     mod = "met = {} minetest.register_on_joinplayer(function(player) met[#met + 1] = player end)"
-    outcome = Judge(Worlds(path=own_task(tmp_path, criteria)))("own", appended=mod)
+    outcome = Judge(Worlds(path=own_task(tmp_path, criteria, mod)))("own")
     assert outcome.score == 1, outcome.reason
 
 
