@@ -25,7 +25,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _LOOK_SECONDS = 0.1
 
 
-def _valid(path: str) -> bool:
+def lease_stands(path: str) -> bool:
     try:
         return os.stat(path).st_mtime > time.time() or not path.endswith(RELAYED)
     except FileNotFoundError:
@@ -36,7 +36,7 @@ def join_lease(path: str) -> int:
     """A descriptor that keeps the lease's seats taken while it is open. Raises `OSError` if they are given away."""
     descriptor = os.open(path, os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_SH)
-    if not _valid(path):
+    if not lease_stands(path):
         os.close(descriptor)
         raise FileNotFoundError(0, "its licence lease has ended", path)
     return descriptor
@@ -46,7 +46,7 @@ def watch_lease(path: str, over: threading.Event, on_loss: Callable[[], object])
     """Renews the lease until `over`. It is lost if it is deleted, or cannot be renewed for `LEASE_SECONDS`."""
     if path.endswith(RELAYED):
         while not over.wait(_LOOK_SECONDS):
-            if not _valid(path):
+            if not lease_stands(path):
                 on_loss()
                 break
         return

@@ -38,6 +38,13 @@ def back_offs() -> Iterator[float]:
     return (min(2.0**count, 60) for count in itertools.chain(range(7), itertools.repeat(7)))
 
 
+def _voided(attempt: Attempt) -> Attempt:
+    """A watchdog's kill looks like a crash that the agent caused. The usage and the evidence are kept."""
+    reason = "its licence lease was lost, which ended its programs"
+    result = attempt.result._replace(status="error", score=None, digest="", metrics="", reason=reason)
+    return attempt._replace(result=result, retry=True, fault="")
+
+
 @dataclass(frozen=True, slots=True)
 class Seated:
     job: Job
@@ -54,14 +61,17 @@ class Seated:
                 return _NOT_RUN
             waited = time.monotonic() - asked
             try:
-                with held(lease, watched=self.own_code):
+                with held(lease, watched=self.own_code) as lost:
                     attempt: Attempt = self.job(resource)
                 break
             except Refused as refusal:
                 licensed.give_way()
                 driver.get().tell_from_thread(Waiting(str(refusal), pause))
                 time.sleep(pause)
-        if licensed.warm():
+        if lost.is_set():
+            licensed.give_way()
+            attempt = _voided(attempt)
+        elif licensed.warm():
             driver.get().tell_from_thread(Keep())
         return attempt._replace(waited=attempt.waited + waited)
 
@@ -79,10 +89,11 @@ class SeatedAsync:
                 return _NOT_RUN
             waited = time.monotonic() - asked
             try:
-                with held(lease, watched=self.own_code):
+                with held(lease, watched=self.own_code) as lost:
                     attempt: Attempt = await self.job(resource)
                 break
             except Refused as refusal:
                 driver.get().tell(Waiting(str(refusal), pause))
                 await asyncio.sleep(pause)
+        attempt = _voided(attempt) if lost.is_set() else attempt
         return attempt._replace(waited=attempt.waited + waited)

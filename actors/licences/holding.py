@@ -47,13 +47,18 @@ class Licensed(External):
 
 
 @contextlib.contextmanager
-def held(path: str, *, watched: bool) -> Iterator[None]:
-    """Programs that start in the block hold the lease too. If `watched`, losing the lease ends this process."""
-    descriptor, token, over = guard.join_lease(path), lease.set(path), threading.Event()
+def held(path: str, *, watched: bool) -> Iterator[threading.Event]:
+    """Programs that start in the block hold the lease too. If `watched`, losing the lease ends this process.
+
+    After the block, the event tells whether the lease was lost, and so whether its programs may have been killed.
+    """
+    descriptor, token, over, lost = guard.join_lease(path), lease.set(path), threading.Event(), threading.Event()
     try:
-        if watched:
-            threading.Thread(target=guard.watch_lease, args=[path, over, lambda: os._exit(1)], daemon=True).start()
-        yield
+        on_loss = (lambda: os._exit(1)) if watched else lost.set
+        threading.Thread(target=guard.watch_lease, args=[path, over, on_loss], daemon=True).start()
+        yield lost
+        if not guard.lease_stands(path):
+            lost.set()
     finally:
         over.set()
         lease.reset(token)

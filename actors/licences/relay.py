@@ -7,6 +7,7 @@ cut off ends its programs before the ledger, which waits longer, can give their 
 
 import contextlib
 import fcntl
+import functools
 import os
 import threading
 import time
@@ -15,7 +16,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from actors.cluster import Cluster
-from actors.guard import RELAYED
+from actors.guard import RELAYED, lease_stands
 from actors.licences.ledger import default_folder
 
 SILENCE = 2.5
@@ -25,14 +26,18 @@ _RECALL_SECONDS = 0.05
 _CLOSE_SECONDS = 5
 
 
-def _removed_if_free(path: Path) -> bool:
+def _if_free(path: Path, change: Callable[[Path], None]) -> bool:
     with contextlib.suppress(FileNotFoundError), open(path) as probe:
         try:
             fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
-        path.unlink()
+        change(path)
     return True
+
+
+def _removed_if_free(path: Path) -> bool:
+    return _if_free(path, Path.unlink)
 
 
 def tend(
@@ -49,8 +54,13 @@ def tend(
     for name in new:
         paths[name].touch()
     for name, since in {**dict.fromkeys(kept, heard), **dict.fromkeys(new, now)}.items():
-        with contextlib.suppress(FileNotFoundError):
-            os.utime(paths[name], (now, since + seconds))
+        renew = functools.partial(os.utime, times=(now, since + seconds))
+        # One that ran out stays so until its step has ended, which has to learn that its programs were killed.
+        if name in new or lease_stands(str(paths[name])):
+            with contextlib.suppress(FileNotFoundError):
+                renew(paths[name])
+        else:
+            _if_free(paths[name], renew)
     return now, {name: str(paths[name]) for name in new}, [name for name in recalled if _removed_if_free(paths[name])]
 
 

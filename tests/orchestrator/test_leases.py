@@ -1,0 +1,53 @@
+import asyncio
+import os
+import subprocess
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from actors.guard import lease_stands
+from actors.licences import relay
+from actors.process import Launch
+from actors.worker import driver
+from orchestrator import Outcome, Output, Usage
+from orchestrator.jobs import pack
+from orchestrator.leases import Seated, SeatedAsync, Want
+
+
+@pytest.fixture
+def lease(tmp_path, monkeypatch):
+    """As a node gets it from a driver, which grants it at once."""
+    monkeypatch.setattr(relay, "default_folder", lambda: tmp_path)
+    path = relay.tend(60, 0, ["one"], [], [])[1]["one"]
+    token = driver.set(SimpleNamespace(ask_from_thread=lambda _: path, ask=lambda _: asyncio.sleep(0, path)))
+    yield path
+    driver.reset(token)
+
+
+def heal():
+    relay.tend(60, time.time(), [], ["one"], [])
+
+
+@pytest.mark.parametrize("waits", [False, True])
+@pytest.mark.parametrize(("cut_off", "expected"), [(False, ("failed", 0, False)), (True, ("error", None, True))])
+def test_a_program_killed_for_a_lost_lease_is_not_the_agents_zero(lease, waits, cut_off, expected):
+    def simulate(_):
+        script = "echo up; sleep 100" if cut_off else "echo up; exit 1"
+        with subprocess.Popen(Launch(["sh", "-c", script], {}, Path()).guarded(), stdout=subprocess.PIPE) as program:
+            assert program.stdout.readline() == b"up\n"
+            if cut_off:
+                os.utime(lease, (0, 0))
+        heal()
+        return pack("simulate", Outcome.failed("the simulator died", output=Output(usage=Usage(cost_usd=2))), 1)
+
+    want = Want({"matlab": 1}, verifying=True)
+    if waits:
+        attempt = asyncio.run(SeatedAsync(lambda _: asyncio.sleep(0, simulate(_)), want, False)(None))
+    else:
+        attempt = Seated(simulate, want, False)(None)
+    assert (attempt.result.status, attempt.result.score, attempt.retry) == expected
+    assert attempt.result.cost_usd == 2
+    heal()
+    assert lease_stands(lease)
