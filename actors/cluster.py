@@ -23,6 +23,7 @@ _POLL_SECONDS = 1
 _SILENCE_SECONDS = 45
 _ANSWER_SECONDS = 120
 _CONNECT_SECONDS = 10
+_REACH_SECONDS = 0.9
 
 
 class ClusterError(Exception):
@@ -35,6 +36,16 @@ class Node:
     address: str
     cpus: float
     memory: float
+    port: int
+    """Its raylet's."""
+
+    def reachable(self) -> bool:
+        """Ray takes half a minute to notice a node that is cut off. A kernel answers at once, however busy."""
+        try:
+            socket.create_connection((self.address, self.port), _REACH_SECONDS).close()
+        except OSError:
+            return False
+        return True
 
 
 @dataclass(frozen=True)
@@ -89,7 +100,8 @@ class Cluster:
         alive = {}
         for found in filter(lambda node: node["Alive"], ray.nodes()):
             cpus, memory = (found["Resources"].get(name, 0) for name in ("CPU", "memory"))
-            alive[found["NodeID"]] = node = Node(found["NodeID"], found["NodeManagerAddress"], cpus, memory)
+            node = Node(found["NodeID"], found["NodeManagerAddress"], cpus, memory, found["NodeManagerPort"])
+            alive[node.id] = node
             if node.id not in self.addresses:
                 self.addresses[node.id] = node.address
                 if cpus:

@@ -329,11 +329,15 @@ class Engine:
     def _enforce_deadlines(self) -> None:
         now = time.monotonic()
         overdue = self._fleet.overdue(now)
+        for worker, reason in self._seats.undelivered(now).items():
+            self._fleet.note(now, worker, reason)
+            overdue[worker] = reason
         for batch, flight in list(self._flights.items()):
             if flight.deadline < now and batch not in self._switchboard.waiting_steps() | self._seats.waiting:
                 overdue[flight.worker] = "the worker stopped answering"
                 # With others aboard, this step may be a victim of the one that hangs.
-                if sum(len(other.work) for other in self._flights.values() if other.worker == flight.worker) == 1:
+                aboard = sum(len(other.work) for other in self._flights.values() if other.worker == flight.worker)
+                if aboard == 1 and not self._fleet.cut_off(flight.worker):
                     trial, stop = flight.work[0].need.detail
                     limit, agent = self._placement.time_limit(trial, stop), trial.cell.contestant.entry.value
                     self._land(batch, Report([jobs.out_of_time(stop.name, limit, built_in=isinstance(agent, BuiltIn))]))

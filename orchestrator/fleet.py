@@ -55,6 +55,12 @@ class Fleet:
     def node_of(self, number: int) -> str:
         return self._workers[number].node or ""
 
+    def cut_off(self, number: int) -> bool:
+        """Whether a worker's silence may be the fault of its node or the network."""
+        if not (cluster := self._grid.cluster):
+            return False
+        return not ((node := cluster.nodes.get(self.node_of(number))) and node.reachable())
+
     def _avoided(self, pool: str, now: float) -> set[str]:
         assert self._grid.cluster
         return {node for node, until in self._barred[pool].items() if until > now} | self._grid.cluster.refused.keys()

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from actors.build import build
 from actors.licences import Refused
 from actors.process import lease
 from actors.resource import Resource
@@ -49,6 +50,8 @@ class Setup:
     """Imported now, so that a slow import counts against no step's time limit."""
     requirements: bytes = b""
     """On a cluster, what the node has to meet."""
+    build: str = ""
+    """On a cluster, the driver's. A worker can start on a new node before the driver has looked at that node."""
 
     def __call__(self) -> Resource | None:
         global _redactor
@@ -61,6 +64,8 @@ class Setup:
         return resource
 
     def _prepare(self) -> Resource | None:
+        if self.build and self.build != build():
+            raise RuntimeError(f"it has build {build()} of Benchgrid, and the driver has {self.build}")
         plugins.require_same_code(self.modules)
         self.luggage.unpack()
         for module in self.imports:

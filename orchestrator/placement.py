@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 from actors import cluster
+from actors.build import build
 from actors.resource import Resource
 from actors.worker import Job
 from orchestrator import jobs, keys, leases, licensing, plugins, readiness
@@ -142,9 +143,8 @@ class Placement:
         assert self._grid.cluster
         recipe, rule = self.recipes[pool], replace(self.pools[pool], idle=_IDLE_SECONDS, eager=False)
         luggage = Luggage.of(path for each in recipe.requirements for path in each.paths)
-        recipe = replace(
-            recipe, setup=replace(recipe.setup, luggage=luggage, requirements=pickle.dumps(recipe.requirements))
-        )
+        setup = replace(recipe.setup, luggage=luggage, requirements=pickle.dumps(recipe.requirements), build=build())
+        recipe = replace(recipe, setup=setup)
         lanes = {name: lane for name, lane in self.lanes.items() if lane.pool == pool}
         if pool in self._sandboxing:
             size = math.ceil(sum(lane.slots for lane in lanes.values()) / _SANDBOXES_A_CPU) + 1

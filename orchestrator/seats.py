@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Callable, Iterator, Set
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ POLL_SECONDS = 0.02
 IDLE_SECONDS = 120
 _BEAT_SECONDS = 2
 _LONG_WAIT = 20
+DELIVERY_SECONDS = 60
 
 
 class Grant(NamedTuple):
@@ -59,8 +61,8 @@ class Seats:
         self.notice: Callable[[str], None] = print
         self._limits = limits = experiment.limits
         self._relay = Relay(cluster, limits.lease_seconds) if cluster else None
-        self._on_the_way: dict[int, tuple[Any, Future[str]]] = {}
-        """The grants whose leases have yet to reach their nodes."""
+        self._on_the_way: dict[int, tuple[Any, Future[str], float]] = {}
+        """The grants whose leases have yet to reach their nodes, each with the time when it was sent."""
         self._waiting: dict[int, _Waiter] = {}
         self._in_use: dict[int, tuple[int, Path, Want]] = {}
         self._warm: dict[int, _Warm] = {}
@@ -114,9 +116,18 @@ class Seats:
     def _hand_over(self, step: int, waiter: _Waiter, lease: Path) -> Iterator[Grant]:
         self._in_use[step] = waiter.worker, lease, waiter.want
         if self._relay:
-            self._on_the_way[step] = waiter.ticket, self._relay.lend(lease, waiter.node)
+            self._on_the_way[step] = waiter.ticket, self._relay.lend(lease, waiter.node), time.monotonic()
         else:
             yield Grant(step, waiter.ticket, str(lease))
+
+    def undelivered(self, now: float) -> dict[int, str]:
+        """The workers whose nodes do not take their leases, with the reason. They would wait for ever."""
+        late = [self._in_use[step] for step, (*_, sent) in self._on_the_way.items() if now - sent > DELIVERY_SECONDS]
+        return {
+            worker: f"its licence lease did not reach its node: {self._relay.trouble(lease)}"
+            for worker, lease, _ in late
+            if self._relay
+        }
 
     def cool(self, worker: int) -> None:
         if worker in self._warm:
@@ -138,8 +149,8 @@ class Seats:
             pass
         except OSError as error:
             self._say_once(f"Cannot use the licence ledger ({error.strerror}), so no seat is taken until it is back.")
-        for step in [step for step, (_, path) in self._on_the_way.items() if path.done()]:
-            ticket, path = self._on_the_way.pop(step)
+        for step in [step for step, (_, path, _) in self._on_the_way.items() if path.done()]:
+            ticket, path, _ = self._on_the_way.pop(step)
             yield Grant(step, ticket, path.result())
 
     def _renew_warm(self) -> Iterator[Grant]:

@@ -80,6 +80,7 @@ class _Line(threading.Thread):
         self.lent: dict[Path, Future[str]] = {}
         self.recalled: set[Path] = set()
         self.wake = threading.Event()
+        self.trouble = "it does not answer"
         self._call, self._gone = call, gone
 
     def run(self) -> None:
@@ -94,7 +95,8 @@ class _Line(threading.Thread):
                 continue
             try:
                 heard, paths, free = self._call(heard, new, kept, [lease.stem for lease in recalled])
-            except OSError:
+            except OSError as error:
+                self.trouble = str(error).strip().rpartition("\n")[2]
                 time.sleep(_RENEW_SECONDS)
                 continue
             for lease in lent:
@@ -131,6 +133,10 @@ class Relay:
         lent = line.lent.setdefault(lease, Future())
         line.wake.set()
         return lent
+
+    def trouble(self, lease: Path) -> str:
+        """Why it is not on its node yet."""
+        return self._lines[self._nodes[lease]].trouble
 
     def recall(self, lease: Path) -> None:
         """Stops renewing it, and frees its seats as soon as the node says that nothing uses it."""

@@ -1,0 +1,57 @@
+"""One real Ray node, to which the driver's line fails in ways that Ray does not report."""
+
+import dataclasses
+import socket
+
+import pytest
+
+import orchestrator
+from actors.cluster import Cluster, Node
+from orchestrator import placement, seats
+
+ECHO = {"kind": "command", "run": ["sh", "-c", "tail -c 1"], "sandbox": "none"}
+SILENT = """
+    import time
+    from orchestrator import Agent
+
+    class Silent(Agent):
+        def solve(self, task):
+            time.sleep(1000)
+    """
+
+
+def run(lab, agent, **limits):
+    lab.questions(1)
+    lab.experiment({"one": agent}, limits={"attempts": 1, **limits})
+    (row,) = orchestrator.run("exp.yaml", address="auto").to_pylist()
+    return row["status"], row["reason"]
+
+
+@pytest.mark.parametrize(
+    ("cut_off", "expected"),
+    [(False, ("failed", "out of time after 1 s")), (True, ("error", "the worker stopped answering"))],
+)
+def test_silence_is_the_agents_zero_only_if_its_node_can_be_reached(lab, warm_ray, monkeypatch, cut_off, expected):
+    lab.write("silent.py", SILENT)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        if cut_off:
+            reachable, nowhere = Node.reachable, dict(zip(("address", "port"), deaf.getsockname(), strict=True))
+            monkeypatch.setattr(Node, "reachable", lambda node: reachable(dataclasses.replace(node, **nowhere)))
+        assert run(lab, {"kind": "./silent.py:Silent", "time_limit": 1}) == expected
+
+
+def test_a_node_that_cannot_take_a_lease_gives_an_error_and_no_hang(lab, warm_ray, monkeypatch):
+    def call(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Cluster, "call", call)
+    monkeypatch.setattr(seats, "DELIVERY_SECONDS", 1)
+    found = run(lab, ECHO | {"licences": {"SOLVER": 1}}, licences={"SOLVER": 1}, ledger="ledger")
+    assert found == ("error", "its licence lease did not reach its node: No space left on device")
+
+
+def test_a_worker_with_another_build_takes_no_step(lab, warm_ray, monkeypatch):
+    monkeypatch.setattr(placement, "build", lambda: "another")
+    monkeypatch.setattr("orchestrator.fleet._PLACING_SECONDS", 3)
+    assert run(lab, ECHO) == ("pending", "")
