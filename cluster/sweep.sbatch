@@ -22,7 +22,7 @@ echo '{}' >"$home/ray_bootstrap_config.yaml"
 HOME=$home ray start --head --node-ip-address="$head" --port="$port" --include-dashboard=false \
     --num-cpus=$((SLURM_CPUS_PER_TASK - 1))
 for node in "${nodes[@]:1}"; do
-    srun --nodes=1 --ntasks=1 --nodelist="$node" \
+    srun --nodes=1 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" --nodelist="$node" \
         ray start --address="$head:$port" --num-cpus="$SLURM_CPUS_PER_TASK" --block &
 done
 # A run needs one node with each tool at its start. Later nodes are used as they come.

@@ -36,7 +36,7 @@ def test_the_kuberay_job_has_a_valid_command_and_our_ray(lab):
 @pytest.mark.needs("ip", "nsenter")
 def test_the_slurm_script_starts_a_cluster_and_keeps_to_the_jobs_end(lab):
     lab.write("bin/scontrol", "#!/bin/sh\necho 10.9.0.2; echo second", executable=True)
-    lab.write("bin/srun", '#!/bin/sh\nshift 3; exec "$@" --min-worker-port=11000 >/dev/null 2>&1', executable=True)
+    lab.write("bin/srun", '#!/bin/sh\nshift 4; exec "$@" --min-worker-port=11000 >/dev/null 2>&1', executable=True)
     lab.questions(2)
     long = {"kind": "command", "run": ["cat"], "sandbox": "none", "time_limit": 7200}
     lab.experiment({"oracle": {"kind": "oracle"}, "long": long})
