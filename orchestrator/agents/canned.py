@@ -70,7 +70,8 @@ class Replay(Canned):
         def reply(task: Task, repeat: int) -> Output | Outcome:
             text = saved.get((task.id, repeat), saved.get((task.id, None)))
             if text is None:
-                return Outcome.error(f"{self.path.name} has no reply for this task and repeat", retry=False)
+                # Replay agents share this step, so the reason cannot name one's file.
+                return Outcome.error("its file has no reply for this task and repeat", retry=False)
             return Output(text)
 
         return reply

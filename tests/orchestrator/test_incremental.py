@@ -128,7 +128,7 @@ def test_an_edited_saved_reply_redoes_only_its_own_trial(lab):
     lab.experiment({"saved": {"kind": "replay", "path": "replies.csv"}}, repeats=2)
     table = orchestrator.run("exp.yaml")
     assert table["score"].to_pylist() == [1, 1, 1, 0, None, None]
-    assert verdicts(table, "reason")["saved", "t2"] == ("replies.csv has no reply for this task and repeat",)
+    assert verdicts(table, "reason")["saved", "t2"] == ("its file has no reply for this task and repeat",)
 
     lab.edit("replies.csv", "t1;no;1", "t1;1;1\nt2;2;")
     assert work() == {("generate", "the reply to deliver is new or has changed"): 3}
