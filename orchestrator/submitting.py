@@ -38,12 +38,13 @@ _MLFLOW = (
     "mlflow.uri: a job's working directory is temporary. Use a tracking server or sqlite:////ABSOLUTE/PATH, "
     "or set mlflow.enabled=false."
 )
+_LEDGER = "limits.ledger: a job's working directory is its own, so no other sweep would share the cap. Use an absolute path."
 
 
 def require_durable(experiment: Experiment) -> None:
     """For a run within any Ray job, however it was submitted."""
     database = sqlite_path(tracking_uri(experiment.mlflow)) if experiment.mlflow.enabled else None
-    for place, remedy in ((experiment.store, _STORE), (database, _MLFLOW)):
+    for place, remedy in ((experiment.store, _STORE), (database, _MLFLOW), (experiment.limits.ledger, _LEDGER)):
         if isinstance(place, Path) and _JOB_FOLDER in f"{place.resolve()}/":
             raise BadInput(remedy)
 
@@ -75,6 +76,8 @@ def _settings(path: Path, overrides: Sequence[str], experiment: Experiment, sent
     raw, resolved = (written(path, overrides, resolve=resolve) for resolve in (False, True))
     if not re.match(r"[/~]|s3://", str(resolved.get("store", ""))):
         raise BadInput(f"{path}: {_STORE}")
+    if experiment.limits.ledger and not re.match("[/~]", str(resolved["limits"]["ledger"])):
+        raise BadInput(f"{path}: {_LEDGER}")
     if experiment.mlflow.enabled:
         uri = experiment.mlflow.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
         if not uri or ((database := sqlite_path(uri)) and not database.is_absolute()):

@@ -40,7 +40,8 @@ def submit(
     from orchestrator.cli import options
     from orchestrator.terminal import say
 
-    flags = [*["--regenerate"] * regenerate, *(["--deadline", f"{options.seconds(deadline):f}"] if deadline else [])]
+    flags = ["--regenerate"] * regenerate
+    flags += [] if deadline is None else ["--deadline", f"{options.seconds(deadline):f}"]
     job = submitting.submit(experiment, overrides or [], dashboard, flags, extra or [])
     if as_json:
         return print(json.dumps(job, indent=2))
