@@ -271,8 +271,10 @@ def main() -> None:
         from orchestrator import terminal
         from orchestrator.api import BadInput
         from orchestrator.redaction import Redactor
+        from orchestrator.store.bucket import StorageError
 
-        if not isinstance(error, BadInput):
+        if not isinstance(error, BadInput | StorageError):
             raise
-        terminal.say(Redactor().text(str(error)), "red", stderr=True)
+        said = f"store: cannot use {error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
+        terminal.say(Redactor().text(said), "red", stderr=True)
         sys.exit(2)

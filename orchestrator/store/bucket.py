@@ -17,6 +17,10 @@ from orchestrator.api import BadInput
 _OPTIONS = {"endpoint_override", "scheme", "region"}
 
 
+class StorageError(OSError):
+    """S3 did not do what was asked. This says nothing of what it holds."""
+
+
 @functools.cache
 def _filesystem(bucket: str, query: str) -> Any:
     # Without a key or a region, Amazon's library would ask the cloud's metadata address for them.
@@ -62,8 +66,9 @@ class Remote:
         try:
             yield _filesystem(self.path.parts[0], self.query)
         except (OSError, pa.ArrowException) as error:
-            number = errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EIO
-            raise OSError(number, str(error).rpartition("AWS Error ")[2], str(self)) from None
+            absent = isinstance(error, FileNotFoundError)
+            kind, number = (FileNotFoundError, errno.ENOENT) if absent else (StorageError, errno.EIO)
+            raise kind(number, str(error).rpartition("AWS Error ")[2], str(self)) from None
 
     def exists(self) -> bool:
         with self._storage() as storage:

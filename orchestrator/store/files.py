@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from orchestrator.api import BadInput
-from orchestrator.store.bucket import Location, Remote
+from orchestrator.store.bucket import Location, Remote, StorageError
 
 
 @contextlib.contextmanager
@@ -102,6 +102,8 @@ def read_table(path: Location) -> pa.Table | None:
     try:
         table = pa.ipc.open_file(path.read_bytes()).read_all()
         table.validate(full=True)
+    except StorageError:
+        raise
     except (OSError, pa.ArrowException):
         return None
     return table

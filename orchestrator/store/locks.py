@@ -1,6 +1,7 @@
 """One holder at a time, on a disk or on S3."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import random
@@ -15,7 +16,7 @@ import psutil
 from filelock import FileLock
 
 from orchestrator.store import files
-from orchestrator.store.bucket import Location, Remote
+from orchestrator.store.bucket import Location, Remote, StorageError
 
 _BEAT_SECONDS = 3
 STALE_SECONDS = 30
@@ -46,7 +47,9 @@ def _claim(folder: Remote, patience: float) -> Remote:
         (ours := folder / f"{_machine()}-{os.getpid()}-{uuid.uuid4().hex}").write_bytes(b"1")
         # Ages are measured by the server's clock.
         times = {claim: info.mtime_ns for claim, info in folder.listing().items()}
-        now = times.pop(ours)
+        if (now := times.pop(ours, None)) is None:
+            ours.unlink()
+            raise StorageError(errno.EIO, "it does not list what was just written, so it cannot hold a lock", str(folder))
         for claim in [claim for claim in times if now - times[claim] > STALE_SECONDS * 1e9 or _has_died(claim)]:
             claim.unlink()
             del times[claim]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from orchestrator.store.bucket import StorageError
 from orchestrator.store.files import make_folder, sync_folder
 from orchestrator.store.records import Attempt, Result
 
@@ -135,6 +136,8 @@ def intact(*spans: Span | None) -> bool:
     try:
         for span in filter(None, spans):
             span.read()
+    except StorageError:
+        raise
     except OSError:
         return False
     return True
