@@ -23,6 +23,8 @@ from orchestrator.progress import Progress
 from orchestrator.scheduler import Need, Ran, Work
 from orchestrator.seats import POLL_SECONDS, Seats
 from orchestrator.spending import Spending
+from orchestrator.store.bucket import StorageError
+from orchestrator.store.locks import STALE_SECONDS
 from orchestrator.store.records import Attempt
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
@@ -30,6 +32,10 @@ from orchestrator.trials import make_row
 
 _TICK = 0.2
 _LONG_WAIT = 60
+_BRIEF_OUTAGE = STALE_SECONDS - 5
+"""After a longer one, another run may have this one's lock, so nothing more is bought."""
+_LONGEST_OUTAGE = 600
+"""How long finished steps wait in memory for S3."""
 
 
 @dataclass
@@ -87,16 +93,15 @@ class Engine:
         self._events: list[scheduler.Event] = []
         self._unsaved: list[NewRecord] = []
         self._write_error: OSError | None = None
+        self._outage_since: float | None = None
         self._give_up_at: float | None = None
 
     def run(self, interrupts: Interrupts, ray_is_alive: Callable[[], bool], on_tick: Callable[[], None]) -> None:
         try:
             while True:
                 self._commit()
-                now, events, self._events = time.monotonic(), self._events, []
-                events += [*self._fleet.review(now), *(self._deadline.halts(now) if self._deadline else ())]
-                for command in self._scheduler.step(now, events):
-                    self._obey(command)
+                if not self._stalled:
+                    self._schedule()
                 self._admit_calls()
                 self._assign_seats()
                 on_tick()
@@ -115,6 +120,17 @@ class Engine:
         if self._unsaved:
             self._progress.notice(f"{len(self._unsaved)} finished steps could not be saved, and will run again.")
 
+    @property
+    def _stalled(self) -> bool:
+        """S3 is away, perhaps only briefly. Steps in flight go on, and the scheduler hears of them later."""
+        return self._outage_since is not None and self._write_error is None
+
+    def _schedule(self) -> None:
+        now, events, self._events = time.monotonic(), self._events, []
+        events += [*self._fleet.review(now), *(self._deadline.halts(now) if self._deadline else ())]
+        for command in self._scheduler.step(now, events):
+            self._obey(command)
+
     def _ray_works(self, ray_is_alive: Callable[[], bool]) -> bool:
         if not (alive := ray_is_alive()):
             self._progress.notice("One of Ray's own processes has died. Run the same command to continue.")
@@ -129,7 +145,8 @@ class Engine:
         if self._scheduler.finished and not self._events:
             if not self._unsaved:
                 return True
-            self._give_up_at = self._give_up_at or now + grace
+            if self._outage_since is None or now > self._outage_since + _LONGEST_OUTAGE:
+                self._give_up_at = self._give_up_at or now + grace
         if self._deadline and now >= self._deadline.at:
             self._progress.notice("The deadline has come. Steps in flight are given up.")
             return True
@@ -151,18 +168,23 @@ class Engine:
     def _commit(self) -> None:
         if not self._unsaved:
             return
+        began = time.monotonic()
         try:
             self._store.commit(self._unsaved)
-            self._unsaved = []
+            self._unsaved, self._outage_since = [], None
         except OSError as error:
-            self._cannot_write(error)
+            self._cannot_write(error, began)
 
-    def _cannot_write(self, error: OSError) -> None:
+    def _cannot_write(self, error: OSError, began: float) -> None:
+        if isinstance(error, StorageError):
+            self._outage_since = self._outage_since or began
+            if time.monotonic() - self._outage_since < _BRIEF_OUTAGE:
+                return
         if self._write_error is None:
             self._events.insert(0, scheduler.Drain())
             self._progress.notice(
                 f"Cannot write to {self._store.data}: {error.strerror}. No new step starts. Finished steps are "
-                "held in memory, and saved if there is room before the run ends."
+                "held in memory, and saved if that becomes possible before the run ends."
             )
         self._write_error = error
 
@@ -178,8 +200,9 @@ class Engine:
         try:
             if self._spending.limited and not self._unsaved:
                 self._spending.save(self._switchboard.unrecorded_usd)
+                self._outage_since = None
         except OSError as error:
-            self._cannot_write(error)
+            self._cannot_write(error, now)
 
     def _assign_seats(self) -> None:
         now = time.monotonic()
@@ -254,9 +277,8 @@ class Engine:
             pickle.dumps(job)
             return job, limit
         except (OSError, pickle.PicklingError) as error:
-            attempt = jobs.pack(
-                work.need.detail[1].name, Outcome.error(f"cannot send its input: {error}", retry=False), 0
-            )
+            outcome = Outcome.error(f"cannot send its input: {error}", retry=isinstance(error, StorageError))
+            attempt = jobs.pack(work.need.detail[1].name, outcome, 0)
             shared = self._placement.pools[self._placement.lanes[work.need.lane].pool].shared
             return jobs.Known(attempt, awaited=shared), 60
 
@@ -264,7 +286,7 @@ class Engine:
         alarms = filter(None, (self._scheduler.wake_at, self._switchboard.wake_at))
         tick = POLL_SECONDS if self._seats.waiting else _TICK
         wait = 0 if self._events else min([tick, *(alarm - time.monotonic() for alarm in alarms)])
-        for news in self._pool.events(wait):
+        for news in self._pool.events(_TICK if self._stalled else wait):
             match news:
                 case workers.Answered(worker, batch, report):
                     self._land(batch, report)

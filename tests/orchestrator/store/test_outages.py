@@ -7,14 +7,24 @@ from pathlib import Path
 import pytest
 from pyarrow import fs
 
-from orchestrator import cli
+import orchestrator
+from orchestrator import cli, engine
 from orchestrator.store import bucket
 
 
 class Failing:
     def __init__(self, root):
-        self.requests, self.fails_at = 0, None
+        self.requests, self.fails_at, self.commits, self.failing_commits = 0, None, 0, ()
+        self._root = root
         self._disk = fs.SubTreeFileSystem(str(root), fs.LocalFileSystem())
+
+    def open_output_stream(self, path, **options):
+        if path.count(".") > 1 and path.endswith(".arrows"):
+            self.commits += 1
+            if self.commits in self.failing_commits:
+                raise OSError("AWS Error NETWORK_CONNECTION")
+        (self._root / path).parent.mkdir(parents=True, exist_ok=True)
+        return self._disk.open_output_stream(path, **options)
 
     def __getattr__(self, name):
         self.requests += 1
@@ -38,3 +48,21 @@ def test_a_failed_request_is_said_as_such_and_never_taken_for_damage(lab, monkey
 
     assert outcome(None) == (0, False)
     assert {outcome(number + 1) for number in range(storage.requests)} == {(2, True)}
+
+
+@pytest.mark.parametrize("brief", [True, False])
+def test_a_sweep_outlasts_a_brief_outage_and_a_long_one_loses_nothing(lab, warm_ray, monkeypatch, brief):
+    lab.questions(4)
+    solve = ["sh", "-c", 'echo "$BENCHGRID_TASK" >>"$0"; tail -c 1', f"{lab.folder}/calls"]
+    (calls := lab.folder / "calls").touch()
+    agent = {"kind": "command", "run": solve, "sandbox": "none", "concurrency": 1}
+    lab.experiment({"tool": agent}, store="s3://store", limits={"grace_seconds": 0})
+    storage = Failing(lab.folder)
+    storage.failing_commits = range(2, 8)
+    monkeypatch.setattr(bucket, "_filesystem", lambda *_: storage)
+    if not brief:
+        monkeypatch.setattr(engine, "_BRIEF_OUTAGE", 0)
+        assert "pending" in orchestrator.run("exp.yaml")["status"].to_pylist()
+    assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1] * 4
+    assert storage.commits > 7
+    assert sorted(calls.read_text().split()) == ["t0", "t1", "t2", "t3"]
