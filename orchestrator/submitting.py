@@ -38,7 +38,9 @@ _MLFLOW = (
     "mlflow.uri: a job's working directory is temporary. Use a tracking server or sqlite:////ABSOLUTE/PATH, "
     "or set mlflow.enabled=false."
 )
-_LEDGER = "limits.ledger: a job's working directory is its own, so no other sweep would share the cap. Use an absolute path."
+_LEDGER = (
+    "limits.ledger: a job's working directory is its own, so no other sweep would share the cap. Use an absolute path."
+)
 
 
 def require_durable(experiment: Experiment) -> None:

@@ -69,7 +69,8 @@ def cost_against_score(cells: Sequence[Json], link: Callable[[Trials], int]) -> 
     scored = [cell for cell in cells if cell["score"] is not None]
     priced = any(cell["cost_usd"] for cell in scored)
     shown = [cell for cell in scored if not priced or cell["cost_usd"] is not None]
-    if not shown:
+    # Saved replies take microseconds, and a front among those would be noise.
+    if not shown or not (priced or any(cell["seconds_per_trial"] >= 0.001 for cell in shown)):
         return None
     costs = [c["cost_usd"] / (c["scored"] + c["failed"]) if priced else c["seconds_per_trial"] for c in shown]
     points = [(cost, 100 * cell["score"]) for cost, cell in zip(costs, shown, strict=True)]

@@ -49,7 +49,9 @@ def _claim(folder: Remote, patience: float) -> Remote:
         times = {claim: info.mtime_ns for claim, info in folder.listing().items()}
         if (now := times.pop(ours, None)) is None:
             ours.unlink()
-            raise StorageError(errno.EIO, "it does not list what was just written, so it cannot hold a lock", str(folder))
+            raise StorageError(
+                errno.EIO, "it does not list what was just written, so it cannot hold a lock", str(folder)
+            )
         for claim in [claim for claim in times if now - times[claim] > STALE_SECONDS * 1e9 or _has_died(claim)]:
             claim.unlink()
             del times[claim]

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 import orchestrator
 from orchestrator.experiment import load
-from orchestrator.reporting.charts import pareto_front
+from orchestrator.reporting.charts import cost_against_score, pareto_front
 from orchestrator.reporting.saving import export
 from tests.support.browser import browser_page
 from tests.support.results import store_results, store_scores
@@ -108,3 +108,12 @@ def test_a_sweep_with_no_score_at_all_still_has_its_report(lab):
 
 def test_the_pareto_front_keeps_ties_and_drops_what_is_beaten():
     assert pareto_front([(3, 9), (1, 5), (2, 5), (1, 4), (0, 0), (3, 9), (4, 8)]) == [4, 1, 0, 5]
+
+
+def test_agents_that_take_neither_money_nor_time_get_no_pareto_front():
+    def chart(seconds):
+        cell = {"agent": "a", "score": 0.5, "ci_low": None, "cost_usd": 0, "seconds_per_trial": seconds}
+        return cost_against_score([cell], lambda _: 0)
+
+    assert chart(2e-5) is None
+    assert chart(2).title == "Time against score"

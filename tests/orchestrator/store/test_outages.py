@@ -33,7 +33,9 @@ class Failing:
         return getattr(self._disk, name)
 
 
-@pytest.mark.parametrize("command", ["plan", "diff", "compare gpt script", "show script t1 --repeat=0", "export out.csv"])
+@pytest.mark.parametrize(
+    "command", ["plan", "diff", "compare gpt script", "show script t1 --repeat=0", "export out.csv"]
+)
 def test_a_failed_request_is_said_as_such_and_never_taken_for_damage(lab, monkeypatch, capsys, command):
     shutil.copytree(Path(__file__).with_name("format_1"), lab.folder, dirs_exist_ok=True)
     storage, (name, *words) = Failing(lab.folder), command.split()
