@@ -8,6 +8,7 @@ from orchestrator.grid import Grid
 from orchestrator.history import describe_plan, describe_tasks
 from orchestrator.placement import Placement
 from orchestrator.progress import Progress
+from orchestrator.rows import Rows
 from orchestrator.store.steps import Store
 from orchestrator.timeline import Timeline
 from orchestrator.trials import Row
@@ -20,10 +21,11 @@ def store_results(verdict, *, resumed=False):
     """Opens a revision of exp.yaml, whose trials have the columns that `verdict(agent, task, repeat)` gives."""
     experiment = load("exp.yaml")
     grid, store = Grid(experiment), Store(experiment.store, experiment.name)
-    rows = []
-    for cell, item, repeat in map(grid.trial, range(grid.size)):
+    rows = Rows(grid.size)
+    for number, (cell, item, repeat) in enumerate(map(grid.trial, range(grid.size))):
         place = {"environment": cell.suite.name, "task": item.task.id, "agent": cell.contestant.name, "repeat": repeat}
-        rows.append(_BLANK._replace(**place, tags=item.tags, **verdict(cell.contestant.name, item.task.id, repeat)))
+        columns = verdict(cell.contestant.name, item.task.id, repeat)
+        rows.put(number, _BLANK._replace(**place, tags=item.tags, **columns))
     revisions = revisions_of(experiment)
     plan = describe_plan(grid) | {"digest": len(revisions.all()) - resumed}
     revision = revisions.open(plan, lambda: describe_tasks(grid))
