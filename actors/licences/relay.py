@@ -7,6 +7,7 @@ cut off ends its programs before the ledger, which waits longer, can give their 
 
 import contextlib
 import fcntl
+import functools
 import os
 import threading
 import time
@@ -15,7 +16,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from actors.cluster import Cluster
-from actors.guard import RELAYED
+from actors.guard import RELAYED, lease_stands
 from actors.licences.ledger import default_folder
 
 SILENCE = 2.5
@@ -25,14 +26,18 @@ _RECALL_SECONDS = 0.05
 _CLOSE_SECONDS = 5
 
 
-def _removed_if_free(path: Path) -> bool:
+def _if_free(path: Path, change: Callable[[Path], None]) -> bool:
     with contextlib.suppress(FileNotFoundError), open(path) as probe:
         try:
             fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
-        path.unlink()
+        change(path)
     return True
+
+
+def _removed_if_free(path: Path) -> bool:
+    return _if_free(path, Path.unlink)
 
 
 def tend(
@@ -49,8 +54,13 @@ def tend(
     for name in new:
         paths[name].touch()
     for name, since in {**dict.fromkeys(kept, heard), **dict.fromkeys(new, now)}.items():
-        with contextlib.suppress(FileNotFoundError):
-            os.utime(paths[name], (now, since + seconds))
+        renew = functools.partial(os.utime, times=(now, since + seconds))
+        # One that ran out stays so until its step has ended, which has to learn that its programs were killed.
+        if name in new or lease_stands(str(paths[name])):
+            with contextlib.suppress(FileNotFoundError):
+                renew(paths[name])
+        else:
+            _if_free(paths[name], renew)
     return now, {name: str(paths[name]) for name in new}, [name for name in recalled if _removed_if_free(paths[name])]
 
 
@@ -70,6 +80,7 @@ class _Line(threading.Thread):
         self.lent: dict[Path, Future[str]] = {}
         self.recalled: set[Path] = set()
         self.wake = threading.Event()
+        self.trouble = "it does not answer"
         self._call, self._gone = call, gone
 
     def run(self) -> None:
@@ -84,7 +95,8 @@ class _Line(threading.Thread):
                 continue
             try:
                 heard, paths, free = self._call(heard, new, kept, [lease.stem for lease in recalled])
-            except OSError:
+            except OSError as error:
+                self.trouble = str(error).strip().rpartition("\n")[2]
                 time.sleep(_RENEW_SECONDS)
                 continue
             for lease in lent:
@@ -121,6 +133,10 @@ class Relay:
         lent = line.lent.setdefault(lease, Future())
         line.wake.set()
         return lent
+
+    def trouble(self, lease: Path) -> str:
+        """Why it is not on its node yet."""
+        return self._lines[self._nodes[lease]].trouble
 
     def recall(self, lease: Path) -> None:
         """Stops renewing it, and frees its seats as soon as the node says that nothing uses it."""

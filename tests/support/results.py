@@ -24,9 +24,8 @@ def store_results(verdict, *, resumed=False):
     rows = Rows(grid.size)
     for number, (cell, item, repeat) in enumerate(map(grid.trial, range(grid.size))):
         place = {"environment": cell.suite.name, "task": item.task.id, "agent": cell.contestant.name, "repeat": repeat}
-        rows.put(
-            number, _BLANK._replace(**place, tags=item.tags, **verdict(cell.contestant.name, item.task.id, repeat))
-        )
+        columns = verdict(cell.contestant.name, item.task.id, repeat)
+        rows.put(number, _BLANK._replace(**place, tags=item.tags, **columns))
     revisions = revisions_of(experiment)
     plan = describe_plan(grid) | {"digest": len(revisions.all()) - resumed}
     revision = revisions.open(plan, lambda: describe_tasks(grid))
