@@ -17,6 +17,7 @@ port=$((20000 + SLURM_JOB_ID % 10000))
 # With this file in its home, a Ray head does not ask cloud metadata addresses where it runs.
 home=$(mktemp -d)
 trap 'rm -rf "$home"' EXIT
+find "$HOME" -mindepth 1 -maxdepth 1 ! -name ray_bootstrap_config.yaml -exec ln -s {} "$home" ';'
 echo '{}' >"$home/ray_bootstrap_config.yaml"
 # This script runs on the first node, and so does the driver. Slurm ends Ray with the job.
 HOME=$home ray start --head --node-ip-address="$head" --port="$port" --include-dashboard=false \

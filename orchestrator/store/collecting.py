@@ -143,6 +143,8 @@ def collect(
         living = experiments.keys() - set(forget)
         survey = _Survey(shelf := shelf_of(data), living, {key for n in living for key in experiments[n].borrowed()})
         unused = {path: size for path, size in files.sizes(data / "blobs").items() if path.name not in survey.blobs}
+        if survey.tally.segments_damaged:
+            unused = {}  # Its unreadable records may name any of them.
         survey.tally.files_removed = len(unused)
         survey.tally.bytes_freed += sum(unused.values())
         if not dry_run:

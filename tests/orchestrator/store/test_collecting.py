@@ -82,6 +82,7 @@ def test_a_damaged_segment_is_left_alone(tmp_path):
     path.write_bytes(damaged := path.read_bytes().replace(b"notes", b"NOTES"))
     assert collect(tmp_path)["segments_damaged"] == 1
     assert path.read_bytes() == damaged
+    assert len(list(tmp_path.glob("_data/blobs/*/*"))) == 3
 
 
 def test_a_sweep_and_a_collection_keep_each_other_out(tmp_path):
