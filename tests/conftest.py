@@ -28,6 +28,8 @@ def pytest_runtest_setup(item):
 
 
 def pytest_collection_modifyitems(items):
+    # These mostly wait, and take longest, so they run beside the rest instead of after it.
+    items.sort(key=lambda item: item.path.stem not in ("test_faults", "test_nodes", "test_s3"))
     for item in items:
         if {"warm_ray", "confined"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)

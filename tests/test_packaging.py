@@ -22,7 +22,7 @@ def make_environment(lab):
     return site
 
 
-@pytest.mark.slow
+@pytest.mark.lengthy
 @pytest.mark.needs("git")
 def test_an_install_from_git_runs_the_quickstart_and_is_the_same_build(lab):
     make_environment(lab)

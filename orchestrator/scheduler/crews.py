@@ -27,7 +27,7 @@ class Crew:
         self.workers: dict[int, Worker] = {}
         self.up = 0
         self.failed_starts = 0
-        self._idle: dict[int, None] = {}
+        self._idle: set[int] = set()
 
     def rest(self, number: int, now: float) -> None:
         """It has come up, or has ended its last batch."""
@@ -35,18 +35,18 @@ class Crew:
         self.up += not worker.up
         worker.up, worker.since = True, now
         if not worker.retiring:
-            self._idle[number] = None
+            self._idle.add(number)
 
     def retire(self, number: int) -> None:
         self.workers[number].retiring = True
-        self._idle.pop(number, None)
+        self._idle.discard(number)
 
     def remove(self, number: int) -> None:
         self.up -= self.workers.pop(number).up
-        self._idle.pop(number, None)
+        self._idle.discard(number)
 
     def take(self, *, alone: bool) -> int | None:
-        """The one that worked last, so that a warm resource is reused and spare workers idle until they go."""
+        """The oldest, so that spare workers idle until they go. On a cluster it is also the one that reserves no CPU."""
         if self.rule.shared and not alone:
             for number, worker in self.workers.items():
                 if (
@@ -55,7 +55,8 @@ class Crew:
                     and not (worker.isolating or worker.retiring)
                 ):
                     return number
-        return self._idle.popitem()[0] if self._idle else None
+        self._idle.discard(oldest := min(self._idle, default=None))
+        return oldest
 
     def spare(self, now: float, *, wanted: bool) -> Iterator[int]:
         """Those to stop. `wanted` tells whether steps wait for a worker."""

@@ -98,7 +98,7 @@ def test_a_limit_is_a_stable_sample_that_a_larger_one_contains(lab, file):
         ("repeats=0", "sweep.yaml: repeats: "),
         ("repeats=100000000", "the limit is 10,000,000"),
         ("name=../up", "sweep.yaml: name: names a folder"),
-        ("store=s3://bucket", "sweep.yaml: store: must be a folder"),
+        ("store=gs://bucket", "store: expected a folder, or s3://"),
         ("repeats", "expected key=value"),
     ],
 )

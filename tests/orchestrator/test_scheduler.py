@@ -339,3 +339,15 @@ def test_a_halted_lane_keeps_what_is_in_flight_and_starts_nothing():
     closed = {command.trial for command in settle(scheduler, 5, Halt("step", "late")) if isinstance(command, Close)}
     assert closed == set(range(8)) - {run.work[0].trials[0] for run in running}
     assert not scheduler.finished
+
+
+def test_a_trickle_of_work_goes_to_the_oldest_worker():
+    scheduler, done = elastic(3)
+    first, second = settle(scheduler, 0)
+    done.update((0, 1))
+    (last,) = [
+        command
+        for command in settle(scheduler, 5, *(Reported(run.batch, [Ran(True, 5)]) for run in (first, second)))
+        if isinstance(command, Run)
+    ]
+    assert last.worker == first.worker < second.worker

@@ -32,7 +32,7 @@ def test_the_kuberay_job_has_a_valid_command_and_our_ray(lab):
     assert f"ray=={spec['rayClusterSpec']['rayVersion']}\n" in (CHECKOUT / "requirements.txt").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.lengthy
 @pytest.mark.needs("ip", "nsenter")
 def test_the_slurm_script_starts_a_cluster_and_keeps_to_the_jobs_end(lab):
     lab.write("bin/scontrol", "#!/bin/sh\necho 10.9.0.2; echo second", executable=True)
