@@ -83,7 +83,7 @@ class Recipe:
     requirements: list[readiness.Requirement] = field(default_factory=list)
 
     def size_on(self, nodes: Iterable[cluster.Node]) -> int:
-        """The first, and half as many again as there is room for. The rest wait, and so make the autoscaler add nodes."""
+        """Over half as many again as there is room for. The rest wait, and so make the autoscaler add nodes."""
         room = sum(min(n.cpus // self.cpus, n.memory // self.memory if self.memory else math.inf) for n in nodes)
         return int(min(room + room // 2 + 2, self.elastic))
 

@@ -46,7 +46,7 @@ class Crew:
         self._idle.discard(number)
 
     def take(self, *, alone: bool) -> int | None:
-        """The oldest, so that spare workers idle until they go. On a cluster it is also the one that reserves no CPU."""
+        """The oldest, so that spare workers idle until they go. On a cluster, it also reserves no CPU."""
         if self.rule.shared and not alone:
             for number, worker in self.workers.items():
                 if (

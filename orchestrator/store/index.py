@@ -10,6 +10,7 @@ from orchestrator.store.records import Result
 from orchestrator.store.segments import Record, Span
 
 MOST_IN_MEMORY = 250_000
+"""Once a store has passed this, it keeps a tenth as many."""
 
 
 class Packer:
@@ -60,7 +61,7 @@ class Index(MutableMapping[str, Record]):
         return found
 
     def __setitem__(self, key: str, record: Record) -> None:
-        if len(self._recent) >= MOST_IN_MEMORY:
+        if len(self._recent) >= MOST_IN_MEMORY / (10 if self._older else 1):
             self._spill()
         self._recent[key] = record
 
@@ -81,7 +82,7 @@ class Index(MutableMapping[str, Record]):
             # With no name, SQLite keeps it in a file that has none either, so no crash can leave it behind.
             self._older, self._marks = sqlite3.connect("", check_same_thread=False), bytearray(2**25)
             self._older.executescript(
-                "PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536;"
+                "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768;"
                 "CREATE TABLE steps (key TEXT PRIMARY KEY, record BLOB);"
             )
         for key in self._recent:
