@@ -1,0 +1,20 @@
+"""An MCP server with one tool. With a port, it serves Streamable HTTP."""
+
+import os
+import sys
+
+from mcp.server import MCPServer
+
+server = MCPServer("sums")
+
+
+@server.tool()
+def add(a: int, b: int) -> str:
+    """Adds two numbers."""
+    return f"the sum is {a + b}{os.environ.get('UNIT', '')}"
+
+
+if sys.argv[1:]:
+    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+else:
+    server.run()
