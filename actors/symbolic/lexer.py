@@ -73,6 +73,8 @@ _CODE = re.compile(
     r"\b(?:sympy|sp|np|numpy|math)\.(?=(?:exp|sqrt|sin|cos|log|pi|Rational|Heaviside)\b)|\.(?=[*/^])(?<!right\.)"
 )
 """A module before a function, or the dot of MATLAB's `.*`."""
+_DOT_PRODUCT = re.compile(r"(\)(?=\.[A-Za-z][0-9]*\b)|(?:[)}]|\b[A-Za-z]_?[0-9]*)(?=\.(?:\\left)?\())\.")
+"""A full stop that multiplies, which it can only do beside a bracket: `(s+1).(s+2)`, `s.(s+1)` or `(s+1).R1`."""
 _STEP = re.compile(r"(?<![\w.^{])(?<!\*\*)1(?=\(t\))")
 _RAISED_LETTER = re.compile("[ᵗˢᵃᵇᵏⁿˣʲ]")
 _SUPERSCRIPT = re.compile("[⁺⁻⁰¹²³⁴-⁹ᵗˢᵃᵇᵏⁿˣʲ]+")
@@ -122,7 +124,7 @@ def _respell(text: str) -> str:
     if "x" in text:
         text = _TIMES_TEN.sub("*", text)
     if "." in text:
-        text = _CODE.sub("", text)
+        text = _DOT_PRODUCT.sub(r"\1", _CODE.sub("", text)).replace(") . (", ")(")
     if "(t" in text:
         text = _STEP.sub("u", text)
     if not text.isascii() and _RAISED_LETTER.search(text):

@@ -179,3 +179,17 @@ def test_a_formula_at_the_limit_of_depth_is_compared(method):
 def test_a_reference_that_cannot_be_read_decides_nothing(reference):
     assert reference_problem(reference)
     assert check(reference, "1").verdict == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("dotted", "meant"),
+    [
+        ("(s+1).(s+2)", "s^2 + 3*s + 2"),
+        ("(s+1) . (s+2)", "s^2 + 3*s + 2"),
+        ("1/(s+1).(s+2)", "1/(s^2 + 3*s + 2)"),
+        ("R1.(s+1).C1", "R1*C1*(s + 1)"),
+        (r"\frac{s}{\left(s+1\right).\left(s+2\right)}", "s/(s^2 + 3*s + 2)"),
+    ],
+)
+def test_a_dot_beside_a_bracket_multiplies(dotted, meant):
+    assert check(dotted, meant).verdict == check(meant, dotted).verdict == "equivalent"
