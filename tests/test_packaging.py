@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from actors.build import build
-from tests.support.machine import CHECKOUT
+from tests.support.machine import CHECKOUT, outside_data
 
 UV = str(Path(sys.executable).with_name("uv"))
 
@@ -57,3 +57,11 @@ def test_the_wheel_runs_the_starters_under_uv_run_outside_the_checkout(lab):
         summary = json.loads(uv_run("benchgrid", "run", f"study/{name}.yaml", "mlflow.enabled=false", "--json"))
         scores |= {cell["agent"]: cell["score"] for cell in summary["cells"]}
     assert scores == {"nodal": 1, "dc-only": pytest.approx(11 / 25), "saved": 0.75, "oracle": 1, "nothing": 0}
+
+
+def test_outside_data_that_is_missing_fails_a_test_under_ci(monkeypatch):
+    for value, outcome in (("true", pytest.fail.Exception), ("", pytest.skip.Exception)):
+        monkeypatch.setenv("CI", value)
+        with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as raised:
+            outside_data("absent")
+        assert raised.type is outcome

@@ -18,7 +18,7 @@ def missing(reason):
 def outside_data(name):
     folder = CHECKOUT.parent / "shared" / "data" / name
     if not folder.is_dir():
-        pytest.skip(f"the outside data set {name} is not beside this checkout")
+        missing(f"the outside data set {name} is not beside this checkout")
     return folder
 
 
