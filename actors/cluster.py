@@ -8,7 +8,6 @@ import signal
 import socket
 import sys
 import threading
-import time
 import urllib.parse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from actors import clock
 from actors.build import build
 from actors.embedded import WORKER_ENVIRONMENT
 
@@ -23,7 +23,6 @@ _POLL_SECONDS = 1
 _SILENCE_SECONDS = 45
 _ANSWER_SECONDS = 120
 _CONNECT_SECONDS = 10
-_REACH_SECONDS = 0.9
 
 
 class ClusterError(Exception):
@@ -36,16 +35,7 @@ class Node:
     address: str
     cpus: float
     memory: float
-    port: int
-    """Its raylet's."""
-
-    def reachable(self) -> bool:
-        """Ray takes half a minute to notice a node that is cut off. A kernel answers at once, however busy."""
-        try:
-            socket.create_connection((self.address, self.port), _REACH_SECONDS).close()
-        except OSError:
-            return False
-        return True
+    hostname: str
 
 
 @dataclass(frozen=True)
@@ -89,7 +79,7 @@ class Cluster:
         self._alive: dict[str, Node] = {}
         self._vetting: dict[str, Any] = {}
         self._scouts: dict[str, Any] = {}
-        self._heard = time.monotonic()
+        self._heard = clock.now()
         self._over = threading.Event()
         self._poll(_ANSWER_SECONDS)
         threading.Thread(target=self._keep_polling, daemon=True).start()
@@ -100,7 +90,7 @@ class Cluster:
         alive = {}
         for found in filter(lambda node: node["Alive"], ray.nodes()):
             cpus, memory = (found["Resources"].get(name, 0) for name in ("CPU", "memory"))
-            node = Node(found["NodeID"], found["NodeManagerAddress"], cpus, memory, found["NodeManagerPort"])
+            node = Node(found["NodeID"], found["NodeManagerAddress"], cpus, memory, found["NodeManagerHostname"])
             alive[node.id] = node
             if node.id not in self.addresses:
                 self.addresses[node.id] = node.address
@@ -116,7 +106,7 @@ class Cluster:
                 reason = f"it cannot start a worker: {str(error).strip().splitlines()[-1]}"
             self.refused = self.refused | ({name: reason} if reason else {})
         self.nodes = {name: node for name, node in alive.items() if name not in self.refused | self._vetting}
-        self._alive, self._heard = alive, time.monotonic()
+        self._alive, self._heard = alive, clock.now()
 
     def _keep_polling(self) -> None:
         import ray
@@ -126,7 +116,7 @@ class Cluster:
                 self._poll(0)
 
     def alive(self) -> bool:
-        return time.monotonic() - self._heard < _SILENCE_SECONDS
+        return clock.now() - self._heard < _SILENCE_SECONDS
 
     def lost(self, node: str) -> bool:
         return node not in self._alive and node in self.addresses
@@ -148,10 +138,10 @@ class Cluster:
         nodes, sent = self.nodes, ray.put(pickle.dumps(errand))
         self._scouts |= {node: scout.options(**_on(node)).remote() for node in nodes if node not in self._scouts}
         asked = {node: self._scouts[node].run.remote(sent) for node in nodes}
-        answers, deadline = {}, time.monotonic() + _ANSWER_SECONDS
+        answers, deadline = {}, clock.now() + _ANSWER_SECONDS
         for node, answer in asked.items():
             try:
-                answers[node] = ray.get(answer, timeout=max(deadline - time.monotonic(), 0.01))
+                answers[node] = ray.get(answer, timeout=max(deadline - clock.now(), 0.01))
             except ray.exceptions.RayError:
                 answers[node] = Failure("it does not answer")
         return answers

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
+import concurrent.futures
 import pickle
 import queue
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import ray
 
+from actors import clock
 from actors.resource import Resource
 from actors.worker import Answer, Batch, Chore, Fault, Job, Report, Worker
 
@@ -34,6 +34,7 @@ class Placed(NamedTuple):
 
 class Started(NamedTuple):
     worker: int
+    pid: int
 
 
 class Answered(NamedTuple):
@@ -93,7 +94,7 @@ class Pool:
 
     def events(self, timeout: float) -> Iterator[Placed | Started | Answered | Asked | Died]:
         """Waits for news, then gives all that has come. A worker that died or was stopped says no more."""
-        while self._closing and (self._closing[0][1].done() or self._closing[0][2] < time.monotonic()):
+        while self._closing and (self._closing[0][1].done() or self._closing[0][2] < clock.now()):
             ray.kill(self._closing.pop(0)[0])
         while self._unsent:
             worker, messages = self._unsent.popitem()
@@ -115,13 +116,13 @@ class Pool:
             elif setup := self._unplaced.pop(worker, None):
                 self._expect(worker, self._workers[worker].start.remote(pickle.dumps(setup)))
                 yield Placed(worker, future.result())
-            elif problem := future.result():
-                self.stop([worker])
+            elif isinstance(problem := future.result(), str):
+                self._close_in_background(worker)
                 yield Died(worker, problem)
             else:
                 self._up.add(worker)
                 self._expect(worker, self._workers[worker].listen.remote())
-                yield Started(worker)
+                yield Started(worker, future.result())
 
     def _unpack(self, worker: int, news: list[tuple[int, Any]]) -> Iterator[Answered | Asked | Died]:
         # Results first: a worker's fault must not hide what it had already finished.
@@ -139,19 +140,21 @@ class Pool:
         ray.kill(self._workers.pop(worker))
 
     def retire(self, worker: int) -> None:
-        """Like `stop`, without waiting."""
-        if worker not in self._up:
-            return self.kill(worker)
-        actor = self._workers.pop(worker)
-        self._closing.append((actor, actor.close.remote().future(), time.monotonic() + _CLOSE_SECONDS))
-
-    def stop(self, workers: Sequence[int]) -> None:
-        """Lets idle workers close their resources, then ends them."""
-        closing = [self._workers[worker].close.remote() for worker in workers]
-        with contextlib.suppress(ray.exceptions.RayError):
-            ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_SECONDS)
-        for worker in workers:
+        """Lets an idle worker close its resource, and then ends it. This does not wait."""
+        if worker in self._up:
+            self._close_in_background(worker)
+        else:
             self.kill(worker)
+
+    def _close_in_background(self, worker: int) -> None:
+        actor = self._workers.pop(worker)
+        self._closing.append((actor, actor.close.remote().future(), clock.now() + _CLOSE_SECONDS))
+
+    def stop(self, workers: Iterable[int]) -> None:
+        """For the end of a run: retires those workers, and waits until every retired one has closed its resource."""
+        for worker in workers:
+            self.retire(worker)
+        concurrent.futures.wait([closed for _, closed, _ in self._closing], timeout=_CLOSE_SECONDS)
 
     def close(self) -> None:
         """Ends every worker at once."""

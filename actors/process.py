@@ -4,18 +4,22 @@ import asyncio
 import contextlib
 import os
 import signal
+import subprocess
 import sys
 import tempfile
+import time
+import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from actors import guard
+from actors import clock, guard, reaper
 
 lease: ContextVar[str] = ContextVar("lease", default="")
 """The file of the licence lease that programs started now will hold."""
 _START_SECONDS = 120
+_WORKER_MARK = "BENCHGRID_WORKER"
 Deadline = float | Callable[[], Awaitable[object]]
 """Seconds, or a function that returns when the time is up."""
 
@@ -94,8 +98,9 @@ async def run_program(
     async def ring() -> None:
         with contextlib.suppress(TimeoutError):
             if up:
-                await asyncio.wait_for(is_up.wait(), _START_SECONDS)
-            await (deadline() if callable(deadline) else asyncio.sleep(deadline))
+                async with clock.timeout(_START_SECONDS):
+                    await is_up.wait()
+            await (deadline() if callable(deadline) else clock.wait_until(clock.now() + deadline))
 
     ending: asyncio.Future[object] = asyncio.ensure_future(asyncio.gather(process.wait(), read_stdout(), read_stderr()))
     alarm: asyncio.Future[object] = asyncio.create_task(ring())
@@ -109,3 +114,29 @@ async def run_program(
     status = await process.wait()
     status = status if status >= 0 else 128 - status
     return Finished(status, bytes(stdout[:output_limit]), bytes(stderr), timed_out, len(stdout) > output_limit)
+
+
+def end_descendants_with_this_process() -> None:
+    """For a worker that runs plug-ins, which start programs without a guard."""
+    mark = uuid.uuid4().hex
+    command = [sys.executable, "-I", "-S", reaper.__file__, str(os.getpid()), f"{_WORKER_MARK}={mark}"]
+    subprocess.Popen(command, stdin=subprocess.DEVNULL, env={}, cwd="/", start_new_session=True)
+    os.environ[_WORKER_MARK] = mark
+
+
+def is_computing(pid: int) -> bool:
+    """Whether one of the process's threads wants the processor all through a second. A frozen one never does."""
+
+    def running_threads() -> set[str]:
+        found = set()
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                if (thread / "stat").read_bytes().rpartition(b")")[2].split()[0] == b"R":
+                    found.add(thread.name)
+        return found
+
+    running = running_threads()
+    for _ in range(10):
+        time.sleep(0.1)
+        running &= running_threads()
+    return bool(running)

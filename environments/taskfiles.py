@@ -1,6 +1,7 @@
 """Reading the folders in which users write tasks."""
 
 import difflib
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +14,7 @@ from orchestrator import BadInput, File
 
 Part = TypeVar("Part", bound=BaseModel)
 Place = tuple[int | str, ...]
+LARGEST_TEXT = 16 * 2**20
 
 
 class Strict(BaseModel):
@@ -29,11 +31,16 @@ def task_folders(root: Path) -> list[tuple[str, Path]]:
 
 def files_in(folder: Path) -> dict[str, File]:
     found = (path for path in sorted(folder.rglob("*")) if path.is_file() and not path.name.startswith("."))
-    return {path.relative_to(folder).as_posix(): File.of(path.read_bytes()) for path in found}
+    return {
+        path.relative_to(folder).as_posix(): File.of(path.read_bytes(), executable=os.access(path, os.X_OK))
+        for path in found
+    }
 
 
 def read_text(path: Path) -> str:
     try:
+        if path.stat().st_size > LARGEST_TEXT:
+            raise BadInput(f"{path}: larger than the limit of {LARGEST_TEXT >> 20} MiB")
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise BadInput(f"{path}: not UTF-8 text. Save it as UTF-8.") from None

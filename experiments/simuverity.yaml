@@ -1,7 +1,9 @@
 # The SimuVerity paper's grid: 6 agents x 101 tasks x 3 repeats, through the benchmark's own harness.
 # It has never been run with MATLAB: read docs/simuverity.md, and try `limit: 1` first.
 #   git clone https://github.com/SimuVerity/SimuVerity && pip install numpy h5py
-#   write matlab-mcp.json: {"mcpServers": {"matlab": {"command": "/path/to/matlab-mcp-core-server"}}}
+#   write matlab-mcp.json:
+#     {"mcpServers": {"matlab": {"command": "/path/to/matlab-mcp-core-server",
+#       "args": ["--matlab-display-mode=nodesktop", "--initial-working-folder=.", "--disable-telemetry=true"]}}}
 #   benchgrid run simuverity.yaml
 # The release gives the models' names, but neither their API ids nor their addresses. Check the ids, and
 # set each *_URL to an address that speaks Anthropic's API.

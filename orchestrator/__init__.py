@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         Task,
         Usage,
     )
-    from orchestrator.commands import compare, diff, plan, report, rescore, run, show, tune
+    from orchestrator.commands import compare, diff, plan, report, rescore, retry, run, show, tune
     from orchestrator.models.model import Model
     from orchestrator.tables import read_rows
 
@@ -54,15 +54,14 @@ __all__ = [
     "read_rows",
     "report",
     "rescore",
+    "retry",
     "run",
     "show",
     "tune",
 ]
 
-_HOMES = dict.fromkeys(("compare", "diff", "plan", "report", "rescore", "run", "show", "tune"), "commands") | {
-    "read_rows": "tables",
-    "Model": "models.model",
-}
+_COMMANDS = ("compare", "diff", "plan", "report", "rescore", "retry", "run", "show", "tune")
+_HOMES = dict.fromkeys(_COMMANDS, "commands") | {"read_rows": "tables", "Model": "models.model"}
 
 
 def __getattr__(name: str) -> Any:

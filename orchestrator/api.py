@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import os
+import stat
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -47,16 +48,18 @@ class File:
 
     digest: str
     _source: Path | bytes = field(compare=False, repr=False)
+    executable: bool = False
 
     @classmethod
     def at(cls, path: Path | str) -> File:
         """A task's file, which stays on disk until a step needs it. A step returns `File.of(bytes)` instead."""
         with open(path, "rb") as stream:
-            return cls(hashlib.file_digest(stream, "sha256").hexdigest(), Path(path).absolute())
+            executable = bool(os.fstat(stream.fileno()).st_mode & stat.S_IXUSR)
+            return cls(hashlib.file_digest(stream, "sha256").hexdigest(), Path(path).absolute(), executable)
 
     @classmethod
-    def of(cls, content: bytes) -> File:
-        return cls(hashlib.sha256(content).hexdigest(), content)
+    def of(cls, content: bytes, *, executable: bool = False) -> File:
+        return cls(hashlib.sha256(content).hexdigest(), content, executable)
 
     def read_bytes(self) -> bytes:
         if isinstance(self._source, bytes):
@@ -66,9 +69,9 @@ class File:
             raise OSError(f"{self._source} has changed since it was first read")
         return content
 
-    def __reduce__(self) -> tuple[type[File], tuple[str, bytes]]:
+    def __reduce__(self) -> tuple[type[File], tuple[str, bytes, bool]]:
         # Workers share no file system with the driver, so a file travels as its content.
-        return File, (self.digest, self.read_bytes())
+        return File, (self.digest, self.read_bytes(), self.executable)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,15 +88,21 @@ class Usage:
 
 @dataclass(frozen=True)
 class Output:
-    """What a step made. Later steps see `text`, `files` and `data` (any JSON), and their keys hash just those."""
+    """What a step made. Later steps see `text`, `files`, `deleted` and `data` (any JSON), and their keys hash those."""
 
     text: str = ""
     _: KW_ONLY
     files: Mapping[str, File] = field(default_factory=dict)
+    deleted: Sequence[str] = ()
+    """The names of the files that the agent was given and removed. A renamed file is also in `files`."""
     data: Any = None
     transcript: str = ""
     metrics: Mapping[str, float] = field(default_factory=dict)
     usage: Usage | None = None
+
+    def applied_to(self, given: Mapping[str, File]) -> dict[str, File]:
+        """The files as the agent left them: those that it was `given`, less its deletions, with its own over them."""
+        return {name: file for name, file in given.items() if name not in self.deleted} | dict(self.files)
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +157,10 @@ class Task:
     solution: Output | str | None = None
     """What the `oracle` agent delivers."""
     tags: Mapping[str, str | int | float | bool] = field(default_factory=dict)
+    answer_files: Sequence[str] = ()
+    """The text files that hold the answer, the main one first. An agent with no workspace gives them in code fences."""
+    needs_workspace: bool = False
+    """The answer cannot be written as text, so `chat` without tools is refused before it is paid."""
 
 
 @dataclass(frozen=True, slots=True)

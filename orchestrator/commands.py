@@ -6,20 +6,22 @@ Each takes an experiment file's path, or a mapping of the same shape, and `key=v
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from orchestrator import story
+from orchestrator import story, terminal
 from orchestrator.analysis import changes
 from orchestrator.analysis.results import Results
 from orchestrator.deadline import ends_at
 from orchestrator.experiment import ExperimentSource, load
 from orchestrator.garbage import PLANNING, WORKING, rare_collections
 from orchestrator.grid import Grid
+from orchestrator.planning import Plan
 from orchestrator.reporting import saving
+from orchestrator.retrying import Retry
 from orchestrator.sweep import make_plan, on_cluster, sweep
 from orchestrator.tuning.advice import Adviser
 
@@ -42,12 +44,36 @@ def run(
 def rescore(
     experiment: ExperimentSource,
     *overrides: str,
+    regenerate: bool = False,
     quiet: bool = False,
     address: str | None = None,
     deadline: float | None = None,
 ) -> pa.Table:
-    """Like `run`, but never calls an agent. A trial without a stored reply stays `pending`."""
-    return _sweep(experiment, overrides, address, deadline, agents=False, regenerate=False, quiet=quiet)
+    """Like `run`, but never buys a reply. A trial that needs one stays `pending`.
+
+    `regenerate` allows buying changed verifier steps again, such as a judge's verdicts.
+    """
+    return _sweep(experiment, overrides, address, deadline, agents=False, regenerate=regenerate, quiet=quiet)
+
+
+def retry(
+    experiment: ExperimentSource,
+    *overrides: str,
+    agent: str | Sequence[str] = (),
+    environment: str | Sequence[str] = (),
+    task: str | Sequence[str] = (),
+    reason: str = "",
+    regenerate: bool = False,
+    quiet: bool = False,
+    address: str | None = None,
+    deadline: float | None = None,
+) -> pa.Table:
+    """Like `run`, but also runs again the failed trials that have those names, and that text in their reason."""
+    agents, environments, tasks = ([names] if isinstance(names, str) else names for names in (agent, environment, task))
+    chosen = Retry(agents, environments, tasks, reason)
+    return _sweep(
+        experiment, overrides, address, deadline, agents=True, regenerate=regenerate, quiet=quiet, retry=chosen
+    )
 
 
 @rare_collections(PLANNING)
@@ -97,7 +123,7 @@ def report(
     output: str | os.PathLike[str] | None = None,
     revision: int | None = None,
 ) -> list[Path]:
-    """Writes `output` in the format that its name ends in, or else `reports/<name>` as .html, .md and .tex."""
+    """Writes `output` in the format that its name ends in, or else .html, .md and .tex files in `reports/`."""
     return saving.report(load(experiment, overrides), revision, None if output is None else Path(output))
 
 
@@ -121,12 +147,17 @@ def _sweep(
     agents: bool,
     regenerate: bool,
     quiet: bool,
+    retry: Retry | None = None,
 ) -> pa.Table:
+    def warn(plan: Plan) -> None:
+        for warning in plan.warnings:
+            terminal.say(warning, "yellow", stderr=True)
+
     end, experiment = ends_at(deadline, time.monotonic()), load(source, overrides)
     with on_cluster(address) as cluster:
         grid = Grid(experiment, cluster)
         swept = sweep(
-            grid, agents=agents, approve=lambda _: regenerate, announce=lambda _: None, quiet=quiet, ends_at=end
+            grid, agents=agents, approve=lambda _: regenerate, announce=warn, quiet=quiet, ends_at=end, retry=retry
         )
     if swept.summary["state"] == "interrupted":
         raise KeyboardInterrupt

@@ -4,34 +4,38 @@ import operator
 import pickle
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 
+from actors import clock
 from actors import pool as workers
-from actors.worker import SLICE, Job, Report
+from actors.worker import SLICE, Job, Overran, Report
 from orchestrator import jobs, leases, scheduler
 from orchestrator.admission.gates import Quota
 from orchestrator.admission.permits import Ended, Request
 from orchestrator.admission.switchboard import Switchboard
 from orchestrator.agents.builtin import BuiltIn
-from orchestrator.api import Outcome
+from orchestrator.api import Outcome, Output, Usage
 from orchestrator.deadline import Deadline
 from orchestrator.fleet import Fleet
 from orchestrator.grid import Grid, Stop, Trial, walk
 from orchestrator.interrupts import Interrupts
+from orchestrator.packing import pack
 from orchestrator.placement import Placement
 from orchestrator.progress import Progress
 from orchestrator.scheduler import Need, Ran, Work
 from orchestrator.seats import POLL_SECONDS, Seats
 from orchestrator.spending import Spending
 from orchestrator.store.bucket import StorageError
-from orchestrator.store.locks import STALE_SECONDS
-from orchestrator.store.records import Attempt
+from orchestrator.store.locks import STALE_SECONDS, Hold
+from orchestrator.store.records import LOST, Attempt
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
-from orchestrator.trials import make_row
+from orchestrator.trials import charges_of, make_row
 
 _TICK = 0.2
 _LONG_WAIT = 60
+_EXAMINATION_SECONDS = 15
 _BRIEF_OUTAGE = STALE_SECONDS - 5
 """After a longer one, another run may have this one's lock, so nothing more is bought."""
 _LONGEST_OUTAGE = 600
@@ -47,10 +51,12 @@ class _Flight:
     deadline: float
     asked: bool = False
     """For licence seats."""
+    examination: Future[bool] | None = None
+    """Whether its worker, which has been silent past the deadline, is computing."""
 
     def heard(self, now: float) -> None:
-        """A step that calls models keeps its own clock, so this deadline only has to catch a worker that hangs."""
-        self.deadline = now + max(self.limits)
+        """An agent's worker keeps the step's clock, so this deadline only has to catch a worker that hangs."""
+        self.deadline, self.examination = now + max(self.limits), None
 
 
 class Engine:
@@ -69,7 +75,9 @@ class Engine:
         rounds: Iterable[Sequence[int]],
         progress: Progress,
         deadline: Deadline | None,
+        lock: Hold,
     ) -> None:
+        self._lock = lock
         self._deadline = deadline
         self._grid = grid
         self._store = store
@@ -91,8 +99,11 @@ class Engine:
         self._flights: dict[int, _Flight] = {}
         self._fleet = Fleet(grid, placement, self._pool, progress.notice)
         self._events: list[scheduler.Event] = []
+        self._lost_usd: dict[str, float] = {}
+        """By key, what the calls of a step that was lost with its worker are known to have cost."""
         self._unsaved: list[NewRecord] = []
         self._write_error: OSError | None = None
+        self._lock_is_lost = False
         self._outage_since: float | None = None
         self._give_up_at: float | None = None
 
@@ -112,8 +123,8 @@ class Engine:
             self._pool.stop(sorted(self._fleet.up - {flight.worker for flight in self._flights.values()}))
         finally:
             self._pool.close()
-        for worker in {flight.worker for flight in self._flights.values()}:
-            self._lose(worker, "the run ended")
+        for batch in list(self._flights):
+            self._abandon(batch, recorded_usd=0)
         for number in list(self._open):
             self._needs(number)
             self._close(number)
@@ -122,12 +133,19 @@ class Engine:
 
     @property
     def _stalled(self) -> bool:
-        """S3 is away, perhaps only briefly. Steps in flight go on, and the scheduler hears of them later."""
-        return self._outage_since is not None and self._write_error is None
+        """S3 is away, or the lock there has yet to be confirmed. Steps go on, and the scheduler hears later."""
+        return self._lock.in_doubt or (self._outage_since is not None and self._write_error is None)
 
     def _schedule(self) -> None:
-        now, events, self._events = time.monotonic(), self._events, []
-        events += [*self._fleet.review(now), *(self._deadline.halts(now) if self._deadline else ())]
+        now, events, self._events = clock.now(), self._events, []
+        events += [*self._fleet.review(now), *(self._deadline.halts(time.monotonic()) if self._deadline else ())]
+        if self._lock.lost and not self._lock_is_lost:
+            self._lock_is_lost = True
+            events.insert(0, scheduler.Drain())
+            self._progress.notice(
+                "This run was suspended or cut off for so long that another took its lock on the store. No new step "
+                "starts, and those in flight are saved. Run the same command again when the other has ended."
+            )
         for command in self._scheduler.step(now, events):
             self._obey(command)
 
@@ -137,7 +155,7 @@ class Engine:
         return alive
 
     def _over(self, interrupts: Interrupts) -> bool:
-        now, grace = time.monotonic(), self._grid.experiment.limits.grace_seconds
+        now, grace = clock.now(), self._grid.experiment.limits.grace_seconds
         if interrupts.count and self._give_up_at is None:
             self._give_up_at = now + grace
             self._events.append(scheduler.Drain())
@@ -147,7 +165,7 @@ class Engine:
                 return True
             if self._outage_since is None or now > self._outage_since + _LONGEST_OUTAGE:
                 self._give_up_at = self._give_up_at or now + grace
-        if self._deadline and now >= self._deadline.at:
+        if self._deadline and time.monotonic() >= self._deadline.at:
             self._progress.notice("The deadline has come. Steps in flight are given up.")
             return True
         return interrupts.count > 1 or (self._give_up_at is not None and now >= self._give_up_at)
@@ -163,12 +181,14 @@ class Engine:
         ]
 
     def _close(self, number: int) -> None:
-        self._progress.closed(number, make_row(*self._open.pop(number), self._store))
+        trial, stops = self._open.pop(number)
+        row = make_row(trial, stops, self._store)
+        self._progress.closed(number, row, charges_of(row, trial, stops, self._store))
 
     def _commit(self) -> None:
         if not self._unsaved:
             return
-        began = time.monotonic()
+        began = clock.now()
         try:
             self._store.commit(self._unsaved)
             self._unsaved, self._outage_since = [], None
@@ -178,7 +198,7 @@ class Engine:
     def _cannot_write(self, error: OSError, began: float) -> None:
         if isinstance(error, StorageError):
             self._outage_since = self._outage_since or began
-            if time.monotonic() - self._outage_since < _BRIEF_OUTAGE:
+            if clock.now() - self._outage_since < _BRIEF_OUTAGE:
                 return
         if self._write_error is None:
             self._events.insert(0, scheduler.Drain())
@@ -189,11 +209,12 @@ class Engine:
         self._write_error = error
 
     def _halted(self, batch: int) -> str | None:
-        stopping = self._give_up_at or self._write_error or self._flights[batch].work[0].need.lane in self._paused
+        lane = self._flights[batch].work[0].need.lane
+        stopping = self._give_up_at or self._write_error or self._lock_is_lost or lane in self._paused
         return "the run is stopping" if stopping else None
 
     def _admit_calls(self) -> None:
-        now = time.monotonic()
+        now = clock.now()
         for batch, ticket, refusal in self._switchboard.decide(now, self._halted):
             self._flights[batch].heard(now)
             self._pool.answer(self._flights[batch].worker, ticket, refusal)
@@ -205,7 +226,7 @@ class Engine:
             self._cannot_write(error, now)
 
     def _assign_seats(self) -> None:
-        now = time.monotonic()
+        now = clock.now()
         self._seats.beat(now, self._progress.line)
         # A step that takes no seat, such as a check of the delivery, may stand between an agent and its verifier.
         before = self._placement.before_seats
@@ -218,12 +239,16 @@ class Engine:
             self._pool.chore(worker, operator.methodcaller("give_way"))
 
     def _hear(self, asked: workers.Asked) -> None:
-        now, flight = time.monotonic(), self._flights.get(asked.batch)
+        now, flight = clock.now(), self._flights.get(asked.batch)
         if flight is None:
             return
         flight.heard(now)
         (trial, stop), lane = flight.work[0].need.detail, flight.work[0].need.lane
         match asked.content:
+            case Overran(attempt) if len(flight.work) == 1:
+                self._land(asked.batch, Report([attempt]))
+                self._pool.kill(flight.worker)
+                self._lose(flight.worker, "its worker had to be ended, for a step that did not stop", explained=True)
             case Request() as request:
                 self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, request, lane)
                 self._progress.timeline.called(lane, request.tokens)
@@ -249,12 +274,14 @@ class Engine:
             case scheduler.Run():
                 self._send(command)
             case scheduler.StartWorker(worker, pool):
-                self._fleet.start(time.monotonic(), worker, pool)
+                self._fleet.start(clock.now(), worker, pool)
             case scheduler.StopWorker(worker):
                 self._fleet.stop(worker)
                 self._seats.cool(worker)
-            case scheduler.Blame(work, reason):
-                self._keep(work, jobs.pack(work.need.detail[1].name, Outcome.error(reason), 0), work.ready_at)
+            case scheduler.Blame(work, reason) | scheduler.Lost(work, reason):
+                known = Usage(cost_usd=self._lost_usd.pop(work.need.key, 0) or None)
+                outcome = Outcome.error(reason, output=Output(metrics={LOST: 1}, usage=known))
+                self._keep(work, pack(work.need.detail[1].name, outcome, 0), work.ready_at)
                 self._commit()
             case scheduler.Paused(lane, reason):
                 self._paused.add(lane)
@@ -267,7 +294,7 @@ class Engine:
         except (OSError, pickle.PicklingError):
             made = [self._job_or_error(work) for work in run.work]
             self._pool.submit(run.worker, run.batch, [job for job, _ in made])
-        now, limits = time.monotonic(), [limit for _, limit in made]
+        now, limits = clock.now(), [limit for _, limit in made]
         self._flights[run.batch] = _Flight(run.worker, run.work, limits, now, now + SLICE + max(limits))
 
     def _job_or_error(self, work: Work) -> tuple[Job, float]:
@@ -278,27 +305,27 @@ class Engine:
             return job, limit
         except (OSError, pickle.PicklingError) as error:
             outcome = Outcome.error(f"cannot send its input: {error}", retry=isinstance(error, StorageError))
-            attempt = jobs.pack(work.need.detail[1].name, outcome, 0)
+            attempt = pack(work.need.detail[1].name, outcome, 0)
             shared = self._placement.pools[self._placement.lanes[work.need.lane].pool].shared
             return jobs.Known(attempt, awaited=shared), 60
 
     def _listen(self) -> None:
         alarms = filter(None, (self._scheduler.wake_at, self._switchboard.wake_at))
         tick = POLL_SECONDS if self._seats.waiting else _TICK
-        wait = 0 if self._events else min([tick, *(alarm - time.monotonic() for alarm in alarms)])
+        wait = 0 if self._events else min([tick, *(alarm - clock.now() for alarm in alarms)])
         for news in self._pool.events(_TICK if self._stalled else wait):
             match news:
                 case workers.Answered(worker, batch, report):
                     self._land(batch, report)
                     if report.unhealthy:
-                        self._pool.stop([worker])
+                        self._pool.retire(worker)
                         self._lose(worker, "its resource is no longer healthy")
                 case workers.Asked():
                     self._hear(news)
                 case workers.Placed(worker, node):
-                    self._fleet.placed(time.monotonic(), worker, node)
-                case workers.Started(worker):
-                    self._fleet.started(worker)
+                    self._fleet.placed(clock.now(), worker, node)
+                case workers.Started(worker, pid):
+                    self._fleet.started(worker, pid)
                     self._events.append(scheduler.WorkerUp(worker))
                 case workers.Died(worker, reason):
                     self._lose(worker, reason)
@@ -313,14 +340,14 @@ class Engine:
         self._progress.timeline.ended(flight.work, flight.sent, report.results)
         for index, (work, attempt) in enumerate(zip(flight.work, report.results, strict=False)):
             if not index or attempt.result.cost_usd:
-                self._switchboard.end_step(time.monotonic(), batch, work.trials[0], attempt.result.cost_usd or 0)
+                self._switchboard.end_step(clock.now(), batch, work.trials[0], attempt.result.cost_usd or 0)
         if ran and not report.results[-1].fault and (ran[-1].ok or ran[-1].retry):
-            self._fleet.note(time.monotonic(), flight.worker, None if ran[-1].ok else ran[-1].reason)
+            self._fleet.note(clock.now(), flight.worker, None if ran[-1].ok else ran[-1].reason)
         if report.running:
             slow = slice(len(ran), len(ran) + 1)
             limits = flight.limits[slow]
             self._flights[batch] = _Flight(
-                flight.worker, flight.work[slow], limits, flight.sent, time.monotonic() + limits[0]
+                flight.worker, flight.work[slow], limits, flight.sent, clock.now() + limits[0]
             )
         self._events.append(scheduler.Reported(batch, ran, report.unstarted))
 
@@ -341,28 +368,48 @@ class Engine:
         paid = bool(result.cost_usd or result.input_tokens or result.output_tokens)
         return Ran(result.status != "error", result.seconds, attempt.retry, paid, result.reason, rejected)
 
-    def _lose(self, worker: int, reason: str) -> None:
+    def _abandon(self, batch: int, recorded_usd: float) -> None:
+        self._seats.end_step(batch)
+        self._switchboard.end_step(clock.now(), batch, self._flights.pop(batch).work[0].trials[0], recorded_usd)
+
+    def _lose(self, worker: int, reason: str, *, explained: bool = False) -> None:
         self._seats.cool(worker)
-        for batch in [batch for batch, flight in self._flights.items() if flight.worker == worker]:
-            self._seats.end_step(batch)
-            self._switchboard.end_step(time.monotonic(), batch, self._flights.pop(batch).work[0].trials[0], 0)
-        self._events.append(self._fleet.lost(time.monotonic(), worker, reason))
+        for batch, flight in list(self._flights.items()):
+            if flight.worker == worker:
+                if usd := self._switchboard.metered_usd(batch):
+                    self._lost_usd[flight.work[0].need.key] = usd
+                self._abandon(batch, recorded_usd=usd)
+        self._events.append(self._fleet.lost(clock.now(), worker, reason)._replace(explained=explained))
 
     def _enforce_deadlines(self) -> None:
-        now = time.monotonic()
+        now = clock.now()
         overdue = self._fleet.overdue(now)
         for worker, reason in self._seats.undelivered(now).items():
             self._fleet.note(now, worker, reason)
             overdue[worker] = reason
         for batch, flight in list(self._flights.items()):
             if flight.deadline < now and batch not in self._switchboard.waiting_steps() | self._seats.waiting:
-                overdue[flight.worker] = "the worker stopped answering"
-                # With others aboard, this step may be a victim of the one that hangs.
-                aboard = sum(len(other.work) for other in self._flights.values() if other.worker == flight.worker)
-                if aboard == 1 and not self._fleet.cut_off(flight.worker):
-                    trial, stop = flight.work[0].need.detail
-                    limit, agent = self._placement.time_limit(trial, stop), trial.cell.contestant.entry.value
-                    self._land(batch, Report([jobs.out_of_time(stop.name, limit, built_in=isinstance(agent, BuiltIn))]))
+                overdue |= self._settle_silence(now, batch, flight)
         for worker, reason in overdue.items():
             self._pool.kill(worker)
             self._lose(worker, reason)
+
+    def _settle_silence(self, now: float, batch: int, flight: _Flight) -> dict[int, str]:
+        """Gives the flight's worker with the reason to end it, unless its examination is still under way.
+
+        Silence alone is no evidence against an agent. But one that is alone, in a worker that computes and yet cannot
+        answer, is in a call that never lets go of the interpreter.
+        """
+        trial, stop = flight.work[0].need.detail
+        is_ours = bool(stop.node) or isinstance(trial.cell.contestant.entry.value, BuiltIn)
+        # With others aboard, this step may be a victim of the one that hangs.
+        is_alone = sum(len(other.work) for other in self._flights.values() if other.worker == flight.worker) == 1
+        if is_alone and not is_ours:
+            flight.examination = flight.examination or self._fleet.examine(flight.worker)
+            if not flight.examination.done() and now < flight.deadline + _EXAMINATION_SECONDS:
+                return {}
+        is_computing = bool(flight.examination and flight.examination.done() and flight.examination.result())
+        if is_alone and (is_ours or is_computing):
+            limit = self._placement.time_limit(trial, stop)
+            self._land(batch, Report([jobs.out_of_time(stop.name, limit, built_in=is_ours)]))
+        return {flight.worker: "the worker stopped answering"}

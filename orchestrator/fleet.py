@@ -1,11 +1,15 @@
 """The workers of a run: starting them in time, and on a cluster, on nodes that can do their work."""
 
+import contextlib
 import math
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from actors.pool import Pool, Seat
+from actors.process import is_computing
 from orchestrator import scheduler
 from orchestrator.grid import Grid
 from orchestrator.jobs import Unfit
@@ -23,7 +27,12 @@ class _Worker:
     reserves: bool
     deadline: float
     node: str | None = None
-    up: bool = False
+    pid: int = 0
+    """Known once it is up."""
+
+    @property
+    def up(self) -> bool:
+        return bool(self.pid)
 
 
 class Fleet:
@@ -55,11 +64,17 @@ class Fleet:
     def node_of(self, number: int) -> str:
         return self._workers[number].node or ""
 
-    def cut_off(self, number: int) -> bool:
-        """Whether a worker's silence may be the fault of its node or the network."""
-        if not (cluster := self._grid.cluster):
-            return False
-        return not ((node := cluster.nodes.get(self.node_of(number))) and node.reachable())
+    def examine(self, number: int) -> Future[bool]:
+        """Whether a silent worker is computing. If its node is frozen or cut off, no answer ever comes."""
+        cluster, node, pid = self._grid.cluster, self.node_of(number), self._workers[number].pid
+        answer: Future[bool] = Future()
+
+        def look() -> None:
+            with contextlib.suppress(OSError):
+                answer.set_result(cluster.call(node, is_computing, pid) if cluster else is_computing(pid))
+
+        threading.Thread(target=look, daemon=True).start()
+        return answer
 
     def _avoided(self, pool: str, now: float) -> set[str]:
         assert self._grid.cluster
@@ -82,8 +97,8 @@ class Fleet:
         worker = self._workers[number]
         worker.node, worker.deadline = node, now + self._placement.recipes[worker.pool].start_limit
 
-    def started(self, number: int) -> None:
-        self._workers[number].up, self._workers[number].deadline = True, math.inf
+    def started(self, number: int, pid: int) -> None:
+        self._workers[number].pid, self._workers[number].deadline = pid, math.inf
 
     def stop(self, number: int) -> None:
         if self._workers.pop(number, None):

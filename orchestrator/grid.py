@@ -7,19 +7,19 @@ import functools
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from actors.cluster import Cluster
-from orchestrator import keys, plugins
+from orchestrator import code_digests, keys, plugins
 from orchestrator.agents.builtin import BuiltIn
-from orchestrator.agents.canned import Canned, Replies
+from orchestrator.agents.canned import Canned, Replay, Replies
 from orchestrator.api import AGENT, Agent, BadInput, Output
 from orchestrator.experiment import Entry, Experiment
 from orchestrator.store.segments import Record
-from orchestrator.suites import Item, Node, Suite, blamed_on, load_suite
+from orchestrator.suites import MOST_TRIALS, Item, Node, Suite, blamed_on, load_suite
 from orchestrator.tools import Tools
 
-MOST_TRIALS = 10_000_000
 _NEVER_KEYED = frozenset({"concurrency", "environments", "licences"})
 
 
@@ -30,21 +30,49 @@ class Contestant:
     entry: Entry[Agent]
     digest: str
     parts: Mapping[str, Any]
+    released_digest: str
+    """The digest without its dot-files and the modules that it imports at run time, as the first release had it."""
 
     @classmethod
     def of(cls, entry: Entry[Agent]) -> Contestant:
         agent, kind = entry.value, type(entry.value)
+        folders = agent.input_folders() if isinstance(agent, BuiltIn) else []
+
+        def hashed(path: Path) -> str:
+            folders.append(path)
+            return keys.path_digest(path)
+
         with blamed_on(entry.place):
             # Leaving defaults out lets a later release add a setting without changing any key.
-            parts = keys.settings_of(agent, _NEVER_KEYED | agent.operational, keys.path_digest, exclude_defaults=True)
+            parts = keys.settings_of(agent, _NEVER_KEYED | agent.operational, hashed, exclude_defaults=True)
+            newer: dict[str, list[str]] = {}
             if isinstance(agent, BuiltIn):
                 parts |= agent.identity()
             if not kind.__module__.startswith("orchestrator.agents."):
                 # A plug-in's default may be a file, or come from the environment, so its code does not cover it.
-                parts |= keys.settings_of(agent, {*Agent.model_fields, *agent.operational}, keys.path_digest)
-                parts["its code"] = sorted(plugins.code(kind.__module__, with_benchgrid=False).values())
+                parts |= keys.settings_of(agent, {*Agent.model_fields, *agent.operational}, hashed)
+                code = plugins.agent_code(kind.__module__)
+                parts["its code"] = sorted(digest for _, digest in code)
+                more_code = plugins.agent_code(kind.__module__, at_run_time=True) - code
+                newer["its other code"] = sorted(digest for _, digest in more_code)
+            newer["its dot-files"] = [keys.digest(found) for found in map(keys.dot_files, folders) if found]
             parts["kind"] = kind.__qualname__
-        return cls(entry, keys.digest(parts), parts)
+        whole = parts | {name: digests for name, digests in newer.items() if digests}
+        return cls(entry, keys.digest(whole), whole, keys.digest(parts))
+
+    @functools.cached_property
+    def is_canned(self) -> bool:
+        """Whether its replies exist before the run, and so cost nothing."""
+        return isinstance(self.entry.value, Canned)
+
+    @functools.cached_property
+    def has_workspace(self) -> bool:
+        return isinstance(self.entry.value, BuiltIn) and self.entry.value.has_workspace
+
+    @functools.cached_property
+    def gets_modes(self) -> bool:
+        """Whether it can tell that one of a task's files is executable."""
+        return self.has_workspace or not isinstance(self.entry.value, BuiltIn)
 
     @functools.cached_property
     def name(self) -> str:
@@ -73,10 +101,42 @@ class Trial(NamedTuple):
 
     def reply_key(self) -> str:
         public = self.item.public
+        if self.item.modes and self.cell.contestant.gets_modes:
+            public += self.item.modes
         if self.cell.replies:
             reply = self.cell.replies(self.item.task, self.repeat)
             public += keys.output_digest(reply) if isinstance(reply, Output) else ""
         return keys.reply_key(self.cell.contestant.digest, public, self.repeat)
+
+    def released_key(self) -> str:
+        """The key that the first release gave the reply of an agent that is not canned."""
+        return keys.reply_key(self.cell.contestant.released_digest, self.item.public, self.repeat)
+
+    def answers_in_fences(self, node: Node, inputs: Sequence[Record]) -> bool:
+        """Whether the step gets the agent's files from the code fences of its reply."""
+        if not self.item.task.answer_files or self.cell.contestant.has_workspace or AGENT not in node.after:
+            return False
+        return not inputs[node.after.index(AGENT)].result.files
+
+    def step_key(self, node: Node, digest: str, reads: str, inputs: Sequence[Record]) -> str:
+        """`digest` and `reads` are the node's own, or those that it had in an earlier revision."""
+        if self.answers_in_fences(node, inputs):
+            reads += self._fences_digest()
+        return node_key(node, digest, reads, inputs, self.repeat)
+
+    def possible_keys(self, digest: str, reads: str, inputs: Sequence[Record]) -> Iterator[str]:
+        """Every key that `step_key` can give for a step of which no more is known."""
+        for fences in ("", self._fences_digest()) if self.item.task.answer_files else ("",):
+            for varies in ("", str(self.repeat)):
+                yield keys.step_key(digest, reads + fences, varies, *[record.result.digest for record in inputs])
+
+    def _fences_digest(self) -> str:
+        return keys.digest([_fence_reader(), self.item.task.answer_files])
+
+
+@functools.cache
+def _fence_reader() -> str:
+    return code_digests.of_path(Path(__file__).with_name("fences.py"))
 
 
 class Stop(NamedTuple):
@@ -91,7 +151,6 @@ class Stop(NamedTuple):
 
 
 def node_key(node: Node, digest: str, reads: str, inputs: Sequence[Record], repeat: int) -> str:
-    """`digest` is the node's own, or the one that it had in an earlier revision."""
     varies = "" if node.step.deterministic or not inputs else str(repeat)
     return keys.step_key(digest, reads, varies, *[record.result.digest for record in inputs])
 
@@ -111,7 +170,7 @@ def walk(trial: Trial, done: Mapping[str, Record], earlier: Sequence[Stop] = ())
         inputs = [outputs[name] for name in node.after if name in outputs]
         if len(inputs) < len(node.after):
             continue
-        key = known.get(node.name) or node_key(node, node.digest, reads, inputs, trial.repeat)
+        key = known.get(node.name) or trial.step_key(node, node.digest, reads, inputs)
         record = done.get(key)
         stops.append(Stop(node.name, key, record, node, inputs))
         if record:
@@ -150,6 +209,22 @@ class Grid:
         if self.size > MOST_TRIALS:
             raise BadInput(f"the grid has {self.size:,} trials, and the limit is {MOST_TRIALS:,}. Lower `repeats`.")
         self._firsts = [cell.first for cell in self.cells]
+
+    def warnings(self) -> Iterator[str]:
+        """What the experiment file asks for in vain."""
+        for suite in self.suites:
+            if not any(cell.suite is suite for cell in self.cells):
+                yield f'No agent runs in "{suite.name}". Add it to an agent\'s `environments`, or remove it.'
+        for contestant in self.contestants:
+            suites = [cell.suite for cell in self.cells if cell.contestant is contestant]
+            if not suites:
+                yield f'"{contestant.name}" runs in no environment, since its `environments` is empty.'
+            elif isinstance(agent := contestant.entry.value, Replay):
+                ids = {name: suite.ids for suite in suites for name in (suite.name, suite.entry.written_as)}
+                others = {name for suite in self.suites for name in (suite.name, suite.entry.written_as)}
+                if unknown := agent.rows_for_no_task(ids, others):
+                    rows = f"{len(unknown):,} rows of {agent.path.name} name" if unknown[1:] else "1 row names"
+                    yield f"{contestant.name}: {rows} no task, and so will not be used. The first is {unknown[0]}."
 
     def trial(self, number: int) -> Trial:
         cell = self.cells[bisect.bisect(self._firsts, number) - 1]

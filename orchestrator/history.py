@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from orchestrator import keys
 from orchestrator.api import AGENT, Task
-from orchestrator.grid import Grid, Stop, Trial, node_key, walk
+from orchestrator.grid import Grid, Stop, Trial, walk
 from orchestrator.redaction import Redactor
 from orchestrator.store.revisions import Revision
 from orchestrator.store.segments import Record
@@ -17,6 +17,8 @@ from orchestrator.store.steps import Store
 from orchestrator.suites import Item
 
 _CHUNK = 4096
+_VERIFIER_KEYS = 2
+"""Which way of hashing verifiers a plan used. A plan that does not say used the first."""
 
 
 def _chunks(grid: Grid) -> Iterator[tuple[str, Sequence[Item]]]:
@@ -24,11 +26,13 @@ def _chunks(grid: Grid) -> Iterator[tuple[str, Sequence[Item]]]:
         yield from ((suite.name, suite.items[start : start + _CHUNK]) for start in range(0, len(suite.items), _CHUNK))
 
 
-def describe_plan(grid: Grid) -> dict[str, Any]:
+def describe_plan(grid: Grid, withdrawals: int) -> dict[str, Any]:
     """The digest leaves out what changes no row: paths, concurrency, prices and limits."""
     cells = [(cell.suite.name, cell.contestant.name, cell.contestant.digest) for cell in grid.cells]
     tasks = [
-        keys.digest([(item.public, item.reads, [node.digest for node in item.nodes], item.tags) for item in items])
+        keys.digest(
+            [(item.public + item.modes, item.reads, [node.digest for node in item.nodes], item.tags) for item in items]
+        )
         for _, items in _chunks(grid)
     ]
     replies = [
@@ -38,7 +42,8 @@ def describe_plan(grid: Grid) -> dict[str, Any]:
     ]
     redactor = Redactor()
     return {
-        "digest": keys.digest([cells, tasks, replies, grid.experiment.repeats]),
+        "digest": keys.digest([cells, tasks, replies, grid.experiment.repeats, withdrawals]),
+        "verifier_keys": _VERIFIER_KEYS,
         "repeats": grid.experiment.repeats,
         "agents": {each.name: {"digest": each.digest, "parts": redactor.json(each.parts)} for each in grid.contestants},
         "steps": {node.digest: _fingerprints(node.parts) for suite in grid.suites for node in suite.nodes},
@@ -63,6 +68,7 @@ def describe_tasks(grid: Grid, earlier: Sequence[Revision] = ()) -> pa.Table:
                 "environment": [name] * len(items),
                 "task": [item.task.id for item in items],
                 "public": [item.public for item in items],
+                "modes": [item.modes for item in items],
                 "content": [known.get(item.public) or _content(item.task) for item in items],
                 "steps": [[node.name for node in item.nodes] for item in items],
                 "digests": [[node.digest for node in item.nodes] for item in items],
@@ -78,6 +84,7 @@ class _PastTask(NamedTuple):
     steps: list[str]
     digests: list[str]
     reads: list[str]
+    modes: str = ""
 
 
 class _Past:
@@ -93,9 +100,8 @@ class _Past:
     def _tasks(self) -> dict[tuple[str, str], _PastTask]:
         if not self._table:
             return {}
-        environments, tasks, *rest = (
-            self._table.select(["environment", "task", *_PastTask._fields]).to_pydict().values()
-        )
+        columns = [name for name in ("environment", "task", *_PastTask._fields) if name in self._table.column_names]
+        environments, tasks, *rest = self._table.select(columns).to_pydict().values()
         return dict(zip(zip(environments, tasks, strict=True), map(_PastTask, *rest), strict=True))
 
     def knows(self, trial: Trial) -> bool:
@@ -150,6 +156,8 @@ class History:
     def cause(self, trial: Trial, stop: Stop) -> Cause:
         if stop.key in self._store.damaged:
             return Cause("its stored output is damaged", self._store.damaged[stop.key])
+        if stop.key in self._store.just_withdrawn:
+            return Cause("you asked to retry it", self._store.just_withdrawn[stop.key])
         if stop.key in self._store.errors:
             return Cause("it ended in an error last time")
         for past in self._pasts:
@@ -168,12 +176,46 @@ class History:
                 known = dict(zip(task.steps, zip(task.digests, task.reads, strict=True), strict=True))
                 for node in trial.item.nodes:
                     if node.name in known and records.keys() >= set(node.after):
-                        key = node_key(node, *known[node.name], [records[name] for name in node.after], trial.repeat)
+                        key = trial.step_key(node, *known[node.name], [records[name] for name in node.after])
                         records |= {node.name: self._store.done[key]} if key in self._store.done else {}
             if any(record.result.status != "done" for record in records.values()):
                 return records
             best = max(best, records, key=len)
         return best
+
+    def paid_checks_replaced(self, trial: Trial, stops: Sequence[Stop]) -> Iterator[tuple[str, Record]]:
+        """By name, the trial's verifier steps that cost money in an earlier revision, and may have to run again."""
+        store = self._store
+        earlier = {stop.name: store.just_withdrawn.get(stop.key) or store.damaged.get(stop.key) for stop in stops}
+        # An error shows that the user has already let the step run as it now is.
+        settled = {stop.name for stop in stops if stop.record or (stop.key in store.errors and not earlier[stop.name])}
+        for past in self._pasts:
+            records = self._checks_in(past, trial, stops[0].record)
+            earlier |= {name: record for name, record in records.items() if not earlier.get(name)}
+            if any(record.result.status != "done" for record in records.values()):
+                break
+        for name, record in earlier.items():
+            if record and name not in settled and (record.result.cost_usd != 0 or record.result.output_tokens):
+                yield name, record
+
+    def _checks_in(self, past: _Past, trial: Trial, reply: Record | None) -> dict[str, Record]:
+        """The reply's verification in that revision, by the names of the steps that now take each one's place.
+
+        A revision does not say what each step came after, so the likely inputs are tried until a key is found.
+        """
+        task, nodes = past.task(trial), {node.name: node for node in trial.item.nodes}
+        if not (task and reply):
+            return {}
+        records, found = {AGENT: reply}, {}
+        for name, digest, reads in zip(task.steps, task.digests, task.reads, strict=True):
+            likely = [*(node.after for node in nodes.values()), [next(reversed(records))], [AGENT]]
+            inputs = [[records[each] for each in after] for after in likely if records.keys() >= set(after)]
+            stored = (self._store.done.get(key) for each in inputs for key in trial.possible_keys(digest, reads, each))
+            if record := next(filter(None, stored), None):
+                records[name], was_judge = record, "model" in past.plan["steps"][digest]
+                heirs = [new for new, node in nodes.items() if new not in task.steps and (node.model or not was_judge)]
+                found |= dict.fromkeys([name] if name in nodes else heirs[-1:], record)
+        return found
 
     def _novelty(self, trial: Trial) -> str:
         if not self._pasts:
@@ -193,14 +235,16 @@ class History:
         if trial.cell.replies or not agent or trial.repeat >= past.plan["repeats"]:
             return None
         public = past.public(trial, self._current)
-        record = self._store.done.get(keys.reply_key(agent["digest"], public, trial.repeat)) if public else None
-        if record is None:
+        modes = task.modes if (task := past.task(trial)) else trial.item.modes
+        given = [public + modes, public] if public else []
+        stored = (self._store.done.get(keys.reply_key(agent["digest"], each, trial.repeat)) for each in given)
+        if (record := next(filter(None, stored), None)) is None:
             return None
         changes = []
         if agent["digest"] != contestant.digest:
             names = _differing(agent["parts"], self._redactor.json(contestant.parts)) or ["settings"]
             changes.append(f"the agent changed ({_listed(names)})")
-        if public != trial.item.public:
+        if public != trial.item.public or (modes != trial.item.modes and contestant.gets_modes):
             changes.append(f"the task's {'prompt, files or time limit' if past.knows(trial) else 'id'} changed")
         return Cause(" and ".join(changes), record)
 
@@ -210,7 +254,7 @@ class History:
             return None
         index = task.steps.index(node.name)
         digest, reads = task.digests[index], task.reads[index]
-        record = self._store.done.get(node_key(node, digest, reads, stop.inputs, trial.repeat))
+        record = self._store.done.get(trial.step_key(node, digest, reads, stop.inputs))
         if record is None:
             return None
         if (digest, node.digest) not in self._step_changes:
@@ -221,6 +265,8 @@ class History:
                 if digest != node.digest and (names := _differing(old.get(part, {}), new[part]))
             ]
         changes = self._step_changes[digest, node.digest]
+        if past.plan.get("verifier_keys") != _VERIFIER_KEYS:
+            changes = ["this version of Benchgrid keys verifiers anew"]
         if reads != trial.item.reads[trial.item.nodes.index(node)]:
             changes = [*changes, f"the task's {' or '.join(node.step.reads) or 'hidden data'} changed"]
         return Cause(" and ".join(changes) or "its definition changed", record)

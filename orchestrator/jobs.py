@@ -1,35 +1,33 @@
-"""What runs inside workers: one attempt at one step, packed for the store."""
+"""What runs inside workers: one attempt at one step."""
 
 import asyncio
+import copy
 import dataclasses
 import functools
 import importlib
 import inspect
-import json
-import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from actors import clock
 from actors.build import build
 from actors.licences import Refused
-from actors.process import lease
+from actors.process import end_descendants_with_this_process, lease
 from actors.resource import Resource
-from actors.worker import driver
-from orchestrator import keys, luggage, plugins, printed
+from actors.worker import TimeLimit, driver
+from orchestrator import luggage, packing, plugins, printed
 from orchestrator.api import AGENT, Agent, BadInput, Brief, File, Inputs, Outcome, Output, StepFunction, Usage
 from orchestrator.models.faults import Fault
 from orchestrator.models.line import Line, line
+from orchestrator.packing import FREE, UNKNOWN, evidence_of, pack
 from orchestrator.redaction import Redactor
-from orchestrator.store.records import Attempt, Result, decode_output, encode_output
+from orchestrator.store.records import Attempt, decode_output
 
-LONGEST_REASON = 2000
-FREE = Usage(cost_usd=0.0)
-_UNKNOWN = Usage()
-_EMPTY = Output()
+_TRANSCRIPT_AT_EACH_END = 16 * 2**20
 _WORTH_RETRYING = ("throttled", "transient", "broken")
-_redactor = Redactor()
+_BLOCKED = "it blocked the event loop past its time limit. Await what is slow, or write a plain `def`."
 
 
 class Unfit(Exception):
@@ -48,15 +46,17 @@ class Setup:
     versions: Mapping[str, str]
     imports: Sequence[str]
     """Imported now, so that a slow import counts against no step's time limit."""
+    runs_plugins: bool
     requirements: bytes = b""
     """On a cluster, what the node has to meet."""
     build: str = ""
     """On a cluster, the driver's. A worker can start on a new node before the driver has looked at that node."""
 
     def __call__(self) -> Resource | None:
-        global _redactor
-        _redactor = Redactor(self.secret_names)
+        packing.redactor = Redactor(self.secret_names)
         printed.divert()
+        if self.runs_plugins:
+            end_descendants_with_this_process()
         try:
             resource = self._prepare()
         except Exception as error:
@@ -79,64 +79,27 @@ class Setup:
         return resource
 
 
-def _storable(text: str) -> str:
-    """Arrow refuses the lone surrogates that JSON lets through."""
-    return _redactor.text(str(text)).encode(errors="replace").decode()
-
-
-def pack(step: str, value: object, seconds: float, *, last: bool = False, usage: Usage = FREE) -> Attempt:
-    """What a step returned, as an attempt. `usage` applies if it reported none."""
-    if isinstance(value, str) and step == AGENT:
-        value = Output(value)
-    if not isinstance(value, Outcome if last else Output | Outcome):
-        expected = "an Outcome" if last else "an Output or an Outcome"
-        return pack(step, Outcome.error(f"{step} returned {type(value).__name__}, not {expected}"), seconds)
-    outcome = value if isinstance(value, Outcome) else None
-    output = value if isinstance(value, Output) else value.output or _EMPTY
-    usage = output.usage or (_UNKNOWN if outcome and outcome.status == "error" else usage)
-    try:
-        if outcome and outcome.status == "scored" and step == AGENT:
-            raise ValueError("an agent cannot score itself")
-        return _attempt(step, _redactor.output(output), outcome, usage, seconds)
-    except Exception as error:
-        reason = f"{step} returned something that cannot be stored: {plugins.describe(error)}"
-        sound = isinstance(usage, Usage) and output != (paid := Output(usage=usage))
-        return pack(step, Outcome.error(reason, retry=False, output=paid if sound else None), seconds)
-
-
-def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, seconds: float) -> Attempt:
-    metrics = {**output.metrics, **outcome.metrics} if outcome else output.metrics
-    result = Result(
-        outcome.status if outcome else "done",
-        "" if outcome else keys.output_digest(output),
-        json.dumps({name: file.digest for name, file in output.files.items()}) if output.files else "",
-        json.dumps({_storable(name): float(number) for name, number in metrics.items()}) if metrics else "",
-        outcome.score if outcome else None,
-        _storable(outcome.stage or step) if outcome else step,
-        _storable(outcome.reason)[:LONGEST_REASON] if outcome else "",
-        int(usage.input_tokens),
-        int(usage.cached_tokens),
-        int(usage.cache_write_tokens),
-        int(usage.output_tokens),
-        None if usage.cost_usd is None else float(usage.cost_usd),
-        seconds,
-    )
-    return Attempt(
-        result,
-        encode_output(output) if output.text or output.data is not None else b"",
-        output.transcript.encode(errors="replace"),
-        {file.digest: file.read_bytes() for file in output.files.values()},
-        outcome.retry if outcome else False,
-    )
-
-
 def _overdue(step: str, seconds: float, built_in: bool) -> Outcome:
     """A built-in agent stops its own work in time, so if it overruns, the fault is ours."""
     return (Outcome.failed if step == AGENT and not built_in else Outcome.error)(f"out of time after {seconds:g} s")
 
 
 def out_of_time(step: str, seconds: float, *, built_in: bool) -> Attempt:
-    return pack(step, _overdue(step, seconds, built_in), seconds, usage=_UNKNOWN)
+    return pack(step, _overdue(step, seconds, built_in), seconds, usage=UNKNOWN)
+
+
+def _unless_suspended(step: str, attempt: Attempt, suspended_before: float) -> Attempt:
+    """Voids a result that a suspension of the worker may have caused, by a timer or a connection of the step's own.
+
+    An agent's reply and a paid verdict stand, unless they are failures or ran out of time.
+    """
+    gap, result = clock.suspended() - suspended_before, attempt.result
+    if gap < clock.SHORTEST_SUSPENSION or result.status in ("error", "pending") or result.score == 1:
+        return attempt
+    is_free_check = step != AGENT and result.cost_usd == 0
+    if is_free_check or result.status == "failed" or '"timed_out"' in result.metrics:
+        return packing.voided(attempt, f"its machine or process was suspended for {gap:.0f} s while it ran")
+    return attempt
 
 
 def _crashed(error: BaseException) -> Outcome:
@@ -147,10 +110,30 @@ def _crashed(error: BaseException) -> Outcome:
     return Outcome.error(plugins.describe(error) + cause, output=Output(transcript=trace))
 
 
-@functools.cache
-def _agent(pickled: bytes) -> Agent:
-    """One instance for the worker's life, so that what it loads stays loaded."""
-    return luggage.loads(pickled)  # type: ignore[no-any-return]
+class _LoadedAgent:
+    """An agent for the worker's life, so that what it loads stays loaded. No trial sees another's changed settings."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._latest: Agent = luggage.loads(pickled)
+        own_fields = type(self._latest).model_fields.keys() - Agent.model_fields.keys()
+        values = {name: getattr(self._latest, name) for name in own_fields}
+        self._mutable = {name: value for name, value in values.items() if copy.deepcopy(value) is not value}
+
+    def for_one_trial(self) -> Agent:
+        if self._mutable:
+            private = self._latest.__pydantic_private__
+            self._latest = self._latest.model_copy()
+            vars(self._latest).update(copy.deepcopy(self._mutable))
+            object.__setattr__(self._latest, "__pydantic_private__", private)
+        return self._latest
+
+
+_loaded = functools.cache(_LoadedAgent)
+
+
+def _brief(fields: Mapping[str, Any]) -> Brief:
+    """The jobs of a batch are unpickled together and share equal objects, so each step gets copies of its inputs."""
+    return Brief(**{**fields, "files": dict(fields["files"]), "tools": dict(fields["tools"])})
 
 
 @dataclass(frozen=True)
@@ -174,33 +157,50 @@ class Known:
         return asyncio.sleep(0, self.attempt) if self.awaited else self.attempt
 
 
-def _with(value: Any, written: Sequence[str], usage: Usage | None = None) -> Any:
+def _with(value: Any, written: printed.Printed, usage: Usage | None = None, *, built_in: bool = False) -> Any:
     """What a step returned, with what it printed as its transcript and its calls as its usage, if it gave none."""
-    value = Output(value) if isinstance(value, str) and written else value
-    if not (written or usage) or not isinstance(value, Output | Outcome):
+    output, text = evidence_of(value), written.text()
+    if not (text or usage or output.transcript) or not isinstance(output.transcript, str):
         return value
-    output = value if isinstance(value, Output) else value.output or _EMPTY
-    output = dataclasses.replace(output, transcript="".join(written) + output.transcript, usage=output.usage or usage)
-    return output if isinstance(value, Output) else dataclasses.replace(value, output=output)
+    own = output.transcript if built_in else printed.shortened(output.transcript, _TRANSCRIPT_AT_EACH_END)
+    output = dataclasses.replace(output, transcript=text + own, usage=output.usage or usage)
+    if isinstance(value, Outcome):
+        return dataclasses.replace(value, output=output)
+    return output if isinstance(value, Output | str) else value
 
 
 async def _awaited(
     step: str, work: Callable[[], Any], limit: float, deadline: float, attempts: int, last: bool = False
 ) -> Attempt:
     """An attempt that waits, and may call models. It is cancelled when it has worked until `deadline`."""
-    meter, fault = Line(driver.get(), attempts), ""
+    link, built_in, suspended = driver.get(), deadline > limit, clock.suspended()
+    # When a built-in agent blocks, as in its first imports, that is our doing and none of its time.
+    meter, fault = Line(link, attempts, counts_blocking=not built_in), ""
     line.set(meter)
+
+    def packed(value: Any) -> Attempt:
+        if link.blocked_past_limit:
+            value = Outcome.error(_BLOCKED, retry=False, output=evidence_of(value))
+        value = _with(value, written, meter.usage, built_in=built_in)
+        attempt = pack(step, value, meter.worked, last=last, usage=UNKNOWN if step == AGENT else FREE)
+        return _unless_suspended(step, attempt, suspended)
+
+    link.blocked_past_limit = False
     with printed.captured() as written:
+        if not built_in:
+            link.time_limit = TimeLimit(lambda: deadline - meter.worked, lambda: packed(_overdue(step, limit, False)))
         try:
             async with meter.limited(deadline) as timeout:
-                value = await work()
+                # In a task of its own, a step that cancels itself cancels nothing else.
+                value = await asyncio.create_task(work())
         except Fault as error:
             fault = error.kind
             value = Outcome.error(error.reason, retry=fault in _WORTH_RETRYING, output=error.output)
-        except (Exception, SystemExit) as error:
-            value = _overdue(step, limit, built_in=deadline > limit) if timeout.expired() else _crashed(error)
-    usual = _UNKNOWN if step == AGENT else FREE
-    attempt = pack(step, _with(value, written, meter.usage), meter.worked, last=last, usage=usual)
+        except BaseException as error:
+            value = _overdue(step, limit, built_in) if timeout.expired() else _crashed(error)
+        finally:
+            link.time_limit = None
+    attempt = packed(value)
     result = attempt.result._replace(retries=meter.retries)
     if fault == "withheld" and not meter.usage:
         result = result._replace(status="pending")
@@ -214,29 +214,42 @@ class Solve(NamedTuple):
     brief: dict[str, Any]
 
     def __call__(self, resource: None) -> Attempt:
-        start = time.perf_counter()
+        link, loaded, brief = driver.get(), _loaded(self.agent), _brief(self.brief)
+        start, suspended = clock.now(), clock.suspended()
+
+        def packed(value: Any) -> Attempt:
+            if (seconds := clock.now() - start) >= brief.time_limit:
+                reason = f"out of time after {brief.time_limit:g} s"
+                value = Outcome.failed(reason, output=evidence_of(value))
+            return _unless_suspended(AGENT, pack(AGENT, _with(value, written), seconds, usage=UNKNOWN), suspended)
+
         with printed.captured() as written:
+            link.time_limit = TimeLimit(lambda: start + brief.time_limit - clock.now(), lambda: packed(None))
             try:
-                value: Any = _agent(self.agent).solve(Brief(**self.brief))
+                value: Any = loaded.for_one_trial().solve(brief)
                 if inspect.iscoroutine(value):
                     value = asyncio.run(value)
-            except (Exception, SystemExit) as error:
+            except BaseException as error:
                 value = _crashed(error)
-        return pack(AGENT, _with(value, written), time.perf_counter() - start, usage=_UNKNOWN)
+            finally:
+                link.time_limit = None
+        return packed(value)
 
 
 @dataclass(frozen=True)
 class SolveAsync:
     agent: bytes
-    brief: Brief
+    brief: dict[str, Any]
     deadline: float
     attempts: int
 
     async def __call__(self, resource: None) -> Attempt:
-        def solve() -> Any:
-            return _agent(self.agent).solve(self.brief)
+        loaded, brief = _loaded(self.agent), _brief(self.brief)
 
-        return await _awaited(AGENT, solve, self.brief.time_limit, self.deadline, self.attempts)
+        async def solve() -> Any:
+            return await loaded.for_one_trial().solve(brief)  # type: ignore[misc]
+
+        return await _awaited(AGENT, solve, brief.time_limit, self.deadline, self.attempts)
 
 
 class Verify(NamedTuple):
@@ -245,35 +258,45 @@ class Verify(NamedTuple):
     hidden: Mapping[str, Any]
     settings: Mapping[str, Any]
     last: bool
+    fenced_files: Sequence[str]
+    """The files to look for in the reply's code fences, if the agent had no workspace."""
 
     def inputs(self, resource: Resource | None = None, model: object = None) -> Inputs:
         outputs = {name: decode_output(*encoded) for name, encoded in self.outputs.items()}
-        return Inputs(outputs=outputs, hidden=self.hidden, settings=self.settings, resource=resource, model=model)
+        if self.fenced_files:
+            from orchestrator import fences
+
+            found = fences.files_in(outputs[AGENT].text, self.fenced_files)
+            files = {name: File.of(code.encode(errors="replace")) for name, code in found.items()}
+            outputs[AGENT] = dataclasses.replace(outputs[AGENT], files=files)
+        hidden, settings, model = copy.deepcopy((self.hidden, self.settings, model))
+        return Inputs(outputs=outputs, hidden=hidden, settings=settings, resource=resource, model=model)
 
     def __call__(self, resource: Resource | None) -> Attempt:
-        inputs, start = self.inputs(resource), time.perf_counter()
+        inputs, start, suspended = self.inputs(resource), clock.now(), clock.suspended()
         with printed.captured() as written:
             try:
                 value = self.function(inputs)
-            except (Exception, SystemExit) as error:
+            except BaseException as error:
                 value = _crashed(error)
-        value = _with(_fairly(value, inputs), written)
-        return pack(self.function.__name__, value, time.perf_counter() - start, last=self.last)
+        step, value = self.function.__name__, _with(_fairly(value, inputs), written)
+        return _unless_suspended(step, pack(step, value, clock.now() - start, last=self.last), suspended)
 
 
 @dataclass(frozen=True)
 class VerifyAsync:
-    function: Any
-    inputs: Inputs
-    last: bool
+    job: Verify
+    model: object
     limit: float
     attempts: int
 
     async def __call__(self, resource: None) -> Attempt:
-        async def verify() -> Any:
-            return _fairly(await self.function(self.inputs), self.inputs)
+        function, inputs = self.job.function, self.job.inputs(model=self.model)
 
-        return await _awaited(self.function.__name__, verify, self.limit, self.limit, self.attempts, self.last)
+        async def verify() -> Any:
+            return _fairly(await function(inputs), inputs)  # type: ignore[misc]
+
+        return await _awaited(function.__name__, verify, self.limit, self.limit, self.attempts, self.job.last)
 
 
 def _fairly(value: Any, inputs: Inputs) -> Any:

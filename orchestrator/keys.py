@@ -9,12 +9,13 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from actors.folders import files_under
 from orchestrator.api import File, Output, Settings, Task
 
 
 def _plain(value: object) -> object:
     if isinstance(value, File):
-        return {"sha256": value.digest}
+        return {"sha256": value.digest, "executable": True} if value.executable else {"sha256": value.digest}
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"a {type(value).__name__} is neither JSON nor a File")
@@ -39,6 +40,12 @@ def path_digest(path: Path) -> str:
     names = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
     kept = (name for name in names if not any(part.startswith((".", "__pycache__")) for part in name.parts))
     return digest({name.as_posix(): File.at(path / name).digest for name in kept})
+
+
+def dot_files(path: Path) -> dict[str, str]:
+    """The digests of the files in a folder that `path_digest` leaves out, by name."""
+    found = files_under(path).items()
+    return {name: File.at(file).digest for name, file in found if name.startswith(".") or "/." in name}
 
 
 def settings_of(
@@ -71,12 +78,21 @@ def fields_of(thing: Any) -> dict[str, Any]:
 
 
 def public_digest(task: Task) -> str:
+    """The digest of what an agent is given. Files' modes enter its key through `modes_digest`."""
+    files = {name: {"sha256": file.digest} for name, file in task.files.items()}
     tools = [{name: fields_of(toolkit) for name, toolkit in task.tools.items()}] if task.tools else []
-    return digest([task.id, task.prompt, task.files, task.time_limit and float(task.time_limit), *tools])
+    return digest([task.id, task.prompt, files, task.time_limit and float(task.time_limit), *tools])
+
+
+def modes_digest(task: Task) -> str:
+    """Empty unless one of the task's files is executable."""
+    executable = sorted(name for name, file in task.files.items() if file.executable)
+    return digest(executable) if executable else ""
 
 
 def output_digest(output: Output) -> str:
-    return digest([output.text, output.files, output.data])
+    deleted = [sorted(output.deleted)] if output.deleted else []
+    return digest([output.text, output.files, output.data, *deleted])
 
 
 def reply_key(agent: str, public: str, repeat: int) -> str:

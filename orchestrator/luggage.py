@@ -65,8 +65,9 @@ class Luggage:
             room -= size
             files |= {path: _Packed(path.read_bytes(), path.stat().st_mode) for path in found}
             places |= {root, *(folder for path in found for folder in path.parents if root in folder.parents)}
-        # A plug-in finds its files beside its `__file__`.
-        for source in (source for plugin in installed for source in plugin.modules.values()) if files else ():
+        # A plug-in finds its files beside its `__file__`, and `pkgutil` lists its modules from there.
+        modules = [source for plugin in installed for source in plugin.modules.values()]
+        for source in modules if files or any(b"pkgutil" in source.content for source in modules) else ():
             files.setdefault(source.path, _Packed(source.content, 0o644))
         return cls(pickle.dumps(installed), files, frozenset({*places, *files}), tuple(too_large))
 

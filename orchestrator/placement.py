@@ -15,12 +15,12 @@ from actors import cluster
 from actors.build import build
 from actors.resource import Resource
 from actors.worker import Job
-from orchestrator import jobs, keys, leases, licensing, plugins, readiness
+from orchestrator import jobs, keys, leases, licensing, plugins, readiness, sources
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned
 from orchestrator.agents.chat import Chat
 from orchestrator.agents.sandboxed import Sandboxed
-from orchestrator.api import Agent, Brief
+from orchestrator.api import Agent
 from orchestrator.experiment import Limits
 from orchestrator.grid import Contestant, Grid, Stop, Trial
 from orchestrator.luggage import Luggage
@@ -36,7 +36,7 @@ DEFAULT_CONCURRENCY = 8
 _WIND_DOWN = 60
 """Seconds past its limit that a built-in agent gets to collect its files and usage."""
 _UNRESPONSIVE = 10
-"""Seconds past a deadline after which an event loop that should have kept it counts as hung."""
+"""Seconds past a deadline after which a worker that should have kept it counts as hung."""
 _IDLE_SECONDS = 10
 _SANDBOXES_A_CPU = 4
 
@@ -109,7 +109,7 @@ class Placement:
             for node in reversed(suite.nodes):
                 with blamed_on(suite.entry.place):
                     self._place_step(suite, node)
-        for contestant in grid.contestants if agents else ():
+        for contestant in (each for each in grid.contestants if agents or each.is_canned):
             with blamed_on(contestant.entry.place):
                 self._place_agent(contestant)
         for pool in self.pools if grid.cluster else ():
@@ -124,6 +124,9 @@ class Placement:
             node.step.function.__module__ if node else type(user).__module__,
             *([model.route.provider] if isinstance(model, Model) else ()),
         ]
+        code = [node.step.function, node.step.needs or Resource] if node else [user]
+        runs_plugins = any(each.__module__.partition(".")[0] not in sources.PACKAGES for each in code)
+        runs_plugins |= name in self.recipes and self.recipes[name].setup.runs_plugins
         agents = [contestant.entry.value for contestant in self._grid.contestants]
         setup = jobs.Setup(
             Luggage.of(),
@@ -133,6 +136,7 @@ class Placement:
             node.resource if node else pickle.dumps(None),
             node.parts["tools"] if node else {},
             imports,
+            runs_plugins,
         )
         earlier = self.recipes[name].requirements if name in self.recipes else []
         resource = (node and node.step.needs) or Resource
@@ -228,17 +232,18 @@ class Placement:
             return job, seconds
         shared = self.pools[self.lanes[(node or trial.cell.contestant).lane].pool].shared
         seated = leases.SeatedAsync if shared else leases.Seated
-        return seated(job, leases.Want(seats, verifying=bool(node)), own_code) if seats else job, seconds
+        want = leases.Want(seats, verifying=bool(node))
+        return seated(stop.name, job, want, own_code) if seats else job, seconds
 
     def _bare_job(self, trial: Trial, stop: Stop) -> tuple[Job, float]:
         task, limit = trial.item.task, self.time_limit(trial, stop)
         if node := stop.node:
             outputs = dict(zip(node.after, map(self._store.encoded, stop.inputs), strict=True))
             hidden = {name: task.hidden[name] for name in node.step.reads}
-            job = jobs.Verify(node.step.function, outputs, hidden, node.parts["settings"], node.last)
+            fenced = task.answer_files if trial.answers_in_fences(node, stop.inputs) else ()
+            job = jobs.Verify(node.step.function, outputs, hidden, node.parts["settings"], node.last, fenced)
             if node.step.model:
-                inputs, attempts = job.inputs(model=node.model), self._limits.attempts
-                return jobs.VerifyAsync(job.function, inputs, node.last, limit, attempts), limit + _WIND_DOWN
+                return jobs.VerifyAsync(job, node.model, limit, self._limits.attempts), limit + _WIND_DOWN
             return job, limit
         if trial.cell.replies:
             return jobs.Deliver(trial.cell.replies(task, trial.repeat)), DEFAULT_TIME_LIMIT
@@ -252,7 +257,7 @@ class Placement:
             "tools": task.tools,
         }
         if not self.pools[self.lanes[contestant.lane].pool].shared:
-            return jobs.Solve(self._pickled[contestant.name], brief), limit
+            return jobs.Solve(self._pickled[contestant.name], brief), limit + _UNRESPONSIVE
         deadline = limit + _WIND_DOWN * isinstance(contestant.entry.value, BuiltIn)
-        solve = jobs.SolveAsync(self._pickled[contestant.name], Brief(**brief), deadline, self._limits.attempts)
+        solve = jobs.SolveAsync(self._pickled[contestant.name], brief, deadline, self._limits.attempts)
         return solve, deadline + _UNRESPONSIVE

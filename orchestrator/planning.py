@@ -3,12 +3,13 @@
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from orchestrator import readiness
+from orchestrator import readiness, terminal, upgrades
+from orchestrator.agents.chat import Chat
 from orchestrator.api import AGENT
 from orchestrator.grid import Cell, Grid, Stop, Trial, walk
 from orchestrator.history import History
@@ -16,11 +17,12 @@ from orchestrator.models.endpoint import Endpoint
 from orchestrator.placement import Placement
 from orchestrator.rows import REPLIED, SETTLED, UNREPLIED, Rows
 from orchestrator.spending import Spending
-from orchestrator.store.records import Result
+from orchestrator.store import fixes
 from orchestrator.store.revisions import Revision
+from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store
 from orchestrator.timeline import Experience
-from orchestrator.trials import cost_of, make_row
+from orchestrator.trials import charges_of, cost_of, make_row
 from orchestrator.tuning import tail
 from orchestrator.tuning.demand import Demand, length
 from orchestrator.tuning.forecast import Workload, overhead_of, plant_of, sample
@@ -40,14 +42,14 @@ class Redo:
     why: str
     trials: int = 0
     paid_before: int = 0
-    """How many of them replace a reply that cost money, or that may have."""
+    """How many of them replace a step that cost money, or that may have."""
     paid_before_usd: float | None = 0.0
 
-    def note_paid(self, trial: Trial, replaced: Result) -> None:
-        cost, agent = cost_of(trial, AGENT, replaced), trial.cell.contestant.entry.value
-        if cost or (cost is None and (replaced.output_tokens or isinstance(agent, Endpoint))):
+    def note_paid(self, costs: Sequence[float | None]) -> None:
+        """Counts one trial, whose replaced steps cost that much."""
+        if costs:
             self.paid_before += 1
-            self.paid_before_usd = _total([self.paid_before_usd, cost])
+            self.paid_before_usd = _total([self.paid_before_usd, *costs])
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,13 @@ class CellPlan:
     to_verify: int
     cost_usd: float | None
     """Estimated from this agent's stored runs here, and their judging; None without any."""
+    replies_are_free: bool
+    """They exist already, so `rescore` delivers them too."""
 
 
 class Plan:
     def __init__(self, grid: Grid, store: Store, revisions: Sequence[Revision]) -> None:
+        upgrades.adopt_released_replies(grid, store)
         self.grid = grid
         self.rows = Rows(grid.size)
         self.work: list[Redo] = []
@@ -74,7 +79,15 @@ class Plan:
         self._recorded: list[int] = []
         self._longest = 0.0
         self._due: dict[bool, set[tuple[str, str, str]]] = {False: set(), True: set()}
-        """By whether their trials have replies."""
+        """The steps that may have to run, by whether they can without buying a reply."""
+        self._replaced: set[str] = set()
+        """The keys of the paid steps that are counted among those to be bought again."""
+        self._to_generate: set[str] = set()
+        """The keys of missing replies, for the agents whose replies several cells may share."""
+        self._predating: Counter[tuple[str, str]] = Counter()
+        """By agent and fix, the stored replies that came before it."""
+        self._refusals: list[str] = []
+        self._has_free_work = False
         self.cells = [self._survey(cell) for cell in grid.cells]
 
     def _walk(self, trial: Trial) -> list[Stop]:
@@ -93,24 +106,40 @@ class Plan:
         places = itertools.product([cell], cell.suite.items, range(self.grid.experiment.repeats))
         ahead: Counter[tuple[int, frozenset[str]]] = Counter()
         graphs = {id(item.nodes): item.nodes for item in cell.suite.items}
+        may_share = sum(other.contestant.digest == cell.contestant.digest for other in self.grid.cells) > 1
         for number, trial in enumerate(itertools.starmap(Trial, places), cell.first):
             stops = self._walk(trial)
-            self.rows.put(number, row := make_row(trial, stops, self.store))
+            row = make_row(trial, stops, self.store)
+            self.rows.put(number, row, charges_of(row, trial, stops, self.store))
             reply = stops[0].record
+            if reply and not cell.replies:
+                for fix in upgrades.fixes_missed(trial, reply, self.store):
+                    self._predating[cell.contestant.name, fix] += 1
             if row.score is not None:
                 judged.append(row.verifier_cost_usd)
                 self._longest = max(self._longest, row.seconds)
             else:
                 stop = next(stop for stop in stops if stop.record is None)
                 why, replaced = self._history.cause(trial, stop)
-                redo = redos.get((stop.name, why)) or redos.setdefault((stop.name, why), Redo(*names, stop.name, why))
+                step = stop.name
+                if not stop.node and may_share and not cell.replies:
+                    if stop.key in self._to_generate:
+                        step, why, replaced = trial.item.nodes[0].name, "it shares another trial's reply", None
+                    self._to_generate.add(stop.key)
+                redo = redos.get((step, why)) or redos.setdefault((step, why), Redo(*names, step, why))
                 redo.trials += 1
+                self._has_free_work |= bool(stop.node or cell.replies)
+                if stop.node and self.store.has_paid_checks:
+                    redo.note_paid(self._costs_again(trial, self._history.paid_checks_replaced(trial, stops)))
+                elif not stop.node and trial.item.task.needs_workspace:
+                    self._refuse_without_workspace(trial)
                 ahead[id(trial.item.nodes), frozenset([each.name for each in stops if each.record])] += 1
                 if replaced:
                     self._longest = max(self._longest, replaced.result.seconds)
                     if not stop.node:
                         reply = replaced
-                        redo.note_paid(trial, replaced.result)
+                        if _was_paid_for(trial, replaced):
+                            redo.note_paid(self._costs_again(trial, [(AGENT, replaced)]))
                     elif stop.node.model or replaced.result.cost_usd != 0:
                         judged.append(cost_of(trial, stop.name, replaced.result))
             if reply:
@@ -119,7 +148,9 @@ class Plan:
         to_judge = 0
         for (graph, done), alike in ahead.items():
             nodes = [node for node in graphs[graph] if node.name not in done]
-            self._due[AGENT in done].update((*names, step) for step in {AGENT, *(node.name for node in nodes)} - done)
+            self._due[AGENT in done or bool(cell.replies)].update(
+                (*names, step) for step in {AGENT, *(node.name for node in nodes)} - done
+            )
             to_judge += alike * any(node.model for node in nodes)
         self.work += redos.values()
         generate = sum(redo.trials for redo in redos.values() if redo.step == AGENT)
@@ -132,15 +163,47 @@ class Plan:
         reused = cell.count - generate - verify
         fees = [fee for fee in judged if fee is not None]
         cost = _total([estimate(costs), 0.0 if not to_judge else to_judge * fmean(fees) if fees else None])
-        return CellPlan(*names, cell.count, reused, generate, verify, cost)
+        return CellPlan(*names, cell.count, reused, generate, verify, cost, bool(cell.replies))
 
-    @property
-    def bought_again(self) -> list[Redo]:
-        return [redo for redo in self.work if redo.paid_before]
+    def _costs_again(self, trial: Trial, replaced: Iterable[tuple[str, Record]]) -> list[float | None]:
+        """What those steps cost before. One that several trials share counts once."""
+        costs = []
+        for step, record in replaced:
+            if record.key not in self._replaced:
+                self._replaced.add(record.key)
+                costs.append(cost_of(trial, step, record.result))
+        return costs
+
+    def _refuse_without_workspace(self, trial: Trial) -> None:
+        entry = trial.cell.contestant.entry
+        if isinstance(entry.value, Chat) and not entry.value.has_workspace:
+            self._refusals.append(
+                f'{entry.place}: the answer to "{trial.item.task.id}" is a file that a reply cannot hold. Give the '
+                f"agent `tools`, or keep it out of {trial.cell.suite.name} with `environments`."
+            )
+
+    def bought_again(self, *, agents: bool) -> list[Redo]:
+        """Without `agents`, only verifier steps."""
+        return [redo for redo in self.work if redo.paid_before and (agents or redo.step != AGENT)]
+
+    def has_work(self, *, agents: bool) -> bool:
+        """Without `agents`, only work that needs no reply to be bought."""
+        return bool(self.work) if agents else self._has_free_work
 
     def problems(self, *, agents: bool = True) -> list[str]:
-        """Without `agents`, only for the trials that have their replies."""
-        return readiness.problems(self.grid, self._due[True] | (self._due[False] if agents else set()))
+        """Without `agents`, only for the trials that need no reply to be bought."""
+        if not agents:
+            return readiness.problems(self.grid, self._due[True])
+        return self._refusals[:1] + readiness.problems(self.grid, self._due[True] | self._due[False])
+
+    @functools.cached_property
+    def warnings(self) -> list[str]:
+        predating = [
+            f"{agent}: {terminal.count(count, 'stored trial')} from before a fix. Until then, {fixes.BEFORE[fix]}. "
+            "`benchgrid retry` buys the failed ones afresh, and a new `salt` on the agent buys all."
+            for (agent, fix), count in self._predating.items()
+        ]
+        return [*self.grid.warnings(), *predating]
 
     @functools.cached_property
     def recordings(self) -> Recordings:
@@ -206,8 +269,15 @@ class Plan:
                 for suite in self.grid.suites
                 for item in suite.skipped
             ],
+            "warnings": self.warnings,
             "problems": self.problems(),
         }
+
+
+def _was_paid_for(trial: Trial, reply: Record) -> bool:
+    """Whether it cost money, or may have."""
+    cost, agent = cost_of(trial, AGENT, reply.result), trial.cell.contestant.entry.value
+    return bool(cost or (cost is None and (reply.result.output_tokens or isinstance(agent, Endpoint))))
 
 
 def _total(amounts: Sequence[float | None]) -> float | None:

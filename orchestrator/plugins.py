@@ -11,6 +11,7 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.metadata
+import importlib.util
 import os
 import sys
 import traceback
@@ -22,7 +23,7 @@ from typing import Any
 
 from orchestrator import keys, sources
 from orchestrator.api import BadInput
-from orchestrator.sources import Source
+from orchestrator.sources import Finder, Source
 
 _PREFIX = "benchgrid_plugin_"
 
@@ -37,7 +38,7 @@ class Plugin(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     @classmethod
     def read(cls, folder: Path, module: str, path: Path) -> "Plugin":
         find = functools.partial(sources.read_beside, folder)
-        found = sources.reachable(module, Source(path, path.read_bytes()), find, with_parents=True)
+        found = sources.reachable(module, Source(path, path.read_bytes()), find, with_parents=True, at_run_time=True)
         identity = {name: [str(source.path), _sha256(source)] for name, source in found.items()}
         return cls(_PREFIX + keys.digest(identity), found)
 
@@ -48,8 +49,11 @@ class Plugin(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> importlib.machinery.ModuleSpec | None:
         package, _, module = name.partition(".")
-        if package != self.package or (module and module not in self.modules and not self._holds_others(module)):
+        if package != self.package:
             return None
+        if module and not self._has(module):
+            # Python would otherwise look on disk, and run a file that no key has hashed.
+            raise ModuleNotFoundError(f"No module named {module!r}", name=name)
         source = self.modules.get(module)
         is_package = source is None or source.path.name == "__init__.py"
         return importlib.machinery.ModuleSpec(name, self, is_package=is_package)
@@ -57,21 +61,42 @@ class Plugin(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         if source := self.modules.get(module.__name__.partition(".")[2]):
             module.__file__ = str(source.path)
+            if source.path.name == "__init__.py":
+                module.__path__ = [str(source.path.parent)]
             vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._import}
             exec(compile(source.content, source.path, "exec", dont_inherit=True), vars(module))  # noqa: S102
 
-    def _holds_others(self, module: str) -> bool:
-        return any(name.startswith(f"{module}.") for name in self.modules)
+    def _has(self, module: str) -> bool:
+        """Whether it is one of the plug-in's modules, or a folder without `__init__.py` that holds some."""
+        return module in self.modules or any(name.startswith(f"{module}.") for name in self.modules)
+
+    def _is_own(self, name: str, members: Sequence[str], importer: object) -> bool:
+        if any(self._has(f"{name}.{member}") for member in members):
+            return True
+        # A file that imports its own name means the installed library that it wraps, if there is one.
+        if importer == f"{self.package}.{name}" and "." not in name:
+            return name not in sys.modules and importlib.util.find_spec(name) is None
+        return name in self.modules or ("." in name and self._has(name))
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         """Sends `import helper` to this plug-in's own `helper`, so that two plug-ins can each have one."""
-        wanted = [name, *(f"{name}.{member}" for member in fromlist or ())]
-        # A file named after the library that it wraps means the library.
-        itself = (globals or {}).get("__name__") == f"{self.package}.{name}"
-        if level or itself or not any(module in self.modules for module in wanted):
-            return __import__(name, globals, locals, fromlist, level)
+        if level or not self._is_own(name, fromlist or (), (globals or {}).get("__name__")):
+            imported = __import__(name, globals, locals, fromlist, level)
+            return self._importlib() if imported is importlib else imported
         imported = __import__(f"{self.package}.{name}", globals, locals, fromlist)
-        return imported if fromlist else getattr(imported, name.partition(".")[0])
+        # A package that is still being imported is not yet an attribute of its parent.
+        return imported if fromlist else sys.modules[f"{self.package}.{name.partition('.')[0]}"]
+
+    def _importlib(self) -> ModuleType:
+        """Python's `importlib`, but with an `import_module` that finds this plug-in's own modules too."""
+
+        def import_module(name: str, package: str | None = None) -> ModuleType:
+            absolute = importlib.util.resolve_name(name, package)
+            return importlib.import_module(f"{self.package}.{absolute}" if self._has(absolute) else absolute)
+
+        module = ModuleType("importlib")
+        vars(module).update(import_module=import_module, __getattr__=functools.partial(getattr, importlib))
+        return module
 
 
 installed: dict[str, Plugin] = {}
@@ -129,9 +154,8 @@ def _installed_source(module: str) -> Source | None:
     return installed_sources.get(module)
 
 
-@functools.cache
-def code(module: str, *, with_benchgrid: bool) -> Mapping[str, str]:
-    """The digest of each file that a module rests on: its own package's, and Benchgrid's if asked."""
+def finder_for(module: str, *, with_benchgrid: bool) -> tuple[str, Finder]:
+    """The module's name within its plug-in, and a finder for its own package's sources, and Benchgrid's if asked."""
     package, _, within = module.partition(".")
     plugin = installed.get(package)
 
@@ -140,17 +164,21 @@ def code(module: str, *, with_benchgrid: bool) -> Mapping[str, str]:
             return plugin.modules[name]
         top = name.partition(".")[0]
         if (top == package and not plugin) or (with_benchgrid and top in sources.PACKAGES):
-            # The root re-exports the commands too, which no step uses.
-            return _installed_source("orchestrator.api" if name == "orchestrator" else name)
+            return _installed_source(name)
         return None
 
-    start = within if plugin else module
+    return within if plugin else module, find
+
+
+@functools.cache
+def agent_code(module: str, *, at_run_time: bool = False) -> frozenset[tuple[str, str]]:
+    """The name and the digest, to the byte, of each file of its own package that an agent's module imports."""
+    start, find = finder_for(module, with_benchgrid=False)
     if module == "__main__" or not (source := find(start)):
         raise BadInput(f"the source of {module} cannot be found; define agents and steps in a file of their own")
-    found = sources.reachable(start, source, find)
-    if plugin:
-        found |= sources.reachable(start, source, plugin.modules.get, with_parents=True)
-    return {name: _sha256(source) for name, source in found.items()}
+    is_plugin = module.partition(".")[0] in installed
+    found = sources.reachable(start, source, find, with_parents=is_plugin, at_run_time=at_run_time)
+    return frozenset((name, _sha256(source)) for name, source in found.items())
 
 
 def require_same_code(expected: Sequence[tuple[str, bytes]]) -> None:

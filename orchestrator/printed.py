@@ -4,18 +4,54 @@ import contextlib
 import io
 import os
 import sys
-from collections import deque
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-_MOST_WRITES = 10_000
-_written: ContextVar[deque[str] | None] = ContextVar("written", default=None)
+KEPT_AT_EACH_END = 2**19
+"""Characters kept from the start of what a step prints, and again from its end."""
+
+
+def _joined(head: str, left_out: int, tail: str) -> str:
+    if not left_out:
+        return head + tail
+    return f"{head}\n[{left_out:,} characters left out]\n{tail}"
+
+
+def shortened(text: str, at_each_end: int) -> str:
+    if len(text) <= 2 * at_each_end:
+        return text
+    return _joined(text[:at_each_end], len(text) - 2 * at_each_end, text[-at_each_end:])
+
+
+class Printed:
+    """The start and the end of what one step has printed."""
+
+    __slots__ = ("_head", "_length", "_tail")
+
+    def __init__(self) -> None:
+        self._head, self._tail, self._length = io.StringIO(), io.StringIO(), 0
+
+    def write(self, text: str) -> None:
+        room = max(KEPT_AT_EACH_END - self._length, 0)
+        self._length += len(text)
+        self._head.write(text[:room])
+        self._tail.write(text[max(room, len(text) - KEPT_AT_EACH_END) :])
+        if self._tail.tell() > 2 * KEPT_AT_EACH_END:
+            kept, self._tail = self._tail.getvalue()[-KEPT_AT_EACH_END:], io.StringIO()
+            self._tail.write(kept)
+
+    def text(self) -> str:
+        head, tail = self._head.getvalue(), self._tail.getvalue()[-KEPT_AT_EACH_END:]
+        return _joined(head, self._length - len(head) - len(tail), tail)
+
+
+_written: ContextVar[Printed | None] = ContextVar("written", default=None)
 
 
 class _Stream(io.TextIOWrapper):
     def write(self, text: str) -> int:
         if (written := _written.get()) is not None:
-            written.append(text)
+            written.write(text)
         return len(text)
 
 
@@ -28,8 +64,8 @@ def divert() -> None:
 
 
 @contextlib.contextmanager
-def captured() -> Iterator[deque[str]]:
-    token = _written.set(written := deque[str](maxlen=_MOST_WRITES))
+def captured() -> Iterator[Printed]:
+    token = _written.set(written := Printed())
     try:
         yield written
     finally:

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Group
 from rich.live import Live
@@ -11,10 +11,11 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from orchestrator import terminal
+from orchestrator.api import AGENT
 from orchestrator.rows import Rows
-from orchestrator.store.records import Result
+from orchestrator.store.records import LOST, Result
 from orchestrator.timeline import Timeline
-from orchestrator.trials import Row
+from orchestrator.trials import Charge, Row
 
 _LINE_SECONDS = 5
 _BAR_SECONDS = 0.2
@@ -38,8 +39,8 @@ class Progress:
         self._live: Live | None = None
         self._shown_at = self.started
 
-    def closed(self, number: int, row: Row) -> None:
-        self.rows.put(number, row)
+    def closed(self, number: int, row: Row, charges: Sequence[Charge]) -> None:
+        self.rows.put(number, row, charges)
         self._statuses[row.status] += 1
         self._to_close -= 1
         self._worked += row.status != "pending"
@@ -48,7 +49,10 @@ class Progress:
 
     def spent(self, result: Result) -> None:
         self.spent_usd += result.cost_usd or 0
-        self.unpriced |= result.cost_usd is None and result.status != "error"
+        if result.status == "error":
+            self.unpriced |= result.stage == AGENT and LOST in result.metrics
+        else:
+            self.unpriced |= result.cost_usd is None
 
     def notice(self, text: str) -> None:
         self._console.print(terminal.plain(text), style="yellow", soft_wrap=True)

@@ -96,7 +96,7 @@ def of_step(grid: Grid, suite: Suite, node: Node) -> Requirement:
         checks.append(needs.require)
     if needs and grid.cluster:
         checks.append(functools.partial(_require_versions, needs, node.parts["tools"]))
-    return Requirement(node.lane, [(suite.entry.place, check) for check in checks], list(map(Path, node.step.sources)))
+    return Requirement(node.lane, [(suite.entry.place, check) for check in checks], node.sources)
 
 
 def _due(grid: Grid, due: Due) -> Iterator[Requirement]:

@@ -34,7 +34,7 @@ class Redactor:
         content = file.read_bytes()
         for value, name in self._secrets:
             content = content.replace(os.fsencode(value), os.fsencode(name))
-        return File.of(content)
+        return File.of(content, executable=file.executable)
 
     def output(self, output: Output) -> Output:
         if not self._secrets:

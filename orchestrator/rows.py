@@ -1,15 +1,19 @@
 """Every trial's current row, held as Arrow: a million of them as Python objects would take gigabytes."""
 
 from array import array
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from orchestrator.api import AGENT
-from orchestrator.trials import SCHEMA, Row, to_table
+from orchestrator.trials import SCHEMA, Charge, Row, to_table
 
 UNREPLIED, REPLIED, SETTLED = range(3)
 _CHUNK = 2048
+_ROUNDING = 1e-12
 
 
 class Rows:
@@ -20,11 +24,19 @@ class Rows:
         self._chunks = [SCHEMA.empty_table()]
         self._fresh: list[Row] = []
         self._count = 0
+        self._payers: dict[str, int] = {}
+        """By the key of a step that cost money, the first trial that has it."""
+        self._shared: dict[int, dict[str, Charge]] = defaultdict(dict)
+        """By trial, its steps that an earlier trial pays for."""
 
     def __len__(self) -> int:
         return len(self.states)
 
-    def put(self, number: int, row: Row) -> None:
+    def put(self, number: int, row: Row, charges: Sequence[Charge] = ()) -> None:
+        for charge in charges:
+            if (payer := self._payers.setdefault(charge.key, number)) != number:
+                self._payers[charge.key] = min(payer, number)
+                self._shared[max(payer, number)][charge.key] = charge
         self.states[number] = SETTLED if row.score is not None else UNREPLIED if row.stage == AGENT else REPLIED
         self._places[number] = self._count
         self._count += 1
@@ -42,4 +54,16 @@ class Rows:
             places = np.frombuffer(self._places, np.int64)
             self._chunks = [pa.table([columns.pop(0).take(places) for _ in SCHEMA], schema=SCHEMA)]
             self._places, self._count = array("q", np.arange(len(self)).tobytes()), len(self)
-        return self._chunks[0]
+        return self._paid_once(self._chunks[0]) if self._shared else self._chunks[0]
+
+    def _paid_once(self, table: pa.Table) -> pa.Table:
+        """Moves a shared step's cost to `shared_cost_usd` in all its rows but the first, so that sums are right."""
+        shared, of_verifiers = np.zeros(len(self)), np.zeros(len(self))
+        for number, charges in self._shared.items():
+            shared[number] = sum(charge.usd for charge in charges.values())
+            of_verifiers[number] = sum(charge.usd for charge in charges.values() if charge.is_verifier)
+        for name, change in (("cost_usd", -shared), ("verifier_cost_usd", -of_verifiers), ("shared_cost_usd", shared)):
+            changed = pc.add(table[name], change)
+            rounded = pc.if_else(pc.less(changed, _ROUNDING), 0.0, changed)
+            table = table.set_column(SCHEMA.get_field_index(name), name, rounded)
+        return table

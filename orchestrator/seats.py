@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import time
 from collections.abc import Callable, Iterator, Set
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, NamedTuple
 
+from actors import clock
 from actors.cluster import Cluster
 from actors.licences import Ledger, default_folder, lmstat, snapshot
 from actors.licences.relay import SILENCE, Relay
@@ -60,6 +60,7 @@ class Seats:
     def __init__(self, experiment: Experiment, cluster: Cluster | None = None) -> None:
         self.notice: Callable[[str], None] = print
         self._limits = limits = experiment.limits
+        self._cluster = cluster
         self._relay = Relay(cluster, limits.lease_seconds) if cluster else None
         self._on_the_way: dict[int, tuple[Any, Future[str], float]] = {}
         """The grants whose leases have yet to reach their nodes, each with the time when it was sent."""
@@ -116,7 +117,7 @@ class Seats:
     def _hand_over(self, step: int, waiter: _Waiter, lease: Path) -> Iterator[Grant]:
         self._in_use[step] = waiter.worker, lease, waiter.want
         if self._relay:
-            self._on_the_way[step] = waiter.ticket, self._relay.lend(lease, waiter.node), time.monotonic()
+            self._on_the_way[step] = waiter.ticket, self._relay.lend(lease, waiter.node), clock.now()
         else:
             yield Grant(step, waiter.ticket, str(lease))
 
@@ -164,6 +165,10 @@ class Seats:
                 self.cool(waiter.worker)
                 yield Grant(step, waiter.ticket, GIVE_WAY)
 
+    def _take(self, waiter: _Waiter) -> Path | None:
+        node = self._cluster.nodes.get(waiter.node) if self._cluster else None
+        return self._ledger.take(waiter.want.features, waiter.purpose, self._outer, node.hostname if node else "")
+
     def _grant(self, now: float, promised: Set[str]) -> Iterator[Grant]:
         blocked: set[str] = set()
         held_back: set[str] = set()
@@ -171,7 +176,7 @@ class Seats:
             features = waiter.want.features
             if not waiter.want.verifying and not promised.isdisjoint(features):
                 held_back |= set(features)
-            elif blocked.isdisjoint(features) and (lease := self._ledger.take(features, waiter.purpose, self._outer)):
+            elif blocked.isdisjoint(features) and (lease := self._take(waiter)):
                 del self._waiting[step]
                 yield from self._hand_over(step, waiter, lease)
             else:

@@ -23,7 +23,7 @@ def secluded(grid: Grid) -> list[Path]:
             keys.settings_of(contestant.entry.value, set(), note)
     for suite in grid.suites:
         keys.settings_of(suite.entry.value, set(), note)
-        paths += [Path(source) for node in suite.nodes for source in node.step.sources]
+        paths += [source for node in suite.nodes for source in node.sources]
         if plugin := plugins.installed.get(type(suite.entry.value).__module__.partition(".")[0]):
             paths += [source.path for source in plugin.modules.values()]
     return paths

@@ -1,6 +1,7 @@
 """Finds the Python files that a module uses, by reading its imports. Nothing is run."""
 
 import ast
+import functools
 import importlib.util
 import sys
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from orchestrator.api import BadInput
 
 BENCHGRID = Path(__file__).parent.parent
 PACKAGES = ("actors", "environments", "orchestrator")
+SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".m", ".r", ".jl", ".jar"}
 
 
 class Source(NamedTuple):
@@ -44,34 +46,87 @@ def parents(module: str) -> list[str]:
     return [".".join(parts[:length]) for length in range(1, len(parts))]
 
 
-def imports(module: str, source: Source) -> Iterator[str]:
-    """Every name that may be a module, from imports at any depth of the file."""
+def _tree(source: Source) -> ast.Module:
     try:
-        tree = ast.parse(source.content, source.path)
+        return ast.parse(source.content, source.path)
     except SyntaxError as error:
         raise BadInput(f"{source.path}, line {error.lineno}: {error.msg}") from None
+
+
+def _absolute(name: str, module: str, source: Source) -> str | None:
+    """What a name that may start with dots means in that module. None if it leads above the top."""
+    if not name.startswith("."):
+        return name
     package = module if source.path.name == "__init__.py" else module.rpartition(".")[0]
-    for node in ast.walk(tree):
+    try:
+        # A stand-in root lets a plug-in's top-level file use relative imports too.
+        return importlib.util.resolve_name(name, f"_.{package}".rstrip("."))[2:]
+    except ImportError:
+        return None
+
+
+def base_of(node: ast.ImportFrom, module: str, source: Source) -> str | None:
+    """The module that a `from ... import` statement names."""
+    return _absolute("." * node.level + (node.module or ""), module, source)
+
+
+def imports(module: str, source: Source) -> Iterator[str]:
+    """Every name that may be a module, from import statements at any depth of the file. Agents' keys rest on this."""
+    for node in ast.walk(_tree(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            # A stand-in root lets a plug-in's top-level file use relative imports too.
-            relative = "." * node.level + (node.module or "")
-            try:
-                base = importlib.util.resolve_name(relative, f"_.{package}".rstrip("."))
-            except ImportError:
-                continue
-            base = base[2:] if node.level else base
+        elif isinstance(node, ast.ImportFrom) and (base := base_of(node, module, source)) is not None:
             yield from filter(None, [base, *(f"{base}.{alias.name}".lstrip(".") for alias in node.names)])
 
 
-def reachable(module: str, source: Source, find: Finder, *, with_parents: bool = False) -> dict[str, Source]:
+def _submodules(package: str, folder: Path) -> Iterator[str]:
+    for path in sorted(folder.rglob("*.py")):
+        parts = [part for part in path.relative_to(folder).with_suffix("").parts if part != "__init__"]
+        if all(part.isidentifier() for part in parts):
+            yield ".".join([package, *parts])
+
+
+def _named_by(argument: ast.expr, module: str, source: Source) -> Iterator[str]:
+    """The modules that this argument of `import_module` may name. A computed name may be any in its package."""
+    match argument:
+        case ast.Constant(str() as name):
+            yield from filter(None, [_absolute(name, module, source)])
+            return
+        case ast.JoinedStr([ast.Constant(str() as start), *_]) | ast.BinOp(ast.Constant(str() as start)):
+            package = start.partition(".")[0] or module.partition(".")[0]
+        case _:
+            package = module.partition(".")[0]
+    depth = module.count(".") + (source.path.name == "__init__.py")
+    if package.isidentifier():
+        yield from _submodules(package, source.path.parents[depth] / package)
+
+
+def run_time_imports(module: str, source: Source, find: Finder) -> Iterator[str]:
+    """The modules that no import statement names: those of `import_module`, and the submodules behind `import *`."""
+    if not (b"import_module" in source.content or b"__import__" in source.content or b"import *" in source.content):
+        return
+    for node in ast.walk(_tree(source)):
+        match node:
+            case ast.Call(ast.Name(called) | ast.Attribute(attr=called), [argument, *_]):
+                if called in ("import_module", "__import__"):
+                    yield from _named_by(argument, module, source)
+            case ast.ImportFrom(names=[ast.alias("*")]):
+                if (base := base_of(node, module, source)) and (package := find(base)):
+                    texts = (each.value for each in ast.walk(_tree(package)) if isinstance(each, ast.Constant))
+                    yield from (f"{base}.{text}" for text in texts if isinstance(text, str) and text.isidentifier())
+
+
+def reachable(
+    module: str, source: Source, find: Finder, *, with_parents: bool = False, at_run_time: bool = False
+) -> dict[str, Source]:
     """The module, and those that `find` knows among the ones that it imports, directly or not."""
     found = {module: source}
     unread = [module]
     while unread:
         current = unread.pop()
         names = [current, *imports(current, found[current])]
+        if at_run_time:
+            names += run_time_imports(current, found[current], find)
         if with_parents:
             names += [parent for name in names for parent in parents(name)]
         for name in dict.fromkeys(names):
@@ -79,3 +134,12 @@ def reachable(module: str, source: Source, find: Finder, *, with_parents: bool =
                 found[name] = imported
                 unread.append(name)
     return found
+
+
+def with_neighbours(path: Path) -> list[Path]:
+    """A file and, if it is a Python script, the files beside it that it imports."""
+    if path.suffix != ".py":
+        return [path]
+    find = functools.partial(read_beside, path.parent)
+    found = reachable(path.stem, Source(path, path.read_bytes()), find, with_parents=True)
+    return [source.path for source in found.values()]

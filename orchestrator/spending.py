@@ -62,7 +62,8 @@ class Spending:
         _require_known_endpoints(grid)
         if (limit := grid.experiment.limits.budget_usd) is not None:
             _require_bounded_costs(grid)
-            self.budget = Budget(limit, self._recorded(), (files.read_json(self._path) or {}).get("usd", 0))
+            unrecorded = files.read_json(self._path, finite=True) or {}
+            self.budget = Budget(limit, self._recorded(), max(unrecorded.get("usd") or 0, 0))
         self._saved = self.budget.assumed
 
     def _recorded(self) -> float:

@@ -9,6 +9,7 @@ from orchestrator.grid import Grid, Trial, walk
 from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store
 from orchestrator.trials import make_row
+from orchestrator.upgrades import adopt_released_replies
 
 
 def _find(grid: Grid, agent: str, task: str, environment: str | None) -> list[Trial]:
@@ -55,6 +56,7 @@ def tell(grid: Grid, agent: str, task: str, environment: str | None, repeat: int
     if repeat is not None and not 0 <= repeat < repeats:
         raise BadInput(f"there is no repeat {repeat}; they count from 0 to {repeats - 1}")
     store = Store(grid.experiment.store, grid.experiment.name)
+    adopt_released_replies(grid, store)
     stories = []
     for trial in _find(grid, agent, task, environment):
         if repeat not in (None, trial.repeat):

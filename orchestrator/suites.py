@@ -5,18 +5,21 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import io
+import math
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from actors.resource import Resource
-from orchestrator import keys, plugins
-from orchestrator.api import AGENT, BadInput, Environment, Skipped, Step, Task
+from orchestrator import keys, plugins, verifier_code
+from orchestrator.api import AGENT, BadInput, Environment, File, Skipped, Step, Task
 from orchestrator.experiment import Entry, suggest
 from orchestrator.models.model import Model
 
+MOST_TRIALS = 10_000_000
 _NOTHING: Mapping[str, Any] = {}
 
 
@@ -45,6 +48,8 @@ class Node:
     """What went into the digest, to explain a change."""
     resource: bytes
     lane: str
+    sources: Sequence[Path]
+    """The step's `sources`, and the scripts that its code names."""
 
     @property
     def model(self) -> Model | None:
@@ -55,6 +60,8 @@ class Node:
 class Item:
     task: Task
     public: str
+    modes: str
+    """The digest of the names of the task's executable files, or empty."""
     nodes: tuple[Node, ...]
     reads: tuple[str, ...]
     """For each node, the digest of the hidden entries that it reads."""
@@ -69,10 +76,17 @@ class Suite:
     items: Sequence[Item]
     skipped: Sequence[Skipped]
     nodes: Sequence[Node]
+    unchosen: Set[str]
+    """The ids of the tasks that `select` and `limit` leave out."""
 
     @functools.cached_property
     def name(self) -> str:
         return self.entry.name
+
+    @functools.cached_property
+    def ids(self) -> set[str]:
+        """Those of all the data set's items, chosen or not."""
+        return {*(item.task.id for item in self.items), *self.unchosen, *(item.id for item in self.skipped)}
 
 
 def _text(value: object) -> str:
@@ -110,6 +124,25 @@ def _select(tasks: list[Task], select: Mapping[str, Any]) -> list[Task]:
     return chosen
 
 
+def _is_duration(seconds: object) -> bool:
+    return isinstance(seconds, int | float) and seconds > 0
+
+
+def _problem_with(task: Task) -> str | None:
+    if not isinstance(task.prompt, str):
+        return f"its prompt must be text, not {type(task.prompt).__name__}"
+    if task.time_limit and not (_is_duration(task.time_limit) and math.isfinite(task.time_limit)):
+        return f"its time_limit must be a positive number of seconds, not {task.time_limit!r}"
+    if isinstance(task.answer_files, str):
+        return "its answer_files must be a list of names"
+    for name, file in task.files.items():
+        if not isinstance(file, File):
+            return f"its file {name} must be a File, not {type(file).__name__}"
+        if name.startswith("/") or ".." in PurePosixPath(name).parts:
+            return 'its files must have relative names without ".."'
+    return None
+
+
 def _read_tasks(environment: Environment) -> tuple[list[Task], list[Skipped]]:
     tasks: dict[str, Task] = {}
     skipped = []
@@ -120,18 +153,53 @@ def _read_tasks(environment: Environment) -> tuple[list[Task], list[Skipped]]:
             raise BadInput(f"a task's id must be one line of text, not {task.id!r}")
         elif task.id in tasks:
             raise BadInput(f'two tasks have the id "{task.id}"')
-        elif any(name.startswith("/") or ".." in PurePosixPath(name).parts for name in task.files):
-            raise BadInput(f'the files of "{task.id}" must have relative names without ".."')
+        elif problem := _problem_with(task):
+            raise BadInput(f'the task "{task.id}": {problem}')
         else:
             tasks[task.id] = task
             # In a large grid, empty dictionaries would be a tenth of the driver's memory.
             for name in ("files", "tools", "tags"):
                 if not getattr(task, name):
                     object.__setattr__(task, name, _NOTHING)
+        if len(tasks) + len(skipped) > MOST_TRIALS:
+            raise BadInput(f"it has more than {MOST_TRIALS:,} tasks, which is the limit")
     if not tasks:
         first = f" ({len(skipped)} items were left out; {skipped[0].id}: {skipped[0].reason})" if skipped else ""
         raise BadInput(f"it has no tasks{first}")
     return list(tasks.values()), skipped
+
+
+def _whole(value: object) -> bytes:
+    """Bytes that tell values apart where `==` does not: by fields that are not compared, and 1 from True."""
+    pickler = pickle.Pickler(stream := io.BytesIO())
+    pickler.fast = True  # Otherwise the bytes would also depend on which equal parts are one object.
+    try:
+        pickler.dump(value)
+    except (ValueError, RecursionError):
+        return pickle.dumps(value)
+    return stream.getvalue()
+
+
+def _alike(first: Step, second: Step) -> bool:
+    if first is second:
+        return True
+    if first != second:
+        return False
+    return not (first.needs or first.settings) or (
+        _whole([first.needs, dict(first.settings)]) == _whole([second.needs, dict(second.settings)])
+    )
+
+
+def _check_limits(name: str, step: Step) -> None:
+    if not _is_duration(step.time_limit):
+        raise BadInput(f'the step "{name}": time_limit must be a positive number of seconds, not {step.time_limit!r}')
+    for feature, count in step.licences.items():
+        if not isinstance(count, int) or count < 0:
+            raise BadInput(f'the step "{name}": it needs a whole number of seats of {feature}, not {count!r}')
+    if step.needs and not (step.needs.cpus > 0 and step.needs.memory >= 0 and step.needs.start_limit > 0):
+        raise BadInput(
+            f'the step "{name}": its resource needs `cpus` and `start_limit` above 0, and `memory` of 0 or more'
+        )
 
 
 class _Resolver:
@@ -142,14 +210,15 @@ class _Resolver:
         self._environment = environment
         self._versions_of = versions
         self._versions: dict[bytes, dict[str, str]] = {}
-        self._pickled: dict[str | bytes, bytes] = {}
-        self._sources: dict[Path, str] = {}
+        self._pickled: dict[bytes, bytes] = {}
+        self._code = functools.cache(verifier_code.step_code)
+        self._resource_of_lane: dict[str, bytes] = {}
         self._previous: tuple[list[Step], tuple[Node, ...]] = ([], ())
 
     def resolve(self, steps: list[Step]) -> tuple[Node, ...]:
         if not steps:
             raise BadInput("steps() gave no step")
-        if steps != self._previous[0]:
+        if len(steps) != len(self._previous[0]) or not all(map(_alike, steps, self._previous[0])):
             known = [AGENT]
             nodes = []
             for step in steps:
@@ -173,33 +242,29 @@ class _Resolver:
         if inspect.iscoroutinefunction(function) != isinstance(step.model, Model) or (step.model and step.needs):
             raise BadInput(f'the step "{name}" must be `async def` with a Model and no `needs`, or a plain function')
 
+        _check_limits(name, step)
         # Equal resources can pickle differently, so the first of each stands for the rest.
-        resource = self._pickled.setdefault(
-            repr(step.needs) if is_dataclass(step.needs) else pickle.dumps(step.needs), pickle.dumps(step.needs)
-        )
-        code = dict(plugins.code(function.__module__, with_benchgrid=True))
-        if step.needs:
-            code |= plugins.code(type(step.needs).__module__, with_benchgrid=True)
+        resource = self._pickled.setdefault(_whole(step.needs), pickle.dumps(step.needs))
         if resource not in self._versions:
             self._versions[resource] = self._versions_of(step.needs) if step.needs else {}
-        for path in map(Path, step.sources):
-            if path not in self._sources:
-                self._sources[path] = keys.path_digest(path)
-            code[path.name] = keys.digest([code.get(path.name), self._sources[path]])
+        modules = (function.__module__, type(step.needs).__module__) if step.needs else (function.__module__,)
+        listed_sources = tuple(map(Path, step.sources))
+        code = self._code(modules, listed_sources)
         parts = {
-            "code": code,
+            "code": code.digests,
             "settings": dict(step.settings),
             "resource": {"class": type(step.needs).__name__, **keys.fields_of(step.needs)} if step.needs else {},
             "tools": self._versions[resource],
         }
         if isinstance(model := step.model, Model):
             parts["model"] = keys.settings_of(model, model.unkeyed, str, exclude_defaults=True) | model.keyed_address()
-        digest = keys.digest([name, after, last, step.deterministic, {**parts, "code": sorted(code.values())}])
+        digest = keys.digest([name, after, last, step.deterministic, {**parts, "code": sorted(code.digests.values())}])
         lane = f"{self._environment}: {name}"
-        if step.needs and keys.fields_of(step.needs):
+        has_rival = self._resource_of_lane.setdefault(lane, resource) != resource
+        if has_rival or (step.needs and keys.fields_of(step.needs)):
             lane += f" on {type(step.needs).__name__} {keys.digest(resource.hex())[:6]}"
         lane += "".join(f" with {count} {feature}" for feature, count in sorted(step.licences.items()))
-        node = Node(name, step, after, last, digest, parts, resource, lane.strip())
+        node = Node(name, step, after, last, digest, parts, resource, lane.strip(), [*listed_sources, *code.scripts])
         return self.nodes.setdefault((digest, tuple(step.reads), step.time_limit, lane), node)
 
 
@@ -227,5 +292,6 @@ def load_suite(entry: Entry[Environment], versions: Callable[[Resource], dict[st
             nodes = resolver.resolve(list(environment.steps(task)))
             tags = tuple((_text(name), _text(value)) for name, value in task.tags.items())
             reads = tuple(_reads(task, node) for node in nodes)
-            items.append(Item(task, keys.public_digest(task), nodes, reads, tags, rank))
-    return Suite(entry, items, skipped, list(resolver.nodes.values()))
+            items.append(Item(task, keys.public_digest(task), keys.modes_digest(task), nodes, reads, tags, rank))
+    unchosen = {task.id for task in tasks} - {task.id for _, task in ranked} if len(ranked) < len(tasks) else set()
+    return Suite(entry, items, skipped, list(resolver.nodes.values()), unchosen)

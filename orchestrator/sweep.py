@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 from actors.cluster import Cluster, ClusterError, joined
 from orchestrator import terminal
 from orchestrator.analysis.results import Results
-from orchestrator.api import BadInput
+from orchestrator.api import AGENT, BadInput
 from orchestrator.deadline import Deadline
 from orchestrator.experiment import Experiment
 from orchestrator.garbage import PLANNING, WORKING, rare_collections
@@ -19,16 +19,19 @@ from orchestrator.grid import Grid
 from orchestrator.history import describe_plan, describe_tasks
 from orchestrator.interrupts import Interrupts, counted_interrupts
 from orchestrator.placement import Placement
-from orchestrator.planning import Plan
+from orchestrator.planning import Plan, Redo
 from orchestrator.progress import Progress
+from orchestrator.retrying import Retry
 from orchestrator.rows import SETTLED
 from orchestrator.seats import Seats
 from orchestrator.store import collecting, files
+from orchestrator.store.locks import Hold
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.store.steps import Store
 from orchestrator.submitting import require_durable
 from orchestrator.timeline import Timeline
 from orchestrator.tracking import Tracker
+from orchestrator.upgrades import adopt_released_replies
 from orchestrator.views import State, Views
 
 _MLFLOW_SECONDS_AFTER_INTERRUPT = 10
@@ -77,6 +80,7 @@ def sweep(
     quiet: bool,
     ends_at: float | None = None,
     began: float = 0,
+    retry: Retry | None = None,
 ) -> Swept:
     """Runs what is missing. Without `agents`, only verification runs. `approve` is asked before buying again."""
     experiment, began = grid.experiment, began or time.monotonic()
@@ -86,53 +90,59 @@ def sweep(
         # An existing store is locked before it is read; a new one is made only once the input has passed.
         with files.reported("write"):
             if known := revisions.folder.exists():
-                stack.enter_context(revisions.locked())
+                lock = stack.enter_context(revisions.locked())
         stamp = collecting.stamp(experiment.store / "_data")
         store = stack.enter_context(contextlib.closing(Store(experiment.store, experiment.name)))
         earlier = revisions.all()
         with files.reported("read"):
+            if retry:
+                adopt_released_replies(grid, store)
+                retry.withdraw(grid, store)
             plan = Plan(grid, store, earlier)
         placement = Placement(grid, store, agents=agents)
-        description = describe_plan(grid)
+        description = describe_plan(grid, store.withdrawals)
         if problems := plan.problems(agents=agents):
             raise BadInput("\n".join(problems))
         announce(plan)
-        agreed = earlier and earlier[-1].plan["digest"] == description["digest"] and earlier[-1].approved
-        buying = agents and plan.bought_again and not agreed
-        if buying and not approve(question := _question(plan)):
+        same_plan = earlier and earlier[-1].plan["digest"] == description["digest"]
+        again = plan.bought_again(agents=agents)
+        buys_replies = any(redo.step == AGENT for redo in again)
+        buying = again and not (same_plan and earlier[-1].approved(agents=buys_replies))
+        if buying and not approve(question := _question(again)):
             raise BadInput(f"{question}\nNothing was started. To buy them again, pass --regenerate.")
 
-        work = any(cell.to_verify or (agents and cell.to_generate) for cell in plan.cells)
+        work = plan.has_work(agents=agents)
         seats = stack.enter_context(contextlib.closing(Seats(experiment, grid.cluster))) if work else None
         before = None if agents else Results.last_ended(earlier)
         with files.reported("write"):
             store_id = store.create()
             if not known:
-                stack.enter_context(revisions.locked())
+                lock = stack.enter_context(revisions.locked())
             collecting.require_no_collection(store.data, stamp)
             store.note_borrowed()
             revision = revisions.open(description, lambda: describe_tasks(grid, earlier))
             grid.tools.save()
             if buying:
-                revision.approve()
+                revision.approve(agents=agents)
+            store.save_amendments()
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
         interrupts = stack.enter_context(counted_interrupts())
         progress = Progress(plan.rows, Timeline(placement, experiment.limits, began), quiet=quiet)
-        views = Views(grid, store, revision, progress, tracker)
+        views = Views(grid, store, revision, progress, tracker, lock)
         if seats:
             deadline = None if ends_at is None else Deadline(ends_at, grid, placement.lanes, plan.rows)
-            _run_engine(plan, placement, seats, progress, views, interrupts, deadline)
+            _run_engine(plan, placement, seats, progress, views, interrupts, deadline, lock)
         table, summary, saved = _conclude(plan, views, progress, tracker, interrupts)
         return Swept(table, summary, saved, revision, before)
 
 
-def _question(plan: Plan) -> str:
-    lines = [
-        f"  {redo.agent} on {redo.environment}: {terminal.count(redo.paid_before, 'trial')} that cost "
-        f"{'an unknown amount' if redo.paid_before_usd is None else terminal.money(redo.paid_before_usd)}, "
-        f"because {redo.why}"
-        for redo in plan.bought_again
-    ]
+def _question(again: Sequence[Redo]) -> str:
+    lines = []
+    for redo in again:
+        trials = terminal.count(redo.paid_before, "trial")
+        what = trials if redo.step == AGENT else f"the verification, from {redo.step} on, of {trials}"
+        cost = "an unknown amount" if redo.paid_before_usd is None else terminal.money(redo.paid_before_usd)
+        lines.append(f"  {redo.agent} on {redo.environment}: {what} that cost {cost}, because {redo.why}")
     return "\n".join(["This run would buy trials again:", *lines])
 
 
@@ -157,6 +167,7 @@ def _conclude(
             "reused_trials": sum(cell.reused for cell in plan.cells),
             "new_spend_usd": progress.spent_usd,
             "new_spend_is_known": not progress.unpriced,
+            "warnings": plan.warnings,
             "budget": plan.spending.as_json(),
             "trials_path": str(plan.store.view),
             "mlflow_uri": tracker.shown_uri,
@@ -175,6 +186,7 @@ def _run_engine(
     views: Views,
     interrupts: Interrupts,
     deadline: Deadline | None,
+    lock: Hold,
 ) -> None:
     from actors.embedded import embedded_ray
 
@@ -191,5 +203,5 @@ def _run_engine(
             grid.cluster.dismiss_scouts()
         if not interrupts.count:
             rounds = deadline.admitted(plan.rounds(placement)) if deadline else plan.rounds(placement)
-            engine = Engine(grid, plan.store, placement, plan.spending, seats, rounds, progress, deadline)
+            engine = Engine(grid, plan.store, placement, plan.spending, seats, rounds, progress, deadline, lock)
             engine.run(interrupts, grid.cluster.alive if grid.cluster else ray_is_alive, on_tick)

@@ -1,7 +1,7 @@
 """The one reader of users' tables: questions, saved replies and pairs to check."""
 
+import contextlib
 import csv
-import io
 import itertools
 import json
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 from orchestrator.api import BadInput
 
+LONGEST_ROW = 64_000_000
+LARGEST_TABLE = 4 * 2**30
+LARGEST_SETTINGS = 16 * 2**20
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 
@@ -25,13 +28,35 @@ class Row(NamedTuple):
     """Text as it was typed, by column. A null or absent value is left out."""
 
 
-def read_text(path: Path) -> str:
+def _check_size(path: Path, most: int) -> None:
+    if path.stat().st_size > most:
+        raise BadInput(f"{path}: larger than the limit of {most >> 20:,} MiB")
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        return path.read_text("utf-8-sig")
+        yield
     except UnicodeDecodeError:
         raise BadInput(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    """A file of settings."""
+    with _reading(path):
+        _check_size(path, LARGEST_SETTINGS)
+        return path.read_text("utf-8-sig")
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with _reading(path), path.open(encoding="utf-8-sig") as stream:
+        _check_size(path, LARGEST_TABLE)
+        for number, line in enumerate(iter(lambda: stream.readline(LONGEST_ROW + 1), ""), 1):
+            if len(line) > LONGEST_ROW:
+                raise BadInput(f"{path}, line {number}: longer than the limit of {LONGEST_ROW:,} characters")
+            yield line
 
 
 def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Row]:
@@ -69,7 +94,7 @@ _Pairs = Iterator[tuple[str, list[tuple[str, object]]]]
 
 def _json_lines(path: Path) -> _Pairs:
     decode = json.JSONDecoder(parse_float=Number, parse_int=Number, parse_constant=lambda _: None).decode
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(_lines(path), 1):
         if not line.strip():
             continue
         place = f"{path}, line {number}"
@@ -84,12 +109,10 @@ def _json_lines(path: Path) -> _Pairs:
 
 
 def _delimited(path: Path, required: Sequence[str]) -> _Pairs:
-    text = read_text(path)
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    separator, above = _find_header(path, text, required)
-    lines = io.StringIO(text)
-    for _ in range(above):
-        next(lines)
+    csv.field_size_limit(max(LONGEST_ROW, csv.field_size_limit()))
+    top = list(itertools.islice(rest := _lines(path), _HEADER_WITHIN))
+    separator, above = _find_header(path, top, required)
+    lines = itertools.chain(top[above:], rest)
     reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
     line = above + 1
     try:
@@ -105,9 +128,9 @@ def _delimited(path: Path, required: Sequence[str]) -> _Pairs:
         raise BadInput(f"{path}, line {line}: a quoted value is not closed properly ({error})") from None
 
 
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int]:
+def _find_header(path: Path, top: Sequence[str], required: Sequence[str]) -> tuple[str, int]:
     """The separator, and the number of lines above the first that names the required columns."""
-    for above, line in enumerate(itertools.islice(io.StringIO(text), _HEADER_WITHIN)):
+    for above, line in enumerate(top):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if {cell.strip().lower() for cell in cells}.issuperset(required):
@@ -120,6 +143,10 @@ def _parquet(path: Path) -> _Pairs:
     import pyarrow.parquet
 
     try:
+        metadata = pyarrow.parquet.read_metadata(path) if path.is_file() else None
+        groups = map(metadata.row_group, range(metadata.num_row_groups)) if metadata else ()
+        if sum(group.total_byte_size for group in groups) > LARGEST_TABLE:
+            raise BadInput(f"{path}: unpacked, it is larger than the limit of {LARGEST_TABLE >> 20:,} MiB")
         table = pyarrow.parquet.read_table(path)
     except (pa.ArrowException, OSError) as error:
         raise BadInput(f"{path}: not a readable Parquet file ({error})") from None

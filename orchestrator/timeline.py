@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from actors import clock
 from orchestrator import licensing
 from orchestrator.experiment import Limits
 from orchestrator.placement import Placement
@@ -88,7 +89,7 @@ class Timeline:
         self._placement = placement
         self._limits = limits
         self._started = time.time()
-        self._origin = time.monotonic()
+        self._origin = clock.now()
         self._last_end = 0.0
         self._lanes: dict[str, _Lane] = defaultdict(_Lane)
         self._busy: dict[str, _Series] = defaultdict(_Series)
@@ -105,7 +106,7 @@ class Timeline:
             return
         work = batch[0]
         name, lane = work.need.lane, self._lanes[work.need.lane]
-        end = self._last_end = time.monotonic() - self._origin
+        end = self._last_end = clock.now() - self._origin
         start, ready = max(end - sum(attempt.result.seconds for attempt in ran), 0), work.ready_at - self._origin
         lane.steps += len(ran)
         if ready <= lane.first_ready:

@@ -11,7 +11,7 @@ from orchestrator import keys
 from orchestrator.api import AGENT
 from orchestrator.grid import Stop, Trial
 from orchestrator.models.prices import Price
-from orchestrator.store.records import Result
+from orchestrator.store.records import LOST, Result
 from orchestrator.store.steps import Store
 
 SCHEMA = pa.schema(
@@ -36,6 +36,7 @@ SCHEMA = pa.schema(
         ("attempts", pa.int64()),
         ("sandbox", pa.string()),
         ("key", pa.string()),
+        ("shared_cost_usd", pa.float64()),
     ]
 )
 
@@ -63,6 +64,8 @@ class Row(NamedTuple):
     sandbox: str | None
     key: str
     """Changes exactly when the reply or its verification would."""
+    shared_cost_usd: float = 0.0
+    """In the table, the cost of its steps that an earlier row's `cost_usd` holds."""
 
     @property
     def settled(self) -> bool:
@@ -117,11 +120,13 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
         for record in records:
             result = record.result
             if record.experiment != store.experiment:
-                store.borrowed.add(stop.key)
+                store.borrowed.add(record.key)
             if not stop.node:
                 input_tokens += result.input_tokens
                 cached_tokens += result.cached_tokens
                 output_tokens += result.output_tokens
+            if result.status == "error" and LOST in result.metrics:
+                metrics[LOST] = metrics.get(LOST, 0) + 1
             attempts += result.retries
             seconds += result.seconds
             queued_seconds += record.queued_seconds
@@ -155,6 +160,26 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
         "none" if vars(cell.suite.entry.value).get("sandbox") == "none" else cell.contestant.parts.get("sandbox"),
         keys.step_key(stops[0].key, *item.reads, *[node.digest for node in item.nodes]),
     )
+
+
+class Charge(NamedTuple):
+    """What all the attempts at one step cost."""
+
+    key: str
+    usd: float
+    is_verifier: bool
+
+
+def charges_of(row: Row, trial: Trial, stops: Sequence[Stop], store: Store) -> list[Charge]:
+    """The trial's steps that cost money. Other trials may share them."""
+    if not (row.cost_usd or row.verifier_cost_usd):
+        return []
+    charges = []
+    for stop in stops:
+        records = filter(None, [*store.errors.get(stop.key, ()), stop.record])
+        if usd := sum(cost_of(trial, stop.name, record.result) or 0 for record in records):
+            charges.append(Charge(stop.key, usd, bool(stop.node)))
+    return charges
 
 
 def to_table(rows: Sequence[Row]) -> pa.Table:

@@ -10,6 +10,7 @@ from orchestrator.analysis.summary import describe, summarise
 from orchestrator.grid import Grid
 from orchestrator.progress import Progress
 from orchestrator.store import files
+from orchestrator.store.locks import Hold
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
 from orchestrator.tracking import Tracker, seconds_between
@@ -19,7 +20,10 @@ _RUNS_KEPT = 10
 
 
 class Views:
-    def __init__(self, grid: Grid, store: Store, revision: Revision, progress: Progress, tracker: Tracker) -> None:
+    def __init__(
+        self, grid: Grid, store: Store, revision: Revision, progress: Progress, tracker: Tracker, lock: Hold
+    ) -> None:
+        self._lock = lock
         self._grid = grid
         self._store = store
         self._revision = revision
@@ -33,7 +37,8 @@ class Views:
 
     def refresh(self) -> None:
         """Writes them in the background now and then, taking at most a twentieth of the time."""
-        if time.monotonic() >= self._due and (self._writing is None or self._writing.done()):
+        is_due = time.monotonic() >= self._due and not self._lock.in_doubt
+        if is_due and (self._writing is None or self._writing.done()):
             run = self._progress.timeline.as_json(ended=False)
             self._writing = self._background.submit(self._snapshot, self._progress.rows.table(), run)
 
@@ -80,6 +85,8 @@ class Views:
         }
 
     def _write(self, table: pa.Table, summary: dict[str, Any], run: dict[str, Any] | None) -> None:
+        if self._lock.lost:
+            return  # The views are the other run's now.
         self._store.note_borrowed()
         if run:
             self._revision.write_timeline([*self._earlier_runs, run | {"mlflow_write_seconds": self._tracker.pace}])

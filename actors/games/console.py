@@ -6,12 +6,13 @@ import select
 import signal
 import subprocess
 import threading
-import time
 from collections.abc import Mapping, Sequence
 
+from actors import clock
 from actors.sandbox import Sandbox
 
 LOG_LIMIT = 2**16
+"""Bytes kept from the start of the log, where a game says how it loaded, and again from its end."""
 _LONGEST_LINE = 2**26
 _SECONDS_TO_END = 10
 
@@ -46,7 +47,9 @@ class Console:
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._in, self._out = self._process.stdin, self._process.stdout
         os.set_blocking(self._in.fileno(), False)
-        self._unread, self._log = bytearray(), b""
+        self._unread, self._log = bytearray(), bytearray()
+        self._left_out = 0
+        self._noting = threading.Lock()
         self._deadline = 0.0
         self._logger = threading.Thread(target=self._keep_log, args=[self._process.stderr.fileno()], daemon=True)
         self._logger.start()
@@ -56,22 +59,28 @@ class Console:
             self.note(chunk)
 
     def note(self, text: bytes) -> None:
-        self._log = (self._log + text)[-LOG_LIMIT:]
+        with self._noting:
+            self._log += text
+            self._left_out += max(len(self._log) - 2 * LOG_LIMIT, 0)
+            del self._log[LOG_LIMIT:-LOG_LIMIT]
 
     @property
     def log(self) -> str:
-        """Its end, if it was long. It is whole only after `close`."""
-        return self._log.decode(errors="replace")
+        """Its start and its end, if it was long. It is whole only after `close`."""
+        gap = f"\n[{self._left_out:,} bytes left out]\n".encode() if self._left_out else b""
+        return (self._log[:LOG_LIMIT] + gap + self._log[LOG_LIMIT:]).decode(errors="replace")
 
     def allow(self, seconds: float) -> None:
         """Sets the deadline for all that follows."""
-        self._deadline = time.monotonic() + seconds
+        self._deadline = clock.now() + seconds
 
     def _wait(self, *, writing: bool) -> None:
-        poller, left = select.poll(), self._deadline - time.monotonic()
+        poller = select.poll()
         poller.register(*((self._in, select.POLLOUT) if writing else (self._out, select.POLLIN)))
-        if left <= 0 or not poller.poll(1000 * left):
-            raise Hung
+        while (left := self._deadline - clock.now()) > 0:
+            if poller.poll(1000 * left):
+                return
+        raise Hung
 
     def _death(self) -> Died:
         with contextlib.suppress(subprocess.TimeoutExpired):

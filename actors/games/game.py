@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -113,8 +113,8 @@ class Game(External, ABC):
     _server: ClassVar[type[Server]]
 
     @abstractmethod
-    def build(self, sources: Files, mod: str, seconds: float) -> Files:
-        """What the server loads. Raises `ModFault`."""
+    def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
+        """What the server loads. `executable` names the sources that the build may run. Raises `ModFault`."""
 
     @abstractmethod
     def _install(self, box: Sandbox, built: Files, mod: str, seed: int) -> Sequence[str]:
@@ -164,23 +164,25 @@ class Game(External, ABC):
         game = self.folder or Path("/opt/game")
         return {"BENCHGRID_GAME": str(game), "PATH": f"{game}/bin:{installs.SYSTEM_PATH}"}
 
-    def _run(self, script: str, seconds: float, files: Files, keep: str = "") -> tuple[Finished, Files]:
+    def _run(
+        self, script: str, seconds: float, files: Files, keep: str = "", executable: Set[str] = frozenset()
+    ) -> tuple[Finished, Files]:
         """Runs a shell script in a sandbox of its own, and gives the files that it left in the folder `keep`."""
 
         async def run() -> tuple[Finished, Files]:
             async with Sandbox(self._confinement()) as box:
                 for name, content in files.items():
-                    box.put(name, content)
+                    box.put(name, content, executable=name in executable)
                 finished = await box.exec(["sh", "-c", script], deadline=seconds, env=self._env())
                 left = (await box.collect(_LARGEST_BUILD)).files if keep else {}
             return finished, {name.removeprefix(keep): left[name] for name in left if name.startswith(keep)}
 
         return asyncio.run(run())
 
-    def _compile(self, script: str, sources: Files, seconds: float, keep: str) -> Files:
+    def _compile(self, script: str, sources: Files, seconds: float, keep: str, executable: Set[str]) -> Files:
         """Raises `Killed` for a build that a signal from outside ended."""
         try:
-            finished, made = self._run(f"exec >&2; {script}", seconds, sources, keep)
+            finished, made = self._run(f"exec >&2; {script}", seconds, sources, keep, executable)
         except TooLarge as error:
             raise ModFault(f"the build is too large: {error}") from None
         log = finished.stderr.decode(errors="replace")

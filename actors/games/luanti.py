@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -118,7 +118,7 @@ class Luanti(Game):
     def _version(self) -> str:
         return self._says(f'{_PROGRAM}; "$server" --version | head -n 1', "Run: sudo apt-get install minetest-server")
 
-    def build(self, sources: Files, mod: str, seconds: float) -> Files:
+    def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
         """Lua is not compiled. The mod is made to depend on the evaluator, which must load before it."""
         if "init.lua" not in sources:
             raise ModFault("init.lua is missing")

@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -120,8 +120,8 @@ class Minecraft(Game):
             script, "It needs java, gradle, and a server folder whose EULA you accepted: see docs/games.md."
         )
 
-    def build(self, sources: Files, mod: str, seconds: float) -> Files:
-        made = self._compile(f"rm -rf build; {_BUILD}", sources, seconds, "build/libs/")
+    def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
+        made = self._compile(f"rm -rf build; {_BUILD}", sources, seconds, "build/libs/", executable)
         jars = [name for name in made if name.endswith(".jar") and not name.endswith(("-sources.jar", "-dev.jar"))]
         if len(jars) != 1:
             raise ModFault(f"the build makes {len(jars)} jars in build/libs, and one is wanted")

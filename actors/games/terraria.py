@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -38,9 +38,14 @@ grep -q 'Server started' log && ! grep -q 'An error occurred while loading' log
 class _TerrariaServer(Server):
     """Replies share the console with the log, so each carries a mark that was made for its command."""
 
+    _load_fault = ""
+    """Noted as it passes, since generating the world then prints more than the log keeps."""
+
     def _until(self, mark: bytes) -> bytes:
         while mark not in (line := self.console.readline()):
             self.console.note(line)
+            if not self._load_fault and (fault := re.search(_MOD_FAULTS, line.decode(errors="replace"))):
+                self._load_fault = fault[0].strip()[:500]
         return line.partition(mark)[2]
 
     def boot(self) -> None:
@@ -50,8 +55,8 @@ class _TerrariaServer(Server):
             raise ModFault("the game did not load the mod")
 
     def blame(self) -> Exception | None:
-        if fault := re.search(_MOD_FAULTS, self.log):
-            return ModFault(fault[0].strip()[:500], self.log)
+        if self._load_fault:
+            return ModFault(self._load_fault, self.log)
         return None if "Finding Mods" in self.log else GameError(f"Terraria did not start: {self.log[-300:]}")
 
     def query(self, code: str) -> Any:
@@ -87,10 +92,10 @@ class Terraria(Game):
         script = 'command -v dotnet >/dev/null && cksum <"$BENCHGRID_GAME/tModLoader/tModLoader.dll"'
         return self._says(script, "It needs dotnet and tModLoader: see docs/games.md.")
 
-    def build(self, sources: Files, mod: str, seconds: float) -> Files:
+    def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
         # A mod takes its name from its folder.
         placed = {f"source/{mod}/{name}": content for name, content in sources.items()}
-        made = self._compile(_BUILD, placed, seconds, "save/Mods/")
+        made = self._compile(_BUILD, placed, seconds, "save/Mods/", {f"source/{mod}/{name}" for name in executable})
         if not made.get(name := f"{mod}.tmod", b"").startswith(b"TMOD"):
             raise ModFault(f"the build makes no {name}")
         return {name: made[name]}

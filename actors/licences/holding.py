@@ -2,33 +2,12 @@
 
 import contextlib
 import os
-import re
 import threading
 from collections.abc import Iterator, Mapping, Set
-from typing import Literal
 
 from actors import guard
 from actors.process import lease
 from actors.resource import External
-
-_ANY_REFUSAL = re.compile(
-    r"Licen[sc](e Manager|ing) Error|Error checking out licen[sc]e|Unable to check out a licen[sc]e"
-    r"|Licen[sc]e checkout failed|MATLAB:license:checkouterror",
-    re.IGNORECASE,
-)
-# No licence file, no such feature, a wrong host or user, expired, a version that is not covered, an excluded user.
-_LASTING = re.compile(r"Error:? *-?(1|2|5|8|9|10|18|21|38|39)\b")
-
-
-class Refused(Exception):
-    """The licence server has no seat for now. The step waits, and runs again; it uses no attempt."""
-
-
-def refusal_in(message: str) -> Literal["busy", "lasting"] | None:
-    """Whether an error of FlexNet's or MATLAB's is about a licence, and whether waiting can help."""
-    if not _ANY_REFUSAL.search(message):
-        return None
-    return "lasting" if _LASTING.search(message) else "busy"
 
 
 class Licensed(External):

@@ -156,8 +156,11 @@ class Ledger:
         stream.truncate()
         return path
 
-    def take(self, features: Features, purpose: str, outer_caps: Mapping[str, float]) -> Path | None:
-        """A lease on all the features, or else None and a place in the queue, which asking again keeps."""
+    def take(self, features: Features, purpose: str, outer_caps: Mapping[str, float], host: str = "") -> Path | None:
+        """A lease on all the features, or else None and a place in the queue, which asking again keeps.
+
+        `host` names the machine that will use the seats, if it is not this one.
+        """
         with _locked(self.folder) as entries:
             caps, taken, queue = _caps(entries), _held(entries), _of("wait", entries)
 
@@ -174,7 +177,7 @@ class Ledger:
             wanted = {"features": dict(features), "purpose": purpose}
             if all(taken[name] + count <= cap(name) for name, count in features.items()):
                 self._leave(entry.path for entry in own)
-                return self._write("lease", wanted | {"silence": self._silence})
+                return self._write("lease", wanted | {"silence": self._silence, "host": host or self._who["host"]})
             if [self._waiting[entry.path] for entry in own] != [wanted]:
                 last = max((entry.facts["place"] for entry in queue), default=0)
                 kept = {name: own[0].facts[name] for name in ("place", "since")} if own else {"place": last + 1}

@@ -66,7 +66,7 @@ class Engine:
         except SandboxError as error:
             raise OSError(str(error)) from None
         if self.name == "matlab" and not importlib.util.find_spec("matlab"):
-            raise OSError("MATLAB's engine for Python is missing. Run: pip install matlabengine==<MATLAB's version>.*")
+            raise OSError(f"MATLAB's engine for Python is missing. {how_to_install_engine(self.version())}")
 
     def confinement(self, hidden: Sequence[Path] = ()) -> Confinement:
         if self.name == "octave":
@@ -92,6 +92,15 @@ class Engine:
         passed = (*_LICENCE_VARIABLES, "LD_LIBRARY_PATH", "USER", "LOGNAME")
         env |= {name: os.environ[name] for name in passed if name in os.environ}
         return [sys.executable, "-P", "-u", str(door / BRIDGE.name)], env | {"PYTHONPATH": str(_package().parent)}
+
+
+def how_to_install_engine(version: str, python: tuple[int, int] = sys.version_info[:2]) -> str:
+    """The engine's version must be MATLAB's, and those up to R2025a refuse Python 3.13."""
+    number = re.search(r"\b(\d+)\.(\d)\.", version)
+    command = f"pip install 'matlabengine=={f'{number[1]}.{number[2]}' if number else '<its version>'}.*'"
+    if number and (int(number[1]), int(number[2])) <= (25, 1) and python >= (3, 13):
+        return f"The one for this MATLAB needs Python 3.12 or earlier. Install Benchgrid there, and run: {command}"
+    return f"Run: {command}"
 
 
 def _package() -> Path:

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 import psutil
 
+from actors import clock
 from actors.licences import Refused, refusal_in
 from actors.matlab.engines import BRIDGE, Engine
 from actors.sandbox import Sandbox
@@ -76,8 +77,8 @@ class Instance:
             )
             if ran.ending != "ok":
                 said = " ".join(ran.output.split())[-500:]
-                if refusal_in(ran.output) == "busy":
-                    raise Refused(said)
+                if (refusal := refusal_in(ran.output)) and refusal != "lasting":
+                    raise Refused(said, refusal)
                 cause = f"no answer within {self.engine.start_limit:g} s" if ran.ending == "timeout" else said
                 raise StartFailed(f"{self.engine.name} did not start: {cause}")
         except BaseException:
@@ -123,7 +124,7 @@ class Instance:
         self._output.clear()
         ending: Literal["timeout", "died"] = "died"
         try:
-            async with asyncio.timeout(seconds):
+            async with clock.timeout(seconds):
                 with contextlib.suppress(ConnectionError):
                     self._process.stdin.write(f"try, {line} {caught}; fprintf('\\n{mark}.\\n');{flush}\n".encode())
                     await self._process.stdin.drain()

@@ -114,8 +114,8 @@ class Matlab(Licensed):
         """Code that drops persistent variables, and makes changed files count."""
         return "clear -f;" if self.engine.name == "octave" else "clear functions;"
 
-    def put(self, name: str, content: bytes) -> None:
-        self.instance.box.put(name, content)
+    def put(self, name: str, content: bytes, *, executable: bool = False) -> None:
+        self.instance.box.put(name, content, executable=executable)
 
     def show(self, name: str, content: bytes) -> Path:
         """Gives the instance a file outside its workspace that it cannot change, and says where."""
@@ -139,6 +139,8 @@ class Matlab(Licensed):
         said = ran.error or ran.output[-2000:] * (ran.ending == "died")
         if self.engine.name == "matlab" and (refusal := refusal_in(said)):
             # A model can write such a message itself, so the waiting has an end.
-            waits = refusal == "busy" and self._refusals < MOST_REFUSALS
-            raise (Refused if waits else StartFailed)(" ".join(said.split())[:500])
+            message = " ".join(said.split())[:500]
+            if refusal != "lasting" and self._refusals < MOST_REFUSALS:
+                raise Refused(message, refusal)
+            raise StartFailed(message)
         return ran

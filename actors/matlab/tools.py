@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
-from actors.licences import Refused, refusal_in
+from actors.licences import Refused, is_worth_waiting, refusal_in
 from actors.matlab.engines import Engine
 from actors.matlab.instance import Instance, Ran, StartFailed, quoted
 from actors.matlab.pooled import MOST_REFUSALS
@@ -80,12 +80,16 @@ class _Session:
             await asyncio.shield(instance.close())
 
     async def _started(self) -> Instance:
+        refusals = 0
         while not (self._instance and self._instance.alive):
             await self.close()
             instance = Instance(self._tools.engine, self._box.outside("workspace"), self._hidden)
             try:
                 await instance.start()
             except Refused as refusal:
+                refusals += 1
+                if not refusal.is_worth_waiting_after(refusals):
+                    raise StartFailed(f"matlab did not start: {refusal}") from None
                 await self._wait(str(refusal))
                 continue
             self._instance = instance
@@ -98,7 +102,7 @@ class _Session:
 
     async def _run(self, code: Callable[[Instance], str], *, silent: bool = False) -> str:
         async with self._turn:
-            for _ in range(MOST_REFUSALS):
+            for tries in range(1, MOST_REFUSALS + 1):
                 instance = await self._started()
                 # Octave notices a changed file only by its time in whole seconds.
                 ran = await instance.run("clear -f; rehash; " * self._octave + code(instance), self._tools.call_limit)
@@ -106,7 +110,7 @@ class _Session:
                     if self._tools.access == "batch":
                         await self.close()
                     return self._said(ran._replace(output="") if silent else ran, instance.alive)
-                if refusal == "lasting":
+                if not is_worth_waiting(refusal, tries):
                     break
                 await self._wait(ran.error)
             raise StartFailed(" ".join(ran.error.split())[:500])

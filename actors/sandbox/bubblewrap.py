@@ -29,11 +29,14 @@ def require(confinement: Confinement) -> None:
 
 
 def launch(confinement: Confinement, order: Order) -> Launch:
-    words = [_program(), *_ISOLATED, "--dev", "/dev", "--hostname", "localhost"]
+    words = [_program(), *_ISOLATED, "--dev", "/dev"]
     shown = [*map(Path, _SYSTEM), *confinement.mounts]
     if confinement.network:
+        # It keeps this machine's name, by which a licence server lists the seats that it takes.
         words.append("--share-net")
         shown.append(Path("/etc/resolv.conf"))
+    else:
+        words += ["--hostname", "localhost"]
     for layer in layers(order, shown, confinement.hidden):
         if layer.inside.parent == Path("/") and layer.source.parent == Path("/usr"):
             words += ["--symlink", str(layer.source), str(layer.inside)]

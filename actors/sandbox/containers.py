@@ -69,6 +69,8 @@ def launch(confinement: Confinement, order: Order) -> Launch:
         "Entrypoint": ["timeout", "-s", "KILL", str(int(confinement.lifetime) + 1)],
         "Cmd": list(order.command),
         "Env": [f"{name}={value}" for name, value in order.env.items()],
+        # A licence server lists the seats that it takes by this name.
+        "Hostname": socket.gethostname() if confinement.network else "localhost",
         "User": f"{os.getuid()}:{os.getgid()}",
         "WorkingDir": str(order.own[0].inside),
         "Labels": {LABEL: str(order.scratch), _OWNER: _owner()},

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ class Collected(NamedTuple):
     files: dict[str, bytes]
     refused: list[str]
     """Links that lead outside or to a folder, and whatever else is not a plain file."""
+    executable: set[str]
 
 
 def _entries(workspace: Path) -> Iterator[Path]:
@@ -41,7 +43,7 @@ def _target(path: Path, workspace: Path, inside: Path) -> Path:
 
 def collect(workspace: Path, inside: Path, limit: int) -> Collected:
     """No process may be at work in it. Installed packages and version control are left out."""
-    found, room = Collected({}, []), limit
+    found, room = Collected({}, [], set()), limit
     try:
         for path in _entries(workspace):
             name = os.fsencode(path.relative_to(workspace)).decode(errors="replace")
@@ -52,6 +54,8 @@ def collect(workspace: Path, inside: Path, limit: int) -> Collected:
                 raise TooLarge(f"its files are larger than {limit / 2**20:g} MiB")
             else:
                 found.files[name] = target.read_bytes()
+                if target.stat().st_mode & stat.S_IXUSR:
+                    found.executable.add(name)
     except OSError as error:
         if error.errno == errno.ENAMETOOLONG:
             raise TooLarge("its folders are nested too deeply") from None

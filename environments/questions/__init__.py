@@ -60,7 +60,8 @@ class Questions(Environment):
                 prompt += f"\n\nWrite the answer to the file {self.answer_file} in the working directory."
                 solution = Output(files={self.answer_file: File.of(answer.encode(errors="replace"))})
             tags = {column: value.strip() for column, value in cells.items() if value.strip()}
-            yield Task(name, prompt, hidden={"question": question, "answer": answer}, solution=solution, tags=tags)
+            hidden, in_file = {"question": question, "answer": answer}, bool(self.answer_file)
+            yield Task(name, prompt, hidden=hidden, solution=solution, tags=tags, needs_workspace=in_file)
 
     def _problem_with(self, answer: str) -> str | None:
         if self.grader == "symbolic":

@@ -69,6 +69,8 @@ class Simulink(Environment):
                 "scenarios": {"outputs": public.outputs, "runs": folder.runs(), "simulation_limit": float(limit)},
                 "scoring": folder.rules(),
             },
+            answer_files=() if diagram else (public.model,),
+            needs_workspace=diagram,
             solution=Output(files=solution) if solution else None,
             tags={"domain": public.domain, "dimensions": "".join(d for d in DIMENSIONS if d in folder.scoring.weights)},
         )

@@ -10,4 +10,4 @@ def delivered(given: Inputs) -> Output | Outcome:
         return Outcome.failed(f"{name} was not delivered")
     layout = read_layout(model) if name.endswith(".slx") else None
     metrics = {f"layout_{figure}": count for figure, count in layout._asdict().items()} if layout else {}
-    return Output(files={**given.hidden["files"], **files}, metrics=metrics)
+    return Output(files=given.reply.applied_to(given.hidden["files"]), metrics=metrics)

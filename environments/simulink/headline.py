@@ -1,7 +1,7 @@
 """The tables of the SimuVerity paper.
 
 A trial that failed has the gate as its stage. One that passed has its dimensions as metrics, from 0 to 1. The tag
-`dimensions` lists those that apply to its task, and `domain` names its domain.
+`dimensions` lists those that apply to its task, or is empty if only its scorer says; `domain` names its domain.
 """
 
 from collections import defaultdict
@@ -24,12 +24,14 @@ TABLES = {
 def paper_tables(trials: "pa.Table") -> dict[str, Ratio]:
     """Repeats are averaged first. End to end, a trial that failed a gate has 0 in each dimension that applies."""
     figures: dict[str, Ratio] = defaultdict(Ratio)
-    for trial in trials.select(["task", "status", "stage", "score", "metrics", "tags"]).to_pylist(
-        maps_as_pydicts="strict"
-    ):
+    rows = trials.select(["task", "status", "stage", "score", "metrics", "tags"]).to_pylist(maps_as_pydicts="strict")
+    reported: dict[str, set[str]] = defaultdict(set)
+    for trial in rows:
+        reported[trial["task"]] |= trial["metrics"].keys() & set(DIMENSIONS)
+    for trial in rows:
         passed = 3 if trial["status"] == "scored" else GATES.index(trial["stage"]) if trial["stage"] in GATES else 0
         found = {gate: float(passed > index) for index, gate in enumerate(GATES)}
-        for name in trial["tags"].get("dimensions", ""):
+        for name in trial["tags"].get("dimensions") or reported[trial["task"]]:
             found[name] = trial["metrics"].get(name, 0) * (passed == 3)
             if passed == 3:
                 found[f"{name}_after_G"] = found[name]

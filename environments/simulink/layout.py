@@ -120,20 +120,28 @@ def _end(line: Element, name: str, blocks: Mapping[str, _Ports]) -> Point | None
 
 
 def _legs(line: Element, blocks: Mapping[str, _Ports]) -> Iterator[tuple[Point, Point]]:
-    """The straight pieces of a line and its branches. Each of `Points` is an offset from the point before."""
-    waiting = [(line, _end(line, "Src", blocks))]
+    """The straight pieces of a line and its branches. Each of `Points` is an offset from the point before.
+
+    A signal's branch starts where its parent ends. A Simscape branch may have a `Src` of its own: it then starts at
+    that port, and ends at the junction.
+    """
+    waiting: list[tuple[Element, Point | None]] = [(line, None)]
     while waiting:
-        part, here = waiting.pop()
+        part, junction = waiting.pop()
+        source = _end(part, "Src", blocks)
+        here = start = source or junction
         offsets = _numbers(part, "Points")
         for dx, dy in zip(offsets[::2], offsets[1::2], strict=False):
             # A line with no source starts at its first point.
             there = (here[0] + dx, here[1] + dy) if here else (dx, dy)
             if here:
                 yield here, there
-            here = there
-        if here and (end := _end(part, "Dst", blocks)):
+            here, start = there, start or there
+        if here and (end := _end(part, "Dst", blocks) or (junction if source else None)):
             yield here, end
-        waiting += [(branch, here) for branch in part.iterfind("Branch")]
+        # `ConnectType` names the parent's end and then the branch's, as in DEST_SRC.
+        for branch in part.iterfind("Branch"):
+            waiting.append((branch, start if branch.get("ConnectType", "").startswith("SRC_") else here))
 
 
 def _near(boxes: Sequence[_Box], allowance: Iterator[int]) -> Iterator[tuple[int, int]]:

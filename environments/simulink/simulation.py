@@ -42,7 +42,7 @@ def _failed(scenario: str, reason: str, transcript: str, *, ran: bool = False) -
 def _observe(matlab: Matlab, given: Inputs) -> Output | Outcome:
     plan, seconds = given.hidden["scenarios"], given.hidden["scenarios"]["simulation_limit"]
     for name, file in given.outputs["delivered"].files.items():
-        matlab.put(name, file.read_bytes())
+        matlab.put(name, file.read_bytes(), executable=file.executable)
     harness = matlab.show(HARNESS.name, HARNESS.read_bytes()).parent
     evidence: dict[str, dict[str, list[float]]] = {}
     transcript = ""
@@ -71,15 +71,24 @@ def _outputs(matlab: Matlab, plan: Mapping[str, Any], t: signals.Signal) -> dict
     found = {}
     for index, name in enumerate(plan["outputs"], 1):
         content = matlab.take(f"benchgrid-{index}.bin")
-        if not content or len(content) % 16:
+        if not content or len(content) % 16 != 8 or len(content) == 8:
             raise ValueError(f"the output {name} is missing, or is not one real value for each time")
-        at, values = np.frombuffer(content).reshape(2, -1)
+        numbers = np.frombuffer(content)
+        held, (at, values) = bool(numbers[0]), numbers[1:].reshape(2, -1)
         if not np.isfinite(values).all():
             raise ValueError(f"the output {name} is not finite")
         # Simulink logs a constant once, and a slow discrete signal last at its final sample.
         if not np.all(np.diff(at) >= 0) or (len(at) > 1 and at[-1] + np.diff(at).max() < t[-1]):
             raise ValueError(f"the output {name} stops at {at[-1]:g} s, before the end")
-        found[name] = (
-            values if len(at) == len(t) and np.allclose(at, t, atol=0) else np.interp(t, at, values)
-        ).tolist()
+        found[name] = _on_grid(t, at, values, held=held).tolist()
     return found
+
+
+def _on_grid(t: signals.Signal, at: signals.Signal, values: signals.Signal, *, held: bool) -> signals.Signal:
+    """A logged signal at the times `t`. A held one keeps each value until its next sample, and any other ramps."""
+    if len(at) == len(t) and np.allclose(at, t, atol=0):
+        return values
+    if not held:
+        return np.asarray(np.interp(t, at, values))
+    latest = np.searchsorted(at, t + (t[1] - t[0]) * 1e-6, side="right") - 1
+    return np.asarray(values[np.maximum(latest, 0)])

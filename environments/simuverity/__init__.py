@@ -78,6 +78,7 @@ class SimuVerity(Environment):
                 "scorer": release.scorer | task.scorer,
             },
             solution=task.solution,
+            needs_workspace=True,
             tags={
                 "domain": DOMAINS.get(task.domain, task.domain),
                 "dimensions": "".join(name for name in DIMENSIONS if name in task.groups),

@@ -2,9 +2,8 @@
 
 import json
 import os
+import re
 import shutil
-import subprocess
-import sys
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -23,9 +22,7 @@ class Evaluator(Program, Licensed):
     def require(self) -> None:
         if not shutil.which(os.environ.get("MATLAB_EXECUTABLE", "matlab")):
             raise OSError("MATLAB is not on the PATH. Add its bin folder, or set MATLAB_EXECUTABLE.")
-        python = self.python or sys.executable
-        if subprocess.run([python, "-c", "import numpy"], capture_output=True).returncode:
-            raise OSError(f"SimuVerity's scorers need numpy and h5py. Run: {python} -m pip install numpy h5py")
+        super().require()
 
 
 def evaluate(given: Inputs) -> Output | Outcome:
@@ -42,8 +39,8 @@ def evaluate(given: Inputs) -> Output | Outcome:
             # Once MATLAB is up, the words may be the model's own, and must not hold the trial for ever.
             submission = repr([given.hidden["id"], sorted(file.digest for file in files.values())])
             evaluator.refusals[submission] += (call.folder / "clean_replay/phase.json").exists()
-            if refusal == "busy" and evaluator.refusals[submission] < MOST_REFUSALS:
-                raise Refused(reason)
+            if refusal != "lasting" and evaluator.refusals[submission] < MOST_REFUSALS:
+                raise Refused(reason, refusal)
             del evaluator.refusals[submission]
             return Outcome.error(reason, retry=False, output=kept)
         # The manifest is written last. A scorer that crashes afterwards leaves no receipt, but the evidence stands.
@@ -54,7 +51,22 @@ def evaluate(given: Inputs) -> Output | Outcome:
         if call.timed_out:
             reason = f"the evaluation did not end within evaluation_limit ({evaluator.limit:g} s)"
             return Outcome.error(reason, retry=False, output=kept)
+        # They blame the candidate for this only if the evidence has the public task id, and extractors write others.
+        if problem := _invalid_for_scoring(evidence):
+            return Outcome.failed(problem, stage="G", output=kept)
         return _without_evidence(call, kept)
+
+
+def _invalid_for_scoring(evidence: str) -> str | None:
+    """Why the extractor, having run the model, says that its results cannot be scored. None if it does not say so."""
+    try:
+        found = json.loads(evidence.removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(found, dict) or found.get("score_inputs_valid") is not False:
+        return None
+    errors = sorted(set(re.findall(r'"identifier"\s*:\s*"([^"]+)"', evidence)))
+    return "; ".join(["the extractor found the model's results invalid", *errors])
 
 
 def _mentions_of_licences(evidence: str) -> str:

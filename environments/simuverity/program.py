@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import uuid
@@ -15,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from actors.process import Launch, run_program
-from orchestrator import File, Resource
+from actors.resource import External
+from orchestrator import File
 
 _WITHHELD = re.compile(r"^RAY_|KEY|TOKEN|SECRET|PASSWORD")
 _LONGEST_LOG = 100_000
@@ -37,12 +39,21 @@ class Call:
 
 
 @dataclass
-class Program(Resource):
+class Program(External):
     """Where the checkout lies stays out of keys. The steps read the digests of its files instead."""
 
     root: Path = field(compare=False)
     python: str | None = field(compare=False)
     limit: float = field(compare=False)
+
+    def require(self) -> None:
+        """Their scorers run under `python -I`, which ignores PYTHONPATH and what `pip install --user` installed."""
+        python = self.python or sys.executable
+        if subprocess.run([python, "-I", "-c", "import numpy, h5py"], capture_output=True).returncode:
+            raise OSError(
+                "SimuVerity's scorers need numpy and h5py in the interpreter's own site-packages. "
+                f"Run, without --user: {python} -m pip install numpy h5py"
+            )
 
     @contextlib.contextmanager
     def called(self, files: Mapping[str, File], *words: str) -> Iterator[Call]:
@@ -53,6 +64,7 @@ class Program(Resource):
             for name, file in files.items():
                 (path := scratch / "given" / name).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(file.read_bytes())
+                path.chmod(0o755 if file.executable else 0o644)
             command = [self.python or sys.executable, "-m", "simuverity.cli", "--repo", str(self.root), *words]
             command += ["--scoring-run-id", run, "--output", temporary]
             env = {name: value for name, value in os.environ.items() if not _WITHHELD.search(name)}

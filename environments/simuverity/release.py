@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from actors.folders import files_under
 from orchestrator import BadInput, File, Output
 
 ABLATION = frozenset(
@@ -33,9 +34,7 @@ _ONLY_SCORING = ("evaluation/scoring.py", "evaluation/offline_worker.py")
 
 
 def _files(folder: Path) -> dict[str, File]:
-    names = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    kept = (name for name in names if not any(part.startswith((".", "__pycache__")) for part in name.parts))
-    return {name.as_posix(): File.at(folder / name) for name in kept}
+    return {name: File.at(path) for name, path in files_under(folder).items()}
 
 
 def _json(path: Path) -> Any:
@@ -71,7 +70,7 @@ class Released:
             name.partition("-")[0],
             _json(folder / _path(task.get("public_spec", "public_spec.json")))["prompt"],
             model,
-            task["applicable_groups"],
+            task.get("applicable_groups", []),
             {n: digest for n, digest in graded.items() if n not in scoring and not n.startswith("scorer/")},
             graded,
             _solution(task.get("reference", {}), model, files),

@@ -10,7 +10,7 @@ from actors.games import GAMES, Game
 from actors.sandbox import WITH_IMAGES, Kind, kind_of
 from environments.taskfiles import Strict, task_folders
 from environments.worlds import prompts
-from environments.worlds.building import build
+from environments.worlds.building import SCRIPT, build
 from environments.worlds.folder import Folder
 from environments.worlds.headline import STAGES, TABLES, paper_tables
 from environments.worlds.observation import LIVES, baseline, control, observe
@@ -26,6 +26,7 @@ __all__ = ["Similarity", "Worlds"]
 
 BUNDLED = Path(__file__).parent / "bundled"
 _DEBIAN_TEXTURES = Path("/usr/share/games/minetest/games/minetest_game/mods")
+_CODE = (".lua", ".java", ".cs")
 _Shown = Annotated[InputPath, PlainSerializer(str)]
 """A path that, unlike an environment's others, an agent's sandbox may show: its build script needs the game."""
 
@@ -96,7 +97,7 @@ class Worlds(Environment):
         return Task(
             name,
             prompts.render(public),
-            files=folder.scaffold | {prompts.SCRIPT: File.of(GAMES[public.game].try_script.encode())},
+            files=folder.scaffold | {SCRIPT: File.of(GAMES[public.game].try_script.encode())},
             time_limit=public.time_limit,
             hidden={
                 "game": public.game,
@@ -109,6 +110,7 @@ class Worlds(Environment):
                 "rules": checks.rules() | {"level": public.level},
                 "visuals": visuals,
             },
+            answer_files=sorted(folder.scaffold, key=lambda file: (file != "init.lua", not file.endswith(_CODE), file)),
             solution=Output(files=solution) if solution else None,
             tags={"game": public.game, "level": public.level, **counts},
         )

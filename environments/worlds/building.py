@@ -5,13 +5,22 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from actors.games import GameError, Killed, ModFault
-from environments.worlds.prompts import SCRIPT
+from actors.games import Game, GameError, Killed, ModFault
 from orchestrator import File, Inputs, Outcome, Output
+
+SCRIPT = "build-and-load.sh"
+"""The agent is given it to try its mod with. It is no part of the mod."""
 
 
 def contents(files: Mapping[str, File]) -> dict[str, bytes]:
     return {name: file.read_bytes() for name, file in files.items() if name != SCRIPT}
+
+
+def built_from(files: Mapping[str, File], given: Inputs) -> Mapping[str, bytes]:
+    """What the step's game builds from those files. Raises `ModFault`."""
+    executable = {name for name, file in files.items() if file.executable}
+    game: Game = given.resource
+    return game.build(contents(files), given.hidden["mod"], given.settings["build_limit"], executable)
 
 
 def _kept(content: bytes, name: str, key: str) -> Any:
@@ -29,18 +38,20 @@ def _kept(content: bytes, name: str, key: str) -> Any:
 
 def build(given: Inputs) -> Output | Outcome:
     scaffold = contents(given.hidden["scaffold"])
-    sources = scaffold | contents(given.reply.files)
+    sources = contents(files := given.reply.applied_to(given.hidden["scaffold"]))
     if sources == scaffold:
         return Outcome.failed("no mod was delivered: the scaffold is unchanged")
     for entry in given.hidden["protected"]:
         name, _, key = entry.partition("#")
+        if name not in sources:
+            return Outcome.failed(f"it removed {name}, which it must keep")
         if _kept(sources[name], name, key) != _kept(scaffold[name], name, key):
             return Outcome.failed(f"it changed {f'{key} in ' if key else ''}{name}, which it must keep")
     folders = {name[: slash.start()] for name in sources for slash in re.finditer("/", name)}
     if clashes := sorted(folders & sources.keys()):
         return Outcome.failed(f"it put a file in place of the scaffold's folder, or the reverse: {clashes[0]}")
     try:
-        built = given.resource.build(sources, given.hidden["mod"], given.settings["build_limit"])
+        built = built_from(files, given)
     except ModFault as fault:
         return Outcome.failed(str(fault), output=Output(transcript=fault.log))
     except (GameError, Killed) as fault:

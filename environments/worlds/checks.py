@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, StringConstraints, model_validator
 
 from environments.taskfiles import Strict, nearest
+from environments.worlds.draws import draws_for
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=100)]
 _MOST_TRIALS = 100_000
-_MARGIN = 1e-9
 
 
 class Rule(Strict):
@@ -47,12 +47,7 @@ class Random(Strict):
         return self
 
     def draws(self) -> list[float | None] | None:
-        """What the game's generator is to return in each trial. None leaves it to chance."""
-        if self.threshold is not None:
-            return [self.threshold * (1 - _MARGIN), self.threshold * (1 + _MARGIN)]
-        if self.test == "enumeration":
-            return [(step + 0.5) / self.trials for step in range(self.trials)]
-        return [None] * self.trials if self.test == "sample" else None
+        return draws_for(self.test, self.trials, self.threshold)
 
 
 class Probe(Strict):

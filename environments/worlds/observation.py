@@ -1,21 +1,17 @@
 """The costly steps: what a world does, with the mod and without it. Nothing here knows what is accepted."""
 
 import functools
-import gzip
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from actors.games import CheckRaised, Died, GameError, Hung, Killed, ModFault, ModRaised, Server
-from environments.worlds.building import contents
-from environments.worlds.checks import Random
-from orchestrator import File, Inputs, Outcome, Output
+from environments.worlds.building import built_from, contents
+from environments.worlds.draws import draws_for
+from environments.worlds.evidence import Seen, write_evidence
+from orchestrator import Inputs, Outcome, Output
 
-OBSERVED, REGISTRY = "observed.json", "registry.json.gz"
 LIVES = 3
 """A server may be ended from outside, so a mod is blamed only when this many die at the same point."""
-Seen = dict[str, Any]
-"""A `value`, or the `problem` that kept it from being measured."""
 
 
 class _World:
@@ -76,16 +72,12 @@ class _World:
 
 def _carry_out(probe: Mapping[str, Any], server: Server) -> Any:
     server.act(probe["fixture"])
-    if draws := probe["random"] and Random(**probe["random"]).draws():
+    if draws := probe["random"] and draws_for(**probe["random"]):
         return server.trials(probe["trigger"], probe["measure"], draws)
     server.act(probe["trigger"])
     if probe["wait"]:
         server.wait(probe["wait"])
     return server.query(probe["measure"])
-
-
-def _encoded(value: Any) -> bytes:
-    return json.dumps(value, sort_keys=True).encode()
 
 
 def _watch(given: Inputs, built: Mapping[str, bytes], parts: Sequence[str]) -> tuple[dict[str, Any], Seen, str]:
@@ -106,22 +98,10 @@ def _watch(given: Inputs, built: Mapping[str, bytes], parts: Sequence[str]) -> t
     return observed, registry, world.log
 
 
-def _evidence(observed: Mapping[str, Any], registry: Seen, log: str) -> Output:
-    files = {OBSERVED: File.of(_encoded(observed)), REGISTRY: File.of(gzip.compress(_encoded(registry), 3, mtime=0))}
-    return Output(files=files, transcript=log)
-
-
-def read_evidence(output: Output) -> tuple[dict[str, dict[str, Seen]], Seen]:
-    observed, registry = (output.files[name].read_bytes() for name in (OBSERVED, REGISTRY))
-    return json.loads(observed), json.loads(gzip.decompress(registry))
-
-
 def baseline(given: Inputs) -> Output | Outcome:
     """The world with the bare scaffold. It comes before any build, so that a broken game is never an agent's fault."""
     try:
-        built = given.resource.build(
-            contents(given.hidden["scaffold"]), given.hidden["mod"], given.settings["build_limit"]
-        )
+        built = built_from(given.hidden["scaffold"], given)
         observed, registry, log = _watch(given, built, ["regression"])
     except ModFault as fault:
         return Outcome.error(f"the task's own scaffold fails: {fault}", output=Output(transcript=fault.log))
@@ -130,7 +110,7 @@ def baseline(given: Inputs) -> Output | Outcome:
     for name, seen in [*observed["regression"].items(), ("the registry", registry)]:
         if "problem" in seen:
             return Outcome.error(f"{name}, in the unmodded world: {seen['problem']}", output=Output(transcript=log))
-    return _evidence(observed, registry, log)
+    return write_evidence(observed, registry, log)
 
 
 def control(given: Inputs) -> Output | Outcome:
@@ -138,8 +118,7 @@ def control(given: Inputs) -> Output | Outcome:
     if not given.hidden["reference"]:
         return Output()
     try:
-        sources = contents(given.hidden["scaffold"] | given.hidden["reference"])
-        built = given.resource.build(sources, given.hidden["mod"], given.settings["build_limit"])
+        built = built_from(given.hidden["scaffold"] | given.hidden["reference"], given)
         observed, _, log = _watch(given, built, ["criteria"])
     except ModFault as fault:
         return Outcome.error(f"the task's reference mod fails: {fault}", output=Output(transcript=fault.log))
@@ -154,7 +133,7 @@ def control(given: Inputs) -> Output | Outcome:
 def observe(given: Inputs) -> Output | Outcome:
     try:
         # Regression checks run first, as they do in the unmodded world.
-        return _evidence(*_watch(given, contents(given.outputs["build"].files), ["regression", "criteria"]))
+        return write_evidence(*_watch(given, contents(given.outputs["build"].files), ["regression", "criteria"]))
     except ModFault as fault:
         return Outcome.failed(str(fault), stage="load", output=Output(transcript=fault.log))
     except GameError as fault:

@@ -1,8 +1,7 @@
 """What the agent is told. A released template never changes, since users have paid for replies to it."""
 
+from environments.worlds.building import SCRIPT
 from environments.worlds.folder import Public
-
-SCRIPT = "build-and-load.sh"
 
 _GAMES_V1 = {
     "luanti": "Luanti (Minetest) 5.6 with Minetest Game",

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from environments.worlds.acceptance import extracted, objection, same, shown
-from environments.worlds.observation import Seen, read_evidence
+from environments.worlds.evidence import Seen, read_evidence
 from environments.worlds.side_effects import unasked
 from orchestrator import Inputs, Outcome, Output
 

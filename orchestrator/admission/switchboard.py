@@ -56,6 +56,10 @@ class Switchboard:
             for step in self._steps.values()
         )
 
+    def metered_usd(self, step: int) -> float:
+        """What the step's calls that have ended are known to have cost."""
+        return self._steps[step].metered_usd if step in self._steps else 0
+
     def waiting_steps(self) -> set[int]:
         return {step for step, _ in self._waiting}
 

@@ -1,5 +1,6 @@
 """What the built-in agents can tell the orchestrator beyond `Agent`."""
 
+from pathlib import Path
 from typing import Any
 
 from orchestrator.api import Agent, Task
@@ -14,6 +15,19 @@ class BuiltIn(Agent):
     def identity(self) -> dict[str, Any]:
         """What decides its replies besides its settings, or in place of those that are `operational`."""
         return {}
+
+    @property
+    def has_workspace(self) -> bool:
+        """Whether it works in a folder, and delivers what it changes there."""
+        return False
+
+    def input_folders(self) -> list[Path]:
+        """The folders whose content `identity` hashes."""
+        return []
+
+    def changed_by(self) -> tuple[str, ...]:
+        """The names of the fixes that changed what it sends for the same settings."""
+        return ()
 
     def secret_names(self) -> tuple[str, ...]:
         """The environment variables that hold secrets which it passes on."""

@@ -1,7 +1,7 @@
 """Agents whose replies exist before the run: `replay`, `oracle` and `nothing`."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
 from orchestrator.agents.builtin import BuiltIn
@@ -48,6 +48,17 @@ class Replay(Canned):
     operational = frozenset({"path"})
 
     path: InputPath
+
+    def rows_for_no_task(self, ids: Mapping[str, Set[str]], environments: Set[str]) -> list[str]:
+        """Describes the rows with an unknown task or environment. `ids` are by the environments that it runs in."""
+        found = []
+        for place, cells in read_rows(self.path, ["task", "reply"], ["repeat", "environment"]):
+            task, environment = cells["task"].strip(), cells.get("environment", "").strip()
+            if environment and environment not in environments:
+                found.append(f'the environment "{environment}", at {place}')
+            elif environment in ("", *ids) and not any(task in ids[name] for name in ids if environment in ("", name)):
+                found.append(f'"{task}", at {place}')
+        return found
 
     def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
         saved: dict[tuple[str, int | None], str] = {}

@@ -35,6 +35,10 @@ class Chat(Harness, Model):
     def has_tools(self) -> bool:
         return bool(self.tools or self.mcp_servers)
 
+    @property
+    def has_workspace(self) -> bool:
+        return self.has_tools
+
     def identity(self) -> dict[str, Any]:
         # One call that runs out of time is an error, so only a loop's result can depend on the limit.
         return super().identity() | {"time_limit": self.time_limit} if self.has_tools else self.keyed_address()

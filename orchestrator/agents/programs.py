@@ -1,6 +1,5 @@
 """A command line from the experiment file, and the user's own files that it names."""
 
-import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,8 +9,6 @@ from typing import Any, Self
 
 from actors.sandbox import installs
 from orchestrator import keys, sources
-
-_SCRIPTS = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".m", ".r", ".jl", ".jar"}
 
 
 @dataclass(frozen=True)
@@ -49,18 +46,23 @@ class Program:
                 continue
             if index and run[index - 1] == "-m" and (module := sources.module_file(folder, word.partition(".")[0])):
                 module = module.parent if module.name == "__init__.py" else module
-                digests |= {file: keys.path_digest(file) for file in _with_neighbours(module)}
+                digests |= {file: keys.path_digest(file) for file in sources.with_neighbours(module)}
                 modules.append(module)
                 continue
             if not os.path.isfile(path):
-                script = path.suffix in _SCRIPTS and not option and len(word.split()) == 1 and "://" not in word
+                script = (
+                    path.suffix in sources.SCRIPT_SUFFIXES
+                    and not option
+                    and len(word.split()) == 1
+                    and "://" not in word
+                )
                 if complete and (index == 0 or script):
                     raise ValueError(f"run: {path} does not exist (paths are relative to the experiment file)")
             elif index == 0 and installs.is_installed(path):
                 parts[index] = str(path), None
             # An argument with an absolute path may as well be a log, whose changes are not the agent's.
             elif index == 0 or not os.path.isabs(written) or _is_script(path):
-                digests |= {file: keys.path_digest(file) for file in _with_neighbours(path)}
+                digests |= {file: keys.path_digest(file) for file in sources.with_neighbours(path)}
                 parts[index], keyed[index] = (option, path), option + digests[path]
         return cls(parts, keyed, digests, modules)
 
@@ -76,12 +78,4 @@ def require_unchanged(digests: Mapping[Path, str]) -> None:
 
 def _is_script(path: Path) -> bool:
     with open(path, "rb") as stream:
-        return path.suffix.lower() in _SCRIPTS or stream.read(2) == b"#!"
-
-
-def _with_neighbours(path: Path) -> list[Path]:
-    if path.suffix != ".py":
-        return [path]
-    find = functools.partial(sources.read_beside, path.parent)
-    found = sources.reachable(path.stem, sources.Source(path, path.read_bytes()), find, with_parents=True)
-    return [source.path for source in found.values()]
+        return path.suffix.lower() in sources.SCRIPT_SUFFIXES or stream.read(2) == b"#!"

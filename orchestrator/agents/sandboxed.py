@@ -70,6 +70,13 @@ class Sandboxed(BuiltIn):
         shown = {"workspace": self._template, "mounts": sorted(path.name for path in self.mounts)}
         return {"sandbox": self.confined_by} | {name: value for name, value in shown.items() if value}
 
+    @property
+    def has_workspace(self) -> bool:
+        return True
+
+    def input_folders(self) -> list[Path]:
+        return [path for path in self.own_files() if path.is_dir()]
+
     def secret_names(self) -> tuple[str, ...]:
         return tuple(self.secrets)
 
@@ -131,12 +138,13 @@ class Sandboxed(BuiltIn):
                 tools[name] = await stack.enter_async_context(task_tools.served(name, toolkit, box, self._hidden))
                 env[f"BENCHGRID_{name.upper()}_URL"] = tools[name]
                 env[f"BENCHGRID_{name.upper()}_SOCKET"] = str(box.inside("door") / f"{name}.sock")
-            for name, (digest, executable) in self._template.items():
-                box.put(name, File(digest, Path(self.workspace or "", name)).read_bytes(), executable=executable)
-            for name, file in task.files.items():
-                box.put(name, file.read_bytes())
-            given = {name: digest for name, (digest, _) in self._template.items()}
-            yield Workbench(box, env, given | {name: file.digest for name, file in task.files.items()}, tools, stack)
+            given = {
+                name: File(digest, Path(self.workspace or "", name), executable)
+                for name, (digest, executable) in self._template.items()
+            } | dict(task.files)
+            for name, file in given.items():
+                box.put(name, file.read_bytes(), executable=file.executable)
+            yield Workbench(box, env, given, tools, stack)
 
 
 @dataclass(frozen=True)
@@ -145,7 +153,7 @@ class Workbench:
 
     box: Sandbox
     env: Mapping[str, str]
-    given: Mapping[str, str]
+    given: Mapping[str, File]
     tools: Mapping[str, str]
     """The addresses of the task's MCP servers."""
     _servers: contextlib.AsyncExitStack
@@ -153,7 +161,7 @@ class Workbench:
     async def deliver(
         self, text: str, transcript: str, *, stopped: Mapping[str, str] = {}, usage: Usage | None = None
     ) -> Output | Outcome:
-        """The reply with the new and changed files. `stopped` is a metric's name and a reason, if a limit ended it."""
+        """The reply with the changes to the files. `stopped` is a metric's name and a reason, if a limit ended it."""
         metrics = dict.fromkeys(stopped, 1.0)
         # Their programs work in the workspace too.
         await self._servers.aclose()
@@ -164,10 +172,13 @@ class Workbench:
         if collected.refused:
             metrics["files_refused"] = len(collected.refused)
             transcript += "\nNot collected (outward links and special files): " + ", ".join(collected.refused[:20])
-        files = {name: File.of(content) for name, content in collected.files.items()}
-        made = {name: file for name, file in files.items() if self.given.get(name) != file.digest}
-        output = Output(text, files=made, transcript=transcript, metrics=metrics, usage=usage)
-        if stopped and not (text.strip() or made):
+        files = {name: File.of(data, executable=name in collected.executable) for name, data in collected.files.items()}
+        made = {name: file for name, file in files.items() if self.given.get(name) != file}
+        # A file that lies among installed packages is never collected, and so its absence says nothing.
+        kept = {name for name in self.given if os.path.isfile(self.box.outside("workspace") / name)}
+        deleted = sorted(self.given.keys() - files.keys() - (kept - set(collected.refused)))
+        output = Output(text, files=made, deleted=deleted, transcript=transcript, metrics=metrics, usage=usage)
+        if stopped and not (text.strip() or made or deleted):
             return Outcome.failed("; ".join(stopped.values()), output=output)
         return output
 

@@ -18,7 +18,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from actors.licences import refusal_in
 from actors.process import Finished, Launch, run_program
-from actors.sandbox import TooLarge, files
+from actors.sandbox import Collected, TooLarge, files
 from orchestrator import keys
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.coding.agent import TRANSCRIPT_LIMIT, Account, objects
@@ -29,9 +29,11 @@ from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, 
 from orchestrator.models.endpoint import Variable
 from orchestrator.models.prices import Price, priced
 from orchestrator.models.usage import total
+from orchestrator.store import fixes
 
 _HARNESSES: dict[str, type[ClaudeCode] | type[Codex]] = {"claude-code": ClaudeCode, "codex": Codex}
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "CODEX_API_KEY")
+_TOOL_SEARCH = "ENABLE_TOOL_SEARCH"
 
 
 class SimuVerityAgent(BuiltIn):
@@ -76,6 +78,17 @@ class SimuVerityAgent(BuiltIn):
 
     def identity(self) -> dict[str, Any]:
         return {"adapters": keys.path_digest(self._root / "src/simuverity/adapters")}
+
+    @property
+    def has_workspace(self) -> bool:
+        return True
+
+    def input_folders(self) -> list[Path]:
+        return [self._root / "src/simuverity/adapters"]
+
+    def changed_by(self) -> tuple[str, ...]:
+        is_affected = self.harness == "claude-code" and _TOOL_SEARCH not in {*self.env, *self.env_from}
+        return (fixes.TOOL_SEARCH,) if is_affected else ()
 
     def secret_names(self) -> tuple[str, ...]:
         return (*self.env_from.values(), *(name for name in _KEYS if name in os.environ))
@@ -124,6 +137,8 @@ class SimuVerityAgent(BuiltIn):
         elsewhere = any(name.endswith("_BASE_URL") for name in (*self.env, *self.env_from))
         withheld = ("RAY_", *_KEYS) if elsewhere else ("RAY_",)
         env = {name: value for name, value in os.environ.items() if not name.startswith(withheld)}
+        # Claude Code would otherwise reach MATLAB's tools through ToolSearch, and their rules allow no other tool.
+        env[_TOOL_SEARCH] = "false"
         env |= self.env | {name: os.environ[source] for name, source in self.env_from.items()}
         return Launch(command, env | {"PYTHONPATH": str(self._root / "src"), "TMPDIR": str(scratch)}, scratch)
 
@@ -144,10 +159,11 @@ class SimuVerityAgent(BuiltIn):
         )
         source = folder / ("candidate_closure/submission" if sealed else "w")
         try:
-            made = files.collect(source, source, FILES_LIMIT).files if source.is_dir() else {}
+            left = files.collect(source, source, FILES_LIMIT) if source.is_dir() else Collected({}, [], set())
         except TooLarge as error:
             return Outcome.failed(str(error), stage="delivered", output=output)
-        output = dataclasses.replace(output, files={name: File.of(content) for name, content in made.items()})
+        made = {name: File.of(content, executable=name in left.executable) for name, content in left.files.items()}
+        output = dataclasses.replace(output, files=made)
         has_model = self._public(task.id, "task.json").get("required_model_file") in made
         if sealed or (finished.timed_out and has_model):
             return output
@@ -162,6 +178,9 @@ class SimuVerityAgent(BuiltIn):
             reason = f"their generate ended with status {finished.status}: {complaints.strip()[-300:]}"
             return Outcome.error(reason, output=output)
         reason = f"{receipt['status']}: {'; '.join(receipt['failure_reasons'])} {account.error}".strip()
+        if set(receipt.get("forbidden_tool_calls") or ()) == {"ToolSearch"}:
+            reason += f". Claude Code hid MATLAB's tools behind ToolSearch; {_TOOL_SEARCH} must be false."
+            return Outcome.error(reason, retry=False, output=output)
         if receipt["failure_attribution"] != "candidate":
             return Outcome.error(reason, output=output)
         return Outcome.failed(reason, stage="executable" if has_model else "delivered", output=output)

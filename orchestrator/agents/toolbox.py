@@ -1,6 +1,5 @@
 """The tools of `chat`: a shell, and those of its MCP servers."""
 
-import asyncio
 import contextlib
 import functools
 import itertools
@@ -9,6 +8,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
+from actors import clock
 from orchestrator.agents.harness import McpServer
 from orchestrator.agents.sandboxed import Workbench
 from orchestrator.models.parts import Image, Part, Tool, ToolCall
@@ -104,7 +104,7 @@ async def _connected(name: str, server: McpServer, bench: Workbench) -> AsyncIte
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=server.headers(), timeout=None))
             transport = streamable_http_client(server.url or "", http_client=http)
         try:
-            async with asyncio.timeout(_START_SECONDS):
+            async with clock.timeout(_START_SECONDS):
                 client = await stack.enter_async_context(mcp.Client(transport, validate_tool_results=False))
                 pages = [await client.list_tools()]
                 while pages[-1].next_cursor:

@@ -1,13 +1,14 @@
 """A revision's results, as the commands that only read them find them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from orchestrator.analysis.scores import Array
 from orchestrator.analysis.standings import Standings, compare_scores
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment, suggest
@@ -71,6 +72,24 @@ class Results:
     def cells(self) -> dict[tuple[str, str], dict[str, Any]]:
         return {(cell["environment"], cell["agent"]): cell for cell in self.summary["cells"]}
 
+    @functools.cached_property
+    def _given(self) -> dict[tuple[str, str], str]:
+        """By environment and task, the digest of what agents are given. Tasks with the same one share their replies."""
+        if (tasks := self.revision.tasks()) is None:
+            return {}
+        names = zip(tasks["environment"].to_pylist(), tasks["task"].to_pylist(), strict=True)
+        return dict(zip(names, tasks["public"].to_pylist(), strict=True))
+
+    def _pooled(self, environments: Mapping[str, Standings], agent: str) -> Array:
+        """A row of repeats for each distinct task. A reply that several environments grade has their mean score."""
+        tasks = [(name, task) for name, standings in environments.items() for task in standings.tasks]
+        _, rows = np.unique([self._given.get(task) or repr(task) for task in tasks], return_inverse=True)
+        scores = np.concatenate([standings.of(agent) for standings in environments.values()])
+        sums, counts = np.zeros((2, rows.max() + 1, scores.shape[1]))
+        np.add.at(sums, rows, np.nan_to_num(scores))
+        np.add.at(counts, rows, ~np.isnan(scores))
+        return np.asarray(sums / np.where(counts > 0, counts, np.nan))
+
     def compare(self, first: str, second: str, environment: str | None = None) -> dict[str, Any]:
         """Over all the tasks that both attempted, and in each environment."""
         agents = {agent for _, agent in self.cells}
@@ -93,6 +112,6 @@ class Results:
             raise BadInput(f'no task has a score from both "{first}" and "{second}", so they cannot be compared')
         whole = each[0]
         if len(each) > 1:
-            pooled = (np.concatenate([one.of(agent) for one in shared.values()]) for agent in (first, second))
+            pooled = (self._pooled(shared, agent) for agent in (first, second))
             whole = {"environment": None, **compare_scores(*pooled), "p_holm": None}
         return {"first": first, "second": second, "revision": self.number, **whole, "environments": each}

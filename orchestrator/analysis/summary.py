@@ -16,6 +16,7 @@ from orchestrator.api import Environment, Ratio
 from orchestrator.experiment import Entry
 from orchestrator.grid import Cell, Grid
 from orchestrator.redaction import Redactor
+from orchestrator.store.records import LOST
 from orchestrator.suites import Suite
 
 STATUSES = ("scored", "failed", "error", "pending")
@@ -77,6 +78,8 @@ def _cell(cell: Cell, trials: pa.Table, standings: Standings) -> dict[str, Any]:
         "skipped_items": len(cell.suite.skipped),
         "cost_usd": None if ran["cost_usd"].null_count else pc.sum(trials["cost_usd"]).as_py(),
         "verifier_cost_usd": pc.sum(trials["verifier_cost_usd"], skip_nulls=False).as_py(),
+        "shared_cost_usd": pc.sum(trials["shared_cost_usd"]).as_py(),
+        "lost_attempts": int(pc.sum(pc.map_lookup(trials["metrics"], LOST, "last")).as_py() or 0),
         **{name: pc.sum(trials[name]).as_py() for name in ("input_tokens", "cached_tokens", "output_tokens")},
         "seconds_per_trial": pc.mean(ran["seconds"]).as_py(),
         "funnel": _funnel(environment.gates or ["gradable"], trials, len(cell.suite.items)),

@@ -67,18 +67,47 @@ def run(
 
 
 @app.command()
-def rescore(
-    arguments: Annotated[list[str], typer.Argument(metavar="EXP... [KEY=VALUE]...")],
+def retry(
+    experiment: Experiment,
+    overrides: Overrides = None,
+    agent: Annotated[list[str] | None, typer.Option(help="Only this agent; may be repeated.")] = None,
+    environment: Annotated[list[str] | None, typer.Option(help="Only this environment; may be repeated.")] = None,
+    task: Annotated[list[str] | None, typer.Option(help="Only this task; may be repeated.")] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Only those whose reason holds this text.")] = "",
+    regenerate: Regenerate = False,
     address: Address = None,
     deadline: Deadline = None,
     as_json: AsJson = False,
 ) -> None:
-    """Verify stored replies again where something changed. Never calls an agent."""
+    """Run chosen failed trials again, and whatever else `run` would."""
+    from orchestrator.cli import running
+    from orchestrator.retrying import Retry
+
+    chosen = Retry(agent or (), environment or (), task or (), reason)
+    summary, status = running.run(
+        experiment, overrides or [], address, deadline, regenerate=regenerate, printed=not as_json, retry=chosen
+    )
+    if as_json:
+        _print_json(summary)
+    raise typer.Exit(status)
+
+
+@app.command()
+def rescore(
+    arguments: Annotated[list[str], typer.Argument(metavar="EXP... [KEY=VALUE]...")],
+    regenerate: Regenerate = False,
+    address: Address = None,
+    deadline: Deadline = None,
+    as_json: AsJson = False,
+) -> None:
+    """Verify stored replies again where something changed. Never buys a reply."""
     from orchestrator.cli import running
 
     overrides = [word for word in arguments[1:] if "=" in word and not Path(word).is_file()]
     experiments = [Path(word) for word in arguments if word not in overrides]
-    summaries, status = running.rescore(experiments, overrides, address, deadline, printed=not as_json)
+    summaries, status = running.rescore(
+        experiments, overrides, address, deadline, regenerate=regenerate, printed=not as_json
+    )
     if as_json:
         _print_json(summaries)
     raise typer.Exit(status)

@@ -40,9 +40,13 @@ def _skipped(plan: Json) -> list[str]:
 
 
 def _totals(plan: Json, agents: bool = True) -> str:
+    to_verify, to_generate = plan["to_verify"], plan["to_generate"]
+    if not agents:
+        free = sum(cell["to_generate"] for cell in plan["cells"] if cell["replies_are_free"])
+        to_verify, to_generate = to_verify + free, to_generate - free
     return (
-        f"{plan['experiment']}: {count(plan['trials'], 'trial')}; {plan['reused']:,} reused, {plan['to_verify']:,} "
-        f"only to verify, {plan['to_generate']:,} {'to run' if agents else 'without a reply, which only `run` gets'}"
+        f"{plan['experiment']}: {count(plan['trials'], 'trial')}; {plan['reused']:,} reused, {to_verify:,} "
+        f"only to verify, {to_generate:,} {'to run' if agents else 'without a reply, which only `run` gets'}"
     )
 
 
@@ -63,7 +67,7 @@ def opening(plan: Json, *, agents: bool = True) -> None:
     say(_totals(plan, agents), "bold", stderr=True)
     for line in _reasons(plan)[:_EXAMPLES]:
         say(line, stderr=True)
-    for line in _skipped(plan):
+    for line in [*_skipped(plan), *plan["warnings"]]:
         say(line, "yellow", stderr=True)
 
 
@@ -90,7 +94,7 @@ def plan(plan: Json) -> None:
         if plan["no_estimate"]:
             say(plan["no_estimate"])
     _budget(plan["budget"])
-    for line in [*_skipped(plan), *plan["problems"]]:
+    for line in [*_skipped(plan), *plan["warnings"], *plan["problems"]]:
         say(line, "yellow")
 
 
@@ -108,7 +112,7 @@ def _leaderboard(environment: str, cells: Sequence[Json], patterns: Mapping[str,
                 f"{cell['scored'] + cell['failed']:,}/{cell['trials']:,}",
                 f"{cell['failed']:,}",
                 f"{cell['error']:,}",
-                money(cell["cost_usd"]) if cell["pending"] < cell["trials"] or cell["cost_usd"] else "-",
+                money(tables.whole_cost(cell)) if cell["pending"] < cell["trials"] or cell["cost_usd"] else "-",
             ]
             for cell in cells
         ],
@@ -132,6 +136,8 @@ def _leaderboard(environment: str, cells: Sequence[Json], patterns: Mapping[str,
             say(f"{cell['agent']} or its work ran without a sandbox, so it could have read the truths.", "yellow")
         if cell["verifier_cost_usd"]:
             say(f"{cell['agent']}: its cost includes {money(cell['verifier_cost_usd'])} for judging.")
+        for note in tables.notes_on_cost(cell):
+            say(note, "yellow" if cell["lost_attempts"] else None)
         if "headline_error" in cell:
             say(f"{cell['agent']}: the environment's own figures failed: {cell['headline_error']}", "yellow")
 

@@ -1,4 +1,4 @@
-"""`benchgrid run` and `benchgrid rescore`."""
+"""`benchgrid run`, `benchgrid retry` and `benchgrid rescore`."""
 
 import contextlib
 import sys
@@ -18,6 +18,7 @@ from orchestrator.deadline import ends_at
 from orchestrator.experiment import load
 from orchestrator.garbage import PLANNING, rare_collections
 from orchestrator.grid import Grid
+from orchestrator.retrying import Retry
 from orchestrator.sweep import Swept, on_cluster, plan_of, sweep
 
 INTERRUPTED = 130
@@ -44,7 +45,14 @@ def _end(deadline: str | None) -> float | None:
 
 @rare_collections(PLANNING)
 def run(
-    path: Path, overrides: Sequence[str], address: str | None, deadline: str | None, *, regenerate: bool, printed: bool
+    path: Path,
+    overrides: Sequence[str],
+    address: str | None,
+    deadline: str | None,
+    *,
+    regenerate: bool,
+    printed: bool,
+    retry: Retry | None = None,
 ) -> tuple[dict[str, Any], int]:
     end, experiment = _end(deadline), load(path, overrides)
     with on_cluster(address) as cluster:
@@ -56,6 +64,7 @@ def run(
             quiet=False,
             ends_at=end,
             began=STARTED,
+            retry=retry,
         )
     if printed:
         printing.results(swept.summary, swept.table)
@@ -64,7 +73,13 @@ def run(
 
 @rare_collections(PLANNING)
 def rescore(
-    paths: Sequence[Path], overrides: Sequence[str], address: str | None, deadline: str | None, *, printed: bool
+    paths: Sequence[Path],
+    overrides: Sequence[str],
+    address: str | None,
+    deadline: str | None,
+    *,
+    regenerate: bool,
+    printed: bool,
 ) -> tuple[list[dict[str, Any]], int]:
     end, experiments = _end(deadline), [load(path, overrides) for path in paths]
     summaries, status = [], 0
@@ -77,7 +92,7 @@ def rescore(
             swept = sweep(
                 grid,
                 agents=False,
-                approve=lambda _: False,
+                approve=lambda question: regenerate or _ask(question),
                 announce=lambda plan: printing.opening(plan.as_json(), agents=False),
                 quiet=False,
                 ends_at=end,
@@ -100,5 +115,5 @@ def _check_all(grids: Sequence[Grid]) -> int:
     for plan in (plan_of(grid, agents=False) for grid in grids):
         if problems := plan.problems(agents=False):
             raise BadInput("\n".join(problems))
-        working += any(cell.to_verify for cell in plan.cells)
+        working += plan.has_work(agents=False)
     return working

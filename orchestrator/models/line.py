@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import itertools
 import random
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
+from actors import clock
 from actors.worker import Driver
 from orchestrator.admission.permits import Ended, Request
 from orchestrator.api import Usage
@@ -21,7 +21,10 @@ _LONGEST_BACK_OFF = 30
 
 
 class Line:
-    def __init__(self, driver: Driver, attempts: int) -> None:
+    def __init__(self, driver: Driver, attempts: int, *, counts_blocking: bool = True) -> None:
+        """Without `counts_blocking`, the step's own blocking calls are off its clock too, as other steps' are."""
+        self._driver = driver
+        self._counts_blocking = counts_blocking
         self.usage: Usage | None = None
         """The sum over the calls that were answered."""
         self.spent_usd = 0.0
@@ -29,53 +32,43 @@ class Line:
         self.retries = 0
         self.stalled = 0.0
         """For how long the server had been silent when a call was last given up. Zero once another is answered."""
-        self.heard_at = time.monotonic()
-        self._driver = driver
+        self.heard_at = self.now()
         self._attempts = attempts
         self._numbers = itertools.count()
-        self._began = time.monotonic()
+        self._began = self.now()
         self._waited = 0.0
         self._waiters = 0
         self._waiting_since = 0.0
 
+    def now(self) -> float:
+        return self._driver.free_time() + (self._driver.blocked_seconds if self._counts_blocking else 0)
+
     @property
     def waited(self) -> float:
-        return self._waited + (time.monotonic() - self._waiting_since if self._waiters else 0)
+        return self._waited + (self.now() - self._waiting_since if self._waiters else 0)
 
     @property
     def worked(self) -> float:
-        return max(time.monotonic() - self._began - self.waited, 0)
+        return max(self.now() - self._began - self.waited, 0)
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:
         """Stops the step's clock."""
-        self._waited, self._waiting_since = self.waited, time.monotonic()
+        self._waited, self._waiting_since = self.waited, self.now()
         self._waiters += 1
         try:
             yield
         finally:
-            self._waited, self._waiting_since = self.waited, time.monotonic()
+            self._waited, self._waiting_since = self.waited, self.now()
             self._waiters -= 1
 
     async def until(self, seconds: float) -> None:
         """Returns when the step has worked for that long."""
-        while (left := seconds - self.worked) > 0:
-            await asyncio.sleep(max(left, 0.02))
+        await clock.wait_until(seconds, lambda: self.worked)
 
-    @contextlib.asynccontextmanager
-    async def limited(self, seconds: float) -> AsyncIterator[asyncio.Timeout]:
+    def limited(self, seconds: float) -> contextlib.AbstractAsyncContextManager[asyncio.Timeout]:
         """Like `asyncio.timeout`, but by the step's clock."""
-
-        async def ring() -> None:
-            await self.until(seconds)
-            limit.reschedule(0)
-
-        async with asyncio.timeout(None) as limit:
-            alarm = asyncio.create_task(ring())
-            try:
-                yield limit
-            finally:
-                alarm.cancel()
+        return clock.timeout_at(seconds, lambda: self.worked)
 
     async def call(self, request: Request, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
         """What `send` gives, once a try succeeds. Raises the `Fault` that ends the trying."""
@@ -102,11 +95,11 @@ class Line:
             with self.waiting():
                 if refusal := await self._driver.ask(request):
                     raise Fault("withheld", refusal)
-            ended, before, self.heard_at = Ended(request.number, None, None), self.worked, time.monotonic()
+            ended, before, self.heard_at = Ended(request.number, None, None), self.worked, self.now()
             try:
                 answer, usage = await send()
             except asyncio.CancelledError:
-                self.stalled = time.monotonic() - self.heard_at
+                self.stalled = self.now() - self.heard_at
                 raise
             except Fault as fault:
                 ended = ended if fault.maybe_billed else Ended(request.number)

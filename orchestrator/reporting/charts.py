@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from orchestrator.reporting.tables import Json, Trials
+from orchestrator.reporting.tables import Json, Trials, whole_cost
 from orchestrator.terminal import duration, plain
 
 _STYLE: Any = {
@@ -67,12 +67,12 @@ def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
 def cost_against_score(cells: Sequence[Json], link: Callable[[Trials], int]) -> Chart | None:
     """Where nothing is known to have cost money, time takes its place."""
     scored = [cell for cell in cells if cell["score"] is not None]
-    priced = any(cell["cost_usd"] for cell in scored)
+    priced = any(map(whole_cost, scored))
     shown = [cell for cell in scored if not priced or cell["cost_usd"] is not None]
     # Saved replies take microseconds, and a front among those would be noise.
     if not shown or not (priced or any(cell["seconds_per_trial"] >= 0.001 for cell in shown)):
         return None
-    costs = [c["cost_usd"] / (c["scored"] + c["failed"]) if priced else c["seconds_per_trial"] for c in shown]
+    costs = [(whole_cost(c) or 0) / (c["scored"] + c["failed"]) if priced else c["seconds_per_trial"] for c in shown]
     points = [(cost, 100 * cell["score"]) for cost, cell in zip(costs, shown, strict=True)]
     front = pareto_front(points)
 

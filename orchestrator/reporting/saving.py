@@ -58,7 +58,8 @@ def _log(experiment: Experiment, results: Results, page: bytes) -> None:
 def report(experiment: Experiment, revision: int | None, output: Path | None) -> list[Path]:
     from orchestrator.reporting import page
 
-    paths = [output] if output else [Path("reports", experiment.name + suffix) for suffix in _REPORTS]
+    stem = experiment.name if revision is None else f"{experiment.name}-revision-{revision}"
+    paths = [output] if output else [Path("reports", stem + suffix) for suffix in _REPORTS]
     formats = {_suffix(path, _REPORTS): path for path in paths}
     results = Results.read(experiment, revision)
     title, sections = (

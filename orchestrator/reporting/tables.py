@@ -71,6 +71,22 @@ def resolution(cells: Sequence[Json]) -> str:
     return f"Agents in one tier cannot be told apart.{power}"
 
 
+def whole_cost(cell: Json) -> float | None:
+    """What the cell's trials cost, with the steps that they share with other trials."""
+    return None if cell["cost_usd"] is None else cell["cost_usd"] + (cell.get("shared_cost_usd") or 0)
+
+
+def notes_on_cost(cell: Json) -> list[str]:
+    notes = []
+    if shared := cell.get("shared_cost_usd"):
+        notes.append(f"{cell['agent']}: {money(shared)} of its cost is shared with other trials, and was paid once.")
+    if lost := cell.get("lost_attempts"):
+        notes.append(
+            f"{cell['agent']}: {count(lost, 'attempt')} ended with a worker, and may have cost more than is shown."
+        )
+    return notes
+
+
 def leaderboard(cells: Sequence[Json]) -> Table:
     gaps = any(cell["coverage"] < 1 for cell in cells)
     rows = []
@@ -85,7 +101,7 @@ def leaderboard(cells: Sequence[Json]) -> Table:
                 Cell(percent(cell["score"], 2), between(cell["ci_low"], cell["ci_high"], 2), trials, bar),
                 *([Cell(percent(cell["coverage"], 2), behind=trials), Cell(bounds)] if gaps else []),
                 Cell(f"{cell['tasks']:,}"),
-                Cell(money(cell["cost_usd"]), behind=trials),
+                Cell(money(whole_cost(cell)), behind=trials),
                 Cell(duration(cell["seconds_per_trial"]), behind=trials),
             ]
         )
@@ -96,6 +112,7 @@ def leaderboard(cells: Sequence[Json]) -> Table:
         "The bounds count the trials without a score as 0, and as 1." * gaps,
         f"{count(left, 'item')} of the data left out." if (left := cells[0]["skipped_items"]) else "",
         f"Ran without a sandbox: {', '.join(unconfined)}." * bool(unconfined),
+        *(note for cell in cells for note in notes_on_cost(cell)),
         *{f"The environment's own figures failed: {c['headline_error']}" for c in cells if "headline_error" in c},
     ]
     columns = ["agent", "rank", "tier", "score", *["coverage", "bounds"] * gaps, "tasks", "cost", "time per trial"]

@@ -18,6 +18,7 @@ from orchestrator.scheduler.messages import (
     Event,
     Halt,
     LaneRule,
+    Lost,
     Need,
     Paused,
     PoolRule,
@@ -136,8 +137,8 @@ class Scheduler:
                     crew = self._crews[self._workers[worker].pool]
                     crew.rest(worker, now)
                     crew.failed_starts = 0
-                case WorkerDown(worker, reason, blameless):
-                    self._lose(worker, reason, blameless)
+                case WorkerDown():
+                    self._lose(*event)
                 case Retire(worker) if worker in self._workers:
                     self._crews[self._workers[worker].pool].retire(worker)
                     self._shrink_at = now
@@ -281,18 +282,21 @@ class Scheduler:
         lane.backing_off = 0
         self._requeue(dropped)
 
-    def _lose(self, number: int, reason: str, blameless: bool) -> None:
+    def _lose(self, number: int, reason: str, blameless: bool, explained: bool) -> None:
         worker = self._workers[number]
-        aboard = [work for batch in sorted(worker.batches) for work in self._end_batch(batch)]
+        batches = [self._end_batch(batch) for batch in sorted(worker.batches)]
+        aboard = [work for batch in batches for work in batch]
         del self._workers[number]
         (crew := self._crews[worker.pool]).remove(number)
-        if len(aboard) == 1:
+        if len(aboard) == 1 and not explained:
             self._commands.append(Blame(aboard[0], reason))
             self._retry(aboard[0], reason)
         else:
             # Any of them may be the cause, so none is charged; those that keep being there run alone.
-            for work in aboard:
+            for work in () if explained else aboard:
                 work.losses += 1
+            # Steps that travel together are quick and free, and most have not started.
+            self._commands += [Lost(batch[0], reason) for batch in batches if len(batch) == 1]
             self._requeue(aboard)
         if not (worker.up or blameless):
             crew.failed_starts += 1

@@ -75,6 +75,8 @@ class WorkerDown(NamedTuple):
     reason: str
     blameless: bool = False
     """It never came up, and that says nothing of whether the next will."""
+    explained: bool = False
+    """It was ended for a step that has been reported, so none of those still aboard is the cause."""
 
 
 class Reported(NamedTuple):
@@ -136,6 +138,13 @@ class Blame(NamedTuple):
     reason: str
 
 
+class Lost(NamedTuple):
+    """Record that a step was under way when its worker ended. It runs again, and has used no attempt."""
+
+    work: Work
+    reason: str
+
+
 class Close(NamedTuple):
     """Nothing more will be done for this trial."""
 
@@ -147,4 +156,4 @@ class Paused(NamedTuple):
     reason: str
 
 
-Command = StartWorker | StopWorker | Run | Blame | Close | Paused
+Command = StartWorker | StopWorker | Run | Blame | Lost | Close | Paused

@@ -131,7 +131,7 @@ def collect(
         raise BadInput(f"there is no store at {root}")
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(locks.held(data / "gc.lock", 5))
+            hold = stack.enter_context(locks.held(data / "gc.lock", 5))
         except TimeoutError:
             raise BadInput("another `benchgrid gc` is at work on this store") from None
         experiments = {folder.name: Revisions(folder) for folder in files.children(data / "experiments")}
@@ -150,6 +150,10 @@ def collect(
         if not dry_run:
             if survey.tally.paid_steps_removed and not approve(survey.tally):
                 raise BadInput("Nothing was removed. To remove work that may have cost money, pass --yes.")
+            if hold.lost or hold.in_doubt:
+                raise BadInput(
+                    "Nothing was removed: `gc` was suspended for so long that it lost its lock. Run it again."
+                )
             files.write_json(data / "collected.json", uuid.uuid4().hex)
             for name in forget:
                 (root / name / "trials.arrow").unlink(missing_ok=True)

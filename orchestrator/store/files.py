@@ -84,10 +84,10 @@ def write_json(path: Location, value: Any) -> None:
     write_atomically(path, json.dumps(value, indent=1).encode())
 
 
-def read_json(path: Location) -> Any:
-    """None if the file is absent or damaged."""
+def read_json(path: Location, *, finite: bool = False) -> Any:
+    """None if the file is absent or damaged. With `finite`, NaN and infinity within it are None too."""
     with reported("read"), contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
-        return json.loads(path.read_bytes())
+        return json.loads(path.read_bytes(), parse_constant=(lambda _: None) if finite else None)
     return None
 
 

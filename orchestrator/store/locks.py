@@ -15,17 +15,37 @@ from pathlib import Path
 import psutil
 from filelock import FileLock
 
+from actors import clock
 from orchestrator.store import files
 from orchestrator.store.bucket import Location, Remote, StorageError
 
 _BEAT_SECONDS = 3
 STALE_SECONDS = 30
+_SAFE_SECONDS = STALE_SECONDS - 5
 
 
-def held(path: Location, patience: float) -> contextlib.AbstractContextManager[object]:
+class Hold:
+    """A lock that is held. One on a disk is never lost."""
+
+    lost = False
+    """Another took it while this process was suspended or cut off."""
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether it may have been lost, which will soon be known."""
+        return False
+
+
+@contextlib.contextmanager
+def held(path: Location, patience: float) -> Iterator[Hold]:
     """Raises `TimeoutError` if another holds it for longer than `patience` seconds."""
     files.make_folder(path.parent)
-    return _claimed(path, patience) if isinstance(path, Remote) else FileLock(path).acquire(timeout=patience)
+    if isinstance(path, Remote):
+        with contextlib.closing(_RemoteHold(_claim(path, patience))) as hold:
+            yield hold
+    else:
+        with FileLock(path).acquire(timeout=patience):
+            yield Hold()
 
 
 def _machine() -> str:
@@ -65,20 +85,38 @@ def _claim(folder: Remote, patience: float) -> Remote:
         time.sleep(random.uniform(0.2, 1))
 
 
-@contextlib.contextmanager
-def _claimed(folder: Remote, patience: float) -> Iterator[None]:
-    ours, over = _claim(folder, patience), threading.Event()
+class _RemoteHold(Hold):
+    def __init__(self, claim: Remote) -> None:
+        self._claim = claim
+        self._renewed = self._tried = clock.real()
+        self._over = threading.Event()
+        self._renewing = threading.Thread(target=self._keep_renewing, daemon=True)
+        self._renewing.start()
 
-    def renew() -> None:
-        while not over.wait(_BEAT_SECONDS):
+    @property
+    def in_doubt(self) -> bool:
+        return not self.lost and clock.real() - self._tried > _SAFE_SECONDS
+
+    def _keep_renewing(self) -> None:
+        while not (self._over.wait(_BEAT_SECONDS) or self.lost):
             with contextlib.suppress(OSError):
-                ours.write_bytes(b"1")
+                self._renew()
+            self._tried = clock.real()
 
-    (renewing := threading.Thread(target=renew, daemon=True)).start()
-    try:
-        yield
-    finally:
-        over.set()
-        renewing.join()
+    def _renew(self) -> None:
+        """After a long silence another may have taken the lock, and would then have removed this claim."""
+        began = clock.real()
+        if began - self._renewed > _SAFE_SECONDS and not self._claim.exists():
+            self.lost = True
+            return
+        self._claim.write_bytes(b"1")
+        if clock.real() - self._renewed > _SAFE_SECONDS and self._claim.parent.listing().keys() != {self._claim}:
+            self.lost = True
+            self._claim.unlink()
+        self._renewed = began
+
+    def close(self) -> None:
+        self._over.set()
+        self._renewing.join()
         with contextlib.suppress(OSError):
-            ours.unlink()
+            self._claim.unlink()

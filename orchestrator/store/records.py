@@ -1,10 +1,16 @@
 """One attempt at a step, in the form in which it leaves a worker and is kept."""
 
+import dataclasses
 import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from orchestrator.api import File, Output
+
+MOST_TOKENS = 10**12
+MOST_USD = 10**9
+LOST = "lost_attempts"
+"""The metric of an attempt that ended with its worker, and so could not say what it had used."""
 
 
 class Result(NamedTuple):
@@ -28,11 +34,28 @@ class Result(NamedTuple):
     retries: int = 0
     """Of its model calls."""
 
+    def repaired(self) -> "Result":
+        """An earlier release stored whatever a plug-in returned. Such usage is unknown, and such a score an error."""
+        result, counts = self, (self.input_tokens, self.cached_tokens, self.cache_write_tokens, self.output_tokens)
+        if not 0 <= (self.cost_usd or 0) <= MOST_USD:
+            result = result._replace(cost_usd=None)
+        if any(counts) and not 0 <= min(counts) <= max(counts) <= MOST_TOKENS:
+            result = result._replace(input_tokens=0, cached_tokens=0, cache_write_tokens=0, output_tokens=0)
+        if self.status == "failed":
+            return result if self.score == 0 else result._replace(score=0.0)
+        if self.score is None:
+            is_sound = self.status in ("done", "error")
+        else:
+            is_sound = self.status == "scored" and 0 <= self.score <= 1
+        if is_sound:
+            return result
+        return result._replace(status="error", score=None, reason=f"it was {self.status} with the score {self.score}")
+
 
 class Attempt(NamedTuple):
     result: Result
     output: bytes = b""
-    """JSON with `text` and `data`."""
+    """JSON with `text` and `data`; and with `executable` and `deleted`, which list files' names, if there are any."""
     transcript: bytes = b""
     blobs: Mapping[str, bytes] = {}
     retry: bool = False
@@ -43,9 +66,17 @@ class Attempt(NamedTuple):
 
 
 def encode_output(output: Output) -> bytes:
-    return json.dumps({"text": output.text, "data": output.data}).encode()
+    """Empty for an output that holds nothing but its files' content."""
+    fields = {"text": output.text, "data": output.data}
+    if output.deleted:
+        fields["deleted"] = sorted(output.deleted)
+    if executable := [name for name, file in output.files.items() if file.executable]:
+        fields["executable"] = executable
+    return json.dumps(fields).encode() if output.text or output.data is not None or len(fields) > 2 else b""
 
 
 def decode_output(encoded: bytes, files: Mapping[str, File]) -> Output:
     fields = json.loads(encoded) if encoded else {}
-    return Output(fields.get("text", ""), data=fields.get("data"), files=files)
+    executable = {name: dataclasses.replace(files[name], executable=True) for name in fields.get("executable", ())}
+    deleted = tuple(fields.get("deleted", ()))
+    return Output(fields.get("text", ""), data=fields.get("data"), files={**files, **executable}, deleted=deleted)

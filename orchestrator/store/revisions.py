@@ -8,10 +8,27 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from orchestrator.api import BadInput
 from orchestrator.store import files, locks
 from orchestrator.store.bucket import Location
+from orchestrator.store.records import MOST_USD
+
+
+def _without_impossible_values(trials: pa.Table) -> pa.Table:
+    """An earlier release stored whatever a plug-in returned. Such a cost is unknown, and such a score an error."""
+
+    def replaced(table: pa.Table, name: str, where: pa.ChunkedArray, value: str | None) -> pa.Table:
+        column = pc.if_else(where, pa.scalar(value, table[name].type), table[name])
+        return table.set_column(table.schema.get_field_index(name), name, column)
+
+    for name, most in (("cost_usd", MOST_USD), ("verifier_cost_usd", MOST_USD), ("score", 1)):
+        possible = pc.and_(pc.greater_equal(trials[name], 0), pc.less_equal(trials[name], most))
+        if pc.any(wrong := pc.invert(possible.fill_null(True))).as_py():
+            trials = replaced(trials, name, wrong, None)
+            trials = replaced(trials, "status", wrong, "error") if name == "score" else trials
+    return trials
 
 
 @dataclass(frozen=True)
@@ -20,6 +37,7 @@ class Revision:
     plan.json      agents, environments and steps, with their settings and digests; written last
     tasks.arrow    each task's digests
     approved       present once the user has agreed to buy this plan's trials again
+    approved-checks    likewise, for its verifier steps alone
     trials.arrow   the trials as last seen
     summary.json   their headline figures
     timeline.json  for each of its runs, what the workers and seats were doing
@@ -40,10 +58,11 @@ class Revision:
         return files.read_table(self.folder / "tasks.arrow")
 
     def trials(self) -> pa.Table | None:
-        return files.read_table(self.folder / "trials.arrow")
+        table = files.read_table(self.folder / "trials.arrow")
+        return table and _without_impossible_values(table)
 
     def summary(self) -> dict[str, Any] | None:
-        return files.read_json(self.folder / "summary.json")  # type: ignore[no-any-return]
+        return files.read_json(self.folder / "summary.json", finite=True)  # type: ignore[no-any-return]
 
     def timeline(self) -> list[dict[str, Any]]:
         return files.read_json(self.folder / "timeline.json") or []
@@ -58,12 +77,12 @@ class Revision:
     def write_report(self, page: bytes) -> None:
         files.write_atomically(self.folder / "report.html", page)
 
-    @property
-    def approved(self) -> bool:
-        return (self.folder / "approved").exists()
+    def approved(self, *, agents: bool) -> bool:
+        """Whether the user has agreed to buy its steps again: with `agents` all of them, or else the verifiers'."""
+        return (self.folder / "approved").exists() or (not agents and (self.folder / "approved-checks").exists())
 
-    def approve(self) -> None:
-        files.write_atomically(self.folder / "approved", b"")
+    def approve(self, *, agents: bool) -> None:
+        files.write_atomically(self.folder / ("approved" if agents else "approved-checks"), b"")
 
 
 @dataclass(frozen=True)
@@ -102,12 +121,12 @@ class Revisions:
             files.write_table(pa.table({"key": sorted(known | keys)}), self.folder / "borrowed.arrow")
 
     @contextlib.contextmanager
-    def locked(self, refusal: str = "") -> Iterator[None]:
+    def locked(self, refusal: str = "") -> Iterator[locks.Hold]:
         """Held for a whole run, since two runs of one experiment would buy the same trials."""
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(locks.held(self.folder / "run.lock", 1))
+                hold = stack.enter_context(locks.held(self.folder / "run.lock", 1))
             except TimeoutError:
                 usual = f'"{self.folder.name}" is already running on this store. Wait, or set another name.'
                 raise BadInput(refusal or usual) from None
-            yield
+            yield hold

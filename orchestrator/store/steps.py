@@ -2,15 +2,17 @@
 
 import functools
 import json
+import math
 import os
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
 
-from orchestrator.api import BadInput, File, Output
-from orchestrator.store import files, locks
+from orchestrator.api import AGENT, BadInput, File, Output
+from orchestrator.store import files, fixes, locks
 from orchestrator.store.bucket import Location, Remote
 from orchestrator.store.index import Index, Packer
 from orchestrator.store.records import decode_output
@@ -45,6 +47,7 @@ class Store:
 
     <store>/<experiment>/trials.arrow         a view; can be deleted
     <store>/_data/format.json                 the format's version, and the store's id
+    <store>/_data/fixes.json                  when each of `fixes` first reached the store
     <store>/_data/segments/*.arrows           every attempt at every step
     <store>/_data/blobs/<2 hex>/<SHA-256>     files that steps made
     <store>/_data/experiments/<experiment>/   see `Revisions`
@@ -62,18 +65,68 @@ class Store:
         self._fresh: dict[str, bytes] = {}
         """Small outputs that were just committed, which the next steps are about to need."""
         self.experiment = experiment
+        self.has_paid_checks = False
+        """Whether any verifier step in it cost money, or may have."""
         self.borrowed: set[str] = set()
         """The keys of other experiments' steps that its trials rest on."""
         self._noted = 0
         self._rivals: dict[str, list[Record]] = {}
         check_format(self.data)
+        self._fixed_at: dict[str, float] = files.read_json(self.data / "fixes.json") or {}
+        self._amendments_path = Revisions.of(self.data, experiment).folder / "amendments.json"
+        amendments = files.read_json(self._amendments_path) or {}
+        self._withdrawn: dict[str, list[float]] = amendments.get("withdrawn", {})
+        """By key, when the attempts ended that this experiment's user asked to have run again."""
+        self._adopted: dict[str, str] = amendments.get("adopted", {})
+        """By the key that an earlier release gave a reply, the key that it has now."""
+        self.just_withdrawn: dict[str, Record] = {}
+        self._amended = False
         with files.reported("read"):
             shelf = shelf_of(self.data)
             self._writer = shelf.writer()
             for record in shelf.records():
-                self._index(record)
+                self._index(self._as_it_counts(record))
         for errors in self.errors.values():
             errors.sort(key=lambda record: record.finished)
+        for released_key, key in self._adopted.items():
+            self.adopt(released_key, key)
+
+    def _as_it_counts(self, record: Record) -> Record:
+        result = record.result.repaired()
+        if record.key in self._withdrawn and record.finished in self._withdrawn[record.key]:
+            reason = f"run again on request, after: {result.reason or 'out of time'}"
+            result = result._replace(status="error", score=None, digest="", metrics="", reason=reason)
+        return record if result is record.result else record._replace(result=result)
+
+    def predates(self, record: Record, fix: str) -> bool:
+        return record.finished < self._fixed_at.get(fix, math.inf)
+
+    def adopt(self, released_key: str, key: str) -> None:
+        """Lets a step that an earlier release stored count under its new key. It can have only one."""
+        self._amended |= released_key not in self._adopted
+        if self._adopted.setdefault(released_key, key) != key:
+            return
+        if self.done.get(key) is None and (record := self.done.get(released_key)):
+            self.done[key] = record
+        if released_key in self.errors:
+            self.errors[key] = list(dict.fromkeys([*self.errors[released_key], *self.errors.get(key, ())]))
+
+    def withdraw(self, key: str) -> None:
+        """From now on this experiment counts the step's results as errors, so that it runs again."""
+        self.just_withdrawn[key] = counting = self.done.pop(key)
+        records = self._rivals.pop(counting.key, [counting])
+        self._withdrawn.setdefault(counting.key, []).extend(record.finished for record in records)
+        self.errors.setdefault(key, []).extend(map(self._as_it_counts, records))
+        self._amended = True
+
+    @property
+    def withdrawals(self) -> int:
+        return sum(map(len, self._withdrawn.values()))
+
+    def save_amendments(self) -> None:
+        """Makes what `adopt` and `withdraw` did last. The experiment must be locked."""
+        if self._amended:
+            files.write_json(self._amendments_path, {"withdrawn": self._withdrawn, "adopted": self._adopted})
 
     def create(self) -> str:
         """Makes the store if it is new, and gives its id."""
@@ -82,6 +135,11 @@ class Store:
             with locks.held(self.data / "format.lock", 60):
                 if not marker.exists():
                     files.write_json(marker, {"format": FORMAT, "id": uuid.uuid4().hex})
+        if fixes.BEFORE.keys() - self._fixed_at.keys():
+            with locks.held(self.data / "format.lock", 60):
+                noted = files.read_json(self.data / "fixes.json") or {}
+                self._fixed_at = dict.fromkeys(fixes.BEFORE, time.time()) | noted
+                files.write_json(self.data / "fixes.json", self._fixed_at)
         return str(files.read_json(marker).get("id"))
 
     @property
@@ -111,6 +169,8 @@ class Store:
                 self.done[key] = min(self.done[key], record, key=lambda r: (not self._readable(r), self._rank(r)))
             if again:
                 return
+        if result.stage != AGENT and not erred and (result.cost_usd != 0 or result.output_tokens):
+            self.has_paid_checks = True
         if (result.cost_usd or result.input_tokens or result.output_tokens) and record.experiment == self.experiment:
             self._paid.append(self._packer.pack(record))
 
@@ -132,7 +192,9 @@ class Store:
     def sound(self, record: Record) -> bool:
         """Whether its output can be read. If not, it stops counting, and its step has to run again."""
         if not (readable := self._readable(record)):
-            self.damaged[record.key] = self.done.pop(record.key)
+            for key in filter(None, [record.key, self._adopted.get(record.key)]):
+                if self.done.get(key) == record:
+                    self.damaged[key] = self.done.pop(key)
         return readable
 
     def _rank(self, record: Record) -> tuple[bool, float]:

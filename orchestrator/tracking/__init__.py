@@ -9,13 +9,13 @@ import re
 import subprocess
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Literal
 
+from actors import clock
 from orchestrator.experiment import Tracking
 from orchestrator.store.bucket import Location
 
@@ -90,7 +90,7 @@ class Tracker:
         assert self._process and self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
-                self._heard.append(time.monotonic())
+                self._heard.append(clock.now())
                 self._news.put(line.strip())
         self._news.put(None)
 
@@ -107,23 +107,23 @@ class Tracker:
         if not self.uri:
             return None
         self._tell("finish")
-        began = heard = time.monotonic()
+        began = heard = clock.now()
         patience = _SILENCE_SECONDS["local"]
         while not cancelled():
-            if began and time.monotonic() - began > 5:
+            if began and clock.now() - began > 5:
                 began = 0
                 on_slow()
             try:
                 line = self._news.get(timeout=0.1)
             except queue.Empty:
-                if time.monotonic() - heard > patience:
+                if clock.now() - heard > patience:
                     return "it does not answer"
                 continue
             if line is None:
                 return "its writer ended early"
             if line.startswith("finished"):
                 return without_password(line.removeprefix("finished").strip()) or None
-            heard, patience = time.monotonic(), _SILENCE_SECONDS["local" if sqlite_path(self.uri) else "remote"]
+            heard, patience = clock.now(), _SILENCE_SECONDS["local" if sqlite_path(self.uri) else "remote"]
         return "writing was interrupted"
 
     def close(self) -> None:

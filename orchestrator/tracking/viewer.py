@@ -2,15 +2,21 @@
 
 import os
 import socket
+import subprocess
 import sys
+import time
+from pathlib import Path
 
+from actors.process import Launch
 from orchestrator import terminal
 from orchestrator.api import BadInput
 from orchestrator.experiment import Tracking
+from orchestrator.interrupts import counted_interrupts
 from orchestrator.tracking import QUIET, sqlite_path, tracking_uri, without_password
 
 _HOST = "127.0.0.1"
 _MOST_LINKS = 10
+_SECONDS_TO_STOP = 5
 
 
 def _links(uri: str, name: str | None) -> dict[str, str]:
@@ -29,7 +35,7 @@ def _links(uri: str, name: str | None) -> dict[str, str]:
 
 
 def serve(settings: Tracking, name: str | None, port: int) -> None:
-    """Becomes the server, unless the runs are on one already."""
+    """Runs the server until Ctrl-C, unless the runs are on one already."""
     uri = tracking_uri(settings)
     if uri.startswith(("http:", "https:", "databricks")):
         return terminal.say(f"The runs are on a tracking server: {without_password(uri)}")
@@ -45,4 +51,13 @@ def serve(settings: Tracking, name: str | None, port: int) -> None:
     terminal.say("\n".join([f"MLflow is starting at http://{_HOST}:{port} and Ctrl-C stops it.", *links]))
     sys.stdout.flush()
     options = [f"--host={_HOST}", f"--port={port}", "--workers=1", "--uvicorn-opts=--log-level warning"]
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", "server", *options])
+    launch = Launch([sys.executable, "-P", "-m", "mlflow", "server", *options], os.environ, Path(), _SECONDS_TO_STOP)
+    # In a session of its own the server does not get the Ctrl-C, at which MLflow would print a traceback.
+    with subprocess.Popen(launch.guarded(), stdin=subprocess.DEVNULL, start_new_session=True) as server:
+        with counted_interrupts() as interrupts:
+            while server.poll() is None and not interrupts.count:
+                time.sleep(0.1)
+            server.terminate()
+            server.wait()
+        if server.returncode and not interrupts.count:
+            raise BadInput(f"MLflow's server ended with status {server.returncode}")

@@ -12,8 +12,8 @@ from actors.licences import relay
 from actors.process import Launch
 from actors.worker import driver
 from orchestrator import Outcome, Output, Usage
-from orchestrator.jobs import pack
 from orchestrator.leases import Seated, SeatedAsync, Want
+from orchestrator.packing import pack
 
 
 @pytest.fixture
@@ -44,9 +44,9 @@ def test_a_program_killed_for_a_lost_lease_is_not_the_agents_zero(lease, waits, 
 
     want = Want({"matlab": 1}, verifying=True)
     if waits:
-        attempt = asyncio.run(SeatedAsync(lambda _: asyncio.sleep(0, simulate(_)), want, False)(None))
+        attempt = asyncio.run(SeatedAsync("simulate", lambda _: asyncio.sleep(0, simulate(_)), want, False)(None))
     else:
-        attempt = Seated(simulate, want, False)(None)
+        attempt = Seated("simulate", simulate, want, False)(None)
     assert (attempt.result.status, attempt.result.score, attempt.retry) == expected
     assert attempt.result.cost_usd == 2
     heal()

@@ -1,8 +1,10 @@
+import subprocess
 import sys
 
 import pytest
 
 import orchestrator
+from tests.support.keys import reply_keys
 from tests.support.lab import verdicts
 
 AGENTS = """
@@ -100,3 +102,43 @@ def test_a_default_file_is_keyed_a_slow_import_is_off_the_clock_and_prints_are_k
     assert orchestrator.show("exp.yaml", "reader", "t0")[0]["steps"][0]["transcript"] == "reading\n"
     lab.write("reply.txt", "1")
     assert {redo["why"] for redo in orchestrator.plan("exp.yaml")["work"]} == {"the agent changed (reply)"}
+
+
+@pytest.mark.parametrize(
+    ("init", "imports"),
+    [
+        ("from bench import units", "from bench import units"),
+        ("import bench.units", "import bench; units = bench.units"),
+        ("import bench.units as units", "from bench import units"),
+        ("from . import units\nimport bench\nsame = bench.units", "from bench import same as units"),
+        ("from bench.deep.more import units", "from bench import units"),
+        ("__all__ = ['units']", "from bench import *"),
+        ("", "import importlib; units = importlib.import_module('bench.units')"),
+        ("", "from importlib import import_module; units = import_module(f'bench.{\"units\"}')"),
+        (
+            "import importlib, pkgutil\n"
+            "found = [importlib.import_module(f'.{m.name}', __name__) for m in pkgutil.iter_modules(__path__)]",
+            "import bench; units = bench.found[-1]",
+        ),
+        (None, "import bench.units; units = bench.units"),
+    ],
+)
+def test_a_plug_in_imports_a_package_as_python_does_and_is_keyed_by_it(lab, init, imports):
+    if init is not None:
+        lab.write("bench/__init__.py", init)
+    lab.write("bench/units.py", "SIZE = 7\n")
+    lab.write("bench/deep/more.py", "import bench.units\nfrom bench import units\n")
+    agent = "class Sized(Agent):\n    def solve(self, task): ...\n"
+    lab.write("sized.py", f"from orchestrator import Agent\n{imports}\nassert units.SIZE > 6\n{agent}")
+    subprocess.run([sys.executable, "-B", "sized.py"], check=True)
+    lab.experiment({"sized": {"kind": "./sized.py:Sized"}})
+    before = reply_keys("exp.yaml")
+    lab.edit("bench/units.py", "7", "8")
+    assert reply_keys("exp.yaml") != before
+
+
+def test_a_file_named_after_the_library_that_it_wraps_imports_the_library(lab):
+    agent = "class Wrap(Agent):\n    def solve(self, task): ...\n"
+    lab.write("yaml.py", f"import yaml\nfrom orchestrator import Agent\nassert yaml.safe_load\n{agent}")
+    lab.experiment({"wrap": {"kind": "./yaml.py:Wrap"}})
+    assert orchestrator.plan("exp.yaml")["trials"] == 3

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -10,6 +11,7 @@ from orchestrator.scheduler import (
     Drain,
     Halt,
     LaneRule,
+    Lost,
     Need,
     Paused,
     PoolRule,
@@ -45,7 +47,7 @@ class World:
         self.done, self.final, self.paused, self.opened = set(), set(), set(), set()
         self.errors, self.closed = Counter(), []
         self.starting, self.up, self.batches = {}, {}, {}
-        self.started = []
+        self.started, self.lost = [], []
         self.draining = False
         self.step()
 
@@ -66,6 +68,9 @@ class World:
                     self.admit(batch, worker, [each.need for each in work])
                 case Blame(work, _):
                     self.errors[work.need.key] += 1
+                case Lost(work, _):
+                    assert work.need.key in self.started and work.need.key not in self.done
+                    self.lost.append(work.need.key)
                 case Close(trial):
                     self.closed.append(trial)
                 case Paused(lane, _):
@@ -351,3 +356,15 @@ def test_a_trickle_of_work_goes_to_the_oldest_worker():
         if isinstance(command, Run)
     ]
     assert last.worker == first.worker < second.worker
+
+
+@pytest.mark.parametrize("explained", [False, True])
+def test_steps_lost_with_a_shared_worker_are_recorded_and_use_no_attempt(explained):
+    world = World(tasks=2, agents=1, attempts=1)
+    for worker in sorted(world.starting):
+        world.worker_up(worker)
+    (worker,) = {worker for worker, needs in world.batches.values() if needs[0].lane == "agent 0"}
+    world.batches = {number: batch for number, batch in world.batches.items() if batch[0] != worker}
+    world.step(WorkerDown(worker, "killed", explained=explained))
+    world.finish()
+    assert (sorted(world.lost), world.errors, len(world.done)) == (["reply 0", "reply 1"], {}, 6)

@@ -53,3 +53,12 @@ def test_parquet_from_pandas(tmp_path):
 def test_an_ambiguous_file_gets_a_message_with_the_cause(tmp_path, name, content, message):
     with pytest.raises(BadInput, match=message):
         read(tmp_path, name, content)
+
+
+@pytest.mark.parametrize("name", ["huge.jsonl", "huge.csv"])
+@pytest.mark.parametrize(("size", "message"), [(10**9, "line 1: longer than the limit"), (10**10, "larger than the")])
+def test_a_row_or_a_file_past_the_limit_is_refused_unread(tmp_path, name, size, message):
+    with open(tmp_path / name, "wb") as sparse:
+        sparse.truncate(size)
+    with pytest.raises(BadInput, match=message):
+        list(read_rows(tmp_path / name, ["id"]))

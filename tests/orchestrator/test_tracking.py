@@ -1,5 +1,7 @@
 import json
 import math
+import os
+import signal
 import socket
 import subprocess
 
@@ -109,4 +111,14 @@ def test_the_ui_compares_agents_across_revisions_and_shows_the_report(lab, datab
     listening = {each.laddr.ip for one in lab.processes() for each in one.net_connections() if each.status == "LISTEN"}
     assert listening == {"127.0.0.1"}
     server.terminate()
+    lab.require_no_process_left()
+
+
+def test_ctrl_c_ends_the_ui_without_a_traceback(lab, database):
+    orchestrator.run("exp.yaml", "mlflow.trial_runs=false")
+    server = lab.start("ui", "--port", port := free_port(), start_new_session=True)
+    wait_until(lambda: answers(server, port))
+    os.killpg(server.pid, signal.SIGINT)
+    _, complaints = server.communicate()
+    assert (server.returncode, "Traceback" in complaints) == (0, False), complaints
     lab.require_no_process_left()

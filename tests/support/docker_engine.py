@@ -19,6 +19,9 @@ from tests.support.machine import missing
 PROGRAMS = (
     "sh",
     "bash",
+    "chmod",
+    "mv",
+    "rm",
     "timeout",
     "sleep",
     "cat",

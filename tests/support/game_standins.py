@@ -98,6 +98,45 @@ def java():
             send(number, 0, reply[start : start + 4096])
 
 
+class Terraria:
+    """The game's rules that bear on the evaluator mod, whose source says how it meets them."""
+
+    def __init__(self, mods):
+        self.evaluator = (mods / "BenchgridEvaluator.tmod").read_text()
+        self.items = {name: {"damage": 5, "useTime": 13, "crit": 0} for name in ("CopperShortsword", "TinShortsword")}
+        self.loaded, self.npc = [], None
+        for name in json.loads((mods / "enabled.json").read_text()):
+            self.load(name, (mods / f"{name}.tmod").read_text())
+
+    def load(self, name, code):
+        print("Loading...\n" * 20_000 * ("CHATTY" in code), end="")
+        if "CRASH_AT_LOAD" in code:
+            print(f"An error occurred while loading {name} v0.1")
+            print("The mod(s) and any dependencies have been automatically disabled.")
+            return
+        self.loaded.append(name)
+        for item, body in re.findall(r"item\.type == ItemID\.(\w+)\) \{(.*?)\}", code, re.DOTALL):
+            self.items[item] |= {field: int(value) for field, value in re.findall(r"item\.(\w+) = (\d+)", body)}
+        for item, damage in re.findall(r"class (\w+) : ModItem.*?Item\.damage = (\d+)", code, re.DOTALL):
+            self.items[f"{name}/{item}"] = {"damage": int(damage)}
+
+    def answer(self, words):
+        match words:
+            case ["item", name, field]:
+                return self.items[name.replace(":", "/") if "Replace(':', '/')" in self.evaluator else name][field]
+            case ["spawn", _]:
+                self.npc = {"active": True}
+                return True
+            case ["tick", _]:
+                # With no player near, an NPC despawns unless a mod's CheckActive says no.
+                self.npc["active"] = "override bool CheckActive" in self.evaluator
+                return None
+            case ["npc", field]:
+                return self.npc[field]
+        listed = {name.replace("/", ":"): fields for name, fields in self.items.items()}
+        return {"mods": self.loaded, "items": listed}.get(words[0], {})
+
+
 def dotnet():
     mods = Path(sys.argv[sys.argv.index("-tmlsavedirectory") + 1], "Mods")
     if "-build" in sys.argv:
@@ -106,26 +145,19 @@ def dotnet():
         (mods / f"{source.name}.tmod").write_text("TMOD" + sources(source))
         return
     print("Finding Mods...")
-    loaded = []
-    items = {name: {"damage": 5, "useTime": 13, "crit": 0} for name in ("CopperShortsword", "TinShortsword")}
-    for name in json.loads((mods / "enabled.json").read_text()):
-        code = (mods / f"{name}.tmod").read_text()
-        if "CRASH_AT_LOAD" in code:
-            print(f"An error occurred while loading {name}. It has been disabled.")
-            continue
-        loaded.append(name)
-        for item, body in re.findall(r"item\.type == ItemID\.(\w+)\) \{(.*?)\}", code, re.DOTALL):
-            items[item] |= {field: int(value) for field, value in re.findall(r"item\.(\w+) = (\d+)", body)}
+    world = Terraria(mods)
+    for step in range(30_000):
+        print(f"{step / 300:.1f}% - Generating world terrain - {step % 1000 / 10:.1f}%")
     print("Server started", flush=True)
     for line in sys.stdin:
-        match line.split():
-            case ["benchgrid", mark, "item", name, field]:
-                reply = {"value": items[name][field]}
-            case ["benchgrid", mark, listing]:
-                reply = {"value": {"mods": loaded, "items": items}.get(listing, {})}
-            case _:
-                return
-        print(f"Saving world data: 100%\n: {mark}={json.dumps(reply)}", flush=True)
+        words = (line if "IsCaseSensitive => true" in world.evaluator else line.lower()).split()
+        if words[:1] != ["benchgrid"]:
+            return
+        try:
+            reply = {"value": world.answer(words[2:])}
+        except KeyError as error:
+            reply = {"raised": f"The given key {error} was not present in the dictionary."}
+        print(f"Saving world data: 100%\n: {words[1]}={json.dumps(reply)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from orchestrator.history import describe_plan, describe_tasks
 from orchestrator.placement import Placement
 from orchestrator.progress import Progress
 from orchestrator.rows import Rows
+from orchestrator.store.locks import Hold
 from orchestrator.store.steps import Store
 from orchestrator.timeline import Timeline
 from orchestrator.trials import Row
@@ -27,10 +28,10 @@ def store_results(verdict, *, resumed=False):
         columns = verdict(cell.contestant.name, item.task.id, repeat)
         rows.put(number, _BLANK._replace(**place, tags=item.tags, **columns))
     revisions = revisions_of(experiment)
-    plan = describe_plan(grid) | {"digest": len(revisions.all()) - resumed}
+    plan = describe_plan(grid, 0) | {"digest": len(revisions.all()) - resumed}
     revision = revisions.open(plan, lambda: describe_tasks(grid))
     progress = Progress(rows, Timeline(Placement(grid, store, agents=True), experiment.limits, 0), quiet=True)
-    Views(grid, store, revision, progress, None).finish("complete")
+    Views(grid, store, revision, progress, None, Hold()).finish("complete")
     return Results.read(experiment)
 
 

@@ -5,15 +5,22 @@ A model is a word that says what becomes of it, and an agent's `--model` says wh
 
 import argparse
 import json
+import os
 import re
-import runpy
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 BUSY = "License checkout failed.\nLicense Manager Error -4"
 LASTING = "License checkout failed.\nLicense Manager Error -5"
+# The released scorers import these two, and run in an isolated interpreter.
+SCORER = """
+import json, runpy, sys
+import h5py, numpy
+print(json.dumps(runpy.run_path(sys.argv[1])["score"](json.load(open(sys.argv[2])))))
+"""
 
 
 def write(path, value):
@@ -33,11 +40,11 @@ def failure(status, blame, reason, **more):
 def scored(task, bundle, run):
     if (bundle / "official_scenarios.json").read_text() != (task / "official_scenarios.json").read_text():
         stop("Official scenario contract differs from the evidence")
-    try:
-        result = runpy.run_path(task / "vendor/rules.py")["score"](json.loads((bundle / "evidence.json").read_text()))
-    except Exception as error:
-        write(run / "offline_scoring/stderr.log", repr(error))
+    command = [sys.executable, "-I", "-c", SCORER, task / "vendor/rules.py", bundle / "evidence.json"]
+    if (ran := subprocess.run(command, capture_output=True, text=True)).returncode:
+        write(run / "offline_scoring/stderr.log", ran.stderr)
         stop("Offline scorer failed with exit code 1")
+    result = json.loads(ran.stdout)
     defaults = {"status": "SCORED", "G": True, "protocol_zero": False, "failure_reasons": []}
     return {"status": "SCORED", "score": defaults | result}
 
@@ -60,8 +67,14 @@ def evaluate(args, task, model, run):
         return failure(status, "candidate", "CANDIDATE_CLEAN_REPLAY_FAILED:S:x", clean_replay_status=status)
     if word == "crashes-extractor":
         return failure("EVALUATION_INFRA_ERROR", "evaluation_infrastructure", "EXTRACTOR_EXIT_NONZERO:1")
-    if word == "invalid":
-        return failure("CANDIDATE_INVALID", "candidate", "EXTRACTOR_SCORE_INPUTS_INVALID")
+    if word.startswith("invalid"):
+        # An extractor writes its own name for the task, and the candidate is blamed only if that is the public one.
+        name = args.task if word == "invalid-public-id" else f"F90-{args.task}"
+        error = {"identifier": "F90:MissingRole", "message": LASTING if word == "invalid-unlicensed" else "No plant"}
+        write(run / "extraction/evidence.json", {"task_id": name, "score_inputs_valid": False, "errors": {"G": error}})
+        if name == args.task:
+            return failure("CANDIDATE_INVALID", "candidate", "EXTRACTOR_SCORE_INPUTS_INVALID")
+        return failure("EVALUATION_INFRA_ERROR", "evaluation_infrastructure", "EXTRACTOR_EXIT_NONZERO:1")
     refused = word == "busy-scenario" and first
     evidence = {"valid": word != "unqualified" and not refused, "errors": [BUSY] * refused}
     write(run / "extraction/evidence.json", evidence)
@@ -92,8 +105,11 @@ def generate(args, task, model, run):
     time.sleep(600 * (does == "slow"))
     if does == "outage":
         return failure("GENERATION_INFRA_ERROR", "generation_infrastructure", "AGENT_TURN_FAILED", candidate_file="")
-    if does == "forbidden":
-        return failure("PROTOCOL_INVALID", "candidate", "FORBIDDEN_TOOL_CALLS:TodoWrite", candidate_file="")
+    # On Anthropic's own API, Claude Code finds MCP tools through ToolSearch unless it is told not to.
+    searches = os.environ.get("ENABLE_TOOL_SEARCH") != "false" and "ANTHROPIC_BASE_URL" not in os.environ
+    if tools := ["ToolSearch"] * (args.agent == "claude-code" and searches) + ["TodoWrite"] * (does == "forbidden"):
+        reason = f"FORBIDDEN_TOOL_CALLS:{','.join(tools)}"
+        return failure("PROTOCOL_INVALID", "candidate", reason, candidate_file="", forbidden_tool_calls=tools)
     shutil.copytree(run / "w", run / "candidate_closure/submission")
     write(run / "candidate_closure/candidate_closure_receipt.json", {})
     if does == "replay-refused":

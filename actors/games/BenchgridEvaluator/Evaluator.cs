@@ -11,13 +11,21 @@ namespace BenchgridEvaluator;
 
 public class BenchgridEvaluator : Mod { }
 
+// With no player near, the game would despawn the NPC under test at its first tick.
+public class KeepSubject : GlobalNPC
+{
+	public override bool CheckActive(NPC npc) => npc != Evaluator.subject;
+}
+
 // "benchgrid MARK COMMAND ..." prints "MARK=" and one line of JSON.
 public class Evaluator : ModCommand
 {
-	private static NPC subject;
+	internal static NPC subject;
 
 	public override CommandType Type => CommandType.Console;
 	public override string Command => "benchgrid";
+	// Otherwise the game hands over the arguments in lower case, and no name matches.
+	public override bool IsCaseSensitive => true;
 
 	public override void Action(CommandCaller caller, string input, string[] args) {
 		object reply;
@@ -47,12 +55,12 @@ public class Evaluator : ModCommand
 			case "recipes":
 				return Recipes();
 			case "item":
-				return Fields(new Item(ItemID.Search.GetId(args[0])), args[1])[args[1]];
+				return Fields(new Item(ItemID.Search.GetId(Registered(args[0]))), args[1])[args[1]];
 			case "recipe":
 				return Recipes().GetValueOrDefault(Named(args[0]))?.Keys;
 			case "spawn":
 				var source = new EntitySource_DebugCommand("benchgrid");
-				subject = Main.npc[NPC.NewNPC(source, Main.spawnTileX * 16, Main.spawnTileY * 16, NPCID.Search.GetId(args[0]))];
+				subject = Main.npc[NPC.NewNPC(source, Main.spawnTileX * 16, Main.spawnTileY * 16, NPCID.Search.GetId(Registered(args[0])))];
 				return subject.active;
 			case "strike":
 				return subject.SimpleStrikeNPC(int.Parse(args[0]), 0);
@@ -64,7 +72,7 @@ public class Evaluator : ModCommand
 			case "npc":
 				return Fields(subject, args[0])[args[0]];
 			case "dropped":
-				int type = ItemID.Search.GetId(args[0]);
+				int type = ItemID.Search.GetId(Registered(args[0]));
 				return Main.item.Where(item => item.active && item.type == type).Sum(item => item.stack);
 			case "clear":
 				foreach (Entity entity in Main.item.Concat<Entity>(Main.npc))
@@ -75,7 +83,10 @@ public class Evaluator : ModCommand
 		}
 	}
 
+	// Listings say Mod:Name, since a slash separates the parts of a path in `may_change`. The game says Mod/Name.
 	private static string Named(string name) => name.Replace('/', ':');
+
+	private static string Registered(string name) => name.Replace(':', '/');
 
 	private static Dictionary<string, object> Fields(object thing, string names) => names.Split(' ').ToDictionary(
 		name => name, name => (thing.GetType().GetField(name) ?? throw new NotSupportedException(name)).GetValue(thing));

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import secrets
 import socket
-import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
@@ -150,7 +149,7 @@ class Gateway:
                     raise faults.from_status(upstream.status, body, upstream.headers)
                 async for chunk in upstream.content.iter_any():
                     received += chunk
-                    self._line.heard_at = time.monotonic()
+                    self._line.heard_at = self._line.now()
                     if response is None:
                         response = web.StreamResponse(headers=_passed_on(upstream.headers))
                         await response.prepare(request)

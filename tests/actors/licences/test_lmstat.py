@@ -1,9 +1,10 @@
+import contextlib
 import getpass
 import socket
 
 import pytest
 
-from actors.licences import lmstat, refusal_in
+from actors.licences import Ledger, lmstat, refusal_in, snapshot
 from tests.support.machine import outside_data
 
 REPORT = f"""
@@ -37,6 +38,26 @@ def test_real_reports():
         assert set(parsed[name]) == counted
 
 
-def test_a_licence_message_says_whether_waiting_can_help():
-    messages = ["License Manager Error -4", "MathWorks Licensing Error 15", "License Manager Error -9", "Error -4 in x"]
-    assert list(map(refusal_in, messages)) == ["busy", "busy", "lasting", None]
+@pytest.mark.parametrize(
+    ("message", "refusal"),
+    [
+        ("License Manager Error -4", "busy"),
+        ("MathWorks Licensing Error 15", "busy"),
+        ("License Manager Error -9", "lasting"),
+        ("Error -4 in x", None),
+        ("License Manager Error -4\nLicensing error: -4,132. System Error: 2", "busy"),
+        ("License checkout failed.\nMaximum number of users for Simscape reached.\nError: 2 inputs", "busy"),
+        ("Unable to launch MVM server: License Error: Error checking out license", "unexplained"),
+        ("Unable to launch MVM server: License Error: Licensing shutdown", "unexplained"),
+        ("MathWorks Licensing Error 5201", "unexplained"),
+    ],
+)
+def test_a_licence_message_says_whether_waiting_can_help(message, refusal):
+    assert refusal_in(message) == refusal
+
+
+def test_seats_that_a_node_takes_count_as_ours(tmp_path):
+    with contextlib.closing(Ledger(tmp_path, "sweep", {})) as ledger:
+        for _ in range(3):
+            ledger.take({"matlab": 1}, "simulate", {}, "elsewhere")
+        assert lmstat.poll(["echo", REPORT], snapshot(tmp_path), 0)["matlab"] == 5

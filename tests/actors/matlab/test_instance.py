@@ -1,12 +1,14 @@
 """Real Octave, and the `matlab` engine against a stand-in."""
 
 import contextlib
+import socket
 
 import psutil
 import pytest
 
 from actors.licences import Refused
 from actors.matlab import Engine, Matlab, StartFailed, quoted
+from actors.matlab.engines import how_to_install_engine
 from tests.support.matlab import install_standin
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("octave-cli", "bwrap")]
@@ -88,3 +90,20 @@ def test_a_toolbox_without_a_seat_is_waiting_in_matlab_and_only_text_in_octave()
         assert not resource.warm()
     with started("octave") as resource, resource as matlab:
         assert matlab.run(code, 30).ending == "error"
+
+
+def test_matlab_keeps_the_host_name_by_which_the_licence_server_lists_it():
+    with started("matlab") as resource, resource as matlab:
+        assert matlab.run("disp(gethostname())", 30).output.strip() == socket.gethostname()
+
+
+@pytest.mark.parametrize(
+    ("version", "python", "advice"),
+    [
+        ("25.1.0.2943329 R2025a", (3, 12), "Run: pip install 'matlabengine==25.1.*'"),
+        ("25.1.0.2943329 R2025a", (3, 13), "needs Python 3.12 or earlier"),
+        ("26.2.0.1 R2026b", (3, 13), "Run: pip install 'matlabengine==26.2.*'"),
+    ],
+)
+def test_the_advice_on_the_engine_suits_the_matlab_and_the_python(version, python, advice):
+    assert advice in how_to_install_engine(version, python)

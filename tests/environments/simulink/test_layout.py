@@ -39,6 +39,12 @@ CROSSED = CORNERS + line(1, 4) + line(2, 3)
 BRANCH = f"<Branch>{parameters(Points='[0, 150; 100, 0]')}</Branch>"
 
 
+def wire(connect, **branch):
+    """A Simscape line from block 1 to a junction at (45, 10), which block 4 joins from its own port."""
+    joined = f'<Branch ConnectType="{connect}">{parameters(Src="4#lconn:1", **branch)}</Branch>'
+    return f'<Line LineType="Connection">{parameters(Src="1#rconn:1", Points="[20, 0]")}{joined}</Line>'
+
+
 @pytest.mark.parametrize(
     ("system", "expected"),
     [
@@ -46,6 +52,8 @@ BRANCH = f"<Branch>{parameters(Points='[0, 150; 100, 0]')}</Branch>"
         (CROSSED, (4, 0, 1)),
         (CORNERS + line(1, 3, Points="[20, 0; 0, 150; 50, 0; 0, -150]") + line(2, 4), (4, 0, 2)),
         (CORNERS + line(1, 3, BRANCH, Points="[20, 0]") + line(2, 4), (4, 0, 1)),
+        (CORNERS + wire("DEST_DEST") + line(2, 3), (4, 0, 1)),
+        (CORNERS + wire("DEST_DEST", Points="[0, 60; -200, 0; 0, -160]") + line(2, 3), (4, 0, 0)),
         (block(1, 0, 0) + block(2, 10, 10) + block(3, 20, -10) + line(1, 99), (3, 1, 0)),
     ],
 )

@@ -176,3 +176,46 @@ def test_on_matlab_a_refused_seat_is_waiting_and_a_missing_licence_is_an_error(l
     driver.communicate()
     assert list(verdicts(lab.trials(), "score", "stage", "attempts").values()) == [(1, None, 2), (0, "delivered", 2)]
     assert "ok      matlab" in lab.command("doctor").stdout
+
+
+def with_matlab(lab):
+    variables, behaviour = install_standin(lab.home)
+    lab.environment |= variables
+    return behaviour
+
+
+@pytest.mark.parametrize("word", ["unexplained", "shutdown"])
+def test_a_refusal_that_gives_no_cause_is_tried_a_few_times_and_is_then_an_error(lab, word):
+    with_matlab(lab).write_text(word)
+    prepare(lab, {"oracle": {"kind": "oracle"}}, engine="matlab")
+    assert "The licence server refuses a seat" in lab.command("run", "exp.yaml", status=1).stderr
+    (row,) = lab.trials().to_pylist()
+    assert (row["status"], "no licence, and no word of why" in row["reason"]) == ("error", True)
+
+
+def test_a_diagram_sees_a_short_pulse_and_its_held_signal_does_not_ramp(lab):
+    with_matlab(lab)
+    inputs = {"x": [[0, 0], [2.5, 0], [2.5, 1], [3.5, 1], [3.5, 0]]}
+    public = {"domain": "d", "model": "m.slx", "outputs": ["passed", "held"]}
+    lab.write("tasks/t/task.yaml", json.dumps(public | {"nominal": {"stop": 100, "step": 0.1, "inputs": inputs}}))
+    lab.write("tasks/t/hidden/scenarios.yaml", "scenarios: {same: {family: envelope}}")
+    metrics = {
+        "pulse": {"dimension": "A", "of": "passed", "statistic": "max", "good": 1, "bad": 0},
+        "step": {"dimension": "Q", "of": "held", "statistic": "max", "window": [0, 2.9], "good": 0, "bad": 1},
+    }
+    lab.write("tasks/t/hidden/scoring.yaml", json.dumps({"weights": {"A": 1, "Q": 1}, "metrics": metrics}))
+    lab.write("tasks/t/spec.md", "Pass it on.")
+    lab.write("tasks/t/reference/m.slx", "a model")
+    lab.experiment({"oracle": {"kind": "oracle"}}, {"e": {"kind": "simulink", "path": "tasks"}})
+    lab.command("run", "exp.yaml")
+    assert lab.trials()["reason"].to_pylist() == ["A 100, Q 100"]
+
+
+def test_tasks_that_differ_only_in_their_toolboxes_each_take_their_own_seats(lab, warm_ray):
+    prepare(lab, {"oracle": {"kind": "oracle"}})
+    shutil.copytree(lab.folder / "tasks/oven", lab.folder / "tasks/second")
+    lab.edit("tasks/second/task.yaml", "model:", "toolboxes: [Simscape]\nmodel:")
+    lab.edit("tasks/second/reference/oven.m", "n = numel(t);", "n = length(t);")
+    orchestrator.run("exp.yaml", "limits.licences.Simscape=1")
+    (run,) = json.loads((lab.folder / "results/_data/experiments/exp/0001/timeline.json").read_text())
+    assert sorted(lane["name"].count("simscape") for lane in run["lanes"] if "simulate" in lane["name"]) == [0, 1]

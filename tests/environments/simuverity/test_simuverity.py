@@ -2,7 +2,11 @@
 
 import json
 import os
+import re
 import shutil
+import sys
+import sysconfig
+import venv
 
 import pytest
 
@@ -47,19 +51,28 @@ def work():
 def test_each_ending_gets_its_gate_and_no_licence_or_infrastructure_failure_scores_zero(lab, warm_ray):
     endings = {
         **dict.fromkeys(["good", "busy-at-start", "busy-toolbox", "busy-scenario"], ("scored", 0.8)),
-        **dict.fromkeys(["unlicensed", "fails-to-start", "crashes-extractor", "hangs"], ("error", None)),
-        **dict.fromkeys(["", "broken", "invalid", "unqualified"], ("failed", 0)),
+        **dict.fromkeys(
+            ["unlicensed", "fails-to-start", "crashes-extractor", "hangs", "invalid-unlicensed"], ("error", None)
+        ),
+        **dict.fromkeys(["", "broken", "invalid", "invalid-public-id", "unqualified"], ("failed", 0)),
     }
     words = {f"XMED-{number}": word for number, word in enumerate(endings)}
-    prepare(lab, ORACLE, words, evaluation_limit=3)
+    prepare(lab, ORACLE, words, evaluation_limit=6)
     rows = {words[row["task"]]: row for row in orchestrator.run("exp.yaml").to_pylist()}
     assert {word: (row["status"], row["score"]) for word, row in rows.items()} == endings
     stages = {word: row["stage"] for word, row in rows.items() if row["status"] == "failed"}
-    assert stages == {"": "delivered", "broken": "executable", "invalid": "G", "unqualified": "G"}
+    assert stages == {
+        "": "delivered",
+        "broken": "executable",
+        "invalid": "G",
+        "invalid-public-id": "G",
+        "unqualified": "G",
+    }
+    assert "F90:MissingRole" in rows["invalid"]["reason"]
     assert "Algebraic loop" in rows["broken"]["reason"]
     summary = json.loads((lab.folder / "results/_data/experiments/exp/0001/summary.json").read_text())
     figures = summary["cells"][0]["headline"]
-    assert [figures[name] for name in ("delivered", "executable", "G", "A_after_G")] == [7 / 8, 6 / 8, 4 / 8, 0.8]
+    assert [figures[name] for name in ("delivered", "executable", "G", "A_after_G")] == [8 / 9, 7 / 9, 4 / 9, 0.8]
 
 
 @pytest.mark.slow
@@ -87,6 +100,7 @@ def test_a_scorer_is_repaired_with_no_matlab_and_scenarios_or_the_extractor_eval
 @pytest.mark.slow
 def test_their_generate_runs_once_for_each_agent_and_its_tokens_are_read(lab, warm_ray):
     agents = {name: theirs(name) for name in ("works", "replay-refused", "idle", "forbidden", "outage", "refused")}
+    agents["searches"] = theirs("works", env={"ENABLE_TOOL_SEARCH": "true"})
     agents["slow"] = theirs("slow", time_limit=3, assumed_cost_usd=2)
     agents["codex"] = theirs("works", harness="codex", price={"input": 1000, "output": 10_000})
     prepare(lab, agents)
@@ -98,6 +112,7 @@ def test_their_generate_runs_once_for_each_agent_and_its_tokens_are_read(lab, wa
         "forbidden": (0, 200, 0.5),
         "outage": (None, 200, 0.5),
         "refused": (None, 200, 0.5),
+        "searches": (None, 200, 0.5),
         "slow": (0.8, 100, 2),
         "codex": (0.8, 100, 0.2),
     }
@@ -176,3 +191,29 @@ def test_the_papers_experiments_can_be_planned(lab, name, trials):
     lab.write("matlab-mcp.json", "{}")
     shutil.copy(CHECKOUT / f"experiments/{name}.yaml", lab.folder)
     assert orchestrator.plan(f"{name}.yaml")["trials"] == trials
+
+
+def test_packages_that_an_isolated_python_cannot_see_are_missed_before_any_work(lab, monkeypatch):
+    venv.create(lab.folder / "bare")
+    monkeypatch.setenv("PYTHONPATH", sysconfig.get_path("purelib"))
+    prepare(lab, ORACLE, python="bare/bin/python")
+    (problem,) = orchestrator.plan("exp.yaml")["problems"]
+    assert "pip install numpy h5py" in problem
+    assert orchestrator.plan("exp.yaml", f"environments.sv.python={sys.executable}")["problems"] == []
+
+
+@pytest.mark.slow
+def test_a_task_without_applicable_groups_has_the_dimensions_that_its_scorer_gives(lab, warm_ray):
+    prepare(lab, ORACLE | {"nothing": {"kind": "nothing"}})
+    lab.edit(f"checkout/{TASK}/task.json", ', "applicable_groups": ["G", "A", "R"]', "")
+    assert orchestrator.run("exp.yaml")["score"].to_pylist() == [0.8, 0]
+    summary = json.loads((lab.folder / "results/_data/experiments/exp/0001/summary.json").read_text())
+    assert [summary["cells"][0]["headline"].get(name) for name in "AQR"] == [0.8, None, 0.8]
+
+
+def test_the_example_mcp_config_starts_matlab_without_a_desktop_in_the_agents_folder():
+    comments = "".join(re.findall(r"(?m)^#(.*)", (CHECKOUT / "experiments/simuverity.yaml").read_text()))
+    config, _ = json.JSONDecoder().raw_decode(comments, comments.index('{"mcpServers"'))
+    assert {"--matlab-display-mode=nodesktop", "--initial-working-folder=."} <= set(
+        config["mcpServers"]["matlab"]["args"]
+    )

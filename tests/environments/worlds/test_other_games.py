@@ -65,3 +65,23 @@ def test_a_server_that_cannot_be_used_is_an_error(tmp_path, file, text, reason):
     outcome = Judge(Worlds(**settings))("clay_soil")
     assert outcome.status == "error"
     assert reason in outcome.reason
+
+
+def test_a_load_error_amid_a_long_log_is_the_mods_failure(tmp_path):
+    outcome = Judge(Worlds(**install_stand_in("terraria", tmp_path)))("sharp_copper", {"X.cs": "CHATTY CRASH_AT_LOAD"})
+    assert (outcome.status, outcome.stage) == ("failed", "load")
+    assert outcome.reason == "An error occurred while loading SharpCopper v0.1"
+
+
+def test_terraria_finds_a_mods_item_by_its_listed_name_and_keeps_an_npc_alive(tmp_path):
+    environment = Worlds(**install_stand_in("terraria", tmp_path))
+    game = environment.steps(next(environment.tasks()))[0].needs
+    built = game.build({"Blade.cs": b"class RubyBlade : ModItem { Item.damage = 40; }"}, "Gems", 60)
+    server = game.serve(built, "Gems", 1, 60)
+    try:
+        server.begin(60)
+        assert "Gems:RubyBlade" in server.query("items")
+        assert server.query("item Gems:RubyBlade damage") == server.query("item Gems/RubyBlade damage") == 40
+        assert server.query("spawn Zombie\ntick 60\nnpc active") is True
+    finally:
+        server.stop()

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import orchestrator
+from orchestrator import BadInput
 from tests.support.simuverity import calls, install_checkout
 from tests.support.worlds import LUANTI
 
@@ -41,3 +42,40 @@ def test_a_run_buys_nothing_and_gives_the_same_scores(lab, released, warm_ray):
     assert verdicts(orchestrator.run("study.yaml", UNJUDGED)) == verdicts(released)
     assert set(lab.trials("study")["attempts"].to_pylist()) == {1}
     assert "generate" not in calls(lab)
+
+
+@pytest.mark.needs("bwrap", "octave-cli", "ngspice", LUANTI)
+def test_a_judges_verdicts_are_not_bought_again_unasked(lab, released):
+    for command in (orchestrator.run, orchestrator.rescore):
+        with pytest.raises(BadInput, match=r"chat on judged: the verification.*cost \$0\.0020.*keys verifiers anew"):
+            command("study.yaml")
+
+
+def test_replies_from_before_a_fix_are_kept_and_named(released):
+    warnings = orchestrator.plan("study.yaml")["warnings"]
+    assert sorted(warning.partition(":")[0] for warning in warnings) == ["command", "mine", "shell", "theirs"]
+    assert all("`benchgrid retry`" in warning and "`salt`" in warning for warning in warnings)
+
+
+def test_a_dot_file_counts_from_the_first_run_after_the_upgrade(lab, released, warm_ray):
+    only = {"scripted": {"kind": "./scripted.py:Scripted"}}
+    lab.experiment({"mine": {"kind": "./mine.py:Mine", "kit": "kit"}}, only, name="study")
+    assert orchestrator.run("exp.yaml")["attempts"].to_pylist() == [1]
+    assert orchestrator.plan("exp.yaml")["reused"] == 1
+    lab.edit("kit/.settings", "true", "false")
+    with pytest.raises(BadInput, match=r"cost \$2\.00, because the agent changed \(its dot-files\)"):
+        orchestrator.run("exp.yaml")
+    orchestrator.run("exp.yaml", regenerate=True)
+    assert orchestrator.plan("exp.yaml")["warnings"] == []
+
+
+def test_a_store_with_values_that_cannot_be_right_still_opens(lab, warm_ray):
+    """That commit stored a cost of NaN and a score of 7 as they came."""
+    shutil.copytree(Path(__file__).with_name("wrong_values"), lab.folder, dirs_exist_ok=True)
+    (lab.folder / "store").rename(lab.folder / "results")
+    plan = orchestrator.plan("study.yaml")
+    assert (plan["to_generate"], plan["budget"]["spent_usd"], plan["budget"]["assumed_usd"]) == (0, 1, 0)
+    assert len(orchestrator.report("study.yaml")) == 3
+    table = orchestrator.run("study.yaml")
+    assert table.select(["score", "cost_usd"]).to_pydict() == {"score": [1, None, 1], "cost_usd": [None, 1, 0]}
+    assert [change["task"] for change in orchestrator.diff("study.yaml")["changes"]] == []

@@ -100,3 +100,20 @@ with locks.held(lock, 0):
     said = machine.run(*trace, BENCHGRID, "run", "exp.yaml", environment=keyless, status=2)
     assert "store: cannot read s3://lab/study" in said
     assert set(re.findall(r'inet_addr\("([^"]+)"', (lab.folder / "trace").read_text())) == {"127.0.0.1"}
+
+
+def test_a_driver_that_was_suspended_is_told_that_it_lost_its_lock_and_buys_no_more(lab, machine):
+    lab.questions(200)
+    agent = {"kind": "command", "run": ["sh", "-c", SOLVE, f"{lab.folder}/calls"], "sandbox": "none", "concurrency": 1}
+    (calls := lab.folder / "calls").touch()
+    lab.experiment({"tool": agent}, store="s3://lab/study")
+    driver = machine.start(BENCHGRID, "run", "exp.yaml")
+    wait_until(lambda: calls.read_text())
+    (process,) = machine.processes("bin/benchgrid")
+    process.suspend()
+    machine.benchgrid("run", "exp.yaml", "environments.sums.limit=1")
+    bought = len(calls.read_text().split())
+    process.resume()
+    printed, _ = driver.communicate()
+    assert (driver.returncode, "another took its lock" in printed) == (1, True), printed
+    assert len(calls.read_text().split()) == bought

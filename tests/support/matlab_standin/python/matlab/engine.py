@@ -1,5 +1,6 @@
 """Stands in for MathWorks' engine for Python, with its documented calls and errors. Octave does the computing.
 
+The .m files beside it stand in for as much of Simulink as a model that only passes its input on needs.
 The file `behaviour` beside this one, if any, holds a word that makes it fail in one of MATLAB's ways.
 """
 
@@ -14,6 +15,9 @@ HERE = Path(__file__).parent
 _AT_START = {
     "no-seat": "Error checking out license\nLicense Manager Error -4\nMaximum number of users for MATLAB reached.",
     "no-licence": "Error checking out license\nLicense Manager Error -1\nThe license file cannot be found.",
+    # Through the engine, a refusal often has no number.
+    "unexplained": "Unable to launch MVM server: License Error: Error checking out license",
+    "shutdown": "Unable to launch MVM server: License Error: Licensing shutdown",
 }
 
 

@@ -1,0 +1,104 @@
+"""The clock for time limits. It stands still while this process is suspended, by Ctrl-Z, a frozen node or sleep.
+
+A thread reads the time several times a second. A long gap between two readings was a suspension, apart from what the
+process spent computing: a long call into C also keeps that thread from running.
+"""
+
+import asyncio
+import contextlib
+import os
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple
+
+SHORTEST_SUSPENSION = 3
+_READING_SECONDS = 0.2
+_SHORTEST_SLEEP = 0.02
+# Unlike the monotonic clock, this one goes on while the machine sleeps, so that sleep shows as a gap too.
+_SOURCE = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+class _Reading(NamedTuple):
+    at: float
+    cpu_seconds: float
+    suspended: float
+
+
+_last: _Reading | None = None
+
+
+def real() -> float:
+    """Seconds that go on through a suspension, for what the outside world times."""
+    return time.clock_gettime(_SOURCE)
+
+
+def _read() -> tuple[float, float]:
+    """The real time, and how much of it this process has spent suspended."""
+    last, at = _last or _start(), real()
+    if at - last.at < SHORTEST_SUSPENSION:
+        return at, last.suspended
+    idle = at - last.at - (time.process_time() - last.cpu_seconds)
+    return at, last.suspended + (idle if idle >= SHORTEST_SUSPENSION else 0)
+
+
+def _keep_reading() -> None:
+    global _last
+    while True:
+        time.sleep(_READING_SECONDS)
+        at, suspended = _read()
+        _last = _Reading(at, time.process_time(), suspended)
+
+
+def _start() -> _Reading:
+    global _last
+    _last = _Reading(real(), time.process_time(), 0)
+    threading.Thread(target=_keep_reading, daemon=True).start()
+    return _last
+
+
+def _forget() -> None:
+    """A forked child has no reading thread, so it starts one of its own."""
+    global _last
+    _last = None
+
+
+os.register_at_fork(after_in_child=_forget)
+
+
+def now() -> float:
+    """Seconds from an arbitrary start, without the suspensions."""
+    at, suspended = _read()
+    return at - suspended
+
+
+def suspended() -> float:
+    """For how many seconds this process has been suspended so far."""
+    return _read()[1]
+
+
+async def wait_until(moment: float, clock: Callable[[], float] = now) -> None:
+    """Returns when a clock that may stand still has reached that moment."""
+    while (left := moment - clock()) > 0:
+        await asyncio.sleep(max(left, _SHORTEST_SLEEP))
+
+
+@contextlib.asynccontextmanager
+async def timeout_at(moment: float, clock: Callable[[], float] = now) -> AsyncIterator[asyncio.Timeout]:
+    """Like `asyncio.timeout_at`, but by a clock that may stand still."""
+
+    async def ring() -> None:
+        await wait_until(moment, clock)
+        limit.reschedule(0)
+
+    async with asyncio.timeout(None) as limit:
+        alarm = asyncio.create_task(ring())
+        try:
+            yield limit
+        finally:
+            alarm.cancel()
+
+
+def timeout(seconds: float) -> contextlib.AbstractAsyncContextManager[asyncio.Timeout]:
+    """Like `asyncio.timeout`, but a suspension does not count."""
+    return timeout_at(now() + seconds)

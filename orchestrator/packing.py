@@ -1,0 +1,156 @@
+"""Checks what a step returned, and turns it into an attempt for the store."""
+
+import dataclasses
+import json
+from pathlib import PurePosixPath
+
+from orchestrator import keys, plugins
+from orchestrator.api import AGENT, File, Outcome, Output, Usage
+from orchestrator.redaction import Redactor
+from orchestrator.store.records import MOST_TOKENS, MOST_USD, Attempt, Result, encode_output
+
+LONGEST_REASON = 2000
+LONGEST_NAME = 200
+LARGEST_OUTPUT = 128 * 2**20
+"""Bytes of an output's text and data, as JSON."""
+LARGEST_FILES = 2**30
+MOST_METRICS = 10_000
+FREE = Usage(cost_usd=0.0)
+UNKNOWN = Usage()
+_EMPTY = Output()
+_TOKEN_COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+redactor = Redactor()
+"""A worker replaces it with one that also knows the experiment's secrets."""
+
+
+def evidence_of(value: object) -> Output:
+    """The output that a step's return value is or carries."""
+    if isinstance(value, str):
+        return Output(value)
+    output = value.output if isinstance(value, Outcome) else value
+    return output if isinstance(output, Output) else _EMPTY
+
+
+def _is_between(value: object, least: float, most: float) -> bool:
+    try:
+        return least <= float(value) <= most  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _shown(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else repr(value)[:60]
+
+
+def _usage_problem(usage: Usage) -> str | None:
+    if usage is FREE or usage is UNKNOWN:
+        return None
+    if not isinstance(usage, Usage):
+        return f"usage is a {type(usage).__name__}, not a Usage"
+    for name in _TOKEN_COUNTS:
+        if not _is_between(count := getattr(usage, name), 0, MOST_TOKENS):
+            return f"{name} is {_shown(count)}, and must lie between 0 and {MOST_TOKENS:,}"
+    if usage.cost_usd is not None and not _is_between(usage.cost_usd, 0, MOST_USD):
+        return f"cost_usd is {_shown(usage.cost_usd)}, and must be None or lie between 0 and {MOST_USD:,}"
+    return None
+
+
+def _outcome_problem(step: str, outcome: Outcome) -> str | None:
+    if outcome.status not in ("scored", "failed", "error"):
+        return f"the status is {_shown(outcome.status)}, and must be scored, failed or error"
+    if outcome.status == "scored" and step == AGENT:
+        return "an agent cannot score itself"
+    if outcome.status == "scored" and not _is_between(outcome.score, 0, 1):
+        return f"the score is {outcome.score!r}, and must lie between 0 and 1"
+    if outcome.status == "failed" and outcome.score not in (None, 0):
+        return f"a failure has the score 0, not {outcome.score!r}"
+    if not isinstance(outcome.output, Output | None):
+        return f"the outcome's output is a {type(outcome.output).__name__}, not an Output"
+    return None
+
+
+def _check_output(output: Output) -> None:
+    for name in ("text", "transcript"):
+        if not isinstance(text := getattr(output, name), str):
+            raise TypeError(f"its {name} is a {type(text).__name__}, not text")
+    if isinstance(output.deleted, str):
+        raise TypeError("`deleted` is a list of names")
+    for name in (*output.files, *output.deleted):
+        if not name or name.startswith("/") or ".." in PurePosixPath(name).parts or "\0" in name:
+            raise ValueError(f'the file name {name[:LONGEST_NAME]!r} must be relative, and without ".."')
+    for name, file in output.files.items():
+        if not isinstance(file, File):
+            raise TypeError(f"{name} is a {type(file).__name__}; make it with File.of")
+
+
+def pack(step: str, value: object, seconds: float, *, last: bool = False, usage: Usage = FREE) -> Attempt:
+    """What a step returned, as an attempt. `usage` applies if it reported none. A value that is wrong is an error."""
+    if isinstance(value, str) and step == AGENT:
+        value = Output(value)
+    outcome, output = value if isinstance(value, Outcome) else None, evidence_of(value)
+    if not isinstance(value, Outcome if last else Output | Outcome):
+        expected = "an Outcome" if last else "an Output or an Outcome"
+        reason = f"{step} returned {type(value).__name__}, not {expected}"
+        return pack(step, Outcome.error(reason, output=Output(usage=output.usage)), seconds)
+    if output.usage is not None:
+        usage = output.usage
+    elif outcome and outcome.status == "error":
+        usage = UNKNOWN
+    if problem := _usage_problem(usage):
+        return _refused(step, problem, dataclasses.replace(output, usage=UNKNOWN), seconds)
+    if outcome and (problem := _outcome_problem(step, outcome)):
+        return _refused(step, problem, dataclasses.replace(output, usage=usage), seconds)
+    try:
+        _check_output(output)
+        return _attempt(step, redactor.output(output), outcome, usage, seconds)
+    except Exception as error:
+        return _refused(step, plugins.describe(error), Output(usage=usage), seconds)
+
+
+def _refused(step: str, problem: str, evidence: Output, seconds: float) -> Attempt:
+    reason = f"{step} returned something that cannot be stored: {problem}"
+    return pack(step, Outcome.error(reason, retry=False, output=evidence), seconds)
+
+
+def _storable(text: str, longest: int) -> str:
+    """Arrow refuses the lone surrogates that JSON lets through."""
+    return redactor.text(str(text)).encode(errors="replace").decode()[:longest]
+
+
+def _score(outcome: Outcome | None) -> float | None:
+    if outcome is None or outcome.status == "error":
+        return None
+    return float(outcome.score or 0)
+
+
+def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, seconds: float) -> Attempt:
+    metrics = {**output.metrics, **outcome.metrics} if outcome else output.metrics
+    encoded, blobs = encode_output(output), {file.digest: file.read_bytes() for file in output.files.values()}
+    if len(metrics) > MOST_METRICS:
+        raise ValueError(f"it has {len(metrics):,} metrics, and the limit is {MOST_METRICS:,}")
+    if len(encoded) > LARGEST_OUTPUT:
+        raise ValueError(f"its text and data take {len(encoded) >> 20:,} MiB, and the limit is {LARGEST_OUTPUT >> 20}")
+    if (size := sum(map(len, blobs.values()))) > LARGEST_FILES:
+        raise ValueError(f"its files take {size >> 20:,} MiB, and the limit is {LARGEST_FILES >> 20:,}")
+    result = Result(
+        outcome.status if outcome else "done",
+        "" if outcome else keys.output_digest(output),
+        json.dumps({name: file.digest for name, file in output.files.items()}) if output.files else "",
+        json.dumps({_storable(name, LONGEST_NAME): float(metrics[name]) for name in metrics}) if metrics else "",
+        _score(outcome),
+        _storable(outcome.stage or step, LONGEST_NAME) if outcome else step,
+        _storable(outcome.reason, LONGEST_REASON) if outcome else "",
+        int(usage.input_tokens),
+        int(usage.cached_tokens),
+        int(usage.cache_write_tokens),
+        int(usage.output_tokens),
+        None if usage.cost_usd is None else float(usage.cost_usd),
+        seconds,
+    )
+    return Attempt(result, encoded, output.transcript.encode(errors="replace"), blobs, bool(outcome and outcome.retry))
+
+
+def voided(attempt: Attempt, reason: str) -> Attempt:
+    """An attempt whose result cannot be trusted, as an error that is tried again. Its usage and evidence stay."""
+    result = attempt.result._replace(status="error", score=None, digest="", metrics="", reason=reason)
+    return attempt._replace(result=result, retry=True, fault="")

@@ -1,0 +1,30 @@
+"""Keeps the replies that were bought before a fix changed what agents are given, and says that they predate it."""
+
+from collections.abc import Iterator
+
+from orchestrator.agents.builtin import BuiltIn
+from orchestrator.grid import Grid, Trial
+from orchestrator.store import fixes
+from orchestrator.store.segments import Record
+from orchestrator.store.steps import Store
+
+
+def adopt_released_replies(grid: Grid, store: Store) -> None:
+    """Finds the replies that were stored before dot-files and files' modes entered their keys."""
+    for cell in grid.cells:
+        agent_has_more = cell.contestant.digest != cell.contestant.released_digest
+        for item in cell.suite.items:
+            if agent_has_more or (item.modes and cell.contestant.gets_modes):
+                for trial in (Trial(cell, item, repeat) for repeat in range(grid.experiment.repeats)):
+                    record = store.done.get(trial.released_key())
+                    if record and store.predates(record, fixes.FILE_MODES):
+                        store.adopt(record.key, trial.reply_key())
+
+
+def fixes_missed(trial: Trial, reply: Record, store: Store) -> Iterator[str]:
+    """The fixes that came after this reply, and would have changed what its agent was given."""
+    contestant = trial.cell.contestant
+    if trial.item.modes and contestant.gets_modes and store.predates(reply, fixes.FILE_MODES):
+        yield fixes.FILE_MODES
+    if isinstance(agent := contestant.entry.value, BuiltIn):
+        yield from (fix for fix in agent.changed_by() if store.predates(reply, fix))

@@ -1,0 +1,2 @@
+function bdclose(varargin)
+end

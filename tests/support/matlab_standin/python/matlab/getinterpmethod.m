@@ -1,0 +1,3 @@
+function method = getinterpmethod(series)
+method = series.Interpolation;
+end

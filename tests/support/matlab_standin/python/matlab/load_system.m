@@ -1,0 +1,2 @@
+function load_system(varargin)
+end

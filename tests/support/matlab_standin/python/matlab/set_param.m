@@ -1,0 +1,2 @@
+function set_param(varargin)
+end
