@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import signal
 import subprocess
 import time
 from collections import Counter
@@ -16,7 +17,9 @@ from tests.support.network import Cluster, wait_until
 from tests.support.tracked import runs
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("ip", "nsenter", "flock")]
-KINDS = {"worker": 10, "driver": 3, "node": 2, "cut": 2, "mlflow": 2, "head": 1}
+KINDS = {"worker": 6, "kill_driver": 3, "node": 2, "cut": 2, "mlflow": 2, "head": 1}
+KINDS |= {"suspend_driver": 2, "suspend_node": 1, "suspend_all": 1}
+TIME_LIMIT = 15
 TASKS = 40
 # The witness folder is the only thing that the machines share, and the product knows nothing of it. A program that
 # finds both of its locks taken is a third holder of the two seats. One works for as long as its node is cut off.
@@ -101,9 +104,35 @@ class Storm:
             time.sleep(8)
         self.cluster.connect(number, "up")
         time.sleep(3)
-        if not self.cluster.nodes[number].processes("raylet/raylet"):
-            self.cluster.remove(number)
-            self.cluster.add(number)
+        self.replace_dead_nodes()
+
+    def suspend(self, processes):
+        """For longer than the agents' time limit and the leases, while an agent is at work."""
+        for number in (signal.SIGSTOP, signal.SIGCONT):
+            for process in processes:
+                with contextlib.suppress(psutil.Error):
+                    process.send_signal(number)
+            time.sleep(TIME_LIMIT + 3 if number == signal.SIGSTOP else 3)
+        self.replace_dead_nodes()
+
+    def replace_dead_nodes(self):
+        if not self.cluster.head.processes("raylet/raylet"):
+            return self.head()
+        for number in (3, 4):
+            if not self.cluster.nodes[number].processes("raylet/raylet"):
+                self.cluster.remove(number)
+                self.cluster.add(number)
+
+    def suspend_driver(self):
+        self.busy_node()
+        self.suspend(self.cluster.head.processes("bin/benchgrid"))
+
+    def suspend_node(self):
+        self.suspend(self.cluster.nodes[self.busy_node()].processes())
+
+    def suspend_all(self):
+        self.busy_node()
+        self.suspend([process for node in self.cluster.nodes.values() for process in node.processes()])
 
     def mlflow(self):
         for process in self.cluster.switch.processes("python"):
@@ -126,11 +155,12 @@ class Storm:
 @pytest.mark.parametrize("rounds", [0, pytest.param(5, marks=pytest.mark.lengthy)])
 def test_no_fault_loses_or_repeats_a_committed_step_or_passes_the_cap(lab, tmp_path, rounds):
     (witness := tmp_path / "witness").mkdir()
-    repeats = 40 if rounds else 2
+    repeats = 40 if rounds else 3
     lab.questions(TASKS)
     lab.write("solve.sh", SOLVE.format(witness=witness), executable=True)
+    agent = {"kind": "command", "run": ["./solve.sh"], "sandbox": "none", "licences": {"SOLVER": 1}}
     lab.experiment(
-        {"tool": {"kind": "command", "run": ["./solve.sh"], "sandbox": "none", "licences": {"SOLVER": 1}}},
+        {"tool": agent | {"time_limit": TIME_LIMIT}},
         repeats=repeats,
         limits={"licences": {"SOLVER": 2}, "ledger": "ledger", "lease_seconds": 5},
         mlflow={"uri": "http://10.9.0.1:5000", "trial_runs": False},
@@ -142,7 +172,7 @@ def test_no_fault_loses_or_repeats_a_committed_step_or_passes_the_cap(lab, tmp_p
         for fault in faults:
             storm.resume()
             print(f"{time.monotonic() - began:4.0f} s: {fault}", flush=True)
-            getattr(storm, "kill_driver" if fault == "driver" else fault)()
+            getattr(storm, fault)()
         (witness / "hurry").touch()
         with contextlib.suppress(subprocess.TimeoutExpired):
             storm.driver.wait(600)
