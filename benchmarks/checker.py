@@ -24,7 +24,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from actors.symbolic import check, labels, lexer, reference
+from actors.symbolic import check
+from actors.symbolic.equivalence import reference
+from actors.symbolic.parsing import labels, lexer
 
 PAIRS = Path(__file__).resolve().parents[1] / "tests/actors/symbolic/data/speed_pairs.jsonl"
 TARGETS = {"simplify": 1000, "lambdify": 50}

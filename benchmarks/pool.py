@@ -9,8 +9,8 @@ import sys
 import time
 from pathlib import Path
 
-from actors.spread import spread
 from actors.symbolic import Checker
+from actors.workers.map_jobs import job_mapper
 from orchestrator.cli.checking import Pair, batches
 
 PAIRS = Path(__file__).resolve().parents[1] / "tests/actors/symbolic/data/speed_pairs.jsonl"
@@ -32,7 +32,7 @@ def main() -> None:
     rows = itertools.cycle(map(json.loads, PAIRS.read_text(encoding="utf-8").splitlines()))
     pairs = [(row["id"], row["reference"], row["answer"]) for row in itertools.islice(rows, options.pairs)]
     checker, ratios = Checker(), []
-    with multiprocessing.get_context("spawn").Pool(2) as plain, spread(Checker(), 2) as run:
+    with multiprocessing.get_context("spawn").Pool(2) as plain, job_mapper(Checker(), 2) as run:
         list(run(batches(pairs[:2000], "auto")))
         for _ in range(options.rounds):
             start = time.perf_counter()

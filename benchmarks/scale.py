@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import orchestrator
-from actors.embedded import embedded_ray
+from actors.workers.embedded import embedded_ray
+from orchestrator.forecast.simulator import Capacity, SimulatedStep, simulate
 from orchestrator.scheduler import LaneRule, PoolRule
-from orchestrator.tuning.simulator import Plant, Step, simulate
 
 WORKERS = 1000
 # Agents, tasks, repeats, and the assumed median seconds of the agent and of its verification.
@@ -45,10 +45,10 @@ def driver_seconds(steps: int = 3000) -> float:
         return (time.process_time() - start) / steps
 
 
-def plant(workers: int, lanes: list[str], effort: float) -> Plant:
+def plant(workers: int, lanes: list[str], effort: float) -> Capacity:
     rules = {lane: LaneRule("all", workers) for lane in lanes}
     costs = {"driver_batch_seconds": effort, "driver_step_seconds": 0}
-    return Plant(rules, {"all": PoolRule(workers)}, start_seconds={"all": 2}, **costs)
+    return Capacity(rules, {"all": PoolRule(workers)}, start_seconds={"all": 2}, **costs)
 
 
 def saturation(effort: float) -> None:
@@ -56,7 +56,7 @@ def saturation(effort: float) -> None:
     for workers in (30, 100, 300, 1000, 3000):
         ends = []
         for rounds in (30, 60):
-            trials = [[Step(str(n), "work", 1)] for n in range(min(workers, 1000) * rounds)]
+            trials = [[SimulatedStep(str(n), "work", 1)] for n in range(min(workers, 1000) * rounds)]
             ends.append((len(trials), simulate(trials, plant(workers, ["work"], effort))))
         rate = (ends[1][0] - ends[0][0]) / (ends[1][1] - ends[0][1])
         print(f"  {workers:>5,} workers: {rate:,.0f} steps a second, {rate / workers:.0%} busy")
@@ -67,8 +67,8 @@ def grid(name: str, effort: float) -> None:
     draw, trials = random.Random(0), []
     for number in range(agents * tasks * repeats):
         agent, verifier = (min(draw.lognormvariate(math.log(median), 0.5), LONGEST) for median in medians)
-        first = Step(f"agent {number}", "agent", agent)
-        trials.append([first, Step(f"verifier {number}", "verifier", verifier, [first.key], verifying=True)])
+        first = SimulatedStep(f"agent {number}", "agent", agent)
+        trials.append([first, SimulatedStep(f"verifier {number}", "verifier", verifier, [first.key], verifying=True)])
     lengths = [sum(step.seconds for step in trial) for trial in trials]
     seconds = simulate(trials, plant(WORKERS, ["verifier", "agent"], effort))
     bound = max(sum(lengths) / WORKERS, *lengths)

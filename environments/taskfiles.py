@@ -9,6 +9,7 @@ from typing import TypeVar
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from actors.folders import DOT_FILES, files_under
 from environments import taskyaml
 from orchestrator import BadInput, File
 
@@ -30,11 +31,8 @@ def task_folders(root: Path) -> list[tuple[str, Path]]:
 
 
 def files_in(folder: Path) -> dict[str, File]:
-    found = (path for path in sorted(folder.rglob("*")) if path.is_file() and not path.name.startswith("."))
-    return {
-        path.relative_to(folder).as_posix(): File.of(path.read_bytes(), executable=os.access(path, os.X_OK))
-        for path in found
-    }
+    found = files_under(folder, DOT_FILES).items()
+    return {name: File.of(path.read_bytes(), executable=os.access(path, os.X_OK)) for name, path in found}
 
 
 def read_text(path: Path) -> str:

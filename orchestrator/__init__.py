@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     )
     from orchestrator.commands import compare, diff, plan, report, rescore, retry, run, show, tune
     from orchestrator.models.model import Model
-    from orchestrator.tables import read_rows
+    from orchestrator.text.read_rows import read_rows
 
 __all__ = [
     "AGENT",
@@ -61,7 +61,7 @@ __all__ = [
 ]
 
 _COMMANDS = ("compare", "diff", "plan", "report", "rescore", "retry", "run", "show", "tune")
-_HOMES = dict.fromkeys(_COMMANDS, "commands") | {"read_rows": "tables", "Model": "models.model"}
+_HOMES = dict.fromkeys(_COMMANDS, "commands") | {"read_rows": "text.read_rows", "Model": "models.model"}
 
 
 def __getattr__(name: str) -> Any:

@@ -12,17 +12,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from orchestrator import story, terminal
 from orchestrator.analysis import changes
 from orchestrator.analysis.results import Results
-from orchestrator.deadline import ends_at
+from orchestrator.engine.deadline import ends_at
 from orchestrator.experiment import ExperimentSource, load
-from orchestrator.garbage import PLANNING, WORKING, rare_collections
-from orchestrator.grid import Grid
+from orchestrator.grid import trial_detail
+from orchestrator.grid.trials import Grid
 from orchestrator.planning import Plan
 from orchestrator.reporting import saving
-from orchestrator.retrying import Retry
-from orchestrator.sweep import make_plan, on_cluster, sweep
+from orchestrator.sweep.lifecycle import make_plan, on_cluster, sweep
+from orchestrator.sweep.python_gc import PLANNING, WORKING, rare_collections
+from orchestrator.sweep.retrying import Retry
+from orchestrator.text import terminal
 from orchestrator.tuning.advice import Adviser
 
 
@@ -93,7 +94,7 @@ def show(
     repeat: int | None = None,
 ) -> list[dict[str, Any]]:
     """Each matching trial's row, with its prompt and the output and transcript of every attempt at its steps."""
-    return story.tell(Grid(load(experiment, overrides)), agent, task, environment, repeat)
+    return trial_detail.tell(Grid(load(experiment, overrides)), agent, task, environment, repeat)
 
 
 def compare(

@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import typing
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -17,10 +17,12 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from orchestrator import agents, plugins
+from orchestrator import agents
 from orchestrator.api import Agent, BadInput, Environment, Settings
+from orchestrator.plugins import loading
 from orchestrator.store.bucket import Location, locate
-from orchestrator.tables import read_text
+from orchestrator.text.read_rows import read_text
+from orchestrator.text.suggest import suggest
 
 MOST_VARIANTS = 1000
 
@@ -64,7 +66,7 @@ class Tracking(Settings):
     trial_runs: Literal["auto"] | bool = "auto"
 
 
-class _File(Settings):
+class _ExperimentFile(Settings):
     name: str = Field(pattern=r"^[^_./\\\x00-\x1f][^/\\\x00-\x1f]*$", max_length=100)
     environments: dict[str, dict[str, Any]] = Field(min_length=1)
     agents: dict[str, dict[str, Any]] = Field(min_length=1)
@@ -75,7 +77,7 @@ class _File(Settings):
 
 
 @dataclass(frozen=True)
-class Entry(Generic[Model]):
+class Variant(Generic[Model]):
     """One agent or environment, after sweeping."""
 
     name: str
@@ -89,21 +91,12 @@ class Entry(Generic[Model]):
 @dataclass(frozen=True)
 class Experiment:
     name: str
-    environments: Sequence[Entry[Environment]]
-    agents: Sequence[Entry[Agent]]
+    environments: Sequence[Variant[Environment]]
+    agents: Sequence[Variant[Agent]]
     repeats: int
     limits: Limits
     store: Location
     mlflow: Tracking
-
-
-def suggest(word: str, valid: Iterable[str]) -> str:
-    """The nearest valid word, or else the first few of them."""
-    valid = list(valid)
-    by_case = {choice.lower(): choice for choice in valid}
-    if close := difflib.get_close_matches(word.lower(), by_case, n=1):
-        return f'Did you mean "{by_case[close[0]]}"?'
-    return f"Choose from: {', '.join(sorted(valid)[:20]) or 'nothing'}{', ...' if len(valid) > 20 else ''}."
 
 
 def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
@@ -111,7 +104,7 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
     path = Path("experiment") if isinstance(source, Mapping) else Path(source)
     folder = path.absolute().parent
     settings = written(source, overrides, resolve=True)
-    file = _validate(_File, {"name": path.stem, **settings}, f"{path}: ", folder)
+    file = _validate(_ExperimentFile, {"name": path.stem, **settings}, f"{path}: ", folder)
     if len(file.name.encode(errors="replace")) > 200:
         raise BadInput(f"{path}: name: too long for a folder's name")
     if file.mlflow.uri and not re.match(r"(?!file:)[\w+-]+://|databricks", file.mlflow.uri):
@@ -119,7 +112,7 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
 
     def entries(group: str, base: Any, kinds: Mapping[str, str]) -> list[Any]:
         found = [
-            Entry(name, written_as, *_build(base, variant, kinds, f"{path}: {group}.{written_as}", folder))
+            Variant(name, written_as, *_build(base, variant, kinds, f"{path}: {group}.{written_as}", folder))
             for written_as, given in getattr(file, group).items()
             for name, variant in _sweep(written_as, given, f"{path}: {group}.{written_as}")
         ]
@@ -130,8 +123,8 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
 
     experiment = Experiment(
         file.name,
-        entries("environments", Environment, plugins.entry_points("environments")),
-        entries("agents", Agent, plugins.entry_points("agents") | agents.KINDS),
+        entries("environments", Environment, loading.entry_points("environments")),
+        entries("agents", Agent, loading.entry_points("agents") | agents.KINDS),
         file.repeats,
         file.limits,
         locate(str(file.store)),
@@ -231,7 +224,7 @@ def _build(
     if kind not in kinds and ":" not in kind:
         raise BadInput(f'{place}.kind: there is no "{kind}". {suggest(kind, kinds)} A plug-in is ./file.py:Class.')
     try:
-        cls = plugins.load(kinds[kind], None) if kind in kinds else plugins.load(kind, folder)
+        cls = loading.load(kinds[kind], None) if kind in kinds else loading.load(kind, folder)
     except BadInput as error:
         raise BadInput(f"{place}.kind: {error}") from None
     if not (isinstance(cls, type) and issubclass(cls, base)):

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from actors.folders import files_under
+from actors.folders import HIDDEN, files_under
 from orchestrator.api import File, Output, Settings, Task
 
 
@@ -37,9 +37,7 @@ def path_digest(path: Path) -> str:
     """A file's content, or the names and content of a folder's files, hidden ones and bytecode apart."""
     if not path.is_dir():
         return File.at(path).digest
-    names = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
-    kept = (name for name in names if not any(part.startswith((".", "__pycache__")) for part in name.parts))
-    return digest({name.as_posix(): File.at(path / name).digest for name in kept})
+    return digest({name: File.at(file).digest for name, file in files_under(path, HIDDEN).items()})
 
 
 def dot_files(path: Path) -> dict[str, str]:

@@ -8,32 +8,34 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from orchestrator import readiness, terminal, upgrades
 from orchestrator.agents.chat import Chat
 from orchestrator.api import AGENT
-from orchestrator.grid import Cell, Grid, Stop, Trial, walk
-from orchestrator.history import History
+from orchestrator.forecast import long_trials_first
+from orchestrator.forecast.demand import Demand, length
+from orchestrator.forecast.estimate import Workload, capacity_of, overhead_of, sample
+from orchestrator.forecast.recordings import Recordings, Unrecorded
+from orchestrator.forecast.utilisation import PastRuns
+from orchestrator.grid import upgrades
+from orchestrator.grid.rerun_reasons import History
+from orchestrator.grid.rows import charges_of, cost_of, make_row
+from orchestrator.grid.table import REPLIED, SETTLED, UNREPLIED, TrialTable
+from orchestrator.grid.trials import Cell, Grid, StepState, Trial, walk
 from orchestrator.models.endpoint import Endpoint
-from orchestrator.placement import Placement
-from orchestrator.rows import REPLIED, SETTLED, UNREPLIED, Rows
-from orchestrator.spending import Spending
+from orchestrator.placement import requirements
+from orchestrator.placement.costs import Spending
+from orchestrator.placement.lanes import Placement
 from orchestrator.store import fixes
 from orchestrator.store.revisions import Revision
 from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store
-from orchestrator.timeline import Experience
-from orchestrator.trials import charges_of, cost_of, make_row
-from orchestrator.tuning import tail
-from orchestrator.tuning.demand import Demand, length
-from orchestrator.tuning.forecast import Workload, overhead_of, plant_of, sample
-from orchestrator.tuning.recordings import Recordings, Unrecorded
+from orchestrator.text import terminal
 
 _ORDERING_SECONDS = 0.001
 """For each trial, several times what it takes to find its place. A shorter tail is not worth that."""
 
 
 @dataclass
-class Redo:
+class PlannedWork:
     """Trials of one cell that resume at the same step for the same reason."""
 
     environment: str
@@ -70,8 +72,8 @@ class Plan:
     def __init__(self, grid: Grid, store: Store, revisions: Sequence[Revision]) -> None:
         upgrades.adopt_released_replies(grid, store)
         self.grid = grid
-        self.rows = Rows(grid.size)
-        self.work: list[Redo] = []
+        self.rows = TrialTable(grid.size)
+        self.work: list[PlannedWork] = []
         self.spending = Spending(grid, store)
         self.store = store
         self._revisions = revisions
@@ -90,7 +92,7 @@ class Plan:
         self._has_free_work = False
         self.cells = [self._survey(cell) for cell in grid.cells]
 
-    def _walk(self, trial: Trial) -> list[Stop]:
+    def _walk(self, trial: Trial) -> list[StepState]:
         """A damaged output that a step needs stops counting, so the trial is walked again."""
         stops = walk(trial, self.store.done)
         for stop in stops:
@@ -100,7 +102,7 @@ class Plan:
 
     def _survey(self, cell: Cell) -> CellPlan:
         names = cell.suite.name, cell.contestant.name
-        redos: dict[tuple[str, str], Redo] = {}
+        redos: dict[tuple[str, str], PlannedWork] = {}
         costs: list[float | None] = []
         judged: list[float | None] = []
         places = itertools.product([cell], cell.suite.items, range(self.grid.experiment.repeats))
@@ -126,7 +128,7 @@ class Plan:
                     if stop.key in self._to_generate:
                         step, why, replaced = trial.item.nodes[0].name, "it shares another trial's reply", None
                     self._to_generate.add(stop.key)
-                redo = redos.get((step, why)) or redos.setdefault((step, why), Redo(*names, step, why))
+                redo = redos.get((step, why)) or redos.setdefault((step, why), PlannedWork(*names, step, why))
                 redo.trials += 1
                 self._has_free_work |= bool(stop.node or cell.replies)
                 if stop.node and self.store.has_paid_checks:
@@ -182,7 +184,7 @@ class Plan:
                 f"agent `tools`, or keep it out of {trial.cell.suite.name} with `environments`."
             )
 
-    def bought_again(self, *, agents: bool) -> list[Redo]:
+    def bought_again(self, *, agents: bool) -> list[PlannedWork]:
         """Without `agents`, only verifier steps."""
         return [redo for redo in self.work if redo.paid_before and (agents or redo.step != AGENT)]
 
@@ -193,8 +195,8 @@ class Plan:
     def problems(self, *, agents: bool = True) -> list[str]:
         """Without `agents`, only for the trials that need no reply to be bought."""
         if not agents:
-            return readiness.problems(self.grid, self._due[True])
-        return self._refusals[:1] + readiness.problems(self.grid, self._due[True] | self._due[False])
+            return requirements.problems(self.grid, self._due[True])
+        return self._refusals[:1] + requirements.problems(self.grid, self._due[True] | self._due[False])
 
     @functools.cached_property
     def warnings(self) -> list[str]:
@@ -207,7 +209,7 @@ class Plan:
 
     @functools.cached_property
     def recordings(self) -> Recordings:
-        return Recordings(self.grid, self.store, self._history, Experience(self._revisions), self._recorded)
+        return Recordings(self.grid, self.store, self._history, PastRuns(self._revisions), self._recorded)
 
     def rounds(self, placement: Placement) -> Iterator[list[int]]:
         """The unsettled trials in the order in which they open."""
@@ -238,8 +240,10 @@ class Plan:
                         lengths[index] = max(lengths[index], length(steps) * self.recordings.knows_task(trial))
                         yield steps, 1
 
-        loads = Demand(expected()).loads(plant_of(placement, self.grid.experiment.limits, self.recordings.experience))
-        return (rounds[index] for index in tail.ordered(lengths, max(loads.values(), default=0)))
+        loads = Demand(expected()).loads(
+            capacity_of(placement, self.grid.experiment.limits, self.recordings.experience)
+        )
+        return (rounds[index] for index in long_trials_first.ordered(lengths, max(loads.values(), default=0)))
 
     def _forecast(self) -> dict[str, Any]:
         """The time that `run` would take, or else what no stored trial tells."""
@@ -249,7 +253,7 @@ class Plan:
             workload = Workload(self.recordings, sample(trials), remaining=True) if trials else None
         except Unrecorded as missing:
             return {"estimated_seconds": None, "no_estimate": str(missing)}
-        plant = plant_of(placement, self.grid.experiment.limits, experience)
+        plant = capacity_of(placement, self.grid.experiment.limits, experience)
         seconds = workload.forecast(plant).seconds if workload else 0.0
         seconds += overhead_of(self.grid, len(trials), seconds, experience) if workload else 0
         return {"estimated_seconds": seconds, "no_estimate": None}

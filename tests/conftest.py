@@ -46,7 +46,7 @@ def _no_credentials(monkeypatch):
 @pytest.fixture(scope="module")
 def warm_ray(tmp_path_factory, _docker_host):
     """One Ray for a module's in-process runs, whose workers see none of the user's keys or home."""
-    from actors.embedded import embedded_ray
+    from actors.workers.embedded import embedded_ray
     from tests.support.lab import clean_environment
 
     with patch.dict(os.environ, clean_environment(tmp_path_factory.mktemp("home")), clear=True), embedded_ray():

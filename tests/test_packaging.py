@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from actors.build import build
+from actors.workers.build_id import build_id
 from tests.support.machine import CHECKOUT, outside_data
 
 UV = str(Path(sys.executable).with_name("uv"))
@@ -36,7 +36,10 @@ def test_an_install_from_git_runs_the_quickstart_and_is_the_same_build(lab):
     lab.command("init", program=benchgrid)
     ran = lab.command("run", "quickstart.yaml", "mlflow.enabled=false", "--json", program=benchgrid)
     assert json.loads(ran.stdout)["state"] == "complete"
-    assert lab.command("-c", "from actors.build import *; print(build())", program=python).stdout.strip() == build()
+    assert (
+        lab.command("-c", "from actors.workers.build_id import *; print(build_id())", program=python).stdout.strip()
+        == build_id()
+    )
 
 
 @pytest.mark.slow

@@ -5,8 +5,8 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Set
 
-from actors import guard
-from actors.process import lease
+from actors.programs import watchdog
+from actors.programs.run import lease
 from actors.resource import External
 
 
@@ -31,12 +31,12 @@ def held(path: str, *, watched: bool) -> Iterator[threading.Event]:
 
     After the block, the event tells whether the lease was lost, and so whether its programs may have been killed.
     """
-    descriptor, token, over, lost = guard.join_lease(path), lease.set(path), threading.Event(), threading.Event()
+    descriptor, token, over, lost = watchdog.join_lease(path), lease.set(path), threading.Event(), threading.Event()
     try:
         on_loss = (lambda: os._exit(1)) if watched else lost.set
-        threading.Thread(target=guard.watch_lease, args=[path, over, on_loss], daemon=True).start()
+        threading.Thread(target=watchdog.watch_lease, args=[path, over, on_loss], daemon=True).start()
         yield lost
-        if not guard.lease_stands(path):
+        if not watchdog.lease_stands(path):
             lost.set()
     finally:
         over.set()

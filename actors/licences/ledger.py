@@ -20,7 +20,7 @@ from typing import IO, Any
 
 from filelock import FileLock
 
-from actors.guard import LEASE_SECONDS
+from actors.programs.watchdog import LEASE_SECONDS
 
 Features = Mapping[str, int]
 """Seats, by the feature's name in lower case."""

@@ -3,7 +3,7 @@
 Usage: python -I -S reaper.py WORKER_PID NAME=VALUE
 
 A program is the worker's if it inherited that variable, or if it was seen among the worker's descendants. What runs
-under `guard.py` is left to its guard, which may have a container to remove. This file runs alone, so that it starts in
+under `watchdog.py` is left to its guard, which may have a container to remove. This file runs alone, so that it starts in
 milliseconds: it imports only the standard library.
 """
 
@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterator
 
 _LOOK_SECONDS = 0.1
-_GUARD = os.fsencode(os.path.join(os.path.dirname(os.path.abspath(__file__)), "guard.py"))
+_GUARD = os.fsencode(os.path.join(os.path.dirname(os.path.abspath(__file__)), "watchdog.py"))
 Process = tuple[int, bytes]
 """A process's id and its start time, which together are never reused."""
 

@@ -14,7 +14,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from actors import clock, guard, reaper
+from actors import clock
+from actors.programs import reaper, watchdog
 
 lease: ContextVar[str] = ContextVar("lease", default="")
 """The file of the licence lease that programs started now will hold."""
@@ -37,7 +38,7 @@ class Launch:
     def guarded(self) -> list[str]:
         """The words that run it so that it and its descendants end on SIGTERM, or when this process dies."""
         terms = str(os.getpid()), str(self.grace), lease.get()
-        return [sys.executable, "-I", "-S", guard.__file__, *terms, *self.command]
+        return [sys.executable, "-I", "-S", watchdog.__file__, *terms, *self.command]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Runs a program, and ends it with all its descendants when it exits, on SIGTERM, or when its owner dies.
 
-Usage: python -I -S guard.py OWNER_PID GRACE_SECONDS LEASE PROGRAM [ARG...]
+Usage: python -I -S watchdog.py OWNER_PID GRACE_SECONDS LEASE PROGRAM [ARG...]
 
 The program gets SIGTERM first, and SIGKILL after the grace period. LEASE is empty, or the file of a licence lease:
 then this is the watchdog, which ends the program if the lease is lost, and the seat is taken until both have ended.

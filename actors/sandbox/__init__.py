@@ -1,6 +1,6 @@
 """Runs untrusted programs in Docker, Apptainer or bubblewrap, through one interface. See docs/sandboxes.md."""
 
-from actors.process import Finished
+from actors.programs.run import Finished
 from actors.sandbox.box import Sandbox, require
 from actors.sandbox.confinement import WITH_IMAGES, Confinement, Kind, SandboxError, kind_of
 from actors.sandbox.files import Collected, TooLarge

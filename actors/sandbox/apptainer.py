@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from actors.process import Launch
+from actors.programs.run import Launch
 from actors.sandbox.confinement import Confinement, Layer, Order, SandboxError, layers
 
 _ISOLATED = ("--containall", "--no-eval", "--no-privs", "--no-mount", "hostfs,bind-paths,cwd")

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from actors import scratch
-from actors.process import Deadline, Finished, Launch, run_program
+from actors.programs import scratch
+from actors.programs.run import Deadline, Finished, Launch, run_program
 from actors.sandbox import apptainer, bubblewrap, containers, files
 from actors.sandbox.confinement import Confinement, Layer, Order, SandboxError
 

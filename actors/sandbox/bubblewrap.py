@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from actors.process import Launch
+from actors.programs.run import Launch
 from actors.sandbox.confinement import Confinement, Order, SandboxError, layers
 
 _SYSTEM = (

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from actors import scratch
-from actors.process import Launch
+from actors.programs import scratch
+from actors.programs.run import Launch
 from actors.sandbox.confinement import Confinement, Order, SandboxError, layers
 
 LABEL = "benchgrid.scratch"

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, get_args
 
 from actors.resource import Resource
-from actors.symbolic import extract, tree
-from actors.symbolic.alternatives import Answer
-from actors.symbolic.answer import Mismatch, Reader
-from actors.symbolic.compare import Comparer
-from actors.symbolic.lexer import encodable
-from actors.symbolic.limits import Unreadable
-from actors.symbolic.reference import Reference, read_reference
-from actors.symbolic.sympy_process import SympyProcess
-from actors.symbolic.tree import CONSTANTS, Expression
+from actors.symbolic.equivalence.compare import Comparer
+from actors.symbolic.equivalence.reference import Reference, read_reference
+from actors.symbolic.equivalence.sympy_process import SympyProcess
+from actors.symbolic.extraction import extract
+from actors.symbolic.extraction.alternatives import Answer
+from actors.symbolic.extraction.answer import Mismatch, Reader
+from actors.symbolic.parsing import tree
+from actors.symbolic.parsing.lexer import encodable
+from actors.symbolic.parsing.limits import Unreadable
+from actors.symbolic.parsing.tree import CONSTANTS, Expression
 from actors.symbolic.verdict import Method, Verdict
 
 _METHODS = get_args(Method)

@@ -16,8 +16,8 @@ from typing import Any
 from unittest.mock import patch
 
 from actors import clock
-from actors.build import build
-from actors.embedded import WORKER_ENVIRONMENT
+from actors.workers.build_id import build_id
+from actors.workers.embedded import WORKER_ENVIRONMENT
 
 _POLL_SECONDS = 1
 _SILENCE_SECONDS = 45
@@ -43,7 +43,7 @@ class Failure:
     reason: str
 
 
-class _Scout:
+class _RemoteCaller:
     def run(self, errand: bytes) -> Any:
         try:
             return pickle.loads(errand)()
@@ -61,10 +61,10 @@ def _differs(ours: str) -> Callable[[], str]:
     # A closure travels by value, so it also runs where Benchgrid is absent.
     def difference() -> str:
         try:
-            from actors.build import build
+            from actors.workers.build_id import build_id
         except ImportError:
             return "Benchgrid is not installed there"
-        return "" if build() == ours else f"it has build {build()} of Benchgrid, and the driver has {ours}"
+        return "" if build_id() == ours else f"it has build {build_id()} of Benchgrid, and the driver has {ours}"
 
     return difference
 
@@ -95,7 +95,7 @@ class Cluster:
             if node.id not in self.addresses:
                 self.addresses[node.id] = node.address
                 if cpus:
-                    self._vetting[node.id] = ray.remote(_differs(build())).options(**_on(node.id)).remote()
+                    self._vetting[node.id] = ray.remote(_differs(build_id())).options(**_on(node.id)).remote()
                 else:
                     self.refused = self.refused | {node.id: ""}
         ready, _ = ray.wait(list(self._vetting.values()), num_returns=len(self._vetting) or 1, timeout=patience)
@@ -134,7 +134,7 @@ class Cluster:
         """By node, what the errand returns there, or a `Failure`."""
         import ray
 
-        scout: Any = ray.remote(_Scout)
+        scout: Any = ray.remote(_RemoteCaller)
         nodes, sent = self.nodes, ray.put(pickle.dumps(errand))
         self._scouts |= {node: scout.options(**_on(node)).remote() for node in nodes if node not in self._scouts}
         asked = {node: self._scouts[node].run.remote(sent) for node in nodes}

@@ -14,7 +14,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest.mock import patch
 
-from actors import scratch, tied
+from actors.programs import scratch
+from actors.workers import die_with_node
 
 WORKER_ENVIRONMENT = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Plug-ins keep the GPUs that the user's shell shows them.
@@ -69,7 +70,7 @@ def _start(folder: str) -> None:
     from ray.job_config import JobConfig
 
     start_process = services.start_ray_process
-    tie = shlex.join([sys.executable, "-I", "-S", tied.__file__])
+    tie = shlex.join([sys.executable, "-I", "-S", die_with_node.__file__])
 
     def start_tied(command: list[str], *arguments: Any, **options: Any) -> Any:
         words = [_NODE_CHILD.sub(lambda flag: f"{flag[0]}{tie} ", word) for word in command]

@@ -15,9 +15,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
-from actors.cluster import Cluster
-from actors.guard import RELAYED, lease_stands
 from actors.licences.ledger import default_folder
+from actors.programs.watchdog import RELAYED, lease_stands
+from actors.workers.cluster import Cluster
 
 SILENCE = 2.5
 """How many lease times the ledger waits before it reissues a seat that no one has confirmed free."""
@@ -72,7 +72,7 @@ def _touched(lease: Path) -> bool:
     return True
 
 
-class _Line(threading.Thread):
+class _NodeChannel(threading.Thread):
     """To one node. It has a thread, so that neither a busy driver nor a silent node holds up the renewals."""
 
     def __init__(self, call: Callable[..., tuple[float, dict[str, str], list[str]]], gone: Callable[[], bool]) -> None:
@@ -117,14 +117,14 @@ class Relay:
     def __init__(self, cluster: Cluster, seconds: float) -> None:
         self._cluster = cluster
         self._seconds = seconds
-        self._lines: dict[str, _Line] = {}
+        self._lines: dict[str, _NodeChannel] = {}
         self._nodes: dict[Path, str] = {}
         self._closed = False
 
     def lend(self, lease: Path, node: str) -> Future[str]:
         """The path of the lease on that node, once it is there."""
         if node not in self._lines or not self._lines[node].is_alive():
-            self._lines[node] = _Line(
+            self._lines[node] = _NodeChannel(
                 lambda *arguments: self._cluster.call(node, tend, self._seconds, *arguments),
                 lambda: self._closed or self._cluster.lost(node),
             )

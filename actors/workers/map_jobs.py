@@ -5,10 +5,10 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from actors import pool
-from actors.embedded import embedded_ray
 from actors.resource import Resource
-from actors.worker import Job
+from actors.workers import pool
+from actors.workers.embedded import embedded_ray
+from actors.workers.worker import Job
 
 _QUEUED = 4
 """Jobs that each worker holds, so that it never waits for the driver."""
@@ -23,7 +23,7 @@ def _given(resource: Resource) -> Resource:
 
 
 @contextlib.contextmanager
-def spread(resource: Resource, size: int) -> Iterator[Callable[[Iterable[Job]], Iterator[Any]]]:
+def job_mapper(resource: Resource, size: int) -> Iterator[Callable[[Iterable[Job]], Iterator[Any]]]:
     """Starts `size` workers with a copy of `resource` each. Gives a function from jobs to their results, in order."""
     with embedded_ray(), contextlib.closing(pool.Pool()) as workers:
         for worker in range(size):
@@ -38,7 +38,7 @@ def spread(resource: Resource, size: int) -> Iterator[Callable[[Iterable[Job]], 
 def _news(workers: pool.Pool) -> list[Any]:
     news = list(workers.events(1))
     for event in news:
-        if isinstance(event, pool.Died):
+        if isinstance(event, pool.WorkerDied):
             raise WorkerLost(event.reason)
     return news
 

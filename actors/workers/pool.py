@@ -14,12 +14,12 @@ import ray
 
 from actors import clock
 from actors.resource import Resource
-from actors.worker import Answer, Batch, Chore, Fault, Job, Report, Worker
+from actors.workers.worker import Batch, DriverReply, Job, Report, ResourceAction, Worker, WorkerBroken
 
 _CLOSE_SECONDS = 5
 
 
-class Seat(NamedTuple):
+class Reservation(NamedTuple):
     """Where on a cluster a worker may start."""
 
     cpus: float
@@ -27,30 +27,30 @@ class Seat(NamedTuple):
     avoid: Set[str]
 
 
-class Placed(NamedTuple):
+class WorkerPlaced(NamedTuple):
     worker: int
     node: str
 
 
-class Started(NamedTuple):
+class WorkerStarted(NamedTuple):
     worker: int
     pid: int
 
 
-class Answered(NamedTuple):
+class BatchReported(NamedTuple):
     worker: int
     batch: int
     report: Report
 
 
-class Asked(NamedTuple):
+class JobAsked(NamedTuple):
     worker: int
     batch: int
     ticket: int | None
     content: Any
 
 
-class Died(NamedTuple):
+class WorkerDied(NamedTuple):
     worker: int
     reason: str
 
@@ -65,11 +65,11 @@ class Pool:
         self._up: set[int] = set()
         self._unplaced: dict[int, Callable[[], Resource | None]] = {}
         self._closing: list[tuple[Any, Future[Any], float]] = []
-        self._unsent: dict[int, list[Batch | Answer | Chore]] = defaultdict(list)
+        self._unsent: dict[int, list[Batch | DriverReply | ResourceAction]] = defaultdict(list)
         self._inbox: queue.SimpleQueue[tuple[int, Future[Any]]] = queue.SimpleQueue()
 
     def start(
-        self, worker: int, setup: Callable[[], Resource | None], *, blocking: bool, seat: Seat | None = None
+        self, worker: int, setup: Callable[[], Resource | None], *, blocking: bool, seat: Reservation | None = None
     ) -> None:
         """Starts a worker, which calls `setup` to get its resource. With a `seat`, it first says where it is."""
         options: dict[str, Any] = {"num_cpus": 0, "max_restarts": 0, "max_task_retries": 0, "max_concurrency": 100_000}
@@ -87,12 +87,12 @@ class Pool:
         self._unsent[worker].append(Batch(batch, pickle.dumps(jobs)))
 
     def chore(self, worker: int, do: Job) -> None:
-        self._unsent[worker].append(Chore(do))
+        self._unsent[worker].append(ResourceAction(do))
 
     def answer(self, worker: int, ticket: int, content: Any) -> None:
-        self._unsent[worker].append(Answer(ticket, content))
+        self._unsent[worker].append(DriverReply(ticket, content))
 
-    def events(self, timeout: float) -> Iterator[Placed | Started | Answered | Asked | Died]:
+    def events(self, timeout: float) -> Iterator[WorkerPlaced | WorkerStarted | BatchReported | JobAsked | WorkerDied]:
         """Waits for news, then gives all that has come. A worker that died or was stopped says no more."""
         while self._closing and (self._closing[0][1].done() or self._closing[0][2] < clock.now()):
             ray.kill(self._closing.pop(0)[0])
@@ -109,31 +109,35 @@ class Pool:
                 continue
             if error := future.exception():
                 self.kill(worker)
-                yield Died(worker, _describe(error))
+                yield WorkerDied(worker, _describe(error))
             elif worker in self._up:
                 self._expect(worker, self._workers[worker].listen.remote())
                 yield from self._unpack(worker, pickle.loads(future.result()))
             elif setup := self._unplaced.pop(worker, None):
                 self._expect(worker, self._workers[worker].start.remote(pickle.dumps(setup)))
-                yield Placed(worker, future.result())
+                yield WorkerPlaced(worker, future.result())
             elif isinstance(problem := future.result(), str):
                 self._close_in_background(worker)
-                yield Died(worker, problem)
+                yield WorkerDied(worker, problem)
             else:
                 self._up.add(worker)
                 self._expect(worker, self._workers[worker].listen.remote())
-                yield Started(worker, future.result())
+                yield WorkerStarted(worker, future.result())
 
-    def _unpack(self, worker: int, news: list[tuple[int, Any]]) -> Iterator[Answered | Asked | Died]:
+    def _unpack(self, worker: int, news: list[tuple[int, Any]]) -> Iterator[BatchReported | JobAsked | WorkerDied]:
         # Results first: a worker's fault must not hide what it had already finished.
-        for batch, piece in sorted(news, key=lambda entry: isinstance(entry[1], Fault)):
+        for batch, piece in sorted(news, key=lambda entry: isinstance(entry[1], WorkerBroken)):
             if worker not in self._workers:
                 return
-            if isinstance(piece, Fault):
+            if isinstance(piece, WorkerBroken):
                 self.kill(worker)
-                yield Died(worker, f"the worker failed: {piece.reason}")
+                yield WorkerDied(worker, f"the worker failed: {piece.reason}")
             else:
-                yield Answered(worker, batch, piece) if isinstance(piece, Report) else Asked(worker, batch, *piece)
+                yield (
+                    BatchReported(worker, batch, piece)
+                    if isinstance(piece, Report)
+                    else JobAsked(worker, batch, *piece)
+                )
 
     def kill(self, worker: int) -> None:
         self._unplaced.pop(worker, None)

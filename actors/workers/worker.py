@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from actors import clock
-from actors.job_loop import JobLoop
 from actors.resource import Resource
+from actors.workers.job_loop import JobLoop
 
 
 class Job(Protocol):
@@ -43,7 +43,7 @@ class Report(NamedTuple):
     unhealthy: bool = False
 
 
-class Fault(NamedTuple):
+class WorkerBroken(NamedTuple):
     """A job broke its promise to catch its own errors, and the worker cannot be trusted further."""
 
     reason: str
@@ -54,20 +54,20 @@ class Batch(NamedTuple):
     jobs: bytes
 
 
-class Chore(NamedTuple):
+class ResourceAction(NamedTuple):
     """Something to do with the resource between batches, of which no report is wanted."""
 
     do: Job
 
 
-class Question(NamedTuple):
+class JobMessage(NamedTuple):
     """From a job to the driver. Without a ticket it wants no answer."""
 
     ticket: int | None
     content: Any
 
 
-class Answer(NamedTuple):
+class DriverReply(NamedTuple):
     ticket: int
     content: Any
 
@@ -105,18 +105,18 @@ class Driver:
         """A clock that stands still while the worker is suspended, and while any job blocks its event loop."""
         return clock.now() - self._worker.blocked_in_all()
 
-    def _post(self, question: Question) -> None:
+    def _post(self, question: JobMessage) -> None:
         self._loop.call_soon_threadsafe(self._worker.outbox.put_nowait, (self._batch, question))
 
     def _request(self, content: Any) -> Future[Any]:
         ticket = next(self._worker.tickets)
         answer = self._worker.unanswered[ticket] = Future()
         answer.add_done_callback(lambda _: self._worker.unanswered.pop(ticket, None))
-        self._post(Question(ticket, content))
+        self._post(JobMessage(ticket, content))
         return answer
 
     def tell(self, content: Any) -> None:
-        self._post(Question(None, content))
+        self._post(JobMessage(None, content))
 
     def ask_from_thread(self, content: Any) -> Any:
         return self._request(content).result()
@@ -143,7 +143,7 @@ class Worker:
         self._used = False
         self._unhealthy = False
         self._batches: dict[int, tuple[Driver, asyncio.Task[None]]] = {}
-        self.outbox: asyncio.Queue[tuple[int, Report | Question | Fault]] = asyncio.Queue()
+        self.outbox: asyncio.Queue[tuple[int, Report | JobMessage | WorkerBroken]] = asyncio.Queue()
         self.tickets = itertools.count()
         self.unanswered: dict[int, Future[Any]] = {}
 
@@ -189,7 +189,7 @@ class Worker:
             for number, (link, _) in self._batches.items():
                 overrun = self._overrun(link, is_blocking=link is blocker and block > _LONG_BLOCK)
                 if news := overrun or (Delayed() if delayed else None):
-                    self.outbox.put_nowait((number, Question(None, news)))
+                    self.outbox.put_nowait((number, JobMessage(None, news)))
 
     def _overrun(self, link: Driver, *, is_blocking: bool) -> Overran | Delayed | None:
         if not (limit := link.time_limit) or (left := limit.seconds_left()) > 0:
@@ -199,12 +199,12 @@ class Worker:
             return Delayed()
         return Overran(limit.result())
 
-    async def send(self, messages: Sequence[Batch | Answer | Chore]) -> None:
+    async def send(self, messages: Sequence[Batch | DriverReply | ResourceAction]) -> None:
         for message in messages:
             if isinstance(message, Batch):
                 link = Driver(self, message.number, asyncio.get_running_loop())
                 self._batches[message.number] = link, asyncio.create_task(self._guard(message, link))
-            elif isinstance(message, Chore):
+            elif isinstance(message, ResourceAction):
                 self._thread.submit(message.do, self._resource)
             elif (waiting := self.unanswered.pop(message.ticket, None)) and waiting.set_running_or_notify_cancel():
                 waiting.set_result(message.content)
@@ -218,7 +218,7 @@ class Worker:
         try:
             await self._run(batch.number, deque(pickle.loads(batch.jobs)))
         except BaseException as fault:
-            self.outbox.put_nowait((batch.number, Fault(repr(fault))))
+            self.outbox.put_nowait((batch.number, WorkerBroken(repr(fault))))
         finally:
             del self._batches[batch.number]
 

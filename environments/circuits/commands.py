@@ -78,14 +78,14 @@ def generate(
     except OSError as error:
         raise BadInput(str(error)) from None
     _claim(out)
-    from actors.spread import WorkerLost, spread
+    from actors.workers.map_jobs import WorkerLost, job_mapper
 
     room = min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // Lcapy.memory)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with (
             _progress(count) as advance,
-            spread(Lcapy(), workers or max(min(room, count // _QUESTIONS_A_WORKER), 1)) as run,
+            job_mapper(Lcapy(), workers or max(min(room, count // _QUESTIONS_A_WORKER), 1)) as run,
         ):
             generation.run(run, advance)
     except (OSError, WorkerLost, KeyboardInterrupt) as error:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from actors.process import Launch, run_program
+from actors.programs.run import Launch, run_program
 from actors.resource import External
 from orchestrator import File
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.api import BadInput, Brief, InputPath, Outcome, Output, Task
-from orchestrator.tables import read_rows
+from orchestrator.text.read_rows import read_rows
 
 Replies = Callable[[Task, int], Output | Outcome]
 

@@ -6,20 +6,20 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from orchestrator.agents import toolbox
-from orchestrator.agents.harness import Harness
+from orchestrator.agents import chat_tools
+from orchestrator.agents.model_agent import ModelAgent
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
 from orchestrator.api import Agent, BadInput, Brief, File, Outcome, Output, Task
-from orchestrator.models.faults import Fault, crowded
-from orchestrator.models.line import line
+from orchestrator.models.faults import CallFailure, crowded
+from orchestrator.models.metered_calls import line
 from orchestrator.models.model import Conversation, Model
 from orchestrator.models.parts import Part, as_image, as_part
 
 _STOPS = {"cut_off": "its reply was cut off", "refused": "the model refused", "overlong": "the prompt is too long"}
 
 
-class Chat(Harness, Model):
-    operational = Harness.operational | {"time_limit"}
+class Chat(ModelAgent, Model):
+    operational = ModelAgent.operational | {"time_limit"}
 
     tools: list[Literal["shell", "task"]] = Field(default_factory=list)
     max_turns: int = Field(100, ge=1)
@@ -73,14 +73,14 @@ class Chat(Harness, Model):
         pictures = [picture for file in task.files.values() if (picture := as_image(file))]
         listing = [f"The working directory holds: {', '.join(task.files)}"] if task.files else []
         async with self.workbench(task) as bench:
-            async with toolbox.opened(bench, shell="shell" in self.tools, servers=self.servers(bench)) as tools:
+            async with chat_tools.opened(bench, shell="shell" in self.tools, servers=self.servers(bench)) as tools:
                 talk = Conversation(self, [*pictures, task.prompt, *listing], tools.tools)
                 text, stopped = await self._converse(talk, tools, task)
             delivered = await bench.deliver(text, _transcript(talk), stopped=stopped)
         return Outcome.failed(stopped["refused"], output=evidence(delivered)) if "refused" in stopped else delivered
 
     async def _converse(
-        self, talk: Conversation, tools: toolbox.Toolbox | None, task: Brief
+        self, talk: Conversation, tools: chat_tools.ChatTools | None, task: Brief
     ) -> tuple[str, dict[str, str]]:
         """The last thing that the model said, and what stopped it, if it did not stop by itself."""
         text, meter = "", line.get()
@@ -91,7 +91,9 @@ class Chat(Harness, Model):
                     if self.max_cost_usd and (most := talk.most_usd()) > left:
                         if talk.log:
                             return text, self.cost_limit()
-                        raise Fault("invalid", f"a call may cost ${most:.4f}, more than max_cost_usd; lower max_tokens")
+                        raise CallFailure(
+                            "invalid", f"a call may cost ${most:.4f}, more than max_cost_usd; lower max_tokens"
+                        )
                     completion = await talk.turn(left if tools else 0)
                     text = completion.text
                     if completion.ending != "complete":
@@ -102,9 +104,9 @@ class Chat(Harness, Model):
                 return text, {"turn_limit": f"it used all {self.max_turns} turns"}
         except TimeoutError:
             if not talk.log or meter.stalled > task.time_limit / 2:
-                raise Fault("transient", f"the server did not answer within {meter.stalled:.0f} s") from None
+                raise CallFailure("transient", f"the server did not answer within {meter.stalled:.0f} s") from None
             return text, out_of_time(task)
-        except Fault as fault:
+        except CallFailure as fault:
             if talk.log and crowded(fault.body):
                 fault.kind = "overlong"
             if fault.kind not in _STOPS:

@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
 from actors import clock
-from orchestrator.agents.harness import McpServer
-from orchestrator.agents.sandboxed import Workbench
+from orchestrator.agents.model_agent import McpServer
+from orchestrator.agents.sandboxed import TaskSandbox
 from orchestrator.models.parts import Image, Part, Tool, ToolCall
 
 LONGEST_RESULT = 30_000
@@ -33,8 +33,8 @@ def _shortened(text: str) -> str:
     return f"{text[:half]}\n[{len(text) - LONGEST_RESULT} characters left out]\n{text[-half:]}"
 
 
-class Toolbox:
-    def __init__(self, bench: Workbench) -> None:
+class ChatTools:
+    def __init__(self, bench: TaskSandbox) -> None:
         self.tools: list[Tool] = []
         self._bench = bench
         self._uses: dict[str, _Use] = {}
@@ -87,7 +87,7 @@ async def _call(client: Any, name: str, arguments: dict[str, Any]) -> list[Part]
 
 
 @contextlib.asynccontextmanager
-async def _connected(name: str, server: McpServer, bench: Workbench) -> AsyncIterator[tuple[Any, list[Any]]]:
+async def _connected(name: str, server: McpServer, bench: TaskSandbox) -> AsyncIterator[tuple[Any, list[Any]]]:
     """A client, and the server's tools."""
     import httpx2
     import mcp
@@ -122,8 +122,8 @@ def innermost(error: BaseException) -> BaseException:
 
 
 @contextlib.asynccontextmanager
-async def opened(bench: Workbench, *, shell: bool, servers: Mapping[str, McpServer]) -> AsyncIterator[Toolbox]:
-    toolbox, used = Toolbox(bench), False
+async def opened(bench: TaskSandbox, *, shell: bool, servers: Mapping[str, McpServer]) -> AsyncIterator[ChatTools]:
+    toolbox, used = ChatTools(bench), False
     if shell:
         toolbox.add(_SHELL, toolbox.shell)
     try:

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from actors.guard import CANNOT_RUN
+from actors.programs.watchdog import CANNOT_RUN
 from orchestrator import keys
-from orchestrator.agents.programs import Program
+from orchestrator.agents.programs import CommandLine
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
 from orchestrator.api import Brief, InputPath, Outcome, Output
-from orchestrator.models.line import line
+from orchestrator.models.metered_calls import line
 
 OUTPUT_LIMIT = 16 * 2**20
 _NOT_ITS_FAULT = {os.EX_TEMPFAIL, 126, CANNOT_RUN, 128 + signal.SIGKILL, 128 + signal.SIGTERM}
@@ -27,13 +27,13 @@ class Command(Sandboxed):
     run: list[str] = Field(min_length=1)
     files: list[InputPath] = Field(default_factory=list)
 
-    _program: Program = PrivateAttr()
+    _program: CommandLine = PrivateAttr()
     _digests: dict[Path, str] = PrivateAttr()
 
     @model_validator(mode="after")
     def _find_own_files(self, info: ValidationInfo) -> Self:
         folder = Path((info.context or {}).get("folder", "."))
-        self._program = Program.of(self.run, folder, complete=not (self.workspace or self.image))
+        self._program = CommandLine.of(self.run, folder, complete=not (self.workspace or self.image))
         self._digests = self._program.digests | {path: keys.path_digest(path) for path in self.files}
         return self
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, StringConstraints, ValidationInfo, model_validator
 
-from orchestrator.agents.programs import Program
-from orchestrator.agents.sandboxed import Sandboxed, Workbench
+from orchestrator.agents.programs import CommandLine
+from orchestrator.agents.sandboxed import Sandboxed, TaskSandbox
 from orchestrator.api import BadInput, Settings, Task
 from orchestrator.models.endpoint import Address, Endpoint, Variable
 
@@ -21,25 +21,25 @@ class McpServer(Settings):
     url: Address | None = None
     token_env: Variable | None = None
 
-    _program: Program | None = PrivateAttr(None)
+    _program: CommandLine | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self, info: ValidationInfo) -> Self:
         if bool(self.run) == bool(self.url) or (self.url and self.env) or (self.run and self.token_env):
             raise ValueError("give either `run`, perhaps with `env`, or `url`, perhaps with `token_env`")
         if self.run:
-            self._program = Program.of(self.run, Path((info.context or {}).get("folder", ".")), complete=False)
+            self._program = CommandLine.of(self.run, Path((info.context or {}).get("folder", ".")), complete=False)
         return self
 
     @property
-    def program(self) -> Program | None:
+    def program(self) -> CommandLine | None:
         return self._program
 
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {os.environ[self.token_env]}"} if self.token_env else {}
 
 
-class Harness(Sandboxed, Endpoint):
+class ModelAgent(Sandboxed, Endpoint):
     operational = Sandboxed.operational | Endpoint.unkeyed | {"mcp_servers"}
 
     mcp_servers: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z][\w-]{0,23}$")], McpServer] = Field(
@@ -47,7 +47,7 @@ class Harness(Sandboxed, Endpoint):
     )
     max_cost_usd: float | None = Field(None, gt=0)
 
-    def _servers(self) -> list[Program]:
+    def _servers(self) -> list[CommandLine]:
         return [server.program for server in self.mcp_servers.values() if server.program]
 
     def identity(self) -> dict[str, Any]:
@@ -81,7 +81,7 @@ class Harness(Sandboxed, Endpoint):
         self.check_access()
         super().check()
 
-    def servers(self, bench: Workbench) -> dict[str, McpServer]:
+    def servers(self, bench: TaskSandbox) -> dict[str, McpServer]:
         """Its own, and the task's."""
         return self.mcp_servers | {name: McpServer(url=url) for name, url in bench.tools.items()}
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from actors.sandbox import installs
-from orchestrator import keys, sources
+from orchestrator import keys
+from orchestrator.plugins import imports
 
 
 @dataclass(frozen=True)
-class Program:
+class CommandLine:
     parts: list[tuple[str, Path | None]]
     """Each word as text and then, if it names one of its own files, that file. On another node, the file moves."""
     keyed: list[str]
@@ -44,14 +45,14 @@ class Program:
             path = Path(os.path.abspath(folder / written))
             if index == 0 and "/" not in word:
                 continue
-            if index and run[index - 1] == "-m" and (module := sources.module_file(folder, word.partition(".")[0])):
+            if index and run[index - 1] == "-m" and (module := imports.module_file(folder, word.partition(".")[0])):
                 module = module.parent if module.name == "__init__.py" else module
-                digests |= {file: keys.path_digest(file) for file in sources.with_neighbours(module)}
+                digests |= {file: keys.path_digest(file) for file in imports.with_neighbours(module)}
                 modules.append(module)
                 continue
             if not os.path.isfile(path):
                 script = (
-                    path.suffix in sources.SCRIPT_SUFFIXES
+                    path.suffix in imports.SCRIPT_SUFFIXES
                     and not option
                     and len(word.split()) == 1
                     and "://" not in word
@@ -62,7 +63,7 @@ class Program:
                 parts[index] = str(path), None
             # An argument with an absolute path may as well be a log, whose changes are not the agent's.
             elif index == 0 or not os.path.isabs(written) or _is_script(path):
-                digests |= {file: keys.path_digest(file) for file in sources.with_neighbours(path)}
+                digests |= {file: keys.path_digest(file) for file in imports.with_neighbours(path)}
                 parts[index], keyed[index] = (option, path), option + digests[path]
         return cls(parts, keyed, digests, modules)
 
@@ -78,4 +79,4 @@ def require_unchanged(digests: Mapping[Path, str]) -> None:
 
 def _is_script(path: Path) -> bool:
     with open(path, "rb") as stream:
-        return path.suffix.lower() in sources.SCRIPT_SUFFIXES or stream.read(2) == b"#!"
+        return path.suffix.lower() in imports.SCRIPT_SUFFIXES or stream.read(2) == b"#!"

@@ -11,9 +11,10 @@ from typing import Any, Self
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from actors import sandbox as boxes
+from actors.folders import GIT_AND_BYTECODE, files_under
 from actors.sandbox import Confinement, Sandbox, SandboxError, TooLarge, installs
 from actors.sandbox.confinement import WITH_IMAGES, Kind, kind_of
-from orchestrator.agents import task_tools
+from orchestrator.agents import task_tool_server
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.programs import require_unchanged
 from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, Usage
@@ -55,10 +56,10 @@ class Sandboxed(BuiltIn):
             raise ValueError(f"`{unused[0]}` holds only in Docker. Set `sandbox: docker` and an `image`, or remove it.")
         if self.workspace and not self.workspace.is_dir():
             raise ValueError(f"workspace: {self.workspace} is not a folder")
-        for path in sorted(self.workspace.rglob("*")) if self.workspace else ():
-            name = path.relative_to(self.workspace or "")
-            if path.is_file() and {".git", "__pycache__"}.isdisjoint(name.parts):
-                self._template[name.as_posix()] = File.at(path).digest, bool(path.stat().st_mode & 0o100)
+        if self.workspace:
+            for name, path in files_under(self.workspace, GIT_AND_BYTECODE).items():
+                file = File.at(path)
+                self._template[name] = file.digest, file.executable
         return self
 
     @property
@@ -112,7 +113,7 @@ class Sandboxed(BuiltIn):
             raise BadInput(f"sandbox: {error}") from None
 
     @contextlib.asynccontextmanager
-    async def workbench(self, task: Brief) -> AsyncIterator["Workbench"]:
+    async def workbench(self, task: Brief) -> AsyncIterator["TaskSandbox"]:
         await asyncio.to_thread(require_unchanged, self.own_files())
         found = [path for program in self._from_this_machine() if (path := installs.find(program))]
         env = self.env | {name: os.environ[name] for name in self.secrets}
@@ -135,7 +136,7 @@ class Sandboxed(BuiltIn):
         async with Sandbox(confinement) as box, contextlib.AsyncExitStack() as stack:
             tools = {}
             for name, toolkit in task.tools.items():
-                tools[name] = await stack.enter_async_context(task_tools.served(name, toolkit, box, self._hidden))
+                tools[name] = await stack.enter_async_context(task_tool_server.served(name, toolkit, box, self._hidden))
                 env[f"BENCHGRID_{name.upper()}_URL"] = tools[name]
                 env[f"BENCHGRID_{name.upper()}_SOCKET"] = str(box.inside("door") / f"{name}.sock")
             given = {
@@ -144,11 +145,11 @@ class Sandboxed(BuiltIn):
             } | dict(task.files)
             for name, file in given.items():
                 box.put(name, file.read_bytes(), executable=file.executable)
-            yield Workbench(box, env, given, tools, stack)
+            yield TaskSandbox(box, env, given, tools, stack)
 
 
 @dataclass(frozen=True)
-class Workbench:
+class TaskSandbox:
     """A sandbox that holds one task."""
 
     box: Sandbox

@@ -17,11 +17,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from actors.licences import refusal_in
-from actors.process import Finished, Launch, run_program
+from actors.programs.run import Finished, Launch, run_program
 from actors.sandbox import Collected, TooLarge, files
 from orchestrator import keys
 from orchestrator.agents.builtin import BuiltIn
-from orchestrator.agents.coding.agent import TRANSCRIPT_LIMIT, Account, objects
+from orchestrator.agents.coding.agent import TRANSCRIPT_LIMIT, ProgramReport, objects
 from orchestrator.agents.coding.claude import ClaudeCode
 from orchestrator.agents.coding.codex import Codex
 from orchestrator.agents.sandboxed import FILES_LIMIT
@@ -185,13 +185,13 @@ class SimuVerityAgent(BuiltIn):
             return Outcome.error(reason, output=output)
         return Outcome.failed(reason, stage="executable" if has_model else "delivered", output=output)
 
-    def _account(self, trace: str) -> Account:
+    def _account(self, trace: str) -> ProgramReport:
         try:
             return _HARNESSES[self.harness].account(trace, "")
         except (LookupError, TypeError, AttributeError):
-            return Account()
+            return ProgramReport()
 
-    def _usage(self, account: Account, trace: str) -> Usage:
+    def _usage(self, account: ProgramReport, trace: str) -> Usage:
         if not (usage := account.usage or _usage_so_far(trace)):
             return Usage()
         usage = priced(usage, f"{_HARNESSES[self.harness].provider}/{self.model}", self.price)

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from actors.sandbox import Sandbox
-from actors.worker import driver
-from orchestrator.leases import Waiting, back_offs
-from orchestrator.models.line import line
+from actors.workers.worker import driver
+from orchestrator.models.metered_calls import line
+from orchestrator.worker.licensed_jobs import SeatRefused, back_offs
 
 
 def _as_prose(result: str) -> str:
@@ -44,7 +44,7 @@ async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) 
     calls: set[asyncio.Task[str]] = set()
 
     async def wait(reason: str) -> None:
-        link.tell(Waiting(reason, pause := next(pauses), keeps_seat=True))
+        link.tell(SeatRefused(reason, pause := next(pauses), keeps_seat=True))
         with meter.waiting():
             await asyncio.sleep(pause)
 

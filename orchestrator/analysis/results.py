@@ -11,9 +11,10 @@ import pyarrow as pa
 from orchestrator.analysis.scores import Array
 from orchestrator.analysis.standings import Standings, compare_scores
 from orchestrator.api import BadInput
-from orchestrator.experiment import Experiment, suggest
+from orchestrator.experiment import Experiment
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.store.steps import check_format
+from orchestrator.text.suggest import suggest
 
 
 def revisions_of(experiment: Experiment) -> Revisions:

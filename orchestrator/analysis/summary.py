@@ -9,20 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orchestrator import keys, plugins
+from orchestrator import keys
 from orchestrator.analysis.scores import Estimate, pass_rates, ratio_of, score_of, task_means
 from orchestrator.analysis.standings import Standings
 from orchestrator.api import Environment, Ratio
-from orchestrator.experiment import Entry
-from orchestrator.grid import Cell, Grid
-from orchestrator.redaction import Redactor
+from orchestrator.experiment import Variant
+from orchestrator.grid.tasks import ResolvedEnvironment
+from orchestrator.grid.trials import Cell, Grid
+from orchestrator.plugins import loading
 from orchestrator.store.records import LOST
-from orchestrator.suites import Suite
+from orchestrator.text.redaction import Redactor
 
 STATUSES = ("scored", "failed", "error", "pending")
 
 
-def _settings(entry: Entry[Any]) -> Any:
+def _settings(entry: Variant[Any]) -> Any:
     return Redactor().json({"kind": entry.kind, **keys.settings_of(entry.value, set(), str)})
 
 
@@ -43,7 +44,7 @@ def headline_of(environment: Environment, trials: pa.Table) -> dict[str, Any]:
             for name, figure in figures.items()
         ]
     except Exception as error:
-        return _apart("headline", []) | {"headline_error": plugins.describe(error)}
+        return _apart("headline", []) | {"headline_error": loading.describe(error)}
     return _apart("headline", estimates)
 
 
@@ -89,7 +90,7 @@ def _cell(cell: Cell, trials: pa.Table, standings: Standings) -> dict[str, Any]:
     }
 
 
-def describe(suite: Suite) -> dict[str, Any]:
+def describe(suite: ResolvedEnvironment) -> dict[str, Any]:
     return {"kind": suite.entry.kind, "tables": dict(suite.entry.value.tables)}
 
 

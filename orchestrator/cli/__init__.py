@@ -81,7 +81,7 @@ def retry(
 ) -> None:
     """Run chosen failed trials again, and whatever else `run` would."""
     from orchestrator.cli import running
-    from orchestrator.retrying import Retry
+    from orchestrator.sweep.retrying import Retry
 
     chosen = Retry(agent or (), environment or (), task or (), reason)
     summary, status = running.run(
@@ -156,7 +156,8 @@ def report(
     as_json: Annotated[bool, typer.Option("--json", help="Print the files' paths as JSON.")] = False,
 ) -> None:
     """Write a self-contained HTML report, log it to MLflow, and write its tables as Markdown and LaTeX."""
-    from orchestrator import commands, terminal
+    from orchestrator import commands
+    from orchestrator.text import terminal
 
     paths = list(map(str, commands.report(experiment, *overrides or (), output=output, revision=revision)))
     _print_json(paths) if as_json else terminal.say("\n".join(paths))
@@ -170,9 +171,9 @@ def export(
     revision: Revision = None,
 ) -> None:
     """Write the trial table as Parquet or CSV."""
-    from orchestrator import terminal
     from orchestrator.experiment import load
     from orchestrator.reporting import saving
+    from orchestrator.text import terminal
 
     terminal.say(f"{file}: {terminal.count(saving.export(load(experiment, overrides or ()), revision, file), 'trial')}")
 
@@ -185,7 +186,7 @@ def ui(
 ) -> None:
     """Serve MLflow's interface on loopback."""
     from orchestrator.experiment import Tracking, load
-    from orchestrator.tracking.viewer import serve
+    from orchestrator.viewer.mlflow_ui import serve
 
     loaded = load(experiment, overrides or ()) if experiment else None
     serve(loaded.mlflow if loaded else Tracking(), loaded.name if loaded else None, port)
@@ -260,7 +261,7 @@ def status(
     from orchestrator.cli import occupancy
 
     if dashboard:
-        from orchestrator.submitting import jobs
+        from orchestrator.sweep.submit import jobs
 
         return (_print_json if as_json else operating.show_jobs)(jobs(dashboard))
     (_print_json if as_json else occupancy.show)(occupancy.read(experiment, ledger))
@@ -297,10 +298,10 @@ def main() -> None:
         _add_plugin_commands()
         app()
     except Exception as error:
-        from orchestrator import terminal
         from orchestrator.api import BadInput
-        from orchestrator.redaction import Redactor
         from orchestrator.store.bucket import StorageError
+        from orchestrator.text import terminal
+        from orchestrator.text.redaction import Redactor
 
         if not isinstance(error, BadInput | StorageError):
             raise

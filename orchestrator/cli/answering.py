@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.analysis.pairs import LEVEL
 from orchestrator.reporting.tables import between, p_value
-from orchestrator.terminal import count, duration, money, percent, say, show_table
+from orchestrator.text.terminal import count, duration, money, percent, say, show_table
 
 Json = Mapping[str, Any]
 _EXAMPLES = 10

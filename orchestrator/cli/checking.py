@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from actors.symbolic import Checker, Method, Verdict
-from orchestrator import terminal
 from orchestrator.api import BadInput
-from orchestrator.tables import Number, read_rows
+from orchestrator.text import terminal
+from orchestrator.text.read_rows import Number, read_rows
 
 Pair = tuple[str | int, str, str]
 _BATCH = 1000
@@ -21,7 +21,7 @@ def _fields(verdict: Verdict) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Batch:
+class PairsToCheck:
     pairs: Sequence[Pair]
     method: Method
 
@@ -32,8 +32,8 @@ class Batch:
         )
 
 
-def batches(pairs: Sequence[Pair], method: Method) -> Iterator[Batch]:
-    return (Batch(pairs[start : start + _BATCH], method) for start in range(0, len(pairs), _BATCH))
+def batches(pairs: Sequence[Pair], method: Method) -> Iterator[PairsToCheck]:
+    return (PairsToCheck(pairs[start : start + _BATCH], method) for start in range(0, len(pairs), _BATCH))
 
 
 def _read_pairs(path: Path) -> list[Pair]:
@@ -57,10 +57,10 @@ def check_file(path: Path, method: Method, workers: int) -> int:
             for job in jobs:
                 print(job(checker))
         return 0
-    from actors.spread import WorkerLost, spread
+    from actors.workers.map_jobs import WorkerLost, job_mapper
 
     try:
-        with spread(Checker(), workers) as run:
+        with job_mapper(Checker(), workers) as run:
             for lines in run(jobs):
                 print(lines)
     except WorkerLost as error:

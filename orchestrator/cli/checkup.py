@@ -15,35 +15,39 @@ from actors.licences import default_folder
 from actors.matlab import Engine
 from actors.matlab.smoke import smoke_test
 from actors.sandbox import Confinement, SandboxError, require
-from orchestrator import agents, plugins, terminal
+from orchestrator import agents
 from orchestrator.api import BadInput
-from orchestrator.experiment import Entry, load
-from orchestrator.seats import ledger_folder, poll_server
-from orchestrator.suites import blamed_on
-from orchestrator.sweep import make_plan
+from orchestrator.engine.licence_queue import ledger_folder, poll_server
+from orchestrator.experiment import Variant, load
+from orchestrator.grid.tasks import blamed_on
+from orchestrator.plugins import loading
+from orchestrator.sweep.lifecycle import make_plan
+from orchestrator.text import terminal
 
 _LITTLE_ROOM = 100 * 2**20
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     subject: str
     ok: bool
     detail: str
 
 
-def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Finding]:
-    yield Finding("benchgrid", True, f"{importlib.metadata.version('benchgrid')} on Python {platform.python_version()}")
+def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Diagnosis]:
+    yield Diagnosis(
+        "benchgrid", True, f"{importlib.metadata.version('benchgrid')} on Python {platform.python_version()}"
+    )
     for requirement in importlib.metadata.requires("benchgrid") or ():
         if "extra ==" not in requirement:
             name = re.split(r"[^\w.-]", requirement)[0]
             try:
-                yield Finding(name, True, importlib.metadata.version(name))
+                yield Diagnosis(name, True, importlib.metadata.version(name))
             except importlib.metadata.PackageNotFoundError:
-                yield Finding(name, False, f'not installed. Run: pip install "{requirement}"')
-    yield Finding("agent kinds", True, ", ".join(sorted({*agents.KINDS, *plugins.entry_points("agents")})))
-    yield Finding("environment kinds", True, ", ".join(sorted(plugins.entry_points("environments"))))
-    yield Finding("sandboxes", True, f"{_sandbox('bubblewrap')}; {_sandbox('docker')}")
+                yield Diagnosis(name, False, f'not installed. Run: pip install "{requirement}"')
+    yield Diagnosis("agent kinds", True, ", ".join(sorted({*agents.KINDS, *loading.entry_points("agents")})))
+    yield Diagnosis("environment kinds", True, ", ".join(sorted(loading.entry_points("environments"))))
+    yield Diagnosis("sandboxes", True, f"{_sandbox('bubblewrap')}; {_sandbox('docker')}")
     if experiment:
         yield from _examine_experiment(experiment, overrides)
         return
@@ -51,16 +55,16 @@ def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Findi
         try:
             engine.program()
         except OSError as absent:
-            yield Finding(engine.name, True, f"needed only for modelling tasks. {absent}")
+            yield Diagnosis(engine.name, True, f"needed only for modelling tasks. {absent}")
         else:
             yield _engine(engine, default_folder())
 
 
-def _engine(engine: Engine, ledger: Path) -> Finding:
+def _engine(engine: Engine, ledger: Path) -> Diagnosis:
     try:
-        return Finding(engine.name, True, smoke_test(engine, ledger))
+        return Diagnosis(engine.name, True, smoke_test(engine, ledger))
     except OSError as error:
-        return Finding(engine.name, False, str(error))
+        return Diagnosis(engine.name, False, str(error))
 
 
 def _sandbox(kind: Literal["bubblewrap", "docker"]) -> str:
@@ -72,12 +76,12 @@ def _sandbox(kind: Literal["bubblewrap", "docker"]) -> str:
     return f"{kind} works"
 
 
-def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Finding]:
+def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Diagnosis]:
     grid = make_plan(load(path, overrides)).grid
     for suite in grid.suites:
         left_out = f", {len(suite.skipped):,} items left out (see `plan`)" if suite.skipped else ""
-        yield Finding(f"environment {suite.name}", True, terminal.count(len(suite.items), "task") + left_out)
-    checks: list[tuple[str, Entry[Any], Callable[[], None]]] = [
+        yield Diagnosis(f"environment {suite.name}", True, terminal.count(len(suite.items), "task") + left_out)
+    checks: list[tuple[str, Variant[Any], Callable[[], None]]] = [
         (each.lane, each.entry, each.entry.value.check) for each in grid.contestants
     ]
     checks += [
@@ -93,9 +97,9 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Findin
         try:
             with blamed_on(entry.place):
                 check()
-            yield Finding(subject, True, entry.kind)
+            yield Diagnosis(subject, True, entry.kind)
         except BadInput as problem:
-            yield Finding(subject, False, str(problem))
+            yield Diagnosis(subject, False, str(problem))
     limits, items = grid.experiment.limits, [item for suite in grid.suites for item in suite.items]
     users = [
         *(node.step.needs for suite in grid.suites for node in suite.nodes),
@@ -108,16 +112,16 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Findin
         try:
             caps = poll_server(limits)
             seats = ", ".join(f"{name} {caps.get(name, 'not counted')}" for name in limits.caps)
-            yield Finding("lmstat", True, f"{len(caps)} features; seats for sweeps: {seats or 'as it has free'}")
+            yield Diagnosis("lmstat", True, f"{len(caps)} features; seats for sweeps: {seats or 'as it has free'}")
         except OSError as error:
-            yield Finding("lmstat", False, str(error))
+            yield Diagnosis("lmstat", False, str(error))
     store = grid.experiment.store
     if not isinstance(store, Path):
-        yield Finding("store", True, f"{store} can be read")
+        yield Diagnosis("store", True, f"{store} can be read")
         return
     existing = next(folder for folder in (store, *store.parents) if folder.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
-        yield Finding("store", False, f"cannot write to {existing}. Set `store` to another folder.")
+        yield Diagnosis("store", False, f"cannot write to {existing}. Set `store` to another folder.")
     else:
         free = shutil.disk_usage(existing).free
-        yield Finding("store", free > _LITTLE_ROOM, f"{store}, with {free / 2**30:,.1f} GiB free")
+        yield Diagnosis("store", free > _LITTLE_ROOM, f"{store}, with {free / 2**30:,.1f} GiB free")

@@ -7,7 +7,7 @@ from typing import Any
 
 from actors.licences import default_folder, snapshot
 from orchestrator.api import BadInput
-from orchestrator.terminal import duration, say, show_table
+from orchestrator.text.terminal import duration, say, show_table
 
 
 def read(experiment: Path | None, ledger: Path | None) -> dict[str, Any]:

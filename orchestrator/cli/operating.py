@@ -15,7 +15,7 @@ Dashboard = Annotated[str, typer.Option(metavar="URL", envvar="RAY_API_SERVER_AD
 
 
 def show_jobs(jobs: Sequence[Mapping[str, Any]]) -> None:
-    from orchestrator.terminal import say
+    from orchestrator.text.terminal import say
 
     for job in jobs:
         say(f"{job['job']} is {job['status']}" + (f": {job['progress']}" if job["progress"] else ""))
@@ -36,13 +36,13 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Run a sweep as a detached job on a Ray cluster."""
-    from orchestrator import submitting
     from orchestrator.cli import options
-    from orchestrator.terminal import say
+    from orchestrator.sweep import submit
+    from orchestrator.text.terminal import say
 
     flags = ["--regenerate"] * regenerate
     flags += [] if deadline is None else ["--deadline", f"{options.seconds(deadline):f}"]
-    job = submitting.submit(experiment, overrides or [], dashboard, flags, extra or [])
+    job = submit.submit(experiment, overrides or [], dashboard, flags, extra or [])
     if as_json:
         return print(json.dumps(job, indent=2))
     show_jobs([job])
@@ -54,18 +54,19 @@ def logs(
     job: str, dashboard: Dashboard, follow: Annotated[bool, typer.Option("--follow", help="Until it ends.")] = False
 ) -> None:
     """Show what a job has printed."""
-    from orchestrator import submitting, terminal
+    from orchestrator.sweep import submit
+    from orchestrator.text import terminal
 
-    for text in filter(None, submitting.logs(dashboard, job, follow=follow)):
+    for text in filter(None, submit.logs(dashboard, job, follow=follow)):
         print(terminal.plain(text), end="", flush=True)
 
 
 @app.command()
 def stop(job: str, dashboard: Dashboard, as_json: AsJson = False) -> None:
     """Stop a job as Ctrl-C would. Submitting it again resumes it."""
-    from orchestrator import submitting
+    from orchestrator.sweep import submit
 
-    state = submitting.stop(dashboard, job)
+    state = submit.stop(dashboard, job)
     print(json.dumps(state, indent=2)) if as_json else show_jobs([state])
 
 
@@ -84,7 +85,7 @@ def gc(
     from orchestrator.store.bucket import locate
     from orchestrator.store.collecting import Tally, collect
     from orchestrator.store.files import reported
-    from orchestrator.terminal import count, money, say
+    from orchestrator.text.terminal import count, money, say
 
     def approve(tally: Tally) -> bool:
         if not yes:

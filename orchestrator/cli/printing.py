@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from orchestrator.api import AGENT
 from orchestrator.reporting import tables
-from orchestrator.terminal import count, duration, money, percent, say, show_table
+from orchestrator.text.terminal import count, duration, money, percent, say, show_table
 
 Json = Mapping[str, Any]
 _EXAMPLES = 10

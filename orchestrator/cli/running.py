@@ -8,23 +8,23 @@ from typing import Any
 
 import typer
 
-from actors.embedded import embedded_ray
-from orchestrator import terminal
+from actors.workers.embedded import embedded_ray
 from orchestrator.analysis.changes import diff
 from orchestrator.analysis.results import Results
 from orchestrator.api import BadInput
 from orchestrator.cli import STARTED, answering, options, printing
-from orchestrator.deadline import ends_at
+from orchestrator.engine.deadline import ends_at
 from orchestrator.experiment import load
-from orchestrator.garbage import PLANNING, rare_collections
-from orchestrator.grid import Grid
-from orchestrator.retrying import Retry
-from orchestrator.sweep import Swept, on_cluster, plan_of, sweep
+from orchestrator.grid.trials import Grid
+from orchestrator.sweep.lifecycle import SweepResult, on_cluster, plan_of, sweep
+from orchestrator.sweep.python_gc import PLANNING, rare_collections
+from orchestrator.sweep.retrying import Retry
+from orchestrator.text import terminal
 
 INTERRUPTED = 130
 
 
-def _status(swept: Swept) -> int:
+def _status(swept: SweepResult) -> int:
     state = swept.summary["state"]
     return INTERRUPTED if state == "interrupted" else 0 if state == "complete" and swept.saved else 1
 

@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from orchestrator import terminal
 from orchestrator.api import BadInput
-from orchestrator.sources import BENCHGRID
+from orchestrator.plugins.imports import BENCHGRID
+from orchestrator.text import terminal
 
 
 def write_starters(folder: Path) -> None:

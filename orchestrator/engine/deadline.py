@@ -5,10 +5,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from orchestrator import terminal
-from orchestrator.grid import Grid
-from orchestrator.rows import UNREPLIED, Rows
-from orchestrator.scheduler import Halt
+from orchestrator.grid.table import UNREPLIED, TrialTable
+from orchestrator.grid.trials import Grid
+from orchestrator.scheduler import PauseLane
+from orchestrator.text import terminal
 
 _SLURM_MARGIN = 60
 _ENOUGH = 10
@@ -32,7 +32,7 @@ class Deadline:
     Until enough have been measured, an agent needs all of its time limit, if the user or the task set one.
     """
 
-    def __init__(self, at: float, grid: Grid, lanes: Iterable[str], rows: Rows) -> None:
+    def __init__(self, at: float, grid: Grid, lanes: Iterable[str], rows: TrialTable) -> None:
         self.at = at
         self._open = set(lanes)
         self._longest: dict[str, float] = defaultdict(float)
@@ -63,8 +63,8 @@ class Deadline:
                 return
             yield numbers
 
-    def halts(self, now: float) -> Iterator[Halt]:
+    def halts(self, now: float) -> Iterator[PauseLane]:
         for lane in [lane for lane in self._open if now + self._needed(lane) >= self.at]:
             self._open.remove(lane)
             needed, left = (terminal.duration(max(seconds, 0)) for seconds in (self._needed(lane), self.at - now))
-            yield Halt(lane, f"a step may take {needed}, and the deadline is in {left}")
+            yield PauseLane(lane, f"a step may take {needed}, and the deadline is in {left}")

@@ -10,12 +10,12 @@ from threading import Thread
 from typing import Any, NamedTuple
 
 from actors import clock
-from actors.cluster import Cluster
 from actors.licences import Ledger, default_folder, lmstat, snapshot
-from actors.licences.relay import SILENCE, Relay
+from actors.workers.cluster import Cluster
+from actors.workers.lease_relay import SILENCE, Relay
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment, Limits
-from orchestrator.leases import GIVE_WAY, Want
+from orchestrator.worker.licensed_jobs import GIVE_WAY, SeatRequest
 
 POLL_SECONDS = 0.02
 IDLE_SECONDS = 120
@@ -35,7 +35,7 @@ class Grant(NamedTuple):
 class _Waiter:
     worker: int
     ticket: Any
-    want: Want
+    want: SeatRequest
     purpose: str
     node: str
 
@@ -43,7 +43,7 @@ class _Waiter:
 @dataclass
 class _Warm:
     lease: Path
-    want: Want
+    want: SeatRequest
     idle_since: float
 
 
@@ -56,7 +56,7 @@ def poll_server(limits: Limits) -> dict[str, int]:
     return lmstat.poll(limits.lmstat.command, snapshot(ledger_folder(limits)), limits.lmstat.reserve)
 
 
-class Seats:
+class LicenceQueue:
     def __init__(self, experiment: Experiment, cluster: Cluster | None = None) -> None:
         self.notice: Callable[[str], None] = print
         self._limits = limits = experiment.limits
@@ -65,7 +65,7 @@ class Seats:
         self._on_the_way: dict[int, tuple[Any, Future[str], float]] = {}
         """The grants whose leases have yet to reach their nodes, each with the time when it was sent."""
         self._waiting: dict[int, _Waiter] = {}
-        self._in_use: dict[int, tuple[int, Path, Want]] = {}
+        self._in_use: dict[int, tuple[int, Path, SeatRequest]] = {}
         self._warm: dict[int, _Warm] = {}
         self._beat_at = self._polled_at = 0.0
         self._blocked: set[str] = set()
@@ -86,7 +86,7 @@ class Seats:
     def waiting(self) -> set[int]:
         return {*self._waiting, *self._on_the_way}
 
-    def want(self, step: int, worker: int, ticket: Any, want: Want, purpose: str, node: str = "") -> None:
+    def want(self, step: int, worker: int, ticket: Any, want: SeatRequest, purpose: str, node: str = "") -> None:
         self._end(step)
         self._waiting[step] = _Waiter(worker, ticket, want, purpose, node)
 

@@ -8,30 +8,31 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from actors import clock
-from actors import pool as workers
-from actors.worker import SLICE, Job, Overran, Report
-from orchestrator import jobs, leases, scheduler
-from orchestrator.admission.gates import Quota
-from orchestrator.admission.permits import Ended, Request
-from orchestrator.admission.switchboard import Switchboard
+from actors.workers import pool as workers
+from actors.workers.worker import SLICE, Job, Overran, Report
+from orchestrator import scheduler
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.api import Outcome, Output, Usage
-from orchestrator.deadline import Deadline
-from orchestrator.fleet import Fleet
-from orchestrator.grid import Grid, Stop, Trial, walk
-from orchestrator.interrupts import Interrupts
-from orchestrator.packing import pack
-from orchestrator.placement import Placement
-from orchestrator.progress import Progress
-from orchestrator.scheduler import Need, Ran, Work
-from orchestrator.seats import POLL_SECONDS, Seats
-from orchestrator.spending import Spending
+from orchestrator.engine.deadline import Deadline
+from orchestrator.engine.licence_queue import POLL_SECONDS, LicenceQueue
+from orchestrator.engine.progress import Progress
+from orchestrator.engine.signals import Interrupts
+from orchestrator.engine.workers import Workers
+from orchestrator.grid.rows import charges_of, make_row
+from orchestrator.grid.trials import Grid, StepState, Trial, walk
+from orchestrator.limits.call_queue import CallQueue
+from orchestrator.limits.gates import Quota
+from orchestrator.limits.permits import CallEnded, CallRequest
+from orchestrator.placement.costs import Spending
+from orchestrator.placement.lanes import Placement
+from orchestrator.scheduler import QueuedStep, ReadyStep, StepEnded
 from orchestrator.store.bucket import StorageError
 from orchestrator.store.locks import STALE_SECONDS, Hold
 from orchestrator.store.records import LOST, Attempt
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
-from orchestrator.trials import charges_of, make_row
+from orchestrator.worker import jobs, licensed_jobs
+from orchestrator.worker.packing import pack
 
 _TICK = 0.2
 _LONG_WAIT = 60
@@ -45,7 +46,7 @@ _LONGEST_OUTAGE = 600
 @dataclass
 class _Flight:
     worker: int
-    work: Sequence[Work]
+    work: Sequence[QueuedStep]
     limits: Sequence[float]
     sent: float
     deadline: float
@@ -59,7 +60,7 @@ class _Flight:
         self.deadline, self.examination = now + max(self.limits), None
 
 
-class Engine:
+class RunLoop:
     """One pass over the trials.
 
     Results are committed before the scheduler hears of them, so a crash can lose only the steps that are in flight.
@@ -71,7 +72,7 @@ class Engine:
         store: Store,
         placement: Placement,
         spending: Spending,
-        seats: Seats,
+        seats: LicenceQueue,
         rounds: Iterable[Sequence[int]],
         progress: Progress,
         deadline: Deadline | None,
@@ -91,13 +92,13 @@ class Engine:
             trials, self._needs, placement.lanes, placement.pools, limits.attempts, budget.release
         )
         quotas = {name.rstrip("/"): Quota(**dict(rates)) for name, rates in limits.endpoints.items()}
-        self._switchboard = Switchboard(quotas, budget, placement.callers)
+        self._switchboard = CallQueue(quotas, budget, placement.callers)
         self._paused: set[str] = set()
         self._answering: set[str] = set()
         self._pool = workers.Pool()
-        self._open: dict[int, tuple[Trial, list[Stop]]] = {}
+        self._open: dict[int, tuple[Trial, list[StepState]]] = {}
         self._flights: dict[int, _Flight] = {}
-        self._fleet = Fleet(grid, placement, self._pool, progress.notice)
+        self._fleet = Workers(grid, placement, self._pool, progress.notice)
         self._events: list[scheduler.Event] = []
         self._lost_usd: dict[str, float] = {}
         """By key, what the calls of a step that was lost with its worker are known to have cost."""
@@ -170,12 +171,14 @@ class Engine:
             return True
         return interrupts.count > 1 or (self._give_up_at is not None and now >= self._give_up_at)
 
-    def _needs(self, number: int) -> list[Need]:
+    def _needs(self, number: int) -> list[ReadyStep]:
         trial, earlier = self._open.get(number) or (self._grid.trial(number), [])
         stops = walk(trial, self._store.done, earlier)
         self._open[number] = trial, stops
         return [
-            Need(stop.key, (stop.node or trial.cell.contestant).lane, (trial, stop), stop.key in self._store.errors)
+            ReadyStep(
+                stop.key, (stop.node or trial.cell.contestant).lane, (trial, stop), stop.key in self._store.errors
+            )
             for stop in stops
             if stop.record is None
         ]
@@ -238,7 +241,7 @@ class Engine:
         for worker in self._seats.resting(now, {flight.worker for flight in self._flights.values()}):
             self._pool.chore(worker, operator.methodcaller("give_way"))
 
-    def _hear(self, asked: workers.Asked) -> None:
+    def _hear(self, asked: workers.JobAsked) -> None:
         now, flight = clock.now(), self._flights.get(asked.batch)
         if flight is None:
             return
@@ -249,45 +252,45 @@ class Engine:
                 self._land(asked.batch, Report([attempt]))
                 self._pool.kill(flight.worker)
                 self._lose(flight.worker, "its worker had to be ended, for a step that did not stop", explained=True)
-            case Request() as request:
+            case CallRequest() as request:
                 self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, request, lane)
                 self._progress.timeline.called(lane, request.tokens)
-            case Ended(retry_after=wait) as ended:
+            case CallEnded(retry_after=wait) as ended:
                 self._switchboard.end_call(now, asked.batch, ended)
                 if wait > _LONG_WAIT:
                     self._progress.notice(f"The server of {lane} asks for a pause of {wait:.0f} s.")
-            case leases.Want() as want:
+            case licensed_jobs.SeatRequest() as want:
                 flight.asked = True
                 purpose = f"{stop.name} {trial.item.task.id} for {trial.cell.contestant.name}"
                 node = self._fleet.node_of(flight.worker)
                 self._seats.want(asked.batch, flight.worker, asked.ticket, want, purpose, node)
-            case leases.Keep():
+            case licensed_jobs.SeatsKept():
                 self._seats.keep(now, asked.batch)
-            case leases.Waiting(reason, seconds, keeps_seat):
+            case licensed_jobs.SeatRefused(reason, seconds, keeps_seat):
                 flight.deadline += seconds
                 self._seats.refused(asked.batch, reason, keeps_seat=keeps_seat)
 
     def _obey(self, command: scheduler.Command) -> None:
         match command:
-            case scheduler.Close(trial):
+            case scheduler.CloseTrial(trial):
                 self._close(trial)
-            case scheduler.Run():
+            case scheduler.RunBatch():
                 self._send(command)
             case scheduler.StartWorker(worker, pool):
                 self._fleet.start(clock.now(), worker, pool)
             case scheduler.StopWorker(worker):
                 self._fleet.stop(worker)
                 self._seats.cool(worker)
-            case scheduler.Blame(work, reason) | scheduler.Lost(work, reason):
+            case scheduler.RecordFailure(work, reason) | scheduler.RecordLoss(work, reason):
                 known = Usage(cost_usd=self._lost_usd.pop(work.need.key, 0) or None)
                 outcome = Outcome.error(reason, output=Output(metrics={LOST: 1}, usage=known))
                 self._keep(work, pack(work.need.detail[1].name, outcome, 0), work.ready_at)
                 self._commit()
-            case scheduler.Paused(lane, reason):
+            case scheduler.LanePaused(lane, reason):
                 self._paused.add(lane)
                 self._progress.notice(f"Paused {lane} until the next run: {reason}")
 
-    def _send(self, run: scheduler.Run) -> None:
+    def _send(self, run: scheduler.RunBatch) -> None:
         try:
             made = [self._placement.job(*work.need.detail) for work in run.work]
             self._pool.submit(run.worker, run.batch, [job for job, _ in made])
@@ -297,7 +300,7 @@ class Engine:
         now, limits = clock.now(), [limit for _, limit in made]
         self._flights[run.batch] = _Flight(run.worker, run.work, limits, now, now + SLICE + max(limits))
 
-    def _job_or_error(self, work: Work) -> tuple[Job, float]:
+    def _job_or_error(self, work: QueuedStep) -> tuple[Job, float]:
         """An input that can no longer be read is an error of its own step, not of the batch or the run."""
         try:
             job, limit = self._placement.job(*work.need.detail)
@@ -315,19 +318,19 @@ class Engine:
         wait = 0 if self._events else min([tick, *(alarm - clock.now() for alarm in alarms)])
         for news in self._pool.events(_TICK if self._stalled else wait):
             match news:
-                case workers.Answered(worker, batch, report):
+                case workers.BatchReported(worker, batch, report):
                     self._land(batch, report)
                     if report.unhealthy:
                         self._pool.retire(worker)
                         self._lose(worker, "its resource is no longer healthy")
-                case workers.Asked():
+                case workers.JobAsked():
                     self._hear(news)
-                case workers.Placed(worker, node):
+                case workers.WorkerPlaced(worker, node):
                     self._fleet.placed(clock.now(), worker, node)
-                case workers.Started(worker, pid):
+                case workers.WorkerStarted(worker, pid):
                     self._fleet.started(worker, pid)
                     self._events.append(scheduler.WorkerUp(worker))
-                case workers.Died(worker, reason):
+                case workers.WorkerDied(worker, reason):
                     self._lose(worker, reason)
         self._enforce_deadlines()
 
@@ -349,12 +352,12 @@ class Engine:
             self._flights[batch] = _Flight(
                 flight.worker, flight.work[slow], limits, flight.sent, clock.now() + limits[0]
             )
-        self._events.append(scheduler.Reported(batch, ran, report.unstarted))
+        self._events.append(scheduler.BatchProgress(batch, ran, report.unstarted))
 
-    def _keep(self, work: Work, attempt: Attempt, sent: float) -> Ran:
+    def _keep(self, work: QueuedStep, attempt: Attempt, sent: float) -> StepEnded:
         result, (trial, stop) = attempt.result, work.need.detail
         if result.status == "pending":
-            return Ran(False, retry=False)
+            return StepEnded(False, retry=False)
         self._unsaved.append(NewRecord(work.need.key, max(sent - work.ready_at, 0) + attempt.waited, attempt))
         self._progress.spent(result)
         if self._spending.limited and not stop.node:
@@ -366,7 +369,7 @@ class Engine:
         # An invalid request points at the settings only until one with the same settings has been answered.
         rejected = attempt.fault == "rejected" or (attempt.fault == "invalid" and work.need.lane not in self._answering)
         paid = bool(result.cost_usd or result.input_tokens or result.output_tokens)
-        return Ran(result.status != "error", result.seconds, attempt.retry, paid, result.reason, rejected)
+        return StepEnded(result.status != "error", result.seconds, attempt.retry, paid, result.reason, rejected)
 
     def _abandon(self, batch: int, recorded_usd: float) -> None:
         self._seats.end_step(batch)

@@ -10,19 +10,19 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from orchestrator import terminal
 from orchestrator.api import AGENT
-from orchestrator.rows import Rows
+from orchestrator.forecast.utilisation import Timeline
+from orchestrator.grid.rows import Charge, TrialRow
+from orchestrator.grid.table import TrialTable
 from orchestrator.store.records import LOST, Result
-from orchestrator.timeline import Timeline
-from orchestrator.trials import Charge, Row
+from orchestrator.text import terminal
 
 _LINE_SECONDS = 5
 _BAR_SECONDS = 0.2
 
 
 class Progress:
-    def __init__(self, rows: Rows, timeline: Timeline, *, quiet: bool) -> None:
+    def __init__(self, rows: TrialTable, timeline: Timeline, *, quiet: bool) -> None:
         self.rows = rows
         self.timeline = timeline
         self.settled_now: Counter[tuple[str, str]] = Counter()
@@ -39,7 +39,7 @@ class Progress:
         self._live: Live | None = None
         self._shown_at = self.started
 
-    def closed(self, number: int, row: Row, charges: Sequence[Charge]) -> None:
+    def closed(self, number: int, row: TrialRow, charges: Sequence[Charge]) -> None:
         self.rows.put(number, row, charges)
         self._statuses[row.status] += 1
         self._to_close -= 1

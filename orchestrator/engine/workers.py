@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from actors.pool import Pool, Seat
-from actors.process import is_computing
+from actors.programs.run import is_computing
+from actors.workers.pool import Pool, Reservation
 from orchestrator import scheduler
-from orchestrator.grid import Grid
-from orchestrator.jobs import Unfit
-from orchestrator.placement import Placement
+from orchestrator.grid.trials import Grid
+from orchestrator.placement.lanes import Placement
+from orchestrator.worker.jobs import Unfit
 
 NODE_STREAK = 3
 REST_SECONDS = 300
@@ -22,7 +22,7 @@ _REVIEW_SECONDS = 1
 
 
 @dataclass
-class _Worker:
+class _WorkerRecord:
     pool: str
     reserves: bool
     deadline: float
@@ -35,7 +35,7 @@ class _Worker:
         return bool(self.pid)
 
 
-class Fleet:
+class Workers:
     """A pool's first worker reserves no CPU, so that no pool can starve another. The rest do, and while they find no
     room, Ray's autoscaler sees them as demand.
     """
@@ -45,7 +45,7 @@ class Fleet:
         self._placement = placement
         self._pool = pool
         self._notice = notice
-        self._workers: dict[int, _Worker] = {}
+        self._workers: dict[int, _WorkerRecord] = {}
         self._barred: dict[str, dict[str, float]] = {name: {} for name in placement.pools}
         """By pool and node, until when."""
         self._streaks: Counter[tuple[str, str]] = Counter()
@@ -87,10 +87,10 @@ class Fleet:
         recipe, seat = self._placement.recipes[pool], None
         if self._grid.cluster:
             reserves = bool(recipe.cpus) and self._served(pool)
-            seat = Seat(recipe.cpus * reserves, recipe.memory * reserves, self._avoided(pool, now))
-            self._workers[number] = _Worker(pool, reserves, math.inf if reserves else now + _PLACING_SECONDS)
+            seat = Reservation(recipe.cpus * reserves, recipe.memory * reserves, self._avoided(pool, now))
+            self._workers[number] = _WorkerRecord(pool, reserves, math.inf if reserves else now + _PLACING_SECONDS)
         else:
-            self._workers[number] = _Worker(pool, False, now + recipe.start_limit)
+            self._workers[number] = _WorkerRecord(pool, False, now + recipe.start_limit)
         self._pool.start(number, recipe.setup, blocking=not self._placement.pools[pool].shared, seat=seat)
 
     def placed(self, now: float, number: int, node: str) -> None:
@@ -150,7 +150,7 @@ class Fleet:
             self._told.add(node)
         self._known = set(nodes)
         avoided = {pool: self._avoided(pool, now) for pool in self._sizes}
-        yield from (scheduler.Retire(number) for number, w in self._workers.items() if w.node in avoided[w.pool])
+        yield from (scheduler.RetireWorker(number) for number, w in self._workers.items() if w.node in avoided[w.pool])
         for pool, recipe in self._placement.recipes.items():
             fit = [node for name, node in nodes.items() if name not in avoided[pool]]
             if not fit and pool not in self._stranded and self._served(pool):
@@ -160,4 +160,4 @@ class Fleet:
                 self._stranded.discard(pool)
             if recipe.elastic and (size := recipe.size_on(fit)) != self._sizes[pool]:
                 self._sizes[pool] = size
-                yield scheduler.Resize(pool, size)
+                yield scheduler.ResizePool(pool, size)

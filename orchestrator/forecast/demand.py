@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from orchestrator.admission.gates import MINUTE
-from orchestrator.tuning.simulator import Plant, Step
+from orchestrator.forecast.simulator import Capacity, SimulatedStep
+from orchestrator.limits.gates import MINUTE
 
 
 class Limit(NamedTuple):
@@ -14,7 +14,7 @@ class Limit(NamedTuple):
     name: str = ""
 
 
-def length(trial: Sequence[Step]) -> float:
+def length(trial: Sequence[SimulatedStep]) -> float:
     """Its longest chain of steps."""
     ends: dict[str, float] = {}
     for step in trial:
@@ -23,7 +23,7 @@ def length(trial: Sequence[Step]) -> float:
 
 
 class Demand:
-    def __init__(self, trials: Iterable[tuple[Sequence[Step], float]]) -> None:
+    def __init__(self, trials: Iterable[tuple[Sequence[SimulatedStep], float]]) -> None:
         """Each trial comes with the number of trials that it stands for."""
         self.cost_usd: float | None = 0.0
         self.longest = 0.0
@@ -38,7 +38,7 @@ class Demand:
                     seen.add(step.key)
                     self._add(step, weight)
 
-    def _add(self, step: Step, weight: float) -> None:
+    def _add(self, step: SimulatedStep, weight: float) -> None:
         unknown = self.cost_usd is None or step.cost_usd is None
         self.cost_usd = None if unknown else (self.cost_usd or 0) + (step.cost_usd or 0) * weight
         held = {Limit("lane", step.lane): 1}
@@ -54,14 +54,14 @@ class Demand:
                 self._amounts[Limit("tokens_per_minute", name)] += weight * calls.number * calls.tokens
                 self._amounts[Limit("concurrency", name)] += weight * step.seconds
 
-    def loads(self, plant: Plant) -> dict[Limit, float]:
+    def loads(self, plant: Capacity) -> dict[Limit, float]:
         """For each limit, the seconds that the work would take if that one were never idle."""
         loads: dict[Limit, float] = defaultdict(float)
         for limit, seconds in self._loads(plant):
             loads[limit] += seconds
         return dict(loads)
 
-    def _loads(self, plant: Plant) -> Iterator[tuple[Limit, float]]:
+    def _loads(self, plant: Capacity) -> Iterator[tuple[Limit, float]]:
         for limit, amount in self._amounts.items():
             kind, name = limit
             steps = self._steps.get(limit, 0)

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.experiment import Limits
-from orchestrator.grid import Grid, Trial
-from orchestrator.placement import Placement, slots_of
-from orchestrator.timeline import Experience
+from orchestrator.forecast.demand import Demand, Limit
+from orchestrator.forecast.recordings import Recordings
+from orchestrator.forecast.simulator import Capacity, simulate
+from orchestrator.forecast.utilisation import PastRuns
+from orchestrator.grid.trials import Grid, Trial
+from orchestrator.placement.lanes import Placement, slots_of
 from orchestrator.tracking import has_trial_runs, seconds_between
-from orchestrator.tuning.demand import Demand, Limit
-from orchestrator.tuning.recordings import Recordings
-from orchestrator.tuning.simulator import Plant, simulate
 
 COUNTED = 20_000
 """Of more trials than this, a sample of the tasks stands for the rest."""
@@ -26,11 +26,11 @@ _MLFLOW_START_SECONDS = 7
 _WRITES_FOR_A_CELL = 5
 
 
-def plant_of(placement: Placement, limits: Limits, experience: Experience) -> Plant:
+def capacity_of(placement: Placement, limits: Limits, experience: PastRuns) -> Capacity:
     starts: dict[str, float] = defaultdict(float)
     for lane, rule in placement.lanes.items():
         starts[rule.pool] = max(starts[rule.pool], experience.start_seconds(lane))
-    return Plant(
+    return Capacity(
         placement.lanes,
         placement.pools,
         limits.caps,
@@ -42,7 +42,7 @@ def plant_of(placement: Placement, limits: Limits, experience: Experience) -> Pl
     )
 
 
-def overhead_of(grid: Grid, trials: int, seconds: float, experience: Experience) -> float:
+def overhead_of(grid: Grid, trials: int, seconds: float, experience: PastRuns) -> float:
     """What the command takes beyond the `seconds` of its trials' work: starting, stopping, and MLflow catching up."""
     own, tracking = experience.overhead_seconds + _EXIT_SECONDS, grid.experiment.mlflow
     if not tracking.enabled:
@@ -85,7 +85,7 @@ class Workload:
         self._simulated = [steps for steps, _ in weighted[:SIMULATED]]
         self._simulated_demand = Demand((steps, 1) for steps in self._simulated)
 
-    def forecast(self, plant: Plant) -> Forecast:
+    def forecast(self, plant: Capacity) -> Forecast:
         """From the first step's turn to the last one's end."""
         loads = self.demand.loads(plant)
         rest = max(loads.values(), default=0) - max(self._simulated_demand.loads(plant).values(), default=0)

@@ -5,18 +5,18 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from orchestrator import licensing
 from orchestrator.api import AGENT
-from orchestrator.grid import Cell, Grid, Trial, node_key, walk
-from orchestrator.history import History
+from orchestrator.forecast.simulator import SimulatedCalls, SimulatedStep
+from orchestrator.forecast.utilisation import PastRuns
+from orchestrator.grid.rerun_reasons import History
+from orchestrator.grid.rows import cost_of
+from orchestrator.grid.tasks import ResolvedStep
+from orchestrator.grid.trials import Cell, Grid, Trial, node_key, walk
 from orchestrator.models.endpoint import Endpoint
+from orchestrator.placement import licence_needs
 from orchestrator.store.records import Result
 from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store
-from orchestrator.suites import Node
-from orchestrator.timeline import Experience
-from orchestrator.trials import cost_of
-from orchestrator.tuning.simulator import Calls, Step
 
 _SAMPLES = 2000
 _SIBLINGS = 8
@@ -32,7 +32,7 @@ class Recordings:
     """A step takes after its own record, or else another repeat's, or else that step's on other tasks in turn."""
 
     def __init__(
-        self, grid: Grid, store: Store, history: History, experience: Experience, recorded: Sequence[int]
+        self, grid: Grid, store: Store, history: History, experience: PastRuns, recorded: Sequence[int]
     ) -> None:
         """`recorded` are the trials that have a stored step, now or as they were in an earlier revision."""
         self.experience = experience
@@ -74,7 +74,7 @@ class Recordings:
     def knows_task(self, trial: Trial) -> bool:
         return (trial.cell.suite.name, trial.item.task.id) in self._by_task
 
-    def steps(self, trial: Trial, *, remaining: bool, guess: bool = False) -> list[Step]:
+    def steps(self, trial: Trial, *, remaining: bool, guess: bool = False) -> list[SimulatedStep]:
         """With `remaining`, not those that are stored. With `guess`, a new agent takes after the others."""
         cell = trial.cell
         agents = self._by_task.get((cell.suite.name, trial.item.task.id), {})
@@ -121,20 +121,28 @@ class Recordings:
             f"Run a pilot, whose trials the whole sweep reuses: benchgrid run EXP {shlex.quote(pilot)}"
         )
 
-    def _step(self, trial: Trial, node: Node | None, key: str, after: list[str], record: Record) -> Step:
+    def _step(
+        self, trial: Trial, node: ResolvedStep | None, key: str, after: list[str], record: Record
+    ) -> SimulatedStep:
         lane = (node or trial.cell.contestant).lane
         attempts = [each.result for each in (*self._store.errors.get(record.key, ()), record)]
         costs = [cost_of(trial, node.name if node else AGENT, result) for result in attempts]
         cost = None if costs[-1] is None else sum(filter(None, costs), 0.0)
         model = node.model if node else trial.cell.contestant.entry.value
         calls = self._calls(lane, model, attempts) if isinstance(model, Endpoint) else None
-        seats = licensing.of_trial(trial, node, self._grid.experiment.limits)
-        return Step(key, lane, sum(result.seconds for result in attempts), after, seats, bool(node), calls, cost)
+        seats = licence_needs.of_trial(trial, node, self._grid.experiment.limits)
+        return SimulatedStep(
+            key, lane, sum(result.seconds for result in attempts), after, seats, bool(node), calls, cost
+        )
 
-    def _calls(self, lane: str, model: Endpoint, attempts: Sequence[Result]) -> Calls | None:
+    def _calls(self, lane: str, model: Endpoint, attempts: Sequence[Result]) -> SimulatedCalls | None:
         each, reserved = self.experience.calls(lane) or (1 + attempts[-1].retries, None)
         self._calls_owed[lane] += each * len(attempts)
         number = round(self._calls_owed[lane])
         self._calls_owed[lane] -= number
         tokens = sum(result.input_tokens + result.output_tokens for result in attempts) // max(number, 1)
-        return Calls(model.route, number, tokens, tokens if reserved is None else round(reserved)) if number else None
+        return (
+            SimulatedCalls(model.route, number, tokens, tokens if reserved is None else round(reserved))
+            if number
+            else None
+        )

@@ -13,18 +13,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from actors.worker import SLICE
+from actors.workers.worker import SLICE
 from orchestrator import scheduler
-from orchestrator.admission.budget import Budget
-from orchestrator.admission.gates import Quota
-from orchestrator.admission.permits import Ended, Request, Route
-from orchestrator.admission.switchboard import Switchboard
 from orchestrator.experiment import Rates
-from orchestrator.scheduler import LaneRule, Need, PoolRule, Ran
+from orchestrator.limits.budget import Budget
+from orchestrator.limits.call_queue import CallQueue
+from orchestrator.limits.gates import Quota
+from orchestrator.limits.permits import CallEnded, CallRequest, Route
+from orchestrator.scheduler import LaneRule, PoolRule, ReadyStep, StepEnded
 from orchestrator.scheduler.machine import GROW_SECONDS
 
 
-class Calls(NamedTuple):
+class SimulatedCalls(NamedTuple):
     """A step's model calls, which share its time equally."""
 
     route: Route
@@ -35,7 +35,7 @@ class Calls(NamedTuple):
     """What each counts as until it ends."""
 
 
-class Step(NamedTuple):
+class SimulatedStep(NamedTuple):
     key: str
     """Steps with one key run once."""
     lane: str
@@ -43,12 +43,12 @@ class Step(NamedTuple):
     after: Sequence[str] = ()
     seats: Mapping[str, int] = {}
     verifying: bool = False
-    calls: Calls | None = None
+    calls: SimulatedCalls | None = None
     cost_usd: float | None = 0.0
 
 
 @dataclass(frozen=True)
-class Plant:
+class Capacity:
     """What the steps run on. Each worker is taken to have a core to itself."""
 
     lanes: Mapping[str, LaneRule]
@@ -69,18 +69,18 @@ class Plant:
     """The driver's own work, of which it does one piece at a time."""
 
 
-def simulate(trials: Sequence[Sequence[Step]], plant: Plant) -> float:
+def simulate(trials: Sequence[Sequence[SimulatedStep]], plant: Capacity) -> float:
     """The seconds until the last trial ends. Trials open in the order given."""
     return _Simulation(trials, plant).run()
 
 
 class _Simulation:
-    def __init__(self, trials: Sequence[Sequence[Step]], plant: Plant) -> None:
+    def __init__(self, trials: Sequence[Sequence[SimulatedStep]], plant: Capacity) -> None:
         self._trials = trials
         self._plant = plant
         self._scheduler = scheduler.Scheduler(range(len(trials)), self._needs, plant.lanes, plant.pools, attempts=1)
         quotas = {name: Quota(**dict(rates)) for name, rates in plant.endpoints.items()}
-        self._switchboard = Switchboard(quotas, Budget(), plant.callers)
+        self._switchboard = CallQueue(quotas, Budget(), plant.callers)
         self._now = self._driver_free = 0.0
         self._agenda: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
@@ -88,7 +88,7 @@ class _Simulation:
         self._done: set[str] = set()
         self._starters: list[float] = []
         self._held: Counter[str] = Counter()
-        self._seatless: dict[tuple[bool, frozenset[str]], deque[tuple[int, Step]]] = {}
+        self._seatless: dict[tuple[bool, frozenset[str]], deque[tuple[int, SimulatedStep]]] = {}
         """The steps that wait for seats, by whether they are an agent's and by their features."""
 
     def run(self) -> float:
@@ -96,7 +96,7 @@ class _Simulation:
         while True:
             events, self._events = self._events, []
             for command in self._scheduler.step(self._now, events):
-                if isinstance(command, scheduler.Run):
+                if isinstance(command, scheduler.RunBatch):
                     self._send(command.batch, [work.need.detail for work in command.work])
                 elif isinstance(command, scheduler.StartWorker):
                     self._start(command)
@@ -119,10 +119,10 @@ class _Simulation:
     def _at(self, time: float, action: Callable[[], None]) -> None:
         heapq.heappush(self._agenda, (time, next(self._order), action))
 
-    def _needs(self, trial: int) -> list[Need]:
+    def _needs(self, trial: int) -> list[ReadyStep]:
         done = self._done
         ready = (step for step in self._trials[trial] if step.key not in done and done.issuperset(step.after))
-        return [Need(step.key, step.lane, step) for step in ready]
+        return [ReadyStep(step.key, step.lane, step) for step in ready]
 
     def _start(self, command: scheduler.StartWorker) -> None:
         free = heapq.heappop(self._starters) if len(self._starters) >= self._plant.starts_at_once else 0
@@ -130,12 +130,12 @@ class _Simulation:
         heapq.heappush(self._starters, up)
         self._at(up, lambda: self._events.append(scheduler.WorkerUp(command.worker)))
 
-    def _send(self, batch: int, steps: list[Step]) -> None:
+    def _send(self, batch: int, steps: list[SimulatedStep]) -> None:
         effort = self._plant.driver_batch_seconds + self._plant.driver_step_seconds * len(steps)
         self._driver_free = max(self._driver_free, self._now) + effort
         self._at(self._driver_free, lambda: self._arrive(batch, steps))
 
-    def _arrive(self, batch: int, steps: list[Step]) -> None:
+    def _arrive(self, batch: int, steps: list[SimulatedStep]) -> None:
         if steps[0].seats:
             kind = not steps[0].verifying, frozenset(steps[0].seats)
             self._seatless.setdefault(kind, deque()).append((batch, steps[0]))
@@ -159,7 +159,7 @@ class _Simulation:
             else:
                 blocked.update(step.seats)
 
-    def _work(self, batch: int, steps: list[Step]) -> None:
+    def _work(self, batch: int, steps: list[SimulatedStep]) -> None:
         if steps[0].calls:
             return self._call(batch, steps[0], steps[0].calls, 0)
         ends = list(itertools.accumulate(step.seconds for step in steps))
@@ -169,9 +169,9 @@ class _Simulation:
         self._report(SLICE, batch, steps[:slow], len(steps) - slow - 1)
         self._report(ends[slow], batch, steps[slow : slow + 1])
 
-    def _call(self, batch: int, step: Step, calls: Calls, number: int) -> None:
+    def _call(self, batch: int, step: SimulatedStep, calls: SimulatedCalls, number: int) -> None:
         def answered() -> None:
-            self._switchboard.end_call(self._now, batch, Ended(number, calls.tokens, answered=True))
+            self._switchboard.end_call(self._now, batch, CallEnded(number, calls.tokens, answered=True))
             if number + 1 < calls.number:
                 self._call(batch, step, calls, number + 1)
             else:
@@ -180,9 +180,11 @@ class _Simulation:
         def permitted() -> None:
             self._at(self._now + step.seconds / calls.number, answered)
 
-        self._switchboard.request(batch, 0, permitted, Request(calls.route, calls.reserved, 0, 0, number), step.lane)
+        self._switchboard.request(
+            batch, 0, permitted, CallRequest(calls.route, calls.reserved, 0, 0, number), step.lane
+        )
 
-    def _report(self, after: float, batch: int, steps: list[Step], unstarted: int = 0) -> None:
+    def _report(self, after: float, batch: int, steps: list[SimulatedStep], unstarted: int = 0) -> None:
         def land() -> None:
             for step in steps:
                 self._done.add(step.key)
@@ -190,8 +192,8 @@ class _Simulation:
                     self._held.subtract(step.seats)
                 if step.calls:
                     self._switchboard.end_step(self._now, batch, 0, 0)
-            ran = [Ran(True, step.seconds, paid=bool(step.cost_usd or step.calls)) for step in steps]
-            self._events.append(scheduler.Reported(batch, ran, unstarted))
+            ran = [StepEnded(True, step.seconds, paid=bool(step.cost_usd or step.calls)) for step in steps]
+            self._events.append(scheduler.BatchProgress(batch, ran, unstarted))
 
         seated = steps and steps[0].seats
         self._at(

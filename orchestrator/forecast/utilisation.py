@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from actors import clock
-from orchestrator import licensing
 from orchestrator.experiment import Limits
-from orchestrator.placement import Placement
-from orchestrator.scheduler import Work
+from orchestrator.placement import licence_needs
+from orchestrator.placement.lanes import Placement
+from orchestrator.scheduler import QueuedStep
 from orchestrator.store.records import Attempt
 from orchestrator.store.revisions import Revision
 
@@ -58,7 +58,7 @@ class _Series:
         return list(np.round(np.diff(totals) / edges[1], 3).tolist())
 
 
-class _Licence:
+class _LicenceUse:
     def __init__(self) -> None:
         self.busy = _Series()
         self.handovers: deque[float] = deque(maxlen=_RECENT_STEPS)
@@ -74,7 +74,7 @@ class _Licence:
 
 
 @dataclass
-class _Lane:
+class _LaneTotals:
     steps: int = 0
     calls: int = 0
     reserved_tokens: int = 0
@@ -91,16 +91,16 @@ class Timeline:
         self._started = time.time()
         self._origin = clock.now()
         self._last_end = 0.0
-        self._lanes: dict[str, _Lane] = defaultdict(_Lane)
+        self._lanes: dict[str, _LaneTotals] = defaultdict(_LaneTotals)
         self._busy: dict[str, _Series] = defaultdict(_Series)
         self._waiting: dict[str, _Series] = defaultdict(_Series)
-        self._seats: dict[str, _Licence] = defaultdict(_Licence)
+        self._seats: dict[str, _LicenceUse] = defaultdict(_LicenceUse)
 
     def called(self, lane: str, reserved_tokens: int) -> None:
         self._lanes[lane].calls += 1
         self._lanes[lane].reserved_tokens += reserved_tokens
 
-    def ended(self, batch: Sequence[Work], sent: float, attempts: Sequence[Attempt]) -> None:
+    def ended(self, batch: Sequence[QueuedStep], sent: float, attempts: Sequence[Attempt]) -> None:
         """Steps that travel together are quick and take no seat, so they are drawn as one."""
         if not (ran := [attempt for attempt in attempts if attempt.result.status != "pending"]):
             return
@@ -115,7 +115,7 @@ class Timeline:
         if (waited := sent - work.ready_at + ran[0].waited) > 0.01:
             self._waiting[name].add(ready, min(ready + waited, end), len(ran))
         trial, stop = work.need.detail
-        for feature, count in licensing.of_trial(trial, stop.node, self._limits).items():
+        for feature, count in licence_needs.of_trial(trial, stop.node, self._limits).items():
             self._seats[feature].add(ready, start, end, count)
 
     def as_json(self, *, ended: bool) -> dict[str, Any] | None:
@@ -150,7 +150,7 @@ class Timeline:
         }
 
 
-class Experience:
+class PastRuns:
     """The costs that no step's record shows, as this experiment's latest runs met them."""
 
     def __init__(self, revisions: Sequence[Revision]) -> None:

@@ -9,19 +9,19 @@ import pyarrow as pa
 
 from orchestrator import keys
 from orchestrator.api import AGENT, Task
-from orchestrator.grid import Grid, Stop, Trial, walk
-from orchestrator.redaction import Redactor
+from orchestrator.grid.tasks import ResolvedTask
+from orchestrator.grid.trials import Grid, StepState, Trial, walk
 from orchestrator.store.revisions import Revision
 from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store
-from orchestrator.suites import Item
+from orchestrator.text.redaction import Redactor
 
 _CHUNK = 4096
 _VERIFIER_KEYS = 2
 """Which way of hashing verifiers a plan used. A plan that does not say used the first."""
 
 
-def _chunks(grid: Grid) -> Iterator[tuple[str, Sequence[Item]]]:
+def _chunks(grid: Grid) -> Iterator[tuple[str, Sequence[ResolvedTask]]]:
     for suite in grid.suites:
         yield from ((suite.name, suite.items[start : start + _CHUNK]) for start in range(0, len(suite.items), _CHUNK))
 
@@ -153,7 +153,7 @@ class History:
         self._redactor = Redactor()
         self._step_changes: dict[tuple[str, str], list[str]] = {}
 
-    def cause(self, trial: Trial, stop: Stop) -> Cause:
+    def cause(self, trial: Trial, stop: StepState) -> Cause:
         if stop.key in self._store.damaged:
             return Cause("its stored output is damaged", self._store.damaged[stop.key])
         if stop.key in self._store.just_withdrawn:
@@ -183,7 +183,7 @@ class History:
             best = max(best, records, key=len)
         return best
 
-    def paid_checks_replaced(self, trial: Trial, stops: Sequence[Stop]) -> Iterator[tuple[str, Record]]:
+    def paid_checks_replaced(self, trial: Trial, stops: Sequence[StepState]) -> Iterator[tuple[str, Record]]:
         """By name, the trial's verifier steps that cost money in an earlier revision, and may have to run again."""
         store = self._store
         earlier = {stop.name: store.just_withdrawn.get(stop.key) or store.damaged.get(stop.key) for stop in stops}
@@ -206,7 +206,8 @@ class History:
         task, nodes = past.task(trial), {node.name: node for node in trial.item.nodes}
         if not (task and reply):
             return {}
-        records, found = {AGENT: reply}, {}
+        records = {AGENT: reply}
+        found: dict[str, Record] = {}
         for name, digest, reads in zip(task.steps, task.digests, task.reads, strict=True):
             likely = [*(node.after for node in nodes.values()), [next(reversed(records))], [AGENT]]
             inputs = [[records[each] for each in after] for after in likely if records.keys() >= set(after)]
@@ -229,7 +230,7 @@ class History:
             return "new repeat"
         return "the reply to deliver is new or has changed" if trial.cell.replies else "not run yet"
 
-    def _changed_reply(self, past: _Past, trial: Trial, stop: Stop) -> Cause | None:
+    def _changed_reply(self, past: _Past, trial: Trial, stop: StepState) -> Cause | None:
         contestant = trial.cell.contestant
         agent = past.plan["agents"].get(contestant.name)
         if trial.cell.replies or not agent or trial.repeat >= past.plan["repeats"]:
@@ -248,7 +249,7 @@ class History:
             changes.append(f"the task's {'prompt, files or time limit' if past.knows(trial) else 'id'} changed")
         return Cause(" and ".join(changes), record)
 
-    def _changed_step(self, past: _Past, trial: Trial, stop: Stop) -> Cause | None:
+    def _changed_step(self, past: _Past, trial: Trial, stop: StepState) -> Cause | None:
         node, task = stop.node, past.task(trial)
         if node is None or task is None or node.name not in task.steps:
             return None

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from orchestrator import keys
 from orchestrator.api import AGENT
-from orchestrator.grid import Stop, Trial
+from orchestrator.grid.trials import StepState, Trial
 from orchestrator.models.prices import Price
 from orchestrator.store.records import LOST, Result
 from orchestrator.store.steps import Store
@@ -41,7 +41,7 @@ SCHEMA = pa.schema(
 )
 
 
-class Row(NamedTuple):
+class TrialRow(NamedTuple):
     environment: str
     task: str
     agent: str
@@ -88,7 +88,7 @@ def cost_of(trial: Trial, step: str, result: Result) -> float | None:
     return result.cost_usd
 
 
-def _verdict(stops: Sequence[Stop], store: Store) -> Result:
+def _verdict(stops: Sequence[StepState], store: Store) -> Result:
     missing = ""
     for stop in stops:
         if stop.record is None:
@@ -103,7 +103,7 @@ def _pending(stage: str) -> Result:
     return Result("pending", stage=stage)
 
 
-def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
+def make_row(trial: Trial, stops: Sequence[StepState], store: Store) -> TrialRow:
     verdict = _verdict(stops, store)
     metrics: dict[str, float] = {}
     input_tokens = cached_tokens = output_tokens = attempts = 0
@@ -138,7 +138,7 @@ def make_row(trial: Trial, stops: Sequence[Stop], store: Store) -> Row:
                 if stop.node:
                     verifier_costs.append(cost)
     cell, item = trial.cell, trial.item
-    return Row(
+    return TrialRow(
         cell.suite.name,
         item.task.id,
         cell.contestant.name,
@@ -170,7 +170,7 @@ class Charge(NamedTuple):
     is_verifier: bool
 
 
-def charges_of(row: Row, trial: Trial, stops: Sequence[Stop], store: Store) -> list[Charge]:
+def charges_of(row: TrialRow, trial: Trial, stops: Sequence[StepState], store: Store) -> list[Charge]:
     """The trial's steps that cost money. Other trials may share them."""
     if not (row.cost_usd or row.verifier_cost_usd):
         return []
@@ -182,5 +182,5 @@ def charges_of(row: Row, trial: Trial, stops: Sequence[Stop], store: Store) -> l
     return charges
 
 
-def to_table(rows: Sequence[Row]) -> pa.Table:
+def to_table(rows: Sequence[TrialRow]) -> pa.Table:
     return pa.table(list(zip(*rows, strict=True)), schema=SCHEMA) if rows else SCHEMA.empty_table()

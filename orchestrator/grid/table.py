@@ -9,20 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orchestrator.api import AGENT
-from orchestrator.trials import SCHEMA, Charge, Row, to_table
+from orchestrator.grid.rows import SCHEMA, Charge, TrialRow, to_table
 
 UNREPLIED, REPLIED, SETTLED = range(3)
 _CHUNK = 2048
 _ROUNDING = 1e-12
 
 
-class Rows:
+class TrialTable:
     def __init__(self, size: int) -> None:
         self.states = bytearray(size)
         self._places = array("q", bytes(8 * size))
         """Each trial's place among the chunks, which hold rows in the order in which they came."""
         self._chunks = [SCHEMA.empty_table()]
-        self._fresh: list[Row] = []
+        self._fresh: list[TrialRow] = []
         self._count = 0
         self._payers: dict[str, int] = {}
         """By the key of a step that cost money, the first trial that has it."""
@@ -32,7 +32,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.states)
 
-    def put(self, number: int, row: Row, charges: Sequence[Charge] = ()) -> None:
+    def put(self, number: int, row: TrialRow, charges: Sequence[Charge] = ()) -> None:
         for charge in charges:
             if (payer := self._payers.setdefault(charge.key, number)) != number:
                 self._payers[charge.key] = min(payer, number)

@@ -14,10 +14,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from actors.resource import Resource
-from orchestrator import keys, plugins, verifier_code
+from orchestrator import keys
 from orchestrator.api import AGENT, BadInput, Environment, File, Skipped, Step, Task
-from orchestrator.experiment import Entry, suggest
+from orchestrator.experiment import Variant
 from orchestrator.models.model import Model
+from orchestrator.plugins import loading, verifier_code
+from orchestrator.text.suggest import suggest
 
 MOST_TRIALS = 10_000_000
 _NOTHING: Mapping[str, Any] = {}
@@ -32,11 +34,11 @@ def blamed_on(place: str) -> Iterator[None]:
         raise BadInput(f"{place}: {error}") from None
     except Exception as error:
         plain = type(error) is OSError and not error.errno
-        raise BadInput(f"{place}: {error if plain else plugins.describe(error)}") from error
+        raise BadInput(f"{place}: {error if plain else loading.describe(error)}") from error
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class ResolvedStep:
     """A step, with the digest of all that it depends on besides its inputs."""
 
     name: str
@@ -57,12 +59,12 @@ class Node:
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class ResolvedTask:
     task: Task
     public: str
     modes: str
     """The digest of the names of the task's executable files, or empty."""
-    nodes: tuple[Node, ...]
+    nodes: tuple[ResolvedStep, ...]
     reads: tuple[str, ...]
     """For each node, the digest of the hidden entries that it reads."""
     tags: tuple[tuple[str, str], ...]
@@ -71,11 +73,11 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Suite:
-    entry: Entry[Environment]
-    items: Sequence[Item]
+class ResolvedEnvironment:
+    entry: Variant[Environment]
+    items: Sequence[ResolvedTask]
     skipped: Sequence[Skipped]
-    nodes: Sequence[Node]
+    nodes: Sequence[ResolvedStep]
     unchosen: Set[str]
     """The ids of the tasks that `select` and `limit` leave out."""
 
@@ -206,16 +208,16 @@ class _Resolver:
     """Resolves each distinct list of steps once, however many tasks share it."""
 
     def __init__(self, environment: str, versions: Callable[[Resource], dict[str, str]]) -> None:
-        self.nodes: dict[tuple[Any, ...], Node] = {}
+        self.nodes: dict[tuple[Any, ...], ResolvedStep] = {}
         self._environment = environment
         self._versions_of = versions
         self._versions: dict[bytes, dict[str, str]] = {}
         self._pickled: dict[bytes, bytes] = {}
         self._code = functools.cache(verifier_code.step_code)
         self._resource_of_lane: dict[str, bytes] = {}
-        self._previous: tuple[list[Step], tuple[Node, ...]] = ([], ())
+        self._previous: tuple[list[Step], tuple[ResolvedStep, ...]] = ([], ())
 
-    def resolve(self, steps: list[Step]) -> tuple[Node, ...]:
+    def resolve(self, steps: list[Step]) -> tuple[ResolvedStep, ...]:
         if not steps:
             raise BadInput("steps() gave no step")
         if len(steps) != len(self._previous[0]) or not all(map(_alike, steps, self._previous[0])):
@@ -227,7 +229,7 @@ class _Resolver:
             self._previous = steps, tuple(nodes)
         return self._previous[1]
 
-    def _node(self, step: Step, known: Sequence[str], last: bool) -> Node:
+    def _node(self, step: Step, known: Sequence[str], last: bool) -> ResolvedStep:
         function = step.function
         name = getattr(function, "__name__", repr(function))
         if getattr(function, "__qualname__", None) != name or not name.isidentifier():
@@ -264,11 +266,13 @@ class _Resolver:
         if has_rival or (step.needs and keys.fields_of(step.needs)):
             lane += f" on {type(step.needs).__name__} {keys.digest(resource.hex())[:6]}"
         lane += "".join(f" with {count} {feature}" for feature, count in sorted(step.licences.items()))
-        node = Node(name, step, after, last, digest, parts, resource, lane.strip(), [*listed_sources, *code.scripts])
+        node = ResolvedStep(
+            name, step, after, last, digest, parts, resource, lane.strip(), [*listed_sources, *code.scripts]
+        )
         return self.nodes.setdefault((digest, tuple(step.reads), step.time_limit, lane), node)
 
 
-def _reads(task: Task, node: Node) -> str:
+def _reads(task: Task, node: ResolvedStep) -> str:
     if missing := [name for name in node.step.reads if name not in task.hidden]:
         raise BadInput(f'the step "{node.name}" reads "{missing[0]}", which the task "{task.id}" does not hide')
     return keys.digest({name: task.hidden[name] for name in node.step.reads})
@@ -278,7 +282,9 @@ def _rank(environment: Environment, task: Task) -> int:
     return int(keys.digest(f"{environment.seed} {task.id}")[:22], 16)
 
 
-def load_suite(entry: Entry[Environment], versions: Callable[[Resource], dict[str, str]]) -> Suite:
+def resolve_environment(
+    entry: Variant[Environment], versions: Callable[[Resource], dict[str, str]]
+) -> ResolvedEnvironment:
     environment = entry.value
     with blamed_on(entry.place):
         tasks, skipped = _read_tasks(environment)
@@ -292,6 +298,8 @@ def load_suite(entry: Entry[Environment], versions: Callable[[Resource], dict[st
             nodes = resolver.resolve(list(environment.steps(task)))
             tags = tuple((_text(name), _text(value)) for name, value in task.tags.items())
             reads = tuple(_reads(task, node) for node in nodes)
-            items.append(Item(task, keys.public_digest(task), keys.modes_digest(task), nodes, reads, tags, rank))
+            items.append(
+                ResolvedTask(task, keys.public_digest(task), keys.modes_digest(task), nodes, reads, tags, rank)
+            )
     unchosen = {task.id for task in tasks} - {task.id for _, task in ranked} if len(ranked) < len(tasks) else set()
-    return Suite(entry, items, skipped, list(resolver.nodes.values()), unchosen)
+    return ResolvedEnvironment(entry, items, skipped, list(resolver.nodes.values()), unchosen)

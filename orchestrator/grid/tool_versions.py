@@ -2,20 +2,20 @@
 
 from collections import Counter
 
-from actors.cluster import Cluster, Failure
 from actors.resource import External, Resource
+from actors.workers.cluster import Cluster, Failure
 from orchestrator import keys
 from orchestrator.experiment import Experiment
-from orchestrator.luggage import Errand
 from orchestrator.store import files
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.steps import check_format
+from orchestrator.worker.file_transfer import RemoteCall
 
 Versions = dict[str, str]
 ABSENT = {"tool": "not installed"}
 
 
-class Tools:
+class ToolVersions:
     """Where a tool is missing, the version that the experiment last ran with stands, so its results can be read."""
 
     def __init__(self, experiment: Experiment, cluster: Cluster | None) -> None:
@@ -40,7 +40,7 @@ class Tools:
 
     def _offered(self, resource: Resource) -> list[Versions]:
         if self._cluster:
-            answers = self._cluster.ask(Errand.of(resource.versions)).values()
+            answers = self._cluster.ask(RemoteCall.of(resource.versions)).values()
             return [dict(answer) for answer in answers if not isinstance(answer, Failure)]
         try:
             return [dict(resource.versions())]

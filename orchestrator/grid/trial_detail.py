@@ -4,12 +4,12 @@ import json
 from typing import Any
 
 from orchestrator.api import BadInput, File
-from orchestrator.experiment import suggest
-from orchestrator.grid import Grid, Trial, walk
+from orchestrator.grid.rows import make_row
+from orchestrator.grid.trials import Grid, Trial, walk
+from orchestrator.grid.upgrades import adopt_released_replies
 from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store
-from orchestrator.trials import make_row
-from orchestrator.upgrades import adopt_released_replies
+from orchestrator.text.suggest import suggest
 
 
 def _find(grid: Grid, agent: str, task: str, environment: str | None) -> list[Trial]:

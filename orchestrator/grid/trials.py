@@ -10,31 +10,39 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from actors.cluster import Cluster
-from orchestrator import code_digests, keys, plugins
+from actors.workers.cluster import Cluster
+from orchestrator import keys
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned, Replay, Replies
 from orchestrator.api import AGENT, Agent, BadInput, Output
-from orchestrator.experiment import Entry, Experiment
+from orchestrator.experiment import Experiment, Variant
+from orchestrator.grid.tasks import (
+    MOST_TRIALS,
+    ResolvedEnvironment,
+    ResolvedStep,
+    ResolvedTask,
+    blamed_on,
+    resolve_environment,
+)
+from orchestrator.grid.tool_versions import ToolVersions
+from orchestrator.plugins import code_digests, loading
 from orchestrator.store.segments import Record
-from orchestrator.suites import MOST_TRIALS, Item, Node, Suite, blamed_on, load_suite
-from orchestrator.tools import Tools
 
 _NEVER_KEYED = frozenset({"concurrency", "environments", "licences"})
 
 
 @dataclass(frozen=True)
-class Contestant:
+class ResolvedAgent:
     """An agent, with the digest of all that decides its replies."""
 
-    entry: Entry[Agent]
+    entry: Variant[Agent]
     digest: str
     parts: Mapping[str, Any]
     released_digest: str
     """The digest without its dot-files and the modules that it imports at run time, as the first release had it."""
 
     @classmethod
-    def of(cls, entry: Entry[Agent]) -> Contestant:
+    def of(cls, entry: Variant[Agent]) -> ResolvedAgent:
         agent, kind = entry.value, type(entry.value)
         folders = agent.input_folders() if isinstance(agent, BuiltIn) else []
 
@@ -51,9 +59,9 @@ class Contestant:
             if not kind.__module__.startswith("orchestrator.agents."):
                 # A plug-in's default may be a file, or come from the environment, so its code does not cover it.
                 parts |= keys.settings_of(agent, {*Agent.model_fields, *agent.operational}, hashed)
-                code = plugins.agent_code(kind.__module__)
+                code = loading.agent_code(kind.__module__)
                 parts["its code"] = sorted(digest for _, digest in code)
-                more_code = plugins.agent_code(kind.__module__, at_run_time=True) - code
+                more_code = loading.agent_code(kind.__module__, at_run_time=True) - code
                 newer["its other code"] = sorted(digest for _, digest in more_code)
             newer["its dot-files"] = [keys.digest(found) for found in map(keys.dot_files, folders) if found]
             parts["kind"] = kind.__qualname__
@@ -87,8 +95,8 @@ class Contestant:
 class Cell:
     """One agent in one environment. Its trials are numbered from `first`, task by task and then repeat by repeat."""
 
-    suite: Suite
-    contestant: Contestant
+    suite: ResolvedEnvironment
+    contestant: ResolvedAgent
     first: int
     count: int
     replies: Replies | None
@@ -96,7 +104,7 @@ class Cell:
 
 class Trial(NamedTuple):
     cell: Cell
-    item: Item
+    item: ResolvedTask
     repeat: int
 
     def reply_key(self) -> str:
@@ -112,13 +120,13 @@ class Trial(NamedTuple):
         """The key that the first release gave the reply of an agent that is not canned."""
         return keys.reply_key(self.cell.contestant.released_digest, self.item.public, self.repeat)
 
-    def answers_in_fences(self, node: Node, inputs: Sequence[Record]) -> bool:
+    def answers_in_fences(self, node: ResolvedStep, inputs: Sequence[Record]) -> bool:
         """Whether the step gets the agent's files from the code fences of its reply."""
         if not self.item.task.answer_files or self.cell.contestant.has_workspace or AGENT not in node.after:
             return False
         return not inputs[node.after.index(AGENT)].result.files
 
-    def step_key(self, node: Node, digest: str, reads: str, inputs: Sequence[Record]) -> str:
+    def step_key(self, node: ResolvedStep, digest: str, reads: str, inputs: Sequence[Record]) -> str:
         """`digest` and `reads` are the node's own, or those that it had in an earlier revision."""
         if self.answers_in_fences(node, inputs):
             reads += self._fences_digest()
@@ -136,33 +144,33 @@ class Trial(NamedTuple):
 
 @functools.cache
 def _fence_reader() -> str:
-    return code_digests.of_path(Path(__file__).with_name("fences.py"))
+    return code_digests.of_path(Path(__file__).parents[1] / "worker" / "fences.py")
 
 
-class Stop(NamedTuple):
+class StepState(NamedTuple):
     """A step that the walk reached: done if it has a record, and otherwise ready to run."""
 
     name: str
     key: str
     record: Record | None
-    node: Node | None = None
+    node: ResolvedStep | None = None
     """None for the agent's step."""
     inputs: Sequence[Record] = ()
 
 
-def node_key(node: Node, digest: str, reads: str, inputs: Sequence[Record], repeat: int) -> str:
+def node_key(node: ResolvedStep, digest: str, reads: str, inputs: Sequence[Record], repeat: int) -> str:
     varies = "" if node.step.deterministic or not inputs else str(repeat)
     return keys.step_key(digest, reads, varies, *[record.result.digest for record in inputs])
 
 
-def walk(trial: Trial, done: Mapping[str, Record], earlier: Sequence[Stop] = ()) -> list[Stop]:
+def walk(trial: Trial, done: Mapping[str, Record], earlier: Sequence[StepState] = ()) -> list[StepState]:
     """The trial's steps in order, as far as their inputs exist, up to the first that ends it.
 
     An `earlier` walk saves hashing its keys again, if `done` has only grown since.
     """
     key = earlier[0].key if earlier else trial.reply_key()
     record = (earlier and earlier[0].record) or done.get(key)
-    stops = [Stop(AGENT, key, record)]
+    stops = [StepState(AGENT, key, record)]
     if record is None or record.result.status != "done":
         return stops
     outputs, known = {AGENT: record}, {stop.name: stop.key for stop in earlier}
@@ -172,7 +180,7 @@ def walk(trial: Trial, done: Mapping[str, Record], earlier: Sequence[Stop] = ())
             continue
         key = known.get(node.name) or trial.step_key(node, node.digest, reads, inputs)
         record = done.get(key)
-        stops.append(Stop(node.name, key, record, node, inputs))
+        stops.append(StepState(node.name, key, record, node, inputs))
         if record:
             if record.result.status != "done":
                 break
@@ -188,9 +196,9 @@ class Grid:
         self.cluster = cluster
         self.unfit: dict[str, dict[str, str]] = {}
         """By lane, the nodes that were found unable to run it, and why."""
-        self.tools = Tools(experiment, cluster)
-        self.contestants = [Contestant.of(entry) for entry in experiment.agents]
-        self.suites = [load_suite(entry, self.tools.versions) for entry in experiment.environments]
+        self.tools = ToolVersions(experiment, cluster)
+        self.contestants = [ResolvedAgent.of(entry) for entry in experiment.agents]
+        self.suites = [resolve_environment(entry, self.tools.versions) for entry in experiment.environments]
         self.cells: list[Cell] = []
         self.size = 0
         for suite in self.suites:
@@ -235,7 +243,7 @@ class Grid:
         """All agents on one task, repeat by repeat over shuffled tasks: any prefix is a fair and paired sample."""
         repeats = self.experiment.repeats
 
-        def rounds(suite: Suite) -> Iterator[tuple[float, list[int]]]:
+        def rounds(suite: ResolvedEnvironment) -> Iterator[tuple[float, list[int]]]:
             firsts = [cell.first for cell in self.cells if cell.suite is suite]
             shuffled = sorted(range(len(suite.items)), key=lambda index: suite.items[index].rank)
             for repeat in range(repeats):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.agents.builtin import BuiltIn
-from orchestrator.grid import Grid, Trial
+from orchestrator.grid.trials import Grid, Trial
 from orchestrator.store import fixes
 from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store

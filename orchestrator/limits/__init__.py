@@ -1,1 +1,4 @@
-"""Admitting model calls under rate limits and a budget. Like the scheduler, it has no clock and does no I/O."""
+"""Holds model calls to rate limits and a budget, and orders the steps that wait for licence seats.
+
+Like the scheduler, this package has no clock and does no I/O.
+"""

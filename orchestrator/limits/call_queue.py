@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from orchestrator.admission.budget import Budget
-from orchestrator.admission.gates import Passage, Patience, Quota
-from orchestrator.admission.permits import Ended, Request, Route
+from orchestrator.limits.budget import Budget
+from orchestrator.limits.gates import AdaptiveLimit, GatedCall, Quota
+from orchestrator.limits.permits import CallEnded, CallRequest, Route
 
 SMOOTH_PER_MINUTE = 45_000
 """Calls that leave together come back together, and then each waits while the worker handles all the others."""
@@ -22,10 +22,10 @@ class Decision(NamedTuple):
 
 @dataclass
 class _Call:
-    request: Request
+    request: CallRequest
     ticket: Any
-    passage: Passage
-    gates: list[Quota | Patience]
+    passage: GatedCall
+    gates: list[Quota | AdaptiveLimit]
 
 
 @dataclass
@@ -37,14 +37,14 @@ class _Step:
     calls: dict[int, _Call] = field(default_factory=dict)
 
 
-class Switchboard:
+class CallQueue:
     def __init__(self, quotas: Mapping[str, Quota], budget: Budget, lanes: Mapping[str, int] = {}) -> None:
         """Of the steps in one of those `lanes`, only so many may have begun to call. The rest stand ready."""
         self._room = dict(lanes)
         self.wake_at: float | None = None
         self._quotas = quotas
         self._budget = budget
-        self._gates: dict[Route, list[Quota | Patience]] = {}
+        self._gates: dict[Route, list[Quota | AdaptiveLimit]] = {}
         self._steps: dict[int, _Step] = {}
         self._waiting: dict[tuple[int, int], _Call] = {}
 
@@ -63,18 +63,18 @@ class Switchboard:
     def waiting_steps(self) -> set[int]:
         return {step for step, _ in self._waiting}
 
-    def request(self, step: int, trial: int, ticket: Any, request: Request, lane: str = "") -> None:
+    def request(self, step: int, trial: int, ticket: Any, request: CallRequest, lane: str = "") -> None:
         route = request.route
         if route not in self._gates:
             self._gates[route] = [
-                Patience(),
+                AdaptiveLimit(),
                 Quota(None, SMOOTH_PER_MINUTE, None),
                 *(self._quotas[name] for name in route.names if name in self._quotas),
             ]
         self._steps.setdefault(step, _Step(trial, lane))
-        self._waiting[step, request.number] = _Call(request, ticket, Passage(request.tokens), self._gates[route])
+        self._waiting[step, request.number] = _Call(request, ticket, GatedCall(request.tokens), self._gates[route])
 
-    def end_call(self, now: float, number: int, ended: Ended) -> None:
+    def end_call(self, now: float, number: int, ended: CallEnded) -> None:
         self._waiting.pop((number, ended.number), None)
         step = self._steps[number]
         if call := step.calls.pop(ended.number, None):
@@ -88,7 +88,7 @@ class Switchboard:
         step = self._steps.get(number)
         if step:
             for call in [*step.calls, *(call for waiter, call in self._waiting if waiter == number)]:
-                self.end_call(now, number, Ended(call, None, None))
+                self.end_call(now, number, CallEnded(call, None, None))
             del self._steps[number]
             if step.begun and step.lane in self._room:
                 self._room[step.lane] += 1
@@ -107,7 +107,7 @@ class Switchboard:
         return decisions
 
     def _let_through(self, now: float, halted: Callable[[int], str | None]) -> Iterator[Decision]:
-        shut: set[Quota | Patience] = set()
+        shut: set[Quota | AdaptiveLimit] = set()
         wake_at, self._budget.claimed = math.inf, False
         for place, call in list(self._waiting.items()):
             step = self._steps[place[0]]

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from orchestrator.admission.permits import Ended
+from orchestrator.limits.permits import CallEnded
 
 # A call reaches the server a varying moment after its permit, so a minute here is a little longer than there.
 MINUTE = 61.2
@@ -14,7 +14,7 @@ DOUBLING_SECONDS = 0.04
 
 
 @dataclass(eq=False)
-class Passage:
+class GatedCall:
     """One call's way through its gates."""
 
     tokens: int
@@ -32,11 +32,11 @@ class Quota:
         self._most_tokens = tokens_per_minute or math.inf
         self._in_flight = 0
         self._next = -math.inf
-        self._window: deque[Passage] = deque()
-        self._counted: dict[Passage, int] = {}
+        self._window: deque[GatedCall] = deque()
+        self._counted: dict[GatedCall, int] = {}
         self._tokens = 0
 
-    def opens_at(self, now: float, call: Passage) -> float:
+    def opens_at(self, now: float, call: GatedCall) -> float:
         while self._window and self._window[0].at + MINUTE <= now:
             self._tokens -= self._counted.pop(self._window.popleft())
         if self._in_flight >= self._concurrency:
@@ -46,21 +46,21 @@ class Quota:
             return self._window[0].at + MINUTE
         return self._next
 
-    def enter(self, call: Passage) -> None:
+    def enter(self, call: GatedCall) -> None:
         self._in_flight += 1
         self._next = max(self._next, call.at - _CATCH_UP) + self._gap
         self._window.append(call)
         self._counted[call] = call.tokens
         self._tokens += call.tokens
 
-    def leave(self, now: float, call: Passage, ended: Ended) -> None:
+    def leave(self, now: float, call: GatedCall, ended: CallEnded) -> None:
         self._in_flight -= 1
         if call in self._counted and ended.tokens is not None:
             self._tokens += ended.tokens - self._counted[call]
             self._counted[call] = ended.tokens
 
 
-class Patience:
+class AdaptiveLimit:
     """What one server will bear: it keeps to Retry-After, halves the calls in flight on a refusal, and recovers."""
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class Patience:
         self._first_at: float | None = None
         self._proven = False
 
-    def opens_at(self, now: float, call: Passage) -> float:
+    def opens_at(self, now: float, call: GatedCall) -> float:
         if self._in_flight >= self.cap - 0.5:
             return math.inf
         # A bad key is refused at once, so starting with a few calls, and doubling, spares the rest from it.
@@ -80,11 +80,11 @@ class Patience:
             return max(self._closed_until, self._first_at + doublings * DOUBLING_SECONDS)
         return self._closed_until
 
-    def enter(self, call: Passage) -> None:
+    def enter(self, call: GatedCall) -> None:
         self._in_flight += 1
         self._first_at = call.at if self._first_at is None else self._first_at
 
-    def leave(self, now: float, call: Passage, ended: Ended) -> None:
+    def leave(self, now: float, call: GatedCall, ended: CallEnded) -> None:
         self._proven |= ended.answered
         self._first_at = now
         if ended.retry_after:

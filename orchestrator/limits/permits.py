@@ -16,7 +16,7 @@ class Route(NamedTuple):
         return self.provider, f"{self.provider}/{self.model}", *filter(None, [self.base_url])
 
 
-class Request(NamedTuple):
+class CallRequest(NamedTuple):
     """May this call go? The answer is None, or the reason why it never will in this run."""
 
     route: Route
@@ -30,7 +30,7 @@ class Request(NamedTuple):
     """Among its step's calls."""
 
 
-class Ended(NamedTuple):
+class CallEnded(NamedTuple):
     """The call is over, or no longer wanted."""
 
     number: int

@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator
 
-from orchestrator.admission.permits import Route
 from orchestrator.api import BadInput, Settings, Usage
+from orchestrator.limits.permits import Route
 from orchestrator.models.prices import Price, priced
 
 ASSUMED_OUTPUT = 128_000

@@ -38,7 +38,7 @@ _POLICY = re.compile(r"content_filter|content_policy|invalid_prompt|content filt
 
 
 @dataclass
-class Fault(Exception):
+class CallFailure(Exception):
     kind: Kind
     reason: str
     retry_after: float = 0
@@ -82,14 +82,16 @@ def _kind(status: int, body: str) -> Kind:
     return "refused" if _POLICY.search(body) else "invalid"
 
 
-def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
+def from_status(status: int, body: str, headers: Mapping[str, str]) -> CallFailure:
     wait = min(max(_retry_after(headers), 0), _LONGEST_WAIT)
     reason = f"HTTP {status}: {' '.join(body.split())}"
     reason = f"lower max_tokens. {reason}" if status == 400 and crowded(body) else reason
-    return Fault(_kind(status, body), reason, wait, overloaded=status in (429, 503, 529), status=status, body=body)
+    return CallFailure(
+        _kind(status, body), reason, wait, overloaded=status in (429, 503, 529), status=status, body=body
+    )
 
 
-def from_connection(error: BaseException) -> Fault:
+def from_connection(error: BaseException) -> CallFailure:
     import aiohttp
 
     unreached = aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
@@ -97,4 +99,4 @@ def from_connection(error: BaseException) -> Fault:
         error = error.__cause__
     connected = not isinstance(error, unreached)
     what = "the connection broke" if connected else "cannot reach the server"
-    return Fault("transient", f"{what}: {str(error) or type(error).__name__}", maybe_billed=connected)
+    return CallFailure("transient", f"{what}: {str(error) or type(error).__name__}", maybe_billed=connected)

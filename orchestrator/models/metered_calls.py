@@ -9,10 +9,10 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from actors import clock
-from actors.worker import Driver
-from orchestrator.admission.permits import Ended, Request
+from actors.workers.worker import Driver
 from orchestrator.api import Usage
-from orchestrator.models.faults import Fault
+from orchestrator.limits.permits import CallEnded, CallRequest
+from orchestrator.models.faults import CallFailure
 from orchestrator.models.usage import total
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ MOST_THROTTLED = 20
 _LONGEST_BACK_OFF = 30
 
 
-class Line:
+class CallMeter:
     def __init__(self, driver: Driver, attempts: int, *, counts_blocking: bool = True) -> None:
         """Without `counts_blocking`, the step's own blocking calls are off its clock too, as other steps' are."""
         self._driver = driver
@@ -70,13 +70,13 @@ class Line:
         """Like `asyncio.timeout`, but by the step's clock."""
         return clock.timeout_at(seconds, lambda: self.worked)
 
-    async def call(self, request: Request, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
-        """What `send` gives, once a try succeeds. Raises the `Fault` that ends the trying."""
+    async def call(self, request: CallRequest, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
+        """What `send` gives, once a try succeeds. Raises the `CallFailure` that ends the trying."""
         faults = throttled = 0
         while True:
             try:
                 return await self._try(request._replace(number=next(self._numbers)), send)
-            except Fault as fault:
+            except CallFailure as fault:
                 faults += fault.kind == "transient"
                 throttled += fault.kind == "throttled"
                 # Once the step has paid for something, giving up loses that, so it tries for longer.
@@ -89,20 +89,20 @@ class Line:
                         back_off = min(2 ** (faults + throttled) / 4, _LONGEST_BACK_OFF)
                         await asyncio.sleep(back_off * random.uniform(0.5, 1))
 
-    async def _try(self, request: Request, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
-        ended = Ended(request.number)
+    async def _try(self, request: CallRequest, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
+        ended = CallEnded(request.number)
         try:
             with self.waiting():
                 if refusal := await self._driver.ask(request):
-                    raise Fault("withheld", refusal)
-            ended, before, self.heard_at = Ended(request.number, None, None), self.worked, self.now()
+                    raise CallFailure("withheld", refusal)
+            ended, before, self.heard_at = CallEnded(request.number, None, None), self.worked, self.now()
             try:
                 answer, usage = await send()
             except asyncio.CancelledError:
                 self.stalled = self.now() - self.heard_at
                 raise
-            except Fault as fault:
-                ended = ended if fault.maybe_billed else Ended(request.number)
+            except CallFailure as fault:
+                ended = ended if fault.maybe_billed else CallEnded(request.number)
                 ended = ended._replace(slow_down=fault.overloaded, retry_after=fault.retry_after)
                 self._waited += max(self.worked - before, 0)
                 raise
@@ -110,7 +110,7 @@ class Line:
             self.usage = total(self.usage, usage or Usage())
             if usage:
                 self.spent_usd += usage.cost_usd or 0
-                ended = Ended(request.number, usage.input_tokens + usage.output_tokens, usage.cost_usd)
+                ended = CallEnded(request.number, usage.input_tokens + usage.output_tokens, usage.cost_usd)
             else:
                 self.spent_usd += request.most_usd
             ended = ended._replace(answered=True)
@@ -119,5 +119,5 @@ class Line:
             self._driver.tell(ended)
 
 
-line: ContextVar[Line] = ContextVar("line")
+line: ContextVar[CallMeter] = ContextVar("line")
 """The running step's."""

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import Field, JsonValue, field_validator
 
-from orchestrator.admission.permits import Request
 from orchestrator.api import Usage
+from orchestrator.limits.permits import CallRequest
 from orchestrator.models import faults, providers
 from orchestrator.models.endpoint import ASSUMED_OUTPUT, Endpoint
-from orchestrator.models.line import line
+from orchestrator.models.metered_calls import line
 from orchestrator.models.parts import Part, Tool, most_tokens
 from orchestrator.models.providers import Completion
 from orchestrator.models.usage import usage_of
@@ -47,7 +47,7 @@ class Model(Endpoint):
         completion = await Conversation(self, [prompt]).turn()
         if completion.ending != "complete":
             cause = "refused" if completion.ending == "refused" else "was cut off; raise its max_tokens"
-            raise faults.Fault("invalid", f"{self.model} {cause}")
+            raise faults.CallFailure("invalid", f"{self.model} {cause}")
         return completion.text
 
 
@@ -98,7 +98,7 @@ class Conversation:
                 completion, usage = self._format.read(response), usage_of(route.provider, response.get("usage"))
             except (LookupError, TypeError, ValueError, AttributeError):
                 reason = f"the server's answer holds no reply: {str(response)[:300]}"
-                raise faults.Fault("transient", reason, maybe_billed=True) from None
+                raise faults.CallFailure("transient", reason, maybe_billed=True) from None
             self.log.append(response)
             self._messages.append(completion.message)
             self._most_input += most_tokens([json.dumps(completion.message)])
@@ -108,4 +108,4 @@ class Conversation:
 
         most = self.most_usd()
         tokens = self._likely_input + _FRAMING_TOKENS * bool(self._tools) + (self._most_output() or _LIKELY_OUTPUT)
-        return await line.get().call(Request(route, tokens, most, max(most, reserve_usd)), send)
+        return await line.get().call(CallRequest(route, tokens, most, max(most, reserve_usd)), send)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.admission.permits import Route
+from orchestrator.limits.permits import Route
 from orchestrator.models import faults
 from orchestrator.models.parts import Image, Part, Tool, ToolCall
 

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Iterator
 
-from orchestrator.admission.budget import Budget
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.api import AGENT, BadInput
-from orchestrator.experiment import suggest
-from orchestrator.grid import Grid, Trial, walk
+from orchestrator.grid.rows import cost_of
+from orchestrator.grid.tasks import blamed_on
+from orchestrator.grid.trials import Grid, Trial, walk
+from orchestrator.limits.budget import Budget
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.model import Conversation
 from orchestrator.store import files
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.steps import Store
-from orchestrator.suites import blamed_on
-from orchestrator.trials import cost_of
+from orchestrator.text.suggest import suggest
 
 _SHORT_REPLY = 2048
 _LONG_REPLY = 100_000

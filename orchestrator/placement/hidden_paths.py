@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from orchestrator import keys, plugins
+from orchestrator import keys
 from orchestrator.agents.canned import Canned
-from orchestrator.grid import Grid
-from orchestrator.sources import BENCHGRID
+from orchestrator.grid.trials import Grid
+from orchestrator.plugins import loading
+from orchestrator.plugins.imports import BENCHGRID
 from orchestrator.tracking import sqlite_path, tracking_uri
 
 
@@ -24,6 +25,6 @@ def secluded(grid: Grid) -> list[Path]:
     for suite in grid.suites:
         keys.settings_of(suite.entry.value, set(), note)
         paths += [source for node in suite.nodes for source in node.sources]
-        if plugin := plugins.installed.get(type(suite.entry.value).__module__.partition(".")[0]):
+        if plugin := loading.installed.get(type(suite.entry.value).__module__.partition(".")[0]):
             paths += [source.path for source in plugin.modules.values()]
     return paths

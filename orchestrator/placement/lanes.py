@@ -11,25 +11,29 @@ from typing import Any
 
 import psutil
 
-from actors import cluster
-from actors.build import build
 from actors.resource import Resource
-from actors.worker import Job
-from orchestrator import jobs, keys, leases, licensing, plugins, readiness, sources
+from actors.workers import cluster
+from actors.workers.build_id import build_id
+from actors.workers.worker import Job
+from orchestrator import keys
 from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.canned import Canned
 from orchestrator.agents.chat import Chat
 from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import Agent
 from orchestrator.experiment import Limits
-from orchestrator.grid import Contestant, Grid, Stop, Trial
-from orchestrator.luggage import Luggage
+from orchestrator.grid.tasks import ResolvedEnvironment, ResolvedStep, blamed_on
+from orchestrator.grid.trials import Grid, ResolvedAgent, StepState, Trial
 from orchestrator.models.model import Model
+from orchestrator.placement import licence_needs, requirements
+from orchestrator.placement.costs import endpoints
+from orchestrator.placement.hidden_paths import secluded
+from orchestrator.plugins import loading
+from orchestrator.plugins.imports import PACKAGES
 from orchestrator.scheduler import LaneRule, PoolRule
-from orchestrator.seclusion import secluded
-from orchestrator.spending import endpoints
 from orchestrator.store.steps import Store
-from orchestrator.suites import Node, Suite, blamed_on
+from orchestrator.worker import jobs, licensed_jobs
+from orchestrator.worker.file_transfer import FileBundle
 
 DEFAULT_TIME_LIMIT = 3600.0
 DEFAULT_CONCURRENCY = 8
@@ -58,20 +62,20 @@ def slots_of(user: Agent | Resource | None, limits: Limits) -> int:
     return limits.workers or max(1, int(min(_cores() / resource.cpus, fits)))
 
 
-def step_slots(node: Node, grid: Grid) -> int:
+def step_slots(node: ResolvedStep, grid: Grid) -> int:
     """A step that asks a model keeps pace with the agents; only `limits.endpoints` holds it back."""
     limits = grid.experiment.limits
     if node.model:
         return max(DEFAULT_CONCURRENCY, *(slots_of(each.entry.value, limits) for each in grid.contestants))
     slots = slots_of(node.step.needs, limits)
     # Seats are scarcer than cores, so they are all kept busy unless the machine is far too small.
-    if seats := licensing.most_at_once(licensing.of_step(node.step, limits), limits):
+    if seats := licence_needs.most_at_once(licence_needs.of_step(node.step, limits), limits):
         return min(seats, slots if limits.workers else 2 * slots)
     return slots
 
 
 @dataclass(frozen=True)
-class Recipe:
+class WorkerSpec:
     """How to start one of a pool's workers, and what it reserves on a cluster."""
 
     setup: jobs.Setup
@@ -80,7 +84,7 @@ class Recipe:
     memory: int = 0
     elastic: float = 0
     """If set, the pool's size follows the cluster's, up to this."""
-    requirements: list[readiness.Requirement] = field(default_factory=list)
+    requirements: list[requirements.Requirement] = field(default_factory=list)
 
     def size_on(self, nodes: Iterable[cluster.Node]) -> int:
         """Over half as many again as there is room for. The rest wait, and so make the autoscaler add nodes."""
@@ -92,7 +96,7 @@ class Placement:
     def __init__(self, grid: Grid, store: Store, *, agents: bool) -> None:
         self.lanes: dict[str, LaneRule] = {}
         self.pools: dict[str, PoolRule] = {}
-        self.recipes: dict[str, Recipe] = {}
+        self.recipes: dict[str, WorkerSpec] = {}
         self.callers: dict[str, int] = {}
         """The lanes that keep spare steps ready in their workers, with how many may call at once."""
         self._grid = grid
@@ -115,9 +119,9 @@ class Placement:
         for pool in self.pools if grid.cluster else ():
             self._spread(pool)
 
-    def _add_pool(self, name: str, rule: PoolRule, user: Agent | Node, needs: readiness.Requirement) -> None:
+    def _add_pool(self, name: str, rule: PoolRule, user: Agent | ResolvedStep, needs: requirements.Requirement) -> None:
         self.pools[name] = rule
-        node = user if isinstance(user, Node) else None
+        node = user if isinstance(user, ResolvedStep) else None
         model = node.model if node else user
         imports = [
             *(self.recipes[name].setup.imports if name in self.recipes else ()),
@@ -125,12 +129,12 @@ class Placement:
             *([model.route.provider] if isinstance(model, Model) else ()),
         ]
         code = [node.step.function, node.step.needs or Resource] if node else [user]
-        runs_plugins = any(each.__module__.partition(".")[0] not in sources.PACKAGES for each in code)
+        runs_plugins = any(each.__module__.partition(".")[0] not in PACKAGES for each in code)
         runs_plugins |= name in self.recipes and self.recipes[name].setup.runs_plugins
         agents = [contestant.entry.value for contestant in self._grid.contestants]
         setup = jobs.Setup(
-            Luggage.of(),
-            [(module, source.content) for module, source in plugins.installed_sources.items()],
+            FileBundle.of(),
+            [(module, source.content) for module, source in loading.installed_sources.items()],
             [name for agent in agents if isinstance(agent, BuiltIn) for name in agent.secret_names()]
             + [endpoint.key_name for _, endpoint in endpoints(self._grid)],
             node.resource if node else pickle.dumps(None),
@@ -140,14 +144,16 @@ class Placement:
         )
         earlier = self.recipes[name].requirements if name in self.recipes else []
         resource = (node and node.step.needs) or Resource
-        self.recipes[name] = Recipe(setup, resource.start_limit, resource.cpus, resource.memory, 0, [*earlier, needs])
+        self.recipes[name] = WorkerSpec(
+            setup, resource.start_limit, resource.cpus, resource.memory, 0, [*earlier, needs]
+        )
 
     def _spread(self, pool: str) -> None:
         """Fits a pool that was made for one machine to the cluster."""
         assert self._grid.cluster
         recipe, rule = self.recipes[pool], replace(self.pools[pool], idle=_IDLE_SECONDS, eager=False)
-        luggage = Luggage.of(path for each in recipe.requirements for path in each.paths)
-        setup = replace(recipe.setup, luggage=luggage, requirements=pickle.dumps(recipe.requirements), build=build())
+        luggage = FileBundle.of(path for each in recipe.requirements for path in each.paths)
+        setup = replace(recipe.setup, luggage=luggage, requirements=pickle.dumps(recipe.requirements), build=build_id())
         recipe = replace(recipe, setup=setup)
         lanes = {name: lane for name, lane in self.lanes.items() if lane.pool == pool}
         if pool in self._sandboxing:
@@ -163,9 +169,9 @@ class Placement:
             self.lanes |= {n: replace(e, slots=int(min(rule.size, e.most))) for n, e in lanes.items() if e.most}
         self.recipes[pool], self.pools[pool] = recipe, rule
 
-    def _place_step(self, suite: Suite, node: Node) -> None:
-        needs = readiness.of_step(self._grid, suite, node)
-        if seats := licensing.of_step(node.step, self._limits):
+    def _place_step(self, suite: ResolvedEnvironment, node: ResolvedStep) -> None:
+        needs = requirements.of_step(self._grid, suite, node)
+        if seats := licence_needs.of_step(node.step, self._limits):
             self.seated_lanes.add(node.lane)
             earlier = [other.lane for suite in self._grid.suites for other in suite.nodes if other.name in node.after]
             for lane in (node.lane, *earlier):
@@ -180,10 +186,10 @@ class Placement:
         pool = f"{keys.digest(node.resource.hex())} {node.lane * seated}"
         slots = step_slots(node, self._grid)
         self._add_pool(pool, PoolRule(slots, eager=not (seated or node.step.needs)), node, needs)
-        most = min(licensing.most_at_once(seats, self._limits) or math.inf, self._limits.workers or math.inf)
+        most = min(licence_needs.most_at_once(seats, self._limits) or math.inf, self._limits.workers or math.inf)
         self.lanes[node.lane] = LaneRule(pool, slots, 0.05 * (not seated), ahead=256, most=most)
 
-    def _place_agent(self, contestant: Contestant) -> None:
+    def _place_agent(self, contestant: ResolvedAgent) -> None:
         agent = contestant.entry.value
         if isinstance(agent, Sandboxed):
             agent.hide(secluded(self._grid))
@@ -196,7 +202,7 @@ class Placement:
             pool = f"agent {contestant.entry.written_as} {_waits(agent)}"
         if isinstance(agent, Sandboxed) and not (isinstance(agent, Chat) and not agent.has_tools):
             self._sandboxing.add(pool)
-        slots, needs = slots_of(agent, self._limits), readiness.of_agent(self._grid, contestant)
+        slots, needs = slots_of(agent, self._limits), requirements.of_agent(self._grid, contestant)
         if _waits(agent):
             # The second worker only ever runs a step that is suspected of killing the first.
             self._add_pool(pool, PoolRule(2, shared=True), agent, needs)
@@ -205,7 +211,7 @@ class Placement:
             self._add_pool(pool, PoolRule(earlier + slots if agent.concurrency else max(earlier, slots)), agent, needs)
         tasks = [item.task for cell in self._grid.cells if cell.contestant is contestant for item in cell.suite.items]
         for task in [*tasks[:1], *(task for task in tasks if task.tools)]:
-            licensing.of_agent(agent, task, self._limits)
+            licence_needs.of_agent(agent, task, self._limits)
             if isinstance(agent, BuiltIn):
                 agent.check_task(task)
         costly = (isinstance(agent, BuiltIn) and not isinstance(agent, Canned)) or agent.licences
@@ -215,27 +221,30 @@ class Placement:
         most = 0 if agent.concurrency or _waits(agent) else self._limits.workers or math.inf
         self.lanes[contestant.lane] = LaneRule(pool, slots, batch_below=0 if costly else 0.002, most=most)
 
-    def time_limit(self, trial: Trial, stop: Stop) -> float:
+    def time_limit(self, trial: Trial, stop: StepState) -> float:
         if stop.node:
             return stop.node.step.time_limit
         return trial.cell.contestant.entry.value.time_limit or trial.item.task.time_limit or DEFAULT_TIME_LIMIT
 
-    def job(self, trial: Trial, stop: Stop) -> tuple[Job, float]:
+    def job(self, trial: Trial, stop: StepState) -> tuple[Job, float]:
         """The job, and the seconds after which its worker has to be killed."""
         job, seconds = self._bare_job(trial, stop)
         agent, node = trial.cell.contestant.entry.value, stop.node
         if node and node.lane in self.seated_lanes:
-            seats, own_code = licensing.of_step(node.step, self._limits), bool(node.step.licences)
+            seats, own_code = licence_needs.of_step(node.step, self._limits), bool(node.step.licences)
         elif not node and (agent.licences or trial.item.task.tools):
-            seats, own_code = licensing.of_agent(agent, trial.item.task, self._limits), not isinstance(agent, BuiltIn)
+            seats, own_code = (
+                licence_needs.of_agent(agent, trial.item.task, self._limits),
+                not isinstance(agent, BuiltIn),
+            )
         else:
             return job, seconds
         shared = self.pools[self.lanes[(node or trial.cell.contestant).lane].pool].shared
-        seated = leases.SeatedAsync if shared else leases.Seated
-        want = leases.Want(seats, verifying=bool(node))
+        seated = licensed_jobs.SeatedAsync if shared else licensed_jobs.Seated
+        want = licensed_jobs.SeatRequest(seats, verifying=bool(node))
         return seated(stop.name, job, want, own_code) if seats else job, seconds
 
-    def _bare_job(self, trial: Trial, stop: Stop) -> tuple[Job, float]:
+    def _bare_job(self, trial: Trial, stop: StepState) -> tuple[Job, float]:
         task, limit = trial.item.task, self.time_limit(trial, stop)
         if node := stop.node:
             outputs = dict(zip(node.after, map(self._store.encoded, stop.inputs), strict=True))

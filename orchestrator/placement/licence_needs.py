@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from actors.licences import Licensed
 from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import Agent, BadInput, Step, Task
-from orchestrator.experiment import Limits, suggest
-from orchestrator.grid import Trial
-from orchestrator.suites import Node
+from orchestrator.experiment import Limits
+from orchestrator.grid.tasks import ResolvedStep
+from orchestrator.grid.trials import Trial
+from orchestrator.text.suggest import suggest
 
 
 def _added(named: Mapping[str, int], implied: Iterable[Mapping[str, int]], limits: Limits) -> dict[str, int]:
@@ -38,7 +39,7 @@ def of_agent(agent: Agent, task: Task, limits: Limits) -> dict[str, int]:
     return _added(agent.licences, [toolkit.licences(set(limits.caps)) for toolkit in tools], limits)
 
 
-def of_trial(trial: Trial, node: Node | None, limits: Limits) -> dict[str, int]:
+def of_trial(trial: Trial, node: ResolvedStep | None, limits: Limits) -> dict[str, int]:
     """For one of its steps, which is the agent's if `node` is None."""
     if node:
         return of_step(node.step, limits) if node.step.licences or isinstance(node.step.needs, Licensed) else {}

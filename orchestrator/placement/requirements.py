@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from actors.cluster import Failure
 from actors.resource import External, Resource
+from actors.workers.cluster import Failure
 from orchestrator import keys
-from orchestrator.admission.permits import Route
 from orchestrator.agents.canned import Canned
 from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import AGENT, Agent, BadInput, Settings
-from orchestrator.grid import Contestant, Grid
-from orchestrator.luggage import Errand
+from orchestrator.grid.tasks import ResolvedEnvironment, ResolvedStep, blamed_on
+from orchestrator.grid.trials import Grid, ResolvedAgent
+from orchestrator.limits.permits import Route
 from orchestrator.models.endpoint import Endpoint
-from orchestrator.suites import Node, Suite, blamed_on
+from orchestrator.worker.file_transfer import RemoteCall
 
 Due = Set[tuple[str, str, str]]
 """The steps that may have to run, each as its environment, its agent and its name."""
@@ -75,7 +75,7 @@ def _agent_paths(agent: Agent) -> list[Path]:
     return [] if isinstance(agent, Canned) else paths_of(agent, set())
 
 
-def of_agent(grid: Grid, contestant: Contestant) -> Requirement:
+def of_agent(grid: Grid, contestant: ResolvedAgent) -> Requirement:
     place, agent = contestant.entry.place, contestant.entry.value
     checks: list[tuple[str, Callable[[], None]]] = [(place, agent.check)]
     if isinstance(agent, Endpoint):
@@ -88,7 +88,7 @@ def of_agent(grid: Grid, contestant: Contestant) -> Requirement:
     return Requirement(contestant.lane, checks, _agent_paths(agent))
 
 
-def of_step(grid: Grid, suite: Suite, node: Node) -> Requirement:
+def of_step(grid: Grid, suite: ResolvedEnvironment, node: ResolvedStep) -> Requirement:
     checks: list[Callable[[], None]] = []
     if node.model:
         checks += [node.model.require_key, functools.partial(_require_route, node.model, node.model.route)]
@@ -111,7 +111,7 @@ def _on_nodes(grid: Grid, requirement: Requirement) -> list[str]:
     """Also notes which nodes cannot meet it."""
     assert grid.cluster
     if requirement.lane not in grid.unfit:
-        answers = grid.cluster.ask(Errand.of(requirement.problems, requirement.paths))
+        answers = grid.cluster.ask(RemoteCall.of(requirement.problems, requirement.paths))
         grid.unfit[requirement.lane] = {
             node: answer.reason if isinstance(answer, Failure) else answer[0]
             for node, answer in answers.items()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from orchestrator.api import BadInput
 
-BENCHGRID = Path(__file__).parent.parent
+BENCHGRID = Path(__file__).parents[2]
 PACKAGES = ("actors", "environments", "orchestrator")
 SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".m", ".r", ".jl", ".jar"}
 

@@ -21,9 +21,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from orchestrator import keys, sources
+from orchestrator import keys
 from orchestrator.api import BadInput
-from orchestrator.sources import Finder, Source
+from orchestrator.plugins import imports
+from orchestrator.plugins.imports import Finder, Source
 
 _PREFIX = "benchgrid_plugin_"
 
@@ -37,8 +38,8 @@ class Plugin(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     @classmethod
     def read(cls, folder: Path, module: str, path: Path) -> "Plugin":
-        find = functools.partial(sources.read_beside, folder)
-        found = sources.reachable(module, Source(path, path.read_bytes()), find, with_parents=True, at_run_time=True)
+        find = functools.partial(imports.read_beside, folder)
+        found = imports.reachable(module, Source(path, path.read_bytes()), find, with_parents=True, at_run_time=True)
         identity = {name: [str(source.path), _sha256(source)] for name, source in found.items()}
         return cls(_PREFIX + keys.digest(identity), found)
 
@@ -116,7 +117,7 @@ def load(target: str, folder: Path | None) -> object:
             raise BadInput(f"{path} does not exist (paths are relative to the experiment file)")
         module = path.stem.replace(".", "_")
         plugin = Plugin.read(path.parent, module, path)
-    elif folder and (source := sources.read_beside(folder, place)):
+    elif folder and (source := imports.read_beside(folder, place)):
         module = place
         plugin = Plugin.read(folder, module, source.path)
     if plugin:
@@ -149,7 +150,7 @@ installed_sources: dict[str, Source] = {}
 def _installed_source(module: str) -> Source | None:
     top = importlib.import_module(module.partition(".")[0])
     folder = Path(next(iter(top.__path__)) if hasattr(top, "__path__") else top.__file__ or "").parent
-    if module not in installed_sources and (source := sources.read(folder, module)):
+    if module not in installed_sources and (source := imports.read(folder, module)):
         installed_sources[module] = source
     return installed_sources.get(module)
 
@@ -163,7 +164,7 @@ def finder_for(module: str, *, with_benchgrid: bool) -> tuple[str, Finder]:
         if plugin and name in plugin.modules:
             return plugin.modules[name]
         top = name.partition(".")[0]
-        if (top == package and not plugin) or (with_benchgrid and top in sources.PACKAGES):
+        if (top == package and not plugin) or (with_benchgrid and top in imports.PACKAGES):
             return _installed_source(name)
         return None
 
@@ -177,7 +178,7 @@ def agent_code(module: str, *, at_run_time: bool = False) -> frozenset[tuple[str
     if module == "__main__" or not (source := find(start)):
         raise BadInput(f"the source of {module} cannot be found; define agents and steps in a file of their own")
     is_plugin = module.partition(".")[0] in installed
-    found = sources.reachable(start, source, find, with_parents=is_plugin, at_run_time=at_run_time)
+    found = imports.reachable(start, source, find, with_parents=is_plugin, at_run_time=at_run_time)
     return frozenset((name, _sha256(source)) for name, source in found.items())
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator import code_digests, plugins, sources
 from orchestrator.api import BadInput
-from orchestrator.sources import Finder, Source
+from orchestrator.plugins import code_digests, imports, loading
+from orchestrator.plugins.imports import Finder, Source
 
 _PLUMBING = (
     "orchestrator",
-    *("actors.clock", "actors.folders", "actors.guard", "actors.process", "actors.resource", "actors.scratch"),
-    *("actors.licences.holding", "actors.licences.ledger", "actors.sandbox"),
+    *("actors.clock", "actors.folders", "actors.programs", "actors.resource", "actors.sandbox"),
+    *("actors.licences.holding", "actors.licences.ledger"),
 )
 """The modules and packages that carry a step's work without deciding its result."""
 
@@ -38,12 +38,12 @@ def _homes(package: str, name: str, find: Finder) -> list[str]:
         return [package]
     tree = code_digests.parsed(source.content)
     imported_from = [
-        sources.base_of(node, package, source)
+        imports.base_of(node, package, source)
         for node in ast.walk(tree)
         if isinstance(node, ast.ImportFrom) and name in (alias.asname or alias.name for alias in node.names)
     ]
     # Benchgrid's own packages pass names on unchanged. A user's `__init__` may also fill or patch them.
-    if package.partition(".")[0] in sources.PACKAGES and imported_from and imported_from[0] not in (None, package):
+    if package.partition(".")[0] in imports.PACKAGES and imported_from and imported_from[0] not in (None, package):
         return _homes(imported_from[0] or "", name, find)
     defines_it = any(
         (isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and node.name == name)
@@ -69,11 +69,11 @@ def _imported(module: str, source: Source, find: Finder) -> Iterator[str]:
     yield from (alias.name for alias in aliases)
     for name in dotted:
         if find(name) and _uses_parents(tree, dotted, name.partition(".")[0]):
-            yield from sources.parents(name)
+            yield from imports.parents(name)
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and (base := sources.base_of(node, module, source)) is not None:
+        if isinstance(node, ast.ImportFrom) and (base := imports.base_of(node, module, source)) is not None:
             yield from (home for alias in node.names for home in _homes(base, alias.name, find))
-    yield from sources.run_time_imports(module, source, find)
+    yield from imports.run_time_imports(module, source, find)
 
 
 def _scripts_named(source: Source) -> list[Path]:
@@ -83,14 +83,14 @@ def _scripts_named(source: Source) -> list[Path]:
     nodes = ast.walk(code_digests.parsed(source.content))
     texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     names = sorted(text.strip("/") for text in texts if len(text) < 200 and text.isprintable())
-    scripts = [name for name in names if Path(name).suffix.lower() in sources.SCRIPT_SUFFIXES]
+    scripts = [name for name in names if Path(name).suffix.lower() in imports.SCRIPT_SUFFIXES]
     folders = [folder for name in ["", *names] if scripts and (folder := source.path.parent / name).is_dir()]
     return [path for folder in folders for name in scripts if (path := folder / name).is_file()]
 
 
 @functools.cache
 def _modules(module: str) -> dict[str, Source]:
-    start, find = plugins.finder_for(module, with_benchgrid=True)
+    start, find = loading.finder_for(module, with_benchgrid=True)
     if module == "__main__" or not (source := find(start)):
         raise BadInput(f"the source of {module} cannot be found; define agents and steps in a file of their own")
     found, unread = {start: source}, [start]
@@ -105,7 +105,7 @@ def _modules(module: str) -> dict[str, Source]:
 
 def _with_neighbours(path: Path) -> list[Path]:
     try:
-        return sources.with_neighbours(path)
+        return imports.with_neighbours(path)
     except BadInput:
         return [path]  # It is not valid Python, and counts to the byte.
 

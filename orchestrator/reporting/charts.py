@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from orchestrator.reporting.tables import Json, Trials, whole_cost
-from orchestrator.terminal import duration, plain
+from orchestrator.text.terminal import duration, plain
 
 _STYLE: Any = {
     "svg.fonttype": "none",

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from orchestrator.reporting.sections import Section
-from orchestrator.reporting.tables import Cell, Table
-from orchestrator.terminal import plain
+from orchestrator.reporting.tables import Table, TableCell
+from orchestrator.text.terminal import plain
 
 _LATEX = str.maketrans(
     {
@@ -55,7 +55,7 @@ def markdown(title: str, sections: Sequence[Section]) -> str:
     return "\n".join(lines)
 
 
-def _latex_cell(cell: Cell) -> str:
+def _latex_cell(cell: TableCell) -> str:
     return rf"{_latex(cell.text)} {{\scriptsize ({_latex(cell.interval)})}}" if cell.interval else _latex(cell.text)
 
 

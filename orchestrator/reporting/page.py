@@ -20,7 +20,7 @@ from orchestrator.reporting import charts
 from orchestrator.reporting.sections import Section
 from orchestrator.reporting.tables import Trials, ending
 from orchestrator.store.revisions import Revision
-from orchestrator.terminal import count, percent, plain
+from orchestrator.text.terminal import count, percent, plain
 
 _COLUMNS = 120
 _LABELLED = 50

@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from orchestrator import terminal
 from orchestrator.analysis.results import Results, revisions_of
 from orchestrator.api import BadInput
-from orchestrator.experiment import Entry, Experiment
+from orchestrator.experiment import Experiment, Variant
 from orchestrator.reporting import markup
 from orchestrator.reporting.sections import sections_of
 from orchestrator.store.steps import Store
+from orchestrator.text import terminal
 from orchestrator.tracking import Tracker
 
 _REPORTS = (".html", ".md", ".tex")
@@ -30,7 +30,7 @@ def _suffix(path: Path, known: Iterable[str]) -> str:
 
 
 def _write(path: Path, content: bytes, experiment: Experiment) -> None:
-    entries: list[Entry[Any]] = [*experiment.environments, *experiment.agents]
+    entries: list[Variant[Any]] = [*experiment.environments, *experiment.agents]
     inputs: set[Path] = set()
     for entry in entries:
         entry.value.model_dump(context={"input_path": inputs.add})

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.standings import Standings
 from orchestrator.api import Environment, Ratio
-from orchestrator.experiment import Entry
+from orchestrator.experiment import Variant
 from orchestrator.reporting import tables
 
 
@@ -37,7 +37,7 @@ def _tasks_behind(environment: Environment, trials: pa.Table) -> dict[tuple[str,
     return found
 
 
-def sections_of(results: Results, environments: Sequence[Entry[Environment]]) -> Iterator[Section]:
+def sections_of(results: Results, environments: Sequence[Variant[Environment]]) -> Iterator[Section]:
     current = {entry.name: entry.value for entry in environments}
     for name, described in results.summary["environments"].items():
         if name not in results.standings:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from orchestrator.analysis.pairs import LEVEL
 from orchestrator.analysis.scores import ROUNDING, task_means
 from orchestrator.analysis.standings import Standings
-from orchestrator.terminal import count, duration, money, percent
+from orchestrator.text.terminal import count, duration, money, percent
 
 Json = Mapping[str, Any]
 _WIDE = 80
@@ -30,7 +30,7 @@ class Trials(NamedTuple):
     tasks: frozenset[str] | None = None
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     text: str
     interval: str = ""
     behind: Trials | None = None
@@ -42,7 +42,7 @@ class Cell(NamedTuple):
 class Table:
     title: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Sequence[Sequence[TableCell]]
     note: str = ""
     text_columns: int = 1
 
@@ -96,13 +96,13 @@ def leaderboard(cells: Sequence[Json]) -> Table:
         bounds = between(cell["score_if_missing_are_0"], cell["score_if_missing_are_1"], 2)
         rows.append(
             [
-                Cell(cell["agent"]),
-                *(Cell(str(cell[name] or "-")) for name in ("rank", "tier")),
-                Cell(percent(cell["score"], 2), between(cell["ci_low"], cell["ci_high"], 2), trials, bar),
-                *([Cell(percent(cell["coverage"], 2), behind=trials), Cell(bounds)] if gaps else []),
-                Cell(f"{cell['tasks']:,}"),
-                Cell(money(whole_cost(cell)), behind=trials),
-                Cell(duration(cell["seconds_per_trial"]), behind=trials),
+                TableCell(cell["agent"]),
+                *(TableCell(str(cell[name] or "-")) for name in ("rank", "tier")),
+                TableCell(percent(cell["score"], 2), between(cell["ci_low"], cell["ci_high"], 2), trials, bar),
+                *([TableCell(percent(cell["coverage"], 2), behind=trials), TableCell(bounds)] if gaps else []),
+                TableCell(f"{cell['tasks']:,}"),
+                TableCell(money(whole_cost(cell)), behind=trials),
+                TableCell(duration(cell["seconds_per_trial"]), behind=trials),
             ]
         )
     unconfined = [c["agent"] for c in cells if "none" in (each.get("sandbox") for each in c["settings"].values())]
@@ -128,12 +128,12 @@ def pairs(standings: Standings) -> Iterator[Table]:
             trials = Trials((first, second), tasks=frozenset(itertools.compress(standings.tasks, apart)))
             rows.append(
                 [
-                    Cell(first),
-                    Cell(second),
-                    Cell(percent(test["difference"], 2), between(test["ci_low"], test["ci_high"], 2), trials),
-                    Cell(f"{test['wins']:,} / {test['losses']:,}", behind=trials),
-                    *(Cell(p_value(test[name])) for name in ("p_value", "p_holm")),
-                    Cell("yes" if test["p_holm"] is not None and test["p_holm"] < LEVEL else "no"),
+                    TableCell(first),
+                    TableCell(second),
+                    TableCell(percent(test["difference"], 2), between(test["ci_low"], test["ci_high"], 2), trials),
+                    TableCell(f"{test['wins']:,} / {test['losses']:,}", behind=trials),
+                    *(TableCell(p_value(test[name])) for name in ("p_value", "p_holm")),
+                    TableCell("yes" if test["p_holm"] is not None and test["p_holm"] < LEVEL else "no"),
                 ]
             )
     if rows:
@@ -150,17 +150,17 @@ def _figures(
 ) -> Table:
     """`names` gives each figure's heading."""
 
-    def figure(cell: Json, name: str) -> Cell:
+    def figure(cell: Json, name: str) -> TableCell:
         if name not in cell[group]:
-            return Cell("-")
+            return TableCell("-")
         low, high = cell[f"{group}_intervals"].get(name, (None, None))
         trials = Trials((cell["agent"],), tasks=tasks.get((cell["agent"], name)))
-        return Cell(percent(cell[group][name], 2), between(low, high, 2), trials)
+        return TableCell(percent(cell[group][name], 2), between(low, high, 2), trials)
 
     if _width(names.values()) > max(_WIDE, _width(cell["agent"] for cell in cells)):
-        rows = [[Cell(heading), *(figure(cell, name) for cell in cells)] for name, heading in names.items()]
+        rows = [[TableCell(heading), *(figure(cell, name) for cell in cells)] for name, heading in names.items()]
         return Table(title, ["", *(cell["agent"] for cell in cells)], rows)
-    rows = [[Cell(cell["agent"]), *(figure(cell, name) for name in names)] for cell in cells]
+    rows = [[TableCell(cell["agent"]), *(figure(cell, name) for name in names)] for cell in cells]
     return Table(title, ["agent", *names.values()], rows)
 
 
@@ -191,19 +191,22 @@ def stages(cells: Sequence[Json], trials: pa.Table) -> Iterator[Table]:
     gates = list(max((cell["funnel"] for cell in cells), key=len))
     failures = [ending("failed", gate) for gate in gates]
 
-    def passed(cell: Json, index: int) -> Cell:
+    def passed(cell: Json, index: int) -> TableCell:
         if (share := cell["funnel"].get(gates[index])) is None:
-            return Cell("-")
+            return TableCell("-")
         behind = Trials((cell["agent"],), (*failures[index + 1 :], "scored"))
-        return Cell(percent(share, 2), behind=behind, bar=(share,))
+        return TableCell(percent(share, 2), behind=behind, bar=(share,))
 
     if gates:
-        rows = [[Cell(cell["agent"]), *(passed(cell, index) for index in range(len(gates)))] for cell in cells]
+        rows = [[TableCell(cell["agent"]), *(passed(cell, index) for index in range(len(gates)))] for cell in cells]
         yield Table("Gate funnel", ["agent", *gates], rows, "Per cent of the trials with a score that got past each.")
     met = {name for _, name in counts}
     endings = [name for name in dict.fromkeys([*failures, *sorted(met - {"scored"}), "scored"]) if name in met]
     rows = [
-        [Cell(agent), *(Cell(f"{counts[agent, name]:,}", behind=Trials((agent,), (name,))) for name in endings)]
+        [
+            TableCell(agent),
+            *(TableCell(f"{counts[agent, name]:,}", behind=Trials((agent,), (name,))) for name in endings),
+        ]
         for agent in (cell["agent"] for cell in cells)
     ]
     note = "A failure is the agent's and counts as 0. An error is not, and has no score."

@@ -9,30 +9,30 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from orchestrator.scheduler.crews import Crew, Worker
 from orchestrator.scheduler.messages import (
-    Blame,
-    Close,
+    BatchProgress,
+    CloseTrial,
     Command,
     Drain,
     Event,
-    Halt,
+    LanePaused,
     LaneRule,
-    Lost,
-    Need,
-    Paused,
+    PauseLane,
     PoolRule,
-    Ran,
-    Reported,
-    Resize,
-    Retire,
-    Run,
+    QueuedStep,
+    ReadyStep,
+    RecordFailure,
+    RecordLoss,
+    ResizePool,
+    RetireWorker,
+    RunBatch,
     StartWorker,
+    StepEnded,
     StopWorker,
-    Work,
     WorkerDown,
     WorkerUp,
 )
+from orchestrator.scheduler.pools import PoolState, WorkerState
 
 BATCH_SECONDS = 0.1
 LARGEST_BATCH = 512
@@ -46,10 +46,10 @@ LONGEST_BACK_OFF = 60
 
 
 @dataclass
-class _Lane:
+class _LaneState:
     rule: LaneRule
     slots: int
-    ready: deque[Work] = field(default_factory=deque)
+    ready: deque[QueuedStep] = field(default_factory=deque)
     backing_off: int = 0
     running: int = 0
     seconds: float | None = None
@@ -62,7 +62,7 @@ class _Lane:
     def full(self) -> bool:
         return len(self.ready) + self.backing_off >= 2 * self.slots * self.size + self.rule.ahead
 
-    def measure(self, ran: Sequence[Ran]) -> None:
+    def measure(self, ran: Sequence[StepEnded]) -> None:
         mean = sum(step.seconds for step in ran) / len(ran)
         self.seconds = mean if self.seconds is None else (self.seconds + mean) / 2
         self.paid = self.paid or any(step.paid for step in ran)
@@ -73,10 +73,10 @@ class _Lane:
 
 
 @dataclass
-class _Batch:
-    lane: _Lane
+class _RunningBatch:
+    lane: _LaneState
     worker: int
-    work: list[Work]
+    work: list[QueuedStep]
 
 
 class Scheduler:
@@ -89,7 +89,7 @@ class Scheduler:
     def __init__(
         self,
         trials: Iterable[int | None],
-        needs: Callable[[int], Sequence[Need]],
+        needs: Callable[[int], Sequence[ReadyStep]],
         lanes: Mapping[str, LaneRule],
         pools: Mapping[str, PoolRule],
         attempts: int,
@@ -98,17 +98,17 @@ class Scheduler:
         self._on_close = release
         self._trials = iter(trials)
         self._needs = needs
-        self._lanes = {name: _Lane(rule, rule.slots) for name, rule in lanes.items()}
-        self._crews = {name: Crew(rule) for name, rule in pools.items()}
+        self._lanes = {name: _LaneState(rule, rule.slots) for name, rule in lanes.items()}
+        self._crews = {name: PoolState(rule) for name, rule in pools.items()}
         self._shrink_at = 0.0 if any(rule.idle < math.inf for rule in pools.values()) else math.inf
         self._eager = [name for name, rule in pools.items() if rule.eager]
         self._attempts = attempts
-        self._workers: dict[int, Worker] = {}
-        self._batches: dict[int, _Batch] = {}
-        self._work: dict[str, Work] = {}
+        self._workers: dict[int, WorkerState] = {}
+        self._batches: dict[int, _RunningBatch] = {}
+        self._work: dict[str, QueuedStep] = {}
         self._open: dict[int, set[str]] = {}
         self._given_up: set[str] = set()
-        self._retries: list[tuple[float, int, Work]] = []
+        self._retries: list[tuple[float, int, QueuedStep]] = []
         self._numbers = itertools.count()
         self._draining = False
         self._now = 0.0
@@ -139,14 +139,14 @@ class Scheduler:
                     crew.failed_starts = 0
                 case WorkerDown():
                     self._lose(*event)
-                case Retire(worker) if worker in self._workers:
+                case RetireWorker(worker) if worker in self._workers:
                     self._crews[self._workers[worker].pool].retire(worker)
                     self._shrink_at = now
-                case Resize(pool, size):
+                case ResizePool(pool, size):
                     self._resize(pool, size)
-                case Halt(lane, reason):
+                case PauseLane(lane, reason):
                     self._pause(lane, reason)
-                case Reported(batch, ran, unstarted):
+                case BatchProgress(batch, ran, unstarted):
                     self._report(batch, ran, unstarted)
                 case Drain():
                     self._draining = True
@@ -197,7 +197,7 @@ class Scheduler:
             if work := self._work.get(need.key):
                 work.trials.append(trial)
             elif (lane := self._lanes.get(need.lane)) and not lane.paused:
-                work = self._work[need.key] = Work(need, [trial], self._now)
+                work = self._work[need.key] = QueuedStep(need, [trial], self._now)
                 lane.ready.append(work)
                 filled = filled or lane.full()
             else:
@@ -206,10 +206,10 @@ class Scheduler:
         if not waiting:
             del self._open[trial]
             self._on_close(trial)
-            self._commands.append(Close(trial))
+            self._commands.append(CloseTrial(trial))
         return filled
 
-    def _release(self, work: Work, *, given_up: bool) -> None:
+    def _release(self, work: QueuedStep, *, given_up: bool) -> None:
         key = work.need.key
         del self._work[key]
         if given_up:
@@ -218,7 +218,7 @@ class Scheduler:
             self._open[trial].remove(key)
             self._advance(trial)
 
-    def _requeue(self, returned: Sequence[Work]) -> None:
+    def _requeue(self, returned: Sequence[QueuedStep]) -> None:
         for work in reversed(returned):
             lane = self._lanes[work.need.lane]
             if lane.paused:
@@ -226,7 +226,7 @@ class Scheduler:
             else:
                 lane.ready.appendleft(work)
 
-    def _report(self, number: int, ran: Sequence[Ran], unstarted: int) -> None:
+    def _report(self, number: int, ran: Sequence[StepEnded], unstarted: int) -> None:
         batch = self._batches[number]
         kept = len(batch.work) - unstarted
         ended, returned = batch.work[: len(ran)], batch.work[kept:]
@@ -248,7 +248,7 @@ class Scheduler:
                 if batch.lane.rejections >= REJECTIONS:
                     self._pause(work.need.lane, f"{REJECTIONS} calls in a row were rejected: {step.reason}")
 
-    def _end_batch(self, number: int) -> list[Work]:
+    def _end_batch(self, number: int) -> list[QueuedStep]:
         batch = self._batches.pop(number)
         batch.lane.running -= 1
         worker = self._workers[batch.worker]
@@ -257,7 +257,7 @@ class Scheduler:
             self._crews[worker.pool].rest(batch.worker, self._now)
         return batch.work
 
-    def _retry(self, work: Work, reason: str) -> None:
+    def _retry(self, work: QueuedStep, reason: str) -> None:
         lane = self._lanes[work.need.lane]
         work.attempts += 1
         if work.attempts < self._attempts and not lane.paused:
@@ -275,7 +275,7 @@ class Scheduler:
         if lane.paused:
             return
         lane.paused = True
-        self._commands.append(Paused(name, reason))
+        self._commands.append(LanePaused(name, reason))
         dropped = [*lane.ready, *(work for _, _, work in self._retries if work.need.lane == name)]
         self._retries = sorted(entry for entry in self._retries if entry[2].need.lane != name)
         lane.ready.clear()
@@ -289,14 +289,14 @@ class Scheduler:
         del self._workers[number]
         (crew := self._crews[worker.pool]).remove(number)
         if len(aboard) == 1 and not explained:
-            self._commands.append(Blame(aboard[0], reason))
+            self._commands.append(RecordFailure(aboard[0], reason))
             self._retry(aboard[0], reason)
         else:
             # Any of them may be the cause, so none is charged; those that keep being there run alone.
             for work in () if explained else aboard:
                 work.losses += 1
             # Steps that travel together are quick and free, and most have not started.
-            self._commands += [Lost(batch[0], reason) for batch in batches if len(batch) == 1]
+            self._commands += [RecordLoss(batch[0], reason) for batch in batches if len(batch) == 1]
             self._requeue(aboard)
         if not (worker.up or blameless):
             crew.failed_starts += 1
@@ -305,7 +305,7 @@ class Scheduler:
                     if lane.rule.pool == worker.pool:
                         self._pause(name, f"its workers do not start: {reason}")
 
-    def _isolate(self, work: Work, pool: str) -> bool:
+    def _isolate(self, work: QueuedStep, pool: str) -> bool:
         # Running hour-long agents one at a time is dear, so a shared worker's first death is forgiven.
         return work.losses >= (2 if self._crews[pool].rule.shared else 1)
 
@@ -325,15 +325,15 @@ class Scheduler:
             while not alone and len(work) < lane.size and lane.ready and not self._isolate(lane.ready[0], pool):
                 work.append(lane.ready.popleft())
             batch = next(self._numbers)
-            self._batches[batch] = _Batch(lane, number, work)
+            self._batches[batch] = _RunningBatch(lane, number, work)
             self._workers[number].batches.add(batch)
             self._workers[number].isolating = alone
             lane.running += 1
-            self._commands.append(Run(batch, number, tuple(work)))
+            self._commands.append(RunBatch(batch, number, tuple(work)))
             sent = True
         return sent
 
-    def _grow(self, lane: _Lane) -> None:
+    def _grow(self, lane: _LaneState) -> None:
         crew = self._crews[lane.rule.pool]
         if crew.up and crew.failed_starts >= FAILED_STARTS:
             return
@@ -352,5 +352,5 @@ class Scheduler:
 
     def _start(self, pool: str) -> None:
         number = next(self._numbers)
-        self._workers[number] = self._crews[pool].workers[number] = Worker(pool, self._now)
+        self._workers[number] = self._crews[pool].workers[number] = WorkerState(pool, self._now)
         self._commands.append(StartWorker(number, pool))

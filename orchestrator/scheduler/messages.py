@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
-class Need(NamedTuple):
+class ReadyStep(NamedTuple):
     """A step that a trial could run now. `detail` is the caller's own."""
 
     key: str
@@ -42,8 +42,8 @@ class LaneRule:
 
 
 @dataclass(slots=True)
-class Work:
-    need: Need
+class QueuedStep:
+    need: ReadyStep
     trials: list[int]
     ready_at: float
     attempts: int = 0
@@ -54,7 +54,7 @@ class Work:
 # Events
 
 
-class Ran(NamedTuple):
+class StepEnded(NamedTuple):
     """One step's end. The caller has already made a step that is `ok` known to `needs`."""
 
     ok: bool
@@ -79,11 +79,11 @@ class WorkerDown(NamedTuple):
     """It was ended for a step that has been reported, so none of those still aboard is the cause."""
 
 
-class Reported(NamedTuple):
+class BatchProgress(NamedTuple):
     """`ran` is the head of what the batch still holds, and `unstarted` counts the tail that it hands back."""
 
     batch: int
-    ran: Sequence[Ran]
+    ran: Sequence[StepEnded]
     unstarted: int = 0
 
 
@@ -91,25 +91,25 @@ class Drain(NamedTuple):
     """Admit nothing more."""
 
 
-class Halt(NamedTuple):
+class PauseLane(NamedTuple):
     """Admit nothing more in this lane."""
 
     lane: str
     reason: str
 
 
-class Resize(NamedTuple):
+class ResizePool(NamedTuple):
     pool: str
     size: int
 
 
-class Retire(NamedTuple):
+class RetireWorker(NamedTuple):
     """Give it no more work."""
 
     worker: int
 
 
-Event = WorkerUp | WorkerDown | Reported | Drain | Halt | Resize | Retire
+Event = WorkerUp | WorkerDown | BatchProgress | Drain | PauseLane | ResizePool | RetireWorker
 
 # Commands
 
@@ -125,35 +125,35 @@ class StopWorker(NamedTuple):
     worker: int
 
 
-class Run(NamedTuple):
+class RunBatch(NamedTuple):
     batch: int
     worker: int
-    work: Sequence[Work]
+    work: Sequence[QueuedStep]
 
 
-class Blame(NamedTuple):
+class RecordFailure(NamedTuple):
     """Record an errored attempt for a step that could not report one."""
 
-    work: Work
+    work: QueuedStep
     reason: str
 
 
-class Lost(NamedTuple):
+class RecordLoss(NamedTuple):
     """Record that a step was under way when its worker ended. It runs again, and has used no attempt."""
 
-    work: Work
+    work: QueuedStep
     reason: str
 
 
-class Close(NamedTuple):
+class CloseTrial(NamedTuple):
     """Nothing more will be done for this trial."""
 
     trial: int
 
 
-class Paused(NamedTuple):
+class LanePaused(NamedTuple):
     lane: str
     reason: str
 
 
-Command = StartWorker | StopWorker | Run | Blame | Lost | Close | Paused
+Command = StartWorker | StopWorker | RunBatch | RecordFailure | RecordLoss | CloseTrial | LanePaused

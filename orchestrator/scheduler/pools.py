@@ -10,7 +10,7 @@ LAST_STAYS = 12
 
 
 @dataclass
-class Worker:
+class WorkerState:
     pool: str
     since: float
     """When it was asked for, or last had work."""
@@ -20,11 +20,11 @@ class Worker:
     retiring: bool = False
 
 
-class Crew:
+class PoolState:
     def __init__(self, rule: PoolRule) -> None:
         self.rule = rule
         self.size = rule.size
-        self.workers: dict[int, Worker] = {}
+        self.workers: dict[int, WorkerState] = {}
         self.up = 0
         self.failed_starts = 0
         self._idle: set[int] = set()

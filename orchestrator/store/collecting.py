@@ -12,13 +12,13 @@ from typing import Any
 import pyarrow as pa
 
 from orchestrator.api import BadInput
-from orchestrator.experiment import suggest
 from orchestrator.store import files, locks
 from orchestrator.store.bucket import Location
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.segments import Record, intact, read_segment
 from orchestrator.store.shelves import LARGEST_SEGMENT, Shelf, shelf_of
 from orchestrator.store.steps import check_format
+from orchestrator.text.suggest import suggest
 
 _SMALL = LARGEST_SEGMENT // 8
 _BATCH_BYTES = 16 * 2**20

@@ -15,7 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from actors import scratch
+from actors.programs import scratch
 from orchestrator.store import files
 from orchestrator.store.bucket import Location, Remote
 from orchestrator.store.records import Result

@@ -8,37 +8,37 @@ from typing import Any
 
 import pyarrow as pa
 
-from actors.cluster import Cluster, ClusterError, joined
-from orchestrator import terminal
+from actors.workers.cluster import Cluster, ClusterError, joined
 from orchestrator.analysis.results import Results
 from orchestrator.api import AGENT, BadInput
-from orchestrator.deadline import Deadline
+from orchestrator.engine.deadline import Deadline
+from orchestrator.engine.licence_queue import LicenceQueue
+from orchestrator.engine.progress import Progress
+from orchestrator.engine.signals import Interrupts, counted_interrupts
 from orchestrator.experiment import Experiment
-from orchestrator.garbage import PLANNING, WORKING, rare_collections
-from orchestrator.grid import Grid
-from orchestrator.history import describe_plan, describe_tasks
-from orchestrator.interrupts import Interrupts, counted_interrupts
-from orchestrator.placement import Placement
-from orchestrator.planning import Plan, Redo
-from orchestrator.progress import Progress
-from orchestrator.retrying import Retry
-from orchestrator.rows import SETTLED
-from orchestrator.seats import Seats
+from orchestrator.forecast.utilisation import Timeline
+from orchestrator.grid.rerun_reasons import describe_plan, describe_tasks
+from orchestrator.grid.table import SETTLED
+from orchestrator.grid.trials import Grid
+from orchestrator.grid.upgrades import adopt_released_replies
+from orchestrator.placement.lanes import Placement
+from orchestrator.planning import Plan, PlannedWork
 from orchestrator.store import collecting, files
 from orchestrator.store.locks import Hold
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.store.steps import Store
-from orchestrator.submitting import require_durable
-from orchestrator.timeline import Timeline
+from orchestrator.sweep.python_gc import PLANNING, WORKING, rare_collections
+from orchestrator.sweep.retrying import Retry
+from orchestrator.sweep.snapshots import Snapshots, State
+from orchestrator.sweep.submit import require_durable
+from orchestrator.text import terminal
 from orchestrator.tracking import Tracker
-from orchestrator.upgrades import adopt_released_replies
-from orchestrator.views import State, Views
 
 _MLFLOW_SECONDS_AFTER_INTERRUPT = 10
 
 
 @dataclass(frozen=True)
-class Swept:
+class SweepResult:
     """A run that has ended."""
 
     table: pa.Table
@@ -81,7 +81,7 @@ def sweep(
     ends_at: float | None = None,
     began: float = 0,
     retry: Retry | None = None,
-) -> Swept:
+) -> SweepResult:
     """Runs what is missing. Without `agents`, only verification runs. `approve` is asked before buying again."""
     experiment, began = grid.experiment, began or time.monotonic()
     require_durable(experiment)
@@ -112,7 +112,7 @@ def sweep(
             raise BadInput(f"{question}\nNothing was started. To buy them again, pass --regenerate.")
 
         work = plan.has_work(agents=agents)
-        seats = stack.enter_context(contextlib.closing(Seats(experiment, grid.cluster))) if work else None
+        seats = stack.enter_context(contextlib.closing(LicenceQueue(experiment, grid.cluster))) if work else None
         before = None if agents else Results.last_ended(earlier)
         with files.reported("write"):
             store_id = store.create()
@@ -128,15 +128,15 @@ def sweep(
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
         interrupts = stack.enter_context(counted_interrupts())
         progress = Progress(plan.rows, Timeline(placement, experiment.limits, began), quiet=quiet)
-        views = Views(grid, store, revision, progress, tracker, lock)
+        views = Snapshots(grid, store, revision, progress, tracker, lock)
         if seats:
             deadline = None if ends_at is None else Deadline(ends_at, grid, placement.lanes, plan.rows)
             _run_engine(plan, placement, seats, progress, views, interrupts, deadline, lock)
         table, summary, saved = _conclude(plan, views, progress, tracker, interrupts)
-        return Swept(table, summary, saved, revision, before)
+        return SweepResult(table, summary, saved, revision, before)
 
 
-def _question(again: Sequence[Redo]) -> str:
+def _question(again: Sequence[PlannedWork]) -> str:
     lines = []
     for redo in again:
         trials = terminal.count(redo.paid_before, "trial")
@@ -147,7 +147,7 @@ def _question(again: Sequence[Redo]) -> str:
 
 
 def _conclude(
-    plan: Plan, views: Views, progress: Progress, tracker: Tracker, interrupts: Interrupts
+    plan: Plan, views: Snapshots, progress: Progress, tracker: Tracker, interrupts: Interrupts
 ) -> tuple[pa.Table, dict[str, Any], bool]:
     state: State = "complete" if progress.rows.states.count(SETTLED) == len(progress.rows) else "incomplete"
     table, summary, saved = views.finish("interrupted" if interrupts.count else state)
@@ -181,14 +181,14 @@ def _conclude(
 def _run_engine(
     plan: Plan,
     placement: Placement,
-    seats: Seats,
+    seats: LicenceQueue,
     progress: Progress,
-    views: Views,
+    views: Snapshots,
     interrupts: Interrupts,
     deadline: Deadline | None,
     lock: Hold,
 ) -> None:
-    from actors.embedded import embedded_ray
+    from actors.workers.embedded import embedded_ray
 
     def on_tick() -> None:
         progress.refresh()
@@ -197,11 +197,11 @@ def _run_engine(
     grid, seats.notice = plan.grid, progress.notice
     views.refresh()
     with progress.shown(), embedded_ray() as ray_is_alive:
-        from orchestrator.engine import Engine
+        from orchestrator.engine.loop import RunLoop
 
         if grid.cluster:
             grid.cluster.dismiss_scouts()
         if not interrupts.count:
             rounds = deadline.admitted(plan.rounds(placement)) if deadline else plan.rounds(placement)
-            engine = Engine(grid, plan.store, placement, plan.spending, seats, rounds, progress, deadline, lock)
+            engine = RunLoop(grid, plan.store, placement, plan.spending, seats, rounds, progress, deadline, lock)
             engine.run(interrupts, grid.cluster.alive if grid.cluster else ray_is_alive, on_tick)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.api import BadInput
-from orchestrator.experiment import suggest
-from orchestrator.grid import Grid, Stop, Trial, walk
+from orchestrator.grid.trials import Grid, StepState, Trial, walk
 from orchestrator.store.steps import Store
+from orchestrator.text.suggest import suggest
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Retry:
             if all(not listed or name in listed for name, listed in zip(names, wanted, strict=True)):
                 yield trial
 
-    def _key_to_redo(self, stops: Sequence[Stop]) -> str | None:
+    def _key_to_redo(self, stops: Sequence[StepState]) -> str | None:
         """The step that failed; or the agent's, if its time limit cut it short and what it left scored 0."""
         reply, last = stops[0].record, stops[-1].record
         if not (reply and last) or last.result.score != 0:

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from orchestrator.analysis.summary import describe, summarise
-from orchestrator.grid import Grid
-from orchestrator.progress import Progress
+from orchestrator.engine.progress import Progress
+from orchestrator.grid.trials import Grid
 from orchestrator.store import files
 from orchestrator.store.locks import Hold
 from orchestrator.store.revisions import Revision
@@ -19,7 +19,7 @@ State = Literal["running", "complete", "incomplete", "interrupted"]
 _RUNS_KEPT = 10
 
 
-class Views:
+class Snapshots:
     def __init__(
         self, grid: Grid, store: Store, revision: Revision, progress: Progress, tracker: Tracker, lock: Hold
     ) -> None:

@@ -18,14 +18,15 @@ from unittest.mock import patch
 
 import yaml
 
-from actors.cluster import authentication
-from orchestrator import plugins, readiness
+from actors.workers.cluster import authentication
 from orchestrator.agents.sandboxed import Sandboxed
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment, load, written
-from orchestrator.grid import Grid
-from orchestrator.luggage import files_under, is_ours
+from orchestrator.grid.trials import Grid
+from orchestrator.placement import requirements
+from orchestrator.plugins import loading
 from orchestrator.tracking import sqlite_path, tracking_uri, without_password
+from orchestrator.worker.file_transfer import files_under, is_ours
 
 LARGEST = 90 * 2**20
 """Ray's dashboard takes uploads of 100 MiB."""
@@ -52,9 +53,9 @@ def require_durable(experiment: Experiment) -> None:
 
 
 def _inputs(grid: Grid) -> list[Path]:
-    paths = [source.path for plugin in plugins.installed.values() for source in plugin.modules.values()]
+    paths = [source.path for plugin in loading.installed.values() for source in plugin.modules.values()]
     for settings in (*(each.entry.value for each in grid.contestants), *(each.entry.value for each in grid.suites)):
-        paths += readiness.paths_of(settings, {"mounts"})
+        paths += requirements.paths_of(settings, {"mounts"})
         paths += settings.own_files() if isinstance(settings, Sandboxed) else ()
     paths += [Path(source).absolute() for suite in grid.suites for node in suite.nodes for source in node.step.sources]
     return paths

@@ -1,1 +1,1 @@
-"""How long a sweep would take, found by replaying recorded steps through the real scheduler."""
+"""Advises on settings for `benchgrid tune`: finds the bottleneck, and forecasts the sweep with other values."""

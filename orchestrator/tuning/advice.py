@@ -6,14 +6,14 @@ from typing import Any
 
 from orchestrator.analysis.repeats import detectable_with
 from orchestrator.api import BadInput
-from orchestrator.grid import Trial
-from orchestrator.placement import Placement
+from orchestrator.forecast.demand import Limit
+from orchestrator.forecast.estimate import Forecast, Workload, capacity_of, overhead_of, sample
+from orchestrator.forecast.recordings import Unrecorded
+from orchestrator.forecast.simulator import Capacity
+from orchestrator.grid.trials import Trial
+from orchestrator.placement.lanes import Placement
 from orchestrator.planning import Plan
-from orchestrator.tuning.demand import Limit
-from orchestrator.tuning.forecast import Forecast, Workload, overhead_of, plant_of, sample
 from orchestrator.tuning.knobs import Knob, knobs_of, priced, turned
-from orchestrator.tuning.recordings import Unrecorded
-from orchestrator.tuning.simulator import Plant
 
 NEAR = 1.05
 """More of something has stopped helping once the time is within this factor of the best that it can give."""
@@ -61,10 +61,10 @@ class Adviser:
         trials = [(trial._replace(repeat=repeat), weight) for repeat in range(repeats) for trial, weight in once]
         return Workload(self._plan.recordings, trials, remaining=False)
 
-    def _plant(self, values: Values) -> Plant:
+    def _plant(self, values: Values) -> Capacity:
         grid = turned(self._grid, values)
         placement = Placement(grid, self._plan.store, agents=True)
-        return plant_of(placement, grid.experiment.limits, self._plan.recordings.experience)
+        return capacity_of(placement, grid.experiment.limits, self._plan.recordings.experience)
 
     def _forecast(self, values: Values) -> Forecast:
         changes = {knob: value for knob, value in values.items() if value != knob.value}

@@ -9,11 +9,11 @@ from typing import Any
 
 from orchestrator.agents.canned import Canned
 from orchestrator.api import BadInput
-from orchestrator.experiment import suggest
-from orchestrator.grid import Grid
-from orchestrator.placement import slots_of
-from orchestrator.tuning.demand import Demand, Limit
-from orchestrator.tuning.simulator import Plant
+from orchestrator.forecast.demand import Demand, Limit
+from orchestrator.forecast.simulator import Capacity
+from orchestrator.grid.trials import Grid
+from orchestrator.placement.lanes import slots_of
+from orchestrator.text.suggest import suggest
 
 MOST_AT_ONCE = 10_000
 _RATES = {
@@ -40,7 +40,7 @@ class Knob:
         return ".".join(self.path)
 
 
-def knobs_of(grid: Grid, plant: Plant, demand: Demand) -> list[Knob]:
+def knobs_of(grid: Grid, plant: Capacity, demand: Demand) -> list[Knob]:
     """Those that hold back some of the work, the dearest first."""
     limits, loads = grid.experiment.limits, demand.loads(plant)
     knobs = []

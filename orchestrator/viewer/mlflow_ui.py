@@ -7,11 +7,11 @@ import sys
 import time
 from pathlib import Path
 
-from actors.process import Launch
-from orchestrator import terminal
+from actors.programs.run import Launch
 from orchestrator.api import BadInput
+from orchestrator.engine.signals import counted_interrupts
 from orchestrator.experiment import Tracking
-from orchestrator.interrupts import counted_interrupts
+from orchestrator.text import terminal
 from orchestrator.tracking import QUIET, sqlite_path, tracking_uri, without_password
 
 _HOST = "127.0.0.1"

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from actors import scratch
-from orchestrator import plugins
+from actors.programs import scratch
 from orchestrator.api import BadInput
-from orchestrator.sources import BENCHGRID, PACKAGES
+from orchestrator.plugins import loading
+from orchestrator.plugins.imports import BENCHGRID, PACKAGES
 
 LARGEST = 256 * 2**20
 _LEFT_OUT = {".git", "__pycache__"}
@@ -44,7 +44,7 @@ def _trunk() -> tuple[Path, contextlib.ExitStack]:
 
 
 @dataclass(frozen=True)
-class Luggage:
+class FileBundle:
     plugins: bytes
     files: Mapping[Path, _Packed]
     places: frozenset[Path] = frozenset()
@@ -52,9 +52,9 @@ class Luggage:
     too_large: tuple[Path, ...] = ()
 
     @classmethod
-    def of(cls, paths: Iterable[Path] = ()) -> "Luggage":
+    def of(cls, paths: Iterable[Path] = ()) -> "FileBundle":
         """Every plug-in, and those files and folders. One that would pass `LARGEST` must be on the node already."""
-        installed = list(plugins.installed.values())
+        installed = list(loading.installed.values())
         files: dict[Path, _Packed] = {}
         places, too_large, room = set(), [], LARGEST
         for root in dict.fromkeys(path.absolute() for path in paths if not is_ours(path)):
@@ -103,15 +103,15 @@ def loads(pickled: bytes) -> Any:
 
 
 @dataclass(frozen=True)
-class Errand:
+class RemoteCall:
     """Something to call on a node, with the luggage that it needs."""
 
-    luggage: Luggage
+    luggage: FileBundle
     pickled: bytes
 
     @classmethod
-    def of(cls, call: Callable[[], Any], paths: Iterable[Path] = ()) -> "Errand":
-        return cls(Luggage.of(paths), pickle.dumps(call))
+    def of(cls, call: Callable[[], Any], paths: Iterable[Path] = ()) -> "RemoteCall":
+        return cls(FileBundle.of(paths), pickle.dumps(call))
 
     def __call__(self) -> Any:
         self.luggage.unpack()

@@ -12,18 +12,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from actors import clock
-from actors.build import build
 from actors.licences import Refused
-from actors.process import end_descendants_with_this_process, lease
+from actors.programs.run import end_descendants_with_this_process, lease
 from actors.resource import Resource
-from actors.worker import TimeLimit, driver
-from orchestrator import luggage, packing, plugins, printed
+from actors.workers.build_id import build_id
+from actors.workers.worker import TimeLimit, driver
 from orchestrator.api import AGENT, Agent, BadInput, Brief, File, Inputs, Outcome, Output, StepFunction, Usage
-from orchestrator.models.faults import Fault
-from orchestrator.models.line import Line, line
-from orchestrator.packing import FREE, UNKNOWN, evidence_of, pack
-from orchestrator.redaction import Redactor
+from orchestrator.models.faults import CallFailure
+from orchestrator.models.metered_calls import CallMeter, line
+from orchestrator.plugins import loading
 from orchestrator.store.records import Attempt, decode_output
+from orchestrator.text.redaction import Redactor
+from orchestrator.worker import file_transfer, packing, stdout
+from orchestrator.worker.packing import FREE, UNKNOWN, evidence_of, pack
 
 _TRANSCRIPT_AT_EACH_END = 16 * 2**20
 _WORTH_RETRYING = ("throttled", "transient", "broken")
@@ -38,7 +39,7 @@ class Unfit(Exception):
 class Setup:
     """Prepares a worker, and gives it its resource."""
 
-    luggage: luggage.Luggage
+    luggage: file_transfer.FileBundle
     modules: Sequence[tuple[str, bytes]]
     secret_names: Sequence[str]
     resource: bytes
@@ -54,7 +55,7 @@ class Setup:
 
     def __call__(self) -> Resource | None:
         packing.redactor = Redactor(self.secret_names)
-        printed.divert()
+        stdout.divert()
         if self.runs_plugins:
             end_descendants_with_this_process()
         try:
@@ -64,16 +65,16 @@ class Setup:
         return resource
 
     def _prepare(self) -> Resource | None:
-        if self.build and self.build != build():
-            raise RuntimeError(f"it has build {build()} of Benchgrid, and the driver has {self.build}")
-        plugins.require_same_code(self.modules)
+        if self.build and self.build != build_id():
+            raise RuntimeError(f"it has build {build_id()} of Benchgrid, and the driver has {self.build}")
+        loading.require_same_code(self.modules)
         self.luggage.unpack()
         for module in self.imports:
             importlib.import_module(module)
-        for requirement in luggage.loads(self.requirements) if self.requirements else ():
+        for requirement in file_transfer.loads(self.requirements) if self.requirements else ():
             if problems := requirement.problems():
                 raise BadInput(problems[0])
-        resource: Resource | None = luggage.loads(self.resource)
+        resource: Resource | None = file_transfer.loads(self.resource)
         if resource and (found := dict(resource.versions())) != self.versions:
             raise RuntimeError(f"this worker has {found}, but the driver has {self.versions}")
         return resource
@@ -107,14 +108,14 @@ def _crashed(error: BaseException) -> Outcome:
         raise error
     cause = f" ({error.__cause__})" if error.__cause__ and str(error.__cause__) else ""
     trace = "".join(traceback.format_exception(error))
-    return Outcome.error(plugins.describe(error) + cause, output=Output(transcript=trace))
+    return Outcome.error(loading.describe(error) + cause, output=Output(transcript=trace))
 
 
 class _LoadedAgent:
     """An agent for the worker's life, so that what it loads stays loaded. No trial sees another's changed settings."""
 
     def __init__(self, pickled: bytes) -> None:
-        self._latest: Agent = luggage.loads(pickled)
+        self._latest: Agent = file_transfer.loads(pickled)
         own_fields = type(self._latest).model_fields.keys() - Agent.model_fields.keys()
         values = {name: getattr(self._latest, name) for name in own_fields}
         self._mutable = {name: value for name, value in values.items() if copy.deepcopy(value) is not value}
@@ -157,12 +158,12 @@ class Known:
         return asyncio.sleep(0, self.attempt) if self.awaited else self.attempt
 
 
-def _with(value: Any, written: printed.Printed, usage: Usage | None = None, *, built_in: bool = False) -> Any:
+def _with(value: Any, written: stdout.Printed, usage: Usage | None = None, *, built_in: bool = False) -> Any:
     """What a step returned, with what it printed as its transcript and its calls as its usage, if it gave none."""
     output, text = evidence_of(value), written.text()
     if not (text or usage or output.transcript) or not isinstance(output.transcript, str):
         return value
-    own = output.transcript if built_in else printed.shortened(output.transcript, _TRANSCRIPT_AT_EACH_END)
+    own = output.transcript if built_in else stdout.shortened(output.transcript, _TRANSCRIPT_AT_EACH_END)
     output = dataclasses.replace(output, transcript=text + own, usage=output.usage or usage)
     if isinstance(value, Outcome):
         return dataclasses.replace(value, output=output)
@@ -175,7 +176,7 @@ async def _awaited(
     """An attempt that waits, and may call models. It is cancelled when it has worked until `deadline`."""
     link, built_in, suspended = driver.get(), deadline > limit, clock.suspended()
     # When a built-in agent blocks, as in its first imports, that is our doing and none of its time.
-    meter, fault = Line(link, attempts, counts_blocking=not built_in), ""
+    meter, fault = CallMeter(link, attempts, counts_blocking=not built_in), ""
     line.set(meter)
 
     def packed(value: Any) -> Attempt:
@@ -186,14 +187,14 @@ async def _awaited(
         return _unless_suspended(step, attempt, suspended)
 
     link.blocked_past_limit = False
-    with printed.captured() as written:
+    with stdout.captured() as written:
         if not built_in:
             link.time_limit = TimeLimit(lambda: deadline - meter.worked, lambda: packed(_overdue(step, limit, False)))
         try:
             async with meter.limited(deadline) as timeout:
                 # In a task of its own, a step that cancels itself cancels nothing else.
                 value = await asyncio.create_task(work())
-        except Fault as error:
+        except CallFailure as error:
             fault = error.kind
             value = Outcome.error(error.reason, retry=fault in _WORTH_RETRYING, output=error.output)
         except BaseException as error:
@@ -223,7 +224,7 @@ class Solve(NamedTuple):
                 value = Outcome.failed(reason, output=evidence_of(value))
             return _unless_suspended(AGENT, pack(AGENT, _with(value, written), seconds, usage=UNKNOWN), suspended)
 
-        with printed.captured() as written:
+        with stdout.captured() as written:
             link.time_limit = TimeLimit(lambda: start + brief.time_limit - clock.now(), lambda: packed(None))
             try:
                 value: Any = loaded.for_one_trial().solve(brief)
@@ -264,7 +265,7 @@ class Verify(NamedTuple):
     def inputs(self, resource: Resource | None = None, model: object = None) -> Inputs:
         outputs = {name: decode_output(*encoded) for name, encoded in self.outputs.items()}
         if self.fenced_files:
-            from orchestrator import fences
+            from orchestrator.worker import fences
 
             found = fences.files_in(outputs[AGENT].text, self.fenced_files)
             files = {name: File.of(code.encode(errors="replace")) for name, code in found.items()}
@@ -274,7 +275,7 @@ class Verify(NamedTuple):
 
     def __call__(self, resource: Resource | None) -> Attempt:
         inputs, start, suspended = self.inputs(resource), clock.now(), clock.suspended()
-        with printed.captured() as written:
+        with stdout.captured() as written:
             try:
                 value = self.function(inputs)
             except BaseException as error:

@@ -11,10 +11,10 @@ from actors import clock
 from actors.licences import Licensed, Refused
 from actors.licences.holding import held
 from actors.resource import Resource
-from actors.worker import Job, driver
+from actors.workers.worker import Job, driver
 from orchestrator.api import Outcome
-from orchestrator.packing import pack, voided
 from orchestrator.store.records import Attempt, Result
+from orchestrator.worker.packing import pack, voided
 
 GIVE_WAY = "give way"
 # A watchdog's kill would otherwise look like a crash that the agent caused.
@@ -22,16 +22,16 @@ _LEASE_LOST = "its licence lease was lost, which ended its programs"
 _NOT_RUN = Attempt(Result("pending"))
 
 
-class Want(NamedTuple):
+class SeatRequest(NamedTuple):
     features: Mapping[str, int]
     verifying: bool
 
 
-class Keep:
+class SeatsKept:
     """Tells the driver that the worker's resource still has the seats."""
 
 
-class Waiting(NamedTuple):
+class SeatRefused(NamedTuple):
     """Tells the driver that the licence server refused a step, which will ask again."""
 
     reason: str
@@ -51,7 +51,7 @@ def _given_up(step: str, refusal: Refused) -> Attempt:
 class Seated:
     step: str
     job: Job
-    want: Want
+    want: SeatRequest
     own_code: bool
     """The seat may be taken by the worker's own process, not only by programs that it starts."""
 
@@ -71,13 +71,13 @@ class Seated:
                 licensed.give_way()
                 if not refusal.is_worth_waiting_after(refusals):
                     return _given_up(self.step, refusal)
-                driver.get().tell(Waiting(str(refusal), pause))
+                driver.get().tell(SeatRefused(str(refusal), pause))
                 time.sleep(pause)
         if lost.is_set():
             licensed.give_way()
             attempt = voided(attempt, _LEASE_LOST)
         elif licensed.warm():
-            driver.get().tell(Keep())
+            driver.get().tell(SeatsKept())
         return attempt._replace(waited=attempt.waited + waited)
 
 
@@ -85,7 +85,7 @@ class Seated:
 class SeatedAsync:
     step: str
     job: Job
-    want: Want
+    want: SeatRequest
     own_code: bool
 
     async def __call__(self, resource: Any) -> Attempt:
@@ -101,7 +101,7 @@ class SeatedAsync:
             except Refused as refusal:
                 if not refusal.is_worth_waiting_after(refusals):
                     return _given_up(self.step, refusal)
-                driver.get().tell(Waiting(str(refusal), pause))
+                driver.get().tell(SeatRefused(str(refusal), pause))
                 await asyncio.sleep(pause)
         attempt = voided(attempt, _LEASE_LOST) if lost.is_set() else attempt
         return attempt._replace(waited=attempt.waited + waited)

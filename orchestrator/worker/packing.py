@@ -4,10 +4,11 @@ import dataclasses
 import json
 from pathlib import PurePosixPath
 
-from orchestrator import keys, plugins
+from orchestrator import keys
 from orchestrator.api import AGENT, File, Outcome, Output, Usage
-from orchestrator.redaction import Redactor
+from orchestrator.plugins import loading
 from orchestrator.store.records import MOST_TOKENS, MOST_USD, Attempt, Result, encode_output
+from orchestrator.text.redaction import Redactor
 
 LONGEST_REASON = 2000
 LONGEST_NAME = 200
@@ -104,7 +105,7 @@ def pack(step: str, value: object, seconds: float, *, last: bool = False, usage:
         _check_output(output)
         return _attempt(step, redactor.output(output), outcome, usage, seconds)
     except Exception as error:
-        return _refused(step, plugins.describe(error), Output(usage=usage), seconds)
+        return _refused(step, loading.describe(error), Output(usage=usage), seconds)
 
 
 def _refused(step: str, problem: str, evidence: Output, seconds: float) -> Attempt:

@@ -48,7 +48,7 @@ def test_an_override_reaches_a_name_with_a_dot(lab, file):
 
 def test_a_limit_is_a_stable_sample_that_a_larger_one_contains(lab, file):
     def sample(*overrides):
-        from orchestrator.grid import Grid
+        from orchestrator.grid.trials import Grid
 
         return {item.task.id for item in Grid(load(file, overrides)).suites[0].items}
 

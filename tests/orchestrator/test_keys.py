@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.experiment import load
-from orchestrator.grid import Grid
+from orchestrator.grid.trials import Grid
 
 QUESTIONS = {"kind": "questions", "path": "questions.jsonl"}
 CHAT = {"kind": "chat", "model": "openai/m"}

@@ -1,7 +1,7 @@
 """The keys of an experiment's steps, which no public function gives."""
 
 from orchestrator.experiment import load
-from orchestrator.grid import Grid
+from orchestrator.grid.trials import Grid
 
 
 def reply_keys(experiment):

@@ -136,7 +136,15 @@ class Cluster:
 
     def ours(self):
         """The processes that a sweep starts."""
-        words = ("ray::Worker", "ray::_Scout", "guard.py", "bin/benchgrid", "tracking.writer", "minetest", "octave-cli")
+        words = (
+            "ray::Worker",
+            "ray::_RemoteCaller",
+            "watchdog.py",
+            "bin/benchgrid",
+            "tracking.writer",
+            "minetest",
+            "octave-cli",
+        )
         found = [p for node in self.nodes.values() for word in words for p in node.processes(word) if p != node.init]
         return found
 

@@ -3,26 +3,26 @@
 import numpy as np
 
 from orchestrator.analysis.results import Results, revisions_of
+from orchestrator.engine.progress import Progress
 from orchestrator.experiment import load
-from orchestrator.grid import Grid
-from orchestrator.history import describe_plan, describe_tasks
-from orchestrator.placement import Placement
-from orchestrator.progress import Progress
-from orchestrator.rows import Rows
+from orchestrator.forecast.utilisation import Timeline
+from orchestrator.grid.rerun_reasons import describe_plan, describe_tasks
+from orchestrator.grid.rows import TrialRow
+from orchestrator.grid.table import TrialTable
+from orchestrator.grid.trials import Grid
+from orchestrator.placement.lanes import Placement
 from orchestrator.store.locks import Hold
 from orchestrator.store.steps import Store
-from orchestrator.timeline import Timeline
-from orchestrator.trials import Row
-from orchestrator.views import Views
+from orchestrator.sweep.snapshots import Snapshots
 
-_BLANK = Row("", "", "", 0, "scored", 0.0, None, "", (), (), 0, 0, 0, 0.0, 0.0, 1.0, 0.0, 1, None, "")
+_BLANK = TrialRow("", "", "", 0, "scored", 0.0, None, "", (), (), 0, 0, 0, 0.0, 0.0, 1.0, 0.0, 1, None, "")
 
 
 def store_results(verdict, *, resumed=False):
     """Opens a revision of exp.yaml, whose trials have the columns that `verdict(agent, task, repeat)` gives."""
     experiment = load("exp.yaml")
     grid, store = Grid(experiment), Store(experiment.store, experiment.name)
-    rows = Rows(grid.size)
+    rows = TrialTable(grid.size)
     for number, (cell, item, repeat) in enumerate(map(grid.trial, range(grid.size))):
         place = {"environment": cell.suite.name, "task": item.task.id, "agent": cell.contestant.name, "repeat": repeat}
         columns = verdict(cell.contestant.name, item.task.id, repeat)
@@ -31,7 +31,7 @@ def store_results(verdict, *, resumed=False):
     plan = describe_plan(grid, 0) | {"digest": len(revisions.all()) - resumed}
     revision = revisions.open(plan, lambda: describe_tasks(grid))
     progress = Progress(rows, Timeline(Placement(grid, store, agents=True), experiment.limits, 0), quiet=True)
-    Views(grid, store, revision, progress, None, Hold()).finish("complete")
+    Snapshots(grid, store, revision, progress, None, Hold()).finish("complete")
     return Results.read(experiment)
 
 

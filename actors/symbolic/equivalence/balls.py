@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from flint import acb, arb, ctx
 
-from actors.symbolic.tree import Node
+from actors.symbolic.parsing.tree import Node
 
 Ball: TypeAlias = Any
 _PRECISION_LOCK = threading.RLock()

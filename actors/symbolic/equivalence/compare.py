@@ -1,9 +1,10 @@
 """Tries the methods in order on two parsed formulas, and says how they differ."""
 
-from actors.symbolic import exact, units
-from actors.symbolic.reference import Reference
-from actors.symbolic.sympy_process import SympyProcess
-from actors.symbolic.tree import CONSTANTS, Expression
+from actors.symbolic.equivalence import exact
+from actors.symbolic.equivalence.reference import Reference
+from actors.symbolic.equivalence.sympy_process import SympyProcess
+from actors.symbolic.parsing import units
+from actors.symbolic.parsing.tree import CONSTANTS, Expression
 from actors.symbolic.verdict import Method, Verdict
 
 _SIGN, _ROUNDING = frozenset({"sign"}), frozenset({"rounding"})
@@ -57,7 +58,7 @@ class Comparer:
             return exact.ratio(reference, answer)
         if method == "sympy":
             return self._sympy.ask(reference.tree, answer.tree, None)
-        from actors.symbolic import numeric
+        from actors.symbolic.equivalence import numeric
 
         return numeric.ratio(reference, answer)
 
@@ -68,7 +69,7 @@ class Comparer:
 
     def _different(self, method: str, reference: Expression, answer: Expression) -> Verdict:
         if not (reference.plain and answer.plain):
-            from actors.symbolic import rounding
+            from actors.symbolic.equivalence import rounding
 
             if sign := rounding.ratio(reference, answer):
                 reason = "only rounded decimals differ" if sign == 1 else "only the sign and rounded decimals differ"
@@ -83,7 +84,7 @@ class Comparer:
 
     def equations(self, reference: Expression, answer: Expression, context: Reference) -> Verdict:
         """Each is a left side less its right. They may differ by a factor that is free of the unknowns."""
-        from actors.symbolic import equations
+        from actors.symbolic.equivalence import equations
 
         symbols = (reference.names | answer.names) - CONSTANTS
         named = context.signals | ({context.label.name} if context.label else set())

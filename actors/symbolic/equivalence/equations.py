@@ -5,10 +5,11 @@ from typing import Any
 
 from flint import nmod_poly
 
-from actors.symbolic import exact, limits, sampling
-from actors.symbolic.balls import Ball, Evaluator, ball, precision
-from actors.symbolic.limits import Unreadable
-from actors.symbolic.tree import Expression, Node
+from actors.symbolic.equivalence import exact, sampling
+from actors.symbolic.equivalence.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.parsing import limits
+from actors.symbolic.parsing.limits import Unreadable
+from actors.symbolic.parsing.tree import Expression, Node
 
 _POINTS = 48
 

@@ -7,7 +7,7 @@ probability at most d / 10^18. Pi and e are transcendental, so they can be treat
 from functools import lru_cache
 from hashlib import blake2b
 
-from actors.symbolic.tree import Expression, Node
+from actors.symbolic.parsing.tree import Expression, Node
 
 PRIME = 1025447882905866773
 """Arbitrary, but 5 modulo 8, which makes 2 a non-residue and so gives a square root of -1 for j."""

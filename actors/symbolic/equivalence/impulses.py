@@ -1,9 +1,10 @@
 """Compares the Dirac impulses of two formulas, which no sample point would land on."""
 
-from actors.symbolic import sampling, tree
-from actors.symbolic.balls import Evaluator, ball, precision
-from actors.symbolic.sampling import Sample
-from actors.symbolic.tree import Node
+from actors.symbolic.equivalence import sampling
+from actors.symbolic.equivalence.balls import Evaluator, ball, precision
+from actors.symbolic.equivalence.sampling import Sample
+from actors.symbolic.parsing import tree
+from actors.symbolic.parsing.tree import Node
 
 _MOST = 64
 

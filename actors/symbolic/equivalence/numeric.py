@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from actors.symbolic import impulses, sampling
-from actors.symbolic.balls import Ball, Evaluator, ball, precision
-from actors.symbolic.sampling import Sample
-from actors.symbolic.tree import Expression, Node
+from actors.symbolic.equivalence import impulses, sampling
+from actors.symbolic.equivalence.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.equivalence.sampling import Sample
+from actors.symbolic.parsing.tree import Expression, Node
 
 _UFUNCS = {
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "sqrt", "log", "abs")},

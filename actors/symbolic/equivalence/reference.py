@@ -5,12 +5,13 @@ import string
 from dataclasses import dataclass
 from functools import lru_cache
 
-from actors.symbolic import exact, labels, limits, units
-from actors.symbolic.labels import Label
-from actors.symbolic.lexer import Lexicon, encodable, lexicon, unwrap
-from actors.symbolic.limits import Unreadable
-from actors.symbolic.parser import parse
-from actors.symbolic.tree import CONSTANTS, Expression, difference
+from actors.symbolic.equivalence import exact
+from actors.symbolic.parsing import labels, limits, units
+from actors.symbolic.parsing.labels import Label
+from actors.symbolic.parsing.lexer import Lexicon, encodable, lexicon, unwrap
+from actors.symbolic.parsing.limits import Unreadable
+from actors.symbolic.parsing.parser import parse
+from actors.symbolic.parsing.tree import CONSTANTS, Expression, difference
 
 _WRAPPED = re.compile(r"\$\$?(.*?)\$\$?|\\\[(.*)\\\]|\\\((.*)\\\)|\\boxed\s*\{(.*)\}|`(.*)`|(.*[^.])\.", re.DOTALL)
 _SYMPY_EQUATION = re.compile(r"\s*Eq\((.*),(.*)\)\s*", re.DOTALL)

@@ -2,10 +2,11 @@
 
 import cmath
 
-from actors.symbolic import impulses, sampling, tree
-from actors.symbolic.balls import Ball, Evaluator, ball, precision
-from actors.symbolic.sampling import Sample
-from actors.symbolic.tree import Expression, Node
+from actors.symbolic.equivalence import impulses, sampling
+from actors.symbolic.equivalence.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.equivalence.sampling import Sample
+from actors.symbolic.parsing import tree
+from actors.symbolic.parsing.tree import Expression, Node
 
 _POINTS = 60
 _BITS = sampling.LEAST_BITS

@@ -6,9 +6,9 @@ import random
 from itertools import pairwise
 from typing import TypeAlias
 
-from actors.symbolic import limits, tree
-from actors.symbolic.balls import Ball, Evaluator, ball, precision
-from actors.symbolic.tree import CONSTANTS, Expression, Node
+from actors.symbolic.equivalence.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.parsing import limits, tree
+from actors.symbolic.parsing.tree import CONSTANTS, Expression, Node
 
 Sample: TypeAlias = dict[str, complex]
 POINTS = 100

@@ -9,7 +9,7 @@ import sys
 import threading
 from pathlib import Path
 
-from actors.symbolic.tree import Node
+from actors.symbolic.parsing.tree import Node
 
 _START_SECONDS = 60
 _WORKER = Path(__file__).resolve().with_name("sympy_worker.py")

@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from actors.symbolic import cues, labels, limits, names, units
-from actors.symbolic.labels import Label
-from actors.symbolic.limits import Unreadable
-from actors.symbolic.reference import Reference
-from actors.symbolic.statements import CONNECTIVES, Statement, is_target
+from actors.symbolic.equivalence.reference import Reference
+from actors.symbolic.extraction import cues
+from actors.symbolic.extraction.statements import CONNECTIVES, Statement, is_target
+from actors.symbolic.parsing import labels, limits, names, units
+from actors.symbolic.parsing.labels import Label
+from actors.symbolic.parsing.limits import Unreadable
 
 _CASE = re.compile(r"(?:For|With|Assuming|Across|When) ")
 _CAUSAL = re.compile(r"t ?(?:>=?|[≥⩾]|\\geq?|\\geqslant|\\gt) ?0(?!\.?0*[1-9])")

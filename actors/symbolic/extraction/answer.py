@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from actors.symbolic import exact, labels, limits, names, tree, units
-from actors.symbolic.lexer import lexicon, unwrap
-from actors.symbolic.limits import Unreadable
-from actors.symbolic.parser import parse
-from actors.symbolic.reference import Reference, as_chain
-from actors.symbolic.tree import CONSTANTS, Expression, Node
+from actors.symbolic.equivalence import exact
+from actors.symbolic.equivalence.reference import Reference, as_chain
+from actors.symbolic.parsing import labels, limits, names, tree, units
+from actors.symbolic.parsing.lexer import lexicon, unwrap
+from actors.symbolic.parsing.limits import Unreadable
+from actors.symbolic.parsing.parser import parse
+from actors.symbolic.parsing.tree import CONSTANTS, Expression, Node
 
 _TWO_SIGNS = re.compile(r"[±∓]|\\pm\b|\\mp\b|\+/-")
 _SIGNAL = re.compile(r"([VI](?:_?[a-z0-9]{1,4}|_\{\w{1,4}\}|[₀-₉]{1,2}))(?:\(s\)|\\left\(s\\right\))")

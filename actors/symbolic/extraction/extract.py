@@ -4,13 +4,14 @@ import contextlib
 import re
 import string
 
-from actors.symbolic import cues, labels, limits, names
-from actors.symbolic.alternatives import Answer, index, objections, same_quantity, with_rivals, withdraws
-from actors.symbolic.labels import Label
-from actors.symbolic.limits import Unreadable
-from actors.symbolic.reference import Reference
-from actors.symbolic.remarks import set_aside
-from actors.symbolic.statements import CONNECTIVES, LONE, Statement, is_target, statements
+from actors.symbolic.equivalence.reference import Reference
+from actors.symbolic.extraction import cues
+from actors.symbolic.extraction.alternatives import Answer, index, objections, same_quantity, with_rivals, withdraws
+from actors.symbolic.extraction.remarks import set_aside
+from actors.symbolic.extraction.statements import CONNECTIVES, LONE, Statement, is_target, statements
+from actors.symbolic.parsing import labels, limits, names
+from actors.symbolic.parsing.labels import Label
+from actors.symbolic.parsing.limits import Unreadable
 
 _THINKING = re.compile(r"<(/?)(?:think|thinking|reasoning|scratchpad)>", re.IGNORECASE)
 _TAG = re.compile(

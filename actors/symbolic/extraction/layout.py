@@ -2,8 +2,8 @@
 
 import re
 
-from actors.symbolic import units
-from actors.symbolic.names import FUNCTIONS, GREEK_NAMES
+from actors.symbolic.parsing import units
+from actors.symbolic.parsing.names import FUNCTIONS, GREEK_NAMES
 
 BOX, UNBOX, MATH, UNMATH = "\x02", "\x03", "\x04", "\x05"
 

@@ -7,14 +7,15 @@ formula. A limit or an example loses symbols, and a standard form or another dom
 import re
 from dataclasses import dataclass
 
-from actors.symbolic import cues, labels, units
-from actors.symbolic.labels import Label
-from actors.symbolic.lexer import lexicon, unwrap
-from actors.symbolic.limits import Unreadable
-from actors.symbolic.parser import parse
-from actors.symbolic.reference import Reference
-from actors.symbolic.statements import GAIN, Statement, is_target
-from actors.symbolic.tree import CONSTANTS
+from actors.symbolic.equivalence.reference import Reference
+from actors.symbolic.extraction import cues
+from actors.symbolic.extraction.statements import GAIN, Statement, is_target
+from actors.symbolic.parsing import labels, units
+from actors.symbolic.parsing.labels import Label
+from actors.symbolic.parsing.lexer import lexicon, unwrap
+from actors.symbolic.parsing.limits import Unreadable
+from actors.symbolic.parsing.parser import parse
+from actors.symbolic.parsing.tree import CONSTANTS
 
 _SUBJECT = re.compile(
     r"(?:\b(?:the|its|their|a|an|each) (?P<phrase>(?:[\w'’-]+ ){1,12}?)(?:is|are|becomes|equals|should|will|\w+s)\b"

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from actors.symbolic import limits, names, units
-from actors.symbolic.layout import BOX, MATH, UNBOX, UNMATH, flatten
-from actors.symbolic.lexer import SHORT_WORDS
-from actors.symbolic.limits import Unreadable
+from actors.symbolic.extraction.layout import BOX, MATH, UNBOX, UNMATH, flatten
+from actors.symbolic.parsing import limits, names, units
+from actors.symbolic.parsing.lexer import SHORT_WORDS
+from actors.symbolic.parsing.limits import Unreadable
 
 PROVISO = "(with"
 """Stands in the prose for a bracket that opens a remark in symbols."""

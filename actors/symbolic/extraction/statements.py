@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from actors.symbolic import cues, labels, names
-from actors.symbolic.labels import Label
-from actors.symbolic.reference import Reference
-from actors.symbolic.scan import PROVISO, Formula, scan
+from actors.symbolic.equivalence.reference import Reference
+from actors.symbolic.extraction import cues
+from actors.symbolic.extraction.scan import PROVISO, Formula, scan
+from actors.symbolic.parsing import labels, names
+from actors.symbolic.parsing.labels import Label
 
 Role = Literal["claim", "aside", "definition", "mention", "condition", "denied", "remark"]
 LONE = re.compile(r"[-\w\\{}.']*+(?:\(\w\))?")

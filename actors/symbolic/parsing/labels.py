@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from actors.symbolic.names import FUNCTIONS, spell
+from actors.symbolic.parsing.names import FUNCTIONS, spell
 
 _RELATION = re.compile(r"(:?==?|≈|≃|≅|≡|≜|＝|\\(?:approx|simeq|cong|equiv|triangleq|coloneqq)(?![A-Za-z]))")
 _RELATION_COMMAND = re.compile(r"\\(?:[aset]|co)")

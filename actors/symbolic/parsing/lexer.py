@@ -6,8 +6,8 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from actors.symbolic import limits, names, units
-from actors.symbolic.names import FUNCTIONS, GREEK_NAMES, LETTERS, SUBSCRIPT, SUBSCRIPTS
+from actors.symbolic.parsing import limits, names, units
+from actors.symbolic.parsing.names import FUNCTIONS, GREEK_NAMES, LETTERS, SUBSCRIPT, SUBSCRIPTS
 
 SHORT_WORDS = frozenset(
     re.findall(r"\w+", "am an as at be by do go if in is it me my no of oh ok on or so to up us we")

@@ -4,10 +4,10 @@ import re
 from fractions import Fraction
 from typing import NoReturn
 
-from actors.symbolic import limits, tree
-from actors.symbolic.lexer import Lexicon, Token
-from actors.symbolic.limits import Unreadable
-from actors.symbolic.tree import Expression, Node, negative, product, reciprocal
+from actors.symbolic.parsing import limits, tree
+from actors.symbolic.parsing.lexer import Lexicon, Token
+from actors.symbolic.parsing.limits import Unreadable
+from actors.symbolic.parsing.tree import Expression, Node, negative, product, reciprocal
 
 _STARTS = frozenset({"name", "number", "(", "frac", "root", "function"})
 _SUFFIXES = frozenset({"^", "(", "unit", "degree", "percent"})

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from actors.symbolic import limits
-from actors.symbolic.limits import Unreadable
+from actors.symbolic.parsing import limits
+from actors.symbolic.parsing.limits import Unreadable
 
 Node: TypeAlias = Any
 CONSTANTS = frozenset({"j", "pi", "e"})

@@ -3,7 +3,7 @@
 import re
 from typing import TypeAlias
 
-from actors.symbolic.tree import CONSTANTS, Node, product, walk
+from actors.symbolic.parsing.tree import CONSTANTS, Node, product, walk
 
 Dimension: TypeAlias = tuple[int, ...]
 """Powers of volt, ampere, second, metre, kelvin, cycle and decibel. Counting cycles keeps Hz apart from rad/s."""

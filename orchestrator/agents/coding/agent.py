@@ -14,18 +14,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from pydantic import Field, ValidationInfo, field_validator
 
 from actors.sandbox import Finished
-from orchestrator.agents import toolbox
-from orchestrator.agents.harness import Harness
-from orchestrator.agents.sandboxed import Workbench, evidence, out_of_time
+from orchestrator.agents import chat_tools
+from orchestrator.agents.model_agent import ModelAgent
+from orchestrator.agents.sandboxed import TaskSandbox, evidence, out_of_time
 from orchestrator.api import BadInput, Brief, Outcome, Output, Usage
-from orchestrator.models.faults import Fault
-from orchestrator.models.line import line
+from orchestrator.models.faults import CallFailure
+from orchestrator.models.metered_calls import line
 
 if TYPE_CHECKING:
     from orchestrator.agents.coding.gateway import Gateway
 
 TRANSCRIPT_LIMIT = 128 * 2**20
-PATIENCE = 24 * 3600
+LONGEST_CALL_SECONDS = 24 * 3600
 """Seconds that a program should wait for a call, which may be held for a rate limit or a licence."""
 DUMMY_KEY = "the-gateway-holds-the-key"
 
@@ -37,7 +37,7 @@ class Invocation(NamedTuple):
     """Files to write in its home, by name."""
 
 
-class Account(NamedTuple):
+class ProgramReport(NamedTuple):
     """What the program says of its own run."""
 
     reply: str = ""
@@ -56,8 +56,8 @@ def objects(text: str) -> Iterator[dict[str, Any]]:
             yield decode(text, start.start())[0]
 
 
-class CodingAgent(Harness):
-    operational = Harness.operational | {"program"}
+class CodingAgent(ModelAgent):
+    operational = ModelAgent.operational | {"program"}
     provider: ClassVar[str]
     usual_program: ClassVar[str]
     package: ClassVar[str]
@@ -74,7 +74,7 @@ class CodingAgent(Harness):
 
     @staticmethod
     @abstractmethod
-    def account(stdout: str, stderr: str) -> Account: ...
+    def account(stdout: str, stderr: str) -> ProgramReport: ...
 
     @field_validator("program")
     @classmethod
@@ -106,7 +106,7 @@ class CodingAgent(Harness):
         gateway = Gateway(self, meter := line.get())
         async with self.workbench(task) as bench:
             # Two of the programs would carry on, at full cost, without a server that does not start.
-            async with toolbox.opened(bench, shell=False, servers=self.mcp_servers):
+            async with chat_tools.opened(bench, shell=False, servers=self.mcp_servers):
                 pass
             async with gateway.serving(bench.box.outside("door") / "gateway"):
                 finished = await self._run(task, bench, gateway)
@@ -114,11 +114,11 @@ class CodingAgent(Harness):
             try:
                 account = self.account(stdout, stderr)
             except (LookupError, TypeError, AttributeError) as error:
-                account = Account(error=f"its output is not in the form expected ({error!r})")
+                account = ProgramReport(error=f"its output is not in the form expected ({error!r})")
             stopped, blame = self._ending(task, finished, account, gateway)
             usage = meter.usage if meter.usage and meter.usage.input_tokens else self._priced(account.usage)
             delivered = await bench.deliver(account.reply, stdout + stderr, stopped=stopped, usage=usage)
-        if isinstance(blame, Fault) and blame.kind != "refused":
+        if isinstance(blame, CallFailure) and blame.kind != "refused":
             raise dataclasses.replace(blame, output=evidence(delivered))
         if blame:
             return (Outcome.error if isinstance(blame, str) else Outcome.failed)(str(blame), output=evidence(delivered))
@@ -131,7 +131,7 @@ class CodingAgent(Harness):
     def _priced(self, usage: Usage | None) -> Usage | None:
         return usage and self.priced(usage)
 
-    async def _run(self, task: Brief, bench: Workbench, gateway: "Gateway") -> Finished:
+    async def _run(self, task: Brief, bench: TaskSandbox, gateway: "Gateway") -> Finished:
         box, servers = bench.box, {}
         gateway.servers = self.servers(bench)
         for name, server in gateway.servers.items():
@@ -163,8 +163,8 @@ class CodingAgent(Harness):
         )
 
     def _ending(
-        self, task: Brief, finished: Finished, account: Account, gateway: "Gateway"
-    ) -> tuple[Mapping[str, str], Fault | str | None]:
+        self, task: Brief, finished: Finished, account: ProgramReport, gateway: "Gateway"
+    ) -> tuple[Mapping[str, str], CallFailure | str | None]:
         """The limit that stopped it, if any; and the provider's fault or the program's error, if it is not graded."""
         fault = gateway.fault
         if gateway.at_cost_limit:

@@ -7,7 +7,14 @@ from typing import Any
 
 from pydantic import Field
 
-from orchestrator.agents.coding.agent import DUMMY_KEY, PATIENCE, Account, CodingAgent, Invocation, objects
+from orchestrator.agents.coding.agent import (
+    DUMMY_KEY,
+    LONGEST_CALL_SECONDS,
+    CodingAgent,
+    Invocation,
+    ProgramReport,
+    objects,
+)
 from orchestrator.api import Usage
 from orchestrator.models.usage import total
 
@@ -50,26 +57,26 @@ class ClaudeCode(CodingAgent):
             "ANTHROPIC_API_KEY": DUMMY_KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "IS_SANDBOX": "1",
-            **dict.fromkeys(("API_TIMEOUT_MS", "MCP_TOOL_TIMEOUT"), str(PATIENCE * 1000)),
+            **dict.fromkeys(("API_TIMEOUT_MS", "MCP_TOOL_TIMEOUT"), str(LONGEST_CALL_SECONDS * 1000)),
         }
         chosen = [f"--{name}={value}" for name, value in options.items() if value]
         return Invocation([*_ALWAYS, *chosen, *self.args], env)
 
     @staticmethod
-    def account(stdout: str, stderr: str) -> Account:
-        account = Account()
+    def account(stdout: str, stderr: str) -> ProgramReport:
+        account = ProgramReport()
         for event in objects(stdout):
             if event.get("type") == "assistant" and not event.get("parent_tool_use_id") and not event.get("error"):
                 said = "".join(block["text"] for block in event["message"]["content"] if block["type"] == "text")
-                account = Account(said or account.reply)
+                account = ProgramReport(said or account.reply)
             elif event.get("type") == "result":
                 # After a budget stop `usage` is zero, and only `modelUsage` is right.
                 usage = functools.reduce(total, map(_usage, event.get("modelUsage", {}).values()), None)
                 problem = "; ".join(event.get("errors") or [event.get("result") or ""])
                 if limit := _LIMITS.get(event["subtype"]):
-                    account = Account(account.reply, usage, stopped={limit: problem})
+                    account = ProgramReport(account.reply, usage, stopped={limit: problem})
                 elif event["is_error"]:  # An API error has the subtype "success".
-                    account = Account(account.reply, usage, error=problem)
+                    account = ProgramReport(account.reply, usage, error=problem)
                 else:
-                    account = Account(event.get("result") or "", usage, finished=True)
+                    account = ProgramReport(event.get("result") or "", usage, finished=True)
         return account

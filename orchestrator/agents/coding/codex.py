@@ -4,7 +4,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.agents.coding.agent import DUMMY_KEY, PATIENCE, Account, CodingAgent, Invocation, objects
+from orchestrator.agents.coding.agent import (
+    DUMMY_KEY,
+    LONGEST_CALL_SECONDS,
+    CodingAgent,
+    Invocation,
+    ProgramReport,
+    objects,
+)
 from orchestrator.api import Usage
 
 # Its own sandbox cannot be made inside ours, and is not needed there.
@@ -44,17 +51,17 @@ class Codex(CodingAgent):
         if "env" in server:
             plain = {name: value for name, value in server["env"].items() if name not in self.secrets}
             server = server | {"env": plain, "env_vars": self.secrets}
-        return {**server, "required": True, "tool_timeout_sec": PATIENCE}
+        return {**server, "required": True, "tool_timeout_sec": LONGEST_CALL_SECONDS}
 
     @staticmethod
-    def account(stdout: str, stderr: str) -> Account:
-        account = Account()
+    def account(stdout: str, stderr: str) -> ProgramReport:
+        account = ProgramReport()
         # An event or item of the type "error" may be only a warning.
         for event in objects(stdout):
             if event.get("type") == "item.completed" and event["item"]["type"] == "agent_message":
-                account = Account(event["item"]["text"])
+                account = ProgramReport(event["item"]["text"])
             elif event.get("type") == "turn.failed":
-                account = Account(account.reply, error=event["error"]["message"])
+                account = ProgramReport(account.reply, error=event["error"]["message"])
             elif event.get("type") == "turn.completed":
                 used = event["usage"]
                 usage = Usage(
@@ -63,5 +70,5 @@ class Codex(CodingAgent):
                     cache_write_tokens=used.get("cache_write_input_tokens", 0),
                     output_tokens=used["output_tokens"],
                 )
-                account = Account(account.reply, usage, finished=True)
+                account = ProgramReport(account.reply, usage, finished=True)
         return account

@@ -10,14 +10,14 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
-from orchestrator.admission.permits import Request
 from orchestrator.agents.coding import metering
-from orchestrator.agents.harness import Harness
+from orchestrator.agents.model_agent import ModelAgent
 from orchestrator.api import Usage
+from orchestrator.limits.permits import CallRequest
 from orchestrator.models import faults
 from orchestrator.models.endpoint import ADDRESSES
-from orchestrator.models.faults import Fault
-from orchestrator.models.line import Line
+from orchestrator.models.faults import CallFailure
+from orchestrator.models.metered_calls import CallMeter
 
 _LARGEST_REQUEST = 64 * 2**20
 _LIKELY_OUTPUT = 4096
@@ -45,14 +45,14 @@ def _free_port() -> int:
 
 
 class Gateway:
-    def __init__(self, agent: Harness, line: Line) -> None:
+    def __init__(self, agent: ModelAgent, line: CallMeter) -> None:
         self.port = _free_port()
         self.closed = asyncio.Event()
         """Set when the agent is to be stopped: at its cost limit, or by `fault`."""
         self.at_cost_limit = False
         self.cut_off = False
         """Whether the latest answer was."""
-        self.fault: Fault | None = None
+        self.fault: CallFailure | None = None
         """How the latest call failed, unless one has been answered since."""
         self.servers = agent.mcp_servers
         self._agent = agent
@@ -112,19 +112,19 @@ class Gateway:
             return _refusal(400, "this trial is over")
         tokens = len(content) // 3
         most_usd = agent.most_usd(tokens, asked.max_tokens, asked.model)
-        permit = Request(self._route, tokens + min(asked.max_tokens, _LIKELY_OUTPUT), most_usd, left)
+        permit = CallRequest(self._route, tokens + min(asked.max_tokens, _LIKELY_OUTPUT), most_usd, left)
         try:
             if asked.free:
                 permit = permit._replace(tokens=0, most_usd=0)
             return await self._line.call(permit, lambda: self._send(request, content, asked))
-        except Fault as fault:
+        except CallFailure as fault:
             if not asked.free:
                 self._note(fault, asked)
             if fault.kind == "broken" and request.transport:
                 request.transport.abort()
             return web.Response(status=fault.status or 400, text=fault.body, content_type="application/json")
 
-    def _note(self, fault: Fault, asked: metering.Asked) -> None:
+    def _note(self, fault: CallFailure, asked: metering.ModelRequest) -> None:
         self.fault = fault
         # An agent has ways round some faults: it compacts an overlong prompt, or does without a helper model.
         missing_helper = fault.status in (403, 404) and asked.model != self._route.model
@@ -132,7 +132,7 @@ class Gateway:
             self.closed.set()
 
     async def _send(
-        self, request: web.Request, content: bytes, asked: metering.Asked
+        self, request: web.Request, content: bytes, asked: metering.ModelRequest
     ) -> tuple[web.StreamResponse, Usage | None]:
         provider, key = self._route.provider, self._agent.key
         url = f"{self._route.base_url or ADDRESSES[provider]}/{request.match_info['path']}"
@@ -156,17 +156,17 @@ class Gateway:
                     await response.write(chunk)
         except (aiohttp.ClientError, ConnectionError, TimeoutError) as error:
             fault = faults.from_connection(error)
-            raise Fault("broken", fault.reason, maybe_billed=True) if response else fault from None
+            raise CallFailure("broken", fault.reason, maybe_billed=True) if response else fault from None
         except asyncio.CancelledError:
             # Agents hang up as soon as they have read a stream's last event.
             if not (response and metering.is_whole(bytes(received))):
                 raise
         if response is None:
-            raise Fault("transient", "the server's answer is empty")
+            raise CallFailure("transient", "the server's answer is empty")
         if asked.free:
             return response, Usage(cost_usd=0)
-        answer = metering.read_answer(provider, bytes(received))
-        self.fault = Fault("refused", "the model refused") if answer.refused else None
+        answer = metering.read_response(provider, bytes(received))
+        self.fault = CallFailure("refused", "the model refused") if answer.refused else None
         self.cut_off = answer.cut_off
         if answer.error:
             self.fault = faults.from_status(400, answer.error, {})

@@ -7,7 +7,14 @@ from typing import Any
 
 from pydantic import Field
 
-from orchestrator.agents.coding.agent import DUMMY_KEY, PATIENCE, Account, CodingAgent, Invocation, objects
+from orchestrator.agents.coding.agent import (
+    DUMMY_KEY,
+    LONGEST_CALL_SECONDS,
+    CodingAgent,
+    Invocation,
+    ProgramReport,
+    objects,
+)
 from orchestrator.api import Usage
 from orchestrator.models.usage import total
 
@@ -37,7 +44,7 @@ class GeminiCli(CodingAgent):
             "model": {"maxSessionTurns": self.max_turns or -1},
             "tools": {"exclude": [] if self.network else ["google_web_search", "web_fetch"]},
             "mcpServers": {
-                name: {"httpUrl": each["url"], "timeout": PATIENCE * 1000} if "url" in each else each
+                name: {"httpUrl": each["url"], "timeout": LONGEST_CALL_SECONDS * 1000} if "url" in each else each
                 for name, each in servers.items()
             },
         }
@@ -46,7 +53,7 @@ class GeminiCli(CodingAgent):
         return Invocation(arguments, env, {".gemini/settings.json": json.dumps(settings)})
 
     @staticmethod
-    def account(stdout: str, stderr: str) -> Account:
+    def account(stdout: str, stderr: str) -> ProgramReport:
         reply, ending = "", {}
         for event in objects(stdout):
             if event.get("type") == "message" and event["role"] == "assistant":
@@ -59,6 +66,6 @@ class GeminiCli(CodingAgent):
         usage = functools.reduce(total, map(_usage, ending.get("stats", {}).get("models", {}).values()), None)
         error = ending.get("error") or {}
         if error.get("type") == "FatalTurnLimitedError":
-            return Account(reply, usage, stopped={"turn_limit": error["message"]})
+            return ProgramReport(reply, usage, stopped={"turn_limit": error["message"]})
         finished = bool(ending) and not error and ending.get("status") != "error"
-        return Account(ending.get("response", reply), usage, finished, error=error.get("message", ""))
+        return ProgramReport(ending.get("response", reply), usage, finished, error=error.get("message", ""))

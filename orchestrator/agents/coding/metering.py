@@ -22,7 +22,7 @@ _WEB_TOOLS = re.compile(r"web_(search|fetch).*|mcp.*|google_?[sS]earch.*|url_?[c
 _LAST_EVENT = re.compile(rb'"(message_stop|response\.(completed|incomplete|failed)|finishReason)"')
 
 
-class Asked(NamedTuple):
+class ModelRequest(NamedTuple):
     model: str | None
     free: bool
     max_tokens: int
@@ -30,7 +30,7 @@ class Asked(NamedTuple):
     """It gives the model a tool with which the provider would go on line for it."""
 
 
-def read_request(provider: str, path: str, content: bytes) -> Asked | None:
+def read_request(provider: str, path: str, content: bytes) -> ModelRequest | None:
     """None unless it is a model call. The key must buy nothing else, such as the account's files or batches."""
     if not (found := _PATHS[provider].fullmatch(path)):
         return None
@@ -41,7 +41,7 @@ def read_request(provider: str, path: str, content: bytes) -> Asked | None:
         kinds = [kind for tool in body.get("tools") or () for kind in (tool.get("type") or "", *tool)]
         web = any(map(_WEB_TOOLS.fullmatch, kinds)) or bool(body.get("mcp_servers"))
         model = found.groupdict().get("model") or body.get("model")
-        return Asked(model and str(model), bool(found["free"]), int(limit or ASSUMED_OUTPUT), web)
+        return ModelRequest(model and str(model), bool(found["free"]), int(limit or ASSUMED_OUTPUT), web)
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
 
@@ -51,7 +51,7 @@ def credentials(provider: str, key: str) -> dict[str, str]:
     return {name: f"Bearer {key}" if provider == "openai" else key}
 
 
-class Answer(NamedTuple):
+class ModelResponse(NamedTuple):
     usage: Usage | None
     refused: bool
     cut_off: bool
@@ -67,7 +67,7 @@ def _events(content: bytes) -> list[dict[str, Any]]:
     return [event for event in events if isinstance(event, dict)]
 
 
-def read_answer(provider: str, content: bytes) -> Answer:
+def read_response(provider: str, content: bytes) -> ModelResponse:
     """From a stream of events or from one object. Each event's counts replace those before it."""
     used: dict[str, Any] = {}
     endings: set[str | None] = set()
@@ -81,7 +81,7 @@ def read_answer(provider: str, content: bytes) -> Answer:
             endings |= set(part.get("promptFeedback") or ())
             if part.get("error") or part.get("type") == "error":
                 error = json.dumps(part.get("error") or part)
-    return Answer(usage_of(provider, used), bool(endings & _REFUSALS), bool(endings & _CUT_OFF), error)
+    return ModelResponse(usage_of(provider, used), bool(endings & _REFUSALS), bool(endings & _CUT_OFF), error)
 
 
 def is_whole(content: bytes) -> bool:

@@ -9,7 +9,7 @@ import pytest
 from actors.licences import Ledger, snapshot
 from actors.licences.holding import held
 from actors.licences.ledger import REISSUE_SECONDS
-from actors.process import Launch, run_program
+from actors.programs.run import Launch, run_program
 from tests.support.lab import wait_until
 
 

@@ -48,7 +48,7 @@ def test_ray_refuses_a_client_without_the_token_even_if_it_was_imported_first(la
         "client.py",
         """
         import os, ray, subprocess, sys
-        from actors.embedded import embedded_ray
+        from actors.workers.embedded import embedded_ray
 
         if sys.argv[1:]:
             try:

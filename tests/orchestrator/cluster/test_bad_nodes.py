@@ -6,8 +6,9 @@ import socket
 import pytest
 
 import orchestrator
-from actors.cluster import Cluster, Node
-from orchestrator import placement, seats
+from actors.workers.cluster import Cluster, Node
+from orchestrator.engine import licence_queue
+from orchestrator.placement import lanes
 
 ECHO = {"kind": "command", "run": ["sh", "-c", "tail -c 1"], "sandbox": "none"}
 SILENT = """
@@ -46,12 +47,12 @@ def test_a_node_that_cannot_take_a_lease_gives_an_error_and_no_hang(lab, warm_ra
         raise OSError("No space left on device")
 
     monkeypatch.setattr(Cluster, "call", call)
-    monkeypatch.setattr(seats, "DELIVERY_SECONDS", 1)
+    monkeypatch.setattr(licence_queue, "DELIVERY_SECONDS", 1)
     found = run(lab, ECHO | {"licences": {"SOLVER": 1}}, licences={"SOLVER": 1}, ledger="ledger")
     assert found == ("error", "its licence lease did not reach its node: No space left on device")
 
 
 def test_a_worker_with_another_build_takes_no_step(lab, warm_ray, monkeypatch):
-    monkeypatch.setattr(placement, "build", lambda: "another")
-    monkeypatch.setattr("orchestrator.fleet._PLACING_SECONDS", 3)
+    monkeypatch.setattr(lanes, "build", lambda: "another")
+    monkeypatch.setattr("orchestrator.engine.workers._PLACING_SECONDS", 3)
     assert run(lab, ECHO) == ("pending", "")

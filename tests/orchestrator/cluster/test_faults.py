@@ -198,7 +198,7 @@ def test_no_fault_loses_or_repeats_a_committed_step_or_passes_the_cap(lab, tmp_p
 
 def finish_times(lab):
     from orchestrator.experiment import load
-    from orchestrator.grid import Grid
+    from orchestrator.grid.trials import Grid
     from orchestrator.store.steps import Store
 
     grid, store = Grid(load("exp.yaml")), Store(lab.folder / "results", "exp")

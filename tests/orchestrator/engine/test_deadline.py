@@ -4,10 +4,10 @@ from collections import Counter
 import pytest
 
 import orchestrator
-from orchestrator.deadline import Deadline, ends_at
+from orchestrator.engine.deadline import Deadline, ends_at
 from orchestrator.experiment import load
-from orchestrator.grid import Grid
-from orchestrator.rows import Rows
+from orchestrator.grid.table import TrialTable
+from orchestrator.grid.trials import Grid
 
 ECHO = {"kind": "command", "run": ["sh", "-c", "tail -c 1"], "sandbox": "none"}
 
@@ -24,8 +24,8 @@ def test_an_agent_needs_its_time_limit_until_its_steps_have_been_measured(lab):
     lab.questions(1)
     grid = Grid(load(lab.experiment({"limited": ECHO | {"time_limit": 600}, "open": ECHO})))
     lanes = ["agent limited", "agent open"]
-    assert [halt.lane for halt in Deadline(1000, grid, lanes, Rows(0)).halts(500)] == ["agent limited"]
-    deadline = Deadline(1000, grid, lanes, Rows(0))
+    assert [halt.lane for halt in Deadline(1000, grid, lanes, TrialTable(0)).halts(500)] == ["agent limited"]
+    deadline = Deadline(1000, grid, lanes, TrialTable(0))
     for lane in lanes * 10:
         deadline.measure(lane, 80)
     assert list(deadline.halts(890)) == []

@@ -4,7 +4,7 @@ import pytest
 import orchestrator
 from orchestrator.analysis.results import Results
 from orchestrator.experiment import load
-from orchestrator.timeline import Experience
+from orchestrator.forecast.utilisation import PastRuns
 
 
 def test_a_run_records_how_busy_its_seats_were_for_the_report_and_for_tune(lab, warm_ray):
@@ -17,5 +17,5 @@ def test_a_run_records_how_busy_its_seats_were_for_the_report_and_for_tune(lab, 
     (seats,) = run["seats"]
     assert (seats["name"], seats["slots"]) == ("SOLVER", 2)
     assert np.mean(seats["busy"]) * run["seconds"] == pytest.approx(worked, rel=0.05)
-    assert Experience([revision]).overhead_seconds == run["overhead_seconds"] > 0
+    assert PastRuns([revision]).overhead_seconds == run["overhead_seconds"] > 0
     assert "SOLVER seats</text>" in orchestrator.report("exp.yaml", output="r.html")[0].read_text()

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.admission.budget import Budget
-from orchestrator.admission.gates import Quota
-from orchestrator.admission.permits import Ended, Request, Route
-from orchestrator.admission.switchboard import OUT_OF_MONEY, Switchboard
+from orchestrator.limits.budget import Budget
+from orchestrator.limits.call_queue import OUT_OF_MONEY, CallQueue
+from orchestrator.limits.gates import Quota
+from orchestrator.limits.permits import CallEnded, CallRequest, Route
 
 ROUTES = [Route("openai", "small", None), Route("openai", "large", None)]
 
@@ -22,9 +22,9 @@ def over_a_while(board, now):
 
 
 def waiting(count, quotas=None, budget=None, usd=0):
-    board = Switchboard(quotas or {}, budget or Budget())
+    board = CallQueue(quotas or {}, budget or Budget())
     for step in range(count):
-        board.request(step, step, None, Request(ROUTES[0], 10, usd, usd))
+        board.request(step, step, None, CallRequest(ROUTES[0], 10, usd, usd))
     return board
 
 
@@ -38,8 +38,8 @@ def waiting(count, quotas=None, budget=None, usd=0):
 )
 def test_no_limit_is_ever_passed_and_every_call_is_decided(concurrency, requests, tokens, limit, seed):
     draw, budget = random.Random(seed), Budget(limit)
-    board = Switchboard({"openai": Quota(concurrency, requests, tokens)}, budget)
-    calls = {step: Request(draw.choice(ROUTES), draw.randint(1, 500), 1, 1) for step in range(80)}
+    board = CallQueue({"openai": Quota(concurrency, requests, tokens)}, budget)
+    calls = {step: CallRequest(draw.choice(ROUTES), draw.randint(1, 500), 1, 1) for step in range(80)}
     for step, request in calls.items():
         board.request(step, step, None, request)
     now, flying, sent, undecided, billed = 0.0, {}, [], set(calls), 0
@@ -59,7 +59,7 @@ def test_no_limit_is_ever_passed_and_every_call_is_decided(concurrency, requests
             used, usd = flying.pop(step)[1], draw.random()
             billed += usd
             known = draw.random() < 0.8
-            board.end_call(now, step, Ended(0, used, usd, answered=True) if known else Ended(0, None, None))
+            board.end_call(now, step, CallEnded(0, used, usd, answered=True) if known else CallEnded(0, None, None))
             board.end_step(now, step, step, usd * known)
             budget.release(step)
         assert billed <= budget.spent + budget.assumed + 1e-9 <= limit + 2e-9
@@ -68,18 +68,18 @@ def test_no_limit_is_ever_passed_and_every_call_is_decided(concurrency, requests
 def test_retry_after_holds_every_call_to_that_model_and_no_other():
     board = waiting(1)
     assert granted(board, 0) == [0]
-    board.end_call(1, 0, Ended(0, slow_down=True, retry_after=7))
+    board.end_call(1, 0, CallEnded(0, slow_down=True, retry_after=7))
     for step, route in enumerate(ROUTES, 1):
-        board.request(step, step, None, Request(route, 1, 0, 0))
+        board.request(step, step, None, CallRequest(route, 1, 0, 0))
     assert (granted(board, 1), board.wake_at, granted(board, 7.9), granted(board, 8)) == ([2], 8, [], [1])
 
 
 def test_only_so_many_steps_of_a_lane_call_at_once():
-    board = Switchboard({}, Budget(), {"agent": 1})
+    board = CallQueue({}, Budget(), {"agent": 1})
     for step in range(2):
-        board.request(step, step, None, Request(ROUTES[0], 1, 0, 0), "agent")
+        board.request(step, step, None, CallRequest(ROUTES[0], 1, 0, 0), "agent")
     assert granted(board, 0) == [0]
-    board.end_call(1, 0, Ended(0, answered=True))
+    board.end_call(1, 0, CallEnded(0, answered=True))
     assert granted(board, 1) == []
     board.end_step(1, 0, 0, 0)
     assert granted(board, 1) == [1]
@@ -89,14 +89,14 @@ def test_a_burst_of_refusals_halves_the_calls_in_flight_once_and_they_recover():
     board = waiting(32)
     flying = over_a_while(board, 0)
     for step in flying:
-        board.end_call(2, step, Ended(0, slow_down=True))
-        board.request(step, step, None, Request(ROUTES[0], 1, 0, 0))
+        board.end_call(2, step, CallEnded(0, slow_down=True))
+        board.request(step, step, None, CallRequest(ROUTES[0], 1, 0, 0))
     sizes = []
     for now in range(3, 15):
         sizes.append(len(flying := over_a_while(board, now)))
         for step in flying:
-            board.end_call(now + 0.5, step, Ended(0, answered=True))
-            board.request(step, step, None, Request(ROUTES[0], 1, 0, 0))
+            board.end_call(now + 0.5, step, CallEnded(0, answered=True))
+            board.request(step, step, None, CallRequest(ROUTES[0], 1, 0, 0))
     assert (sizes[0], sizes[-1], sizes == sorted(sizes)) == (16, 32, True)
 
 
@@ -104,7 +104,7 @@ def test_a_call_waits_for_money_that_others_may_give_back_and_is_refused_when_no
     board = waiting(3, budget=(budget := Budget(1.5)), usd=1)
     assert (granted(board, 0), board.unrecorded_usd) == ([0], 1)
     for step, usd, following in ((0, 0.25, [(1, None, None)]), (1, 1, [(2, None, OUT_OF_MONEY)])):
-        board.end_call(1, step, Ended(0, 1, usd, answered=True))
+        board.end_call(1, step, CallEnded(0, 1, usd, answered=True))
         board.end_step(1, step, step, usd)
         budget.release(step)
         assert board.decide(1, lambda step: None) == following
@@ -114,8 +114,8 @@ def test_a_call_waits_for_money_that_others_may_give_back_and_is_refused_when_no
 def test_a_lost_step_is_charged_what_it_used_and_the_most_that_its_open_call_could():
     board = waiting(1, budget=(budget := Budget(10)), usd=2)
     granted(board, 0)
-    board.end_call(1, 0, Ended(0, 1, 0.5, answered=True))
-    board.request(0, 0, None, Request(ROUTES[0], 1, 2, 2, number=1))
+    board.end_call(1, 0, CallEnded(0, 1, 0.5, answered=True))
+    board.request(0, 0, None, CallRequest(ROUTES[0], 1, 2, 2, number=1))
     granted(board, 1)
     assert board.unrecorded_usd == 2.5
     board.end_step(2, 0, 0, 0)

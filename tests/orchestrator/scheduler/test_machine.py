@@ -6,22 +6,22 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from orchestrator.scheduler import (
     STREAK,
-    Blame,
-    Close,
+    BatchProgress,
+    CloseTrial,
     Drain,
-    Halt,
+    LanePaused,
     LaneRule,
-    Lost,
-    Need,
-    Paused,
+    PauseLane,
     PoolRule,
-    Ran,
-    Reported,
-    Resize,
-    Retire,
-    Run,
+    ReadyStep,
+    RecordFailure,
+    RecordLoss,
+    ResizePool,
+    RetireWorker,
+    RunBatch,
     Scheduler,
     StartWorker,
+    StepEnded,
     StopWorker,
     WorkerDown,
     WorkerUp,
@@ -54,9 +54,9 @@ class World:
     def needs(self, trial):
         self.opened.add(trial)
         task, agent = divmod(trial, self.agents)
-        first = [Need(f"reply {trial}", f"agent {agent}"), Need(f"baseline {task}", "baseline")]
+        first = [ReadyStep(f"reply {trial}", f"agent {agent}"), ReadyStep(f"baseline {task}", "baseline")]
         missing = [need for need in first if need.key not in self.done]
-        return missing or ([] if f"score {trial}" in self.done else [Need(f"score {trial}", "score")])
+        return missing or ([] if f"score {trial}" in self.done else [ReadyStep(f"score {trial}", "score")])
 
     def step(self, *events):
         for command in self.scheduler.step(self.now, events):
@@ -64,16 +64,16 @@ class World:
                 case StartWorker(worker, pool):
                     assert not self.draining
                     self.starting[worker] = pool
-                case Run(batch, worker, work):
+                case RunBatch(batch, worker, work):
                     self.admit(batch, worker, [each.need for each in work])
-                case Blame(work, _):
+                case RecordFailure(work, _):
                     self.errors[work.need.key] += 1
-                case Lost(work, _):
+                case RecordLoss(work, _):
                     assert work.need.key in self.started and work.need.key not in self.done
                     self.lost.append(work.need.key)
-                case Close(trial):
+                case CloseTrial(trial):
                     self.closed.append(trial)
-                case Paused(lane, _):
+                case LanePaused(lane, _):
                     assert lane not in self.paused
                     self.paused.add(lane)
 
@@ -110,12 +110,12 @@ class World:
                     self.final.add(need.key)
         if running := needs[len(ran) : len(needs) - unstarted]:
             self.batches[batch] = worker, running
-        self.step(Reported(batch, ran, unstarted))
+        self.step(BatchProgress(batch, ran, unstarted))
 
     def in_flight(self):
         return [need for _, needs in self.batches.values() for need in needs]
 
-    def finish(self, result=lambda need: Ran(True)):
+    def finish(self, result=lambda need: StepEnded(True)):
         for _ in range(100 * self.count + 100):
             if self.scheduler.finished:
                 return
@@ -132,7 +132,14 @@ class World:
 
 
 RESULTS = st.sampled_from(
-    [*[Ran(True, 0.001)] * 4, Ran(True, 5), Ran(True, paid=True), Ran(False), Ran(False), Ran(False, retry=False)]
+    [
+        *[StepEnded(True, 0.001)] * 4,
+        StepEnded(True, 5),
+        StepEnded(True, paid=True),
+        StepEnded(False),
+        StepEnded(False),
+        StepEnded(False, retry=False),
+    ]
 )
 
 
@@ -234,7 +241,7 @@ def test_only_the_errored_step_is_retried_with_growing_waits():
     def result(need):
         if need.lane == "score":
             times.append(world.now)
-        return Ran(need.lane != "score")
+        return StepEnded(need.lane != "score")
 
     world.finish(result)
     assert times == [0, 1, 5]
@@ -243,7 +250,7 @@ def test_only_the_errored_step_is_retried_with_growing_waits():
 
 def test_a_streak_of_errors_pauses_one_agent_and_the_rest_go_on():
     world = World(tasks=50, attempts=1)
-    world.finish(lambda need: Ran(need.lane != "agent 0"))
+    world.finish(lambda need: StepEnded(need.lane != "agent 0"))
     assert world.paused == {"agent 0"}
     assert STREAK <= world.errors.total() <= STREAK + 2
     assert sum(key.startswith("score") for key in world.done) == 50
@@ -253,25 +260,25 @@ def test_cheap_steps_travel_in_batches_and_paid_ones_alone():
     def largest_batch(result):
         scheduler = Scheduler(
             range(2000),
-            lambda trial: [] if str(trial) in done else [Need(str(trial), "lane")],
+            lambda trial: [] if str(trial) in done else [ReadyStep(str(trial), "lane")],
             {"lane": LaneRule("pool", 1, batch_below=0.05)},
             {"pool": PoolRule(1)},
             attempts=1,
         )
         done, sizes, events = set(), [], []
-        while commands := [each for each in scheduler.step(0, events) if not isinstance(each, Close)]:
+        while commands := [each for each in scheduler.step(0, events) if not isinstance(each, CloseTrial)]:
             (command,) = commands
             if isinstance(command, StartWorker):
                 events = [WorkerUp(command.worker)]
             else:
                 done.update(work.need.key for work in command.work)
                 sizes.append(len(command.work))
-                events = [Reported(command.batch, [result] * len(command.work))]
+                events = [BatchProgress(command.batch, [result] * len(command.work))]
         assert len(done) == 2000
         return max(sizes)
 
-    assert 90 <= largest_batch(Ran(True, 0.001)) <= 100
-    assert largest_batch(Ran(True, 0.5)) == largest_batch(Ran(True, 0.001, paid=True)) == 1
+    assert 90 <= largest_batch(StepEnded(True, 0.001)) <= 100
+    assert largest_batch(StepEnded(True, 0.5)) == largest_batch(StepEnded(True, 0.001, paid=True)) == 1
 
 
 def test_a_step_that_kills_its_worker_costs_its_neighbours_no_attempt():
@@ -284,7 +291,7 @@ def test_a_step_that_kills_its_worker_costs_its_neighbours_no_attempt():
             world.worker_down(deadly[0])
         elif world.batches:
             batch = min(world.batches)
-            world.report(batch, [Ran(True)] * len(world.batches[batch][1]))
+            world.report(batch, [StepEnded(True)] * len(world.batches[batch][1]))
         else:
             world.now = world.scheduler.wake_at
             world.step()
@@ -295,7 +302,7 @@ def test_a_step_that_kills_its_worker_costs_its_neighbours_no_attempt():
 def elastic(trials, **pool):
     done = set()
     lanes, pools = {"step": LaneRule("pool", 2, most=6)}, {"pool": PoolRule(2, idle=10, **pool)}
-    needs = lambda trial: [] if trial in done else [Need(trial, "step")]  # noqa: E731
+    needs = lambda trial: [] if trial in done else [ReadyStep(trial, "step")]  # noqa: E731
     return Scheduler(range(trials), needs, lanes, pools, 3), done
 
 
@@ -314,11 +321,11 @@ def test_a_pool_follows_the_cluster_up_to_its_cap_and_shrinks_when_idle():
     scheduler, done = elastic(8)
     running = settle(scheduler, 0)
     assert len(running) == 2
-    running += settle(scheduler, 5, Resize("pool", 50))
+    running += settle(scheduler, 5, ResizePool("pool", 50))
     assert len({run.worker for run in running}) == 6
     done.update(run.work[0].need.key for run in running)
-    last = settle(scheduler, 10, *(Reported(run.batch, [Ran(True, 9)]) for run in running))
-    busy = {command.worker for command in last if isinstance(command, Run)}
+    last = settle(scheduler, 10, *(BatchProgress(run.batch, [StepEnded(True, 9)]) for run in running))
+    busy = {command.worker for command in last if isinstance(command, RunBatch)}
     assert settle(scheduler, 15) == []
     assert set(settle(scheduler, 25)) == {StopWorker(run.worker) for run in running if run.worker not in busy}
 
@@ -326,22 +333,24 @@ def test_a_pool_follows_the_cluster_up_to_its_cap_and_shrinks_when_idle():
 def test_a_retired_worker_finishes_its_step_and_gets_no_other():
     scheduler, done = elastic(8)
     first, _ = settle(scheduler, 0)
-    assert settle(scheduler, 5, Retire(first.worker)) == []
+    assert settle(scheduler, 5, RetireWorker(first.worker)) == []
     done.add(first.work[0].need.key)
-    after = settle(scheduler, 7, Reported(first.batch, [Ran(True, 5)]))
+    after = settle(scheduler, 7, BatchProgress(first.batch, [StepEnded(True, 5)]))
     assert StopWorker(first.worker) in after
-    assert [run.worker != first.worker for run in after if isinstance(run, Run)] == [True]
+    assert [run.worker != first.worker for run in after if isinstance(run, RunBatch)] == [True]
 
 
 def test_shared_workers_take_no_more_than_their_load():
     scheduler, _ = elastic(20, shared=True, load=2)
-    assert set(Counter(run.worker for run in settle(scheduler, 0, Resize("pool", 6))).values()) == {2}
+    assert set(Counter(run.worker for run in settle(scheduler, 0, ResizePool("pool", 6))).values()) == {2}
 
 
 def test_a_halted_lane_keeps_what_is_in_flight_and_starts_nothing():
     scheduler, _ = elastic(8)
     running = settle(scheduler, 0)
-    closed = {command.trial for command in settle(scheduler, 5, Halt("step", "late")) if isinstance(command, Close)}
+    closed = {
+        command.trial for command in settle(scheduler, 5, PauseLane("step", "late")) if isinstance(command, CloseTrial)
+    }
     assert closed == set(range(8)) - {run.work[0].trials[0] for run in running}
     assert not scheduler.finished
 
@@ -352,8 +361,10 @@ def test_a_trickle_of_work_goes_to_the_oldest_worker():
     done.update((0, 1))
     (last,) = [
         command
-        for command in settle(scheduler, 5, *(Reported(run.batch, [Ran(True, 5)]) for run in (first, second)))
-        if isinstance(command, Run)
+        for command in settle(
+            scheduler, 5, *(BatchProgress(run.batch, [StepEnded(True, 5)]) for run in (first, second))
+        )
+        if isinstance(command, RunBatch)
     ]
     assert last.worker == first.worker < second.worker
 

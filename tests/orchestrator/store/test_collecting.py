@@ -6,11 +6,11 @@ import pytest
 
 import orchestrator
 from orchestrator import BadInput, File, Outcome, Output, Usage
-from orchestrator.jobs import pack
 from orchestrator.store import collecting, shelves
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
+from orchestrator.worker.jobs import pack
 
 
 def commit(root, experiment, *keys, usd=0.0):

@@ -8,7 +8,8 @@ import pytest
 from pyarrow import fs
 
 import orchestrator
-from orchestrator import cli, engine
+from orchestrator import cli
+from orchestrator.engine import loop
 from orchestrator.store import bucket
 
 
@@ -63,7 +64,7 @@ def test_a_sweep_outlasts_a_brief_outage_and_a_long_one_loses_nothing(lab, warm_
     storage.failing_commits = range(2, 8)
     monkeypatch.setattr(bucket, "_filesystem", lambda *_: storage)
     if not brief:
-        monkeypatch.setattr(engine, "_BRIEF_OUTAGE", 0)
+        monkeypatch.setattr(loop, "_BRIEF_OUTAGE", 0)
         assert "pending" in orchestrator.run("exp.yaml")["status"].to_pylist()
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1] * 4
     assert storage.commits > 7

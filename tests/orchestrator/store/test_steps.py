@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 from orchestrator import BadInput, File, Outcome, Output
-from orchestrator.jobs import pack
 from orchestrator.store import index
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
+from orchestrator.worker.jobs import pack
 
 
 def record(key, value=None):

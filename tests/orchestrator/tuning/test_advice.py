@@ -5,13 +5,14 @@ import json
 import pytest
 
 import orchestrator
-from orchestrator import Outcome, Output, Usage, jobs
+from orchestrator import Outcome, Output, Usage
 from orchestrator.experiment import load
-from orchestrator.grid import Grid, walk
-from orchestrator.placement import Placement
+from orchestrator.grid.trials import Grid, walk
+from orchestrator.placement.lanes import Placement
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
-from orchestrator.sweep import make_plan
+from orchestrator.sweep.lifecycle import make_plan
+from orchestrator.worker import jobs
 
 SOLVER = """
 from orchestrator import Environment, Step, Task

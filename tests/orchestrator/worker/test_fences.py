@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.fences import files_in
+from orchestrator.worker.fences import files_in
 
 LUA, MATLAB = ["init.lua", "mod.conf"], ["oven.m"]
 JAVA = ["src/main/java/mod/Main.java", "src/main/resources/fabric.mod.json"]

@@ -7,27 +7,27 @@ from types import SimpleNamespace
 
 import pytest
 
-from actors.guard import lease_stands
-from actors.licences import relay
-from actors.process import Launch
-from actors.worker import driver
+from actors.programs.run import Launch
+from actors.programs.watchdog import lease_stands
+from actors.workers import lease_relay
+from actors.workers.worker import driver
 from orchestrator import Outcome, Output, Usage
-from orchestrator.leases import Seated, SeatedAsync, Want
-from orchestrator.packing import pack
+from orchestrator.worker.licensed_jobs import Seated, SeatedAsync, SeatRequest
+from orchestrator.worker.packing import pack
 
 
 @pytest.fixture
 def lease(tmp_path, monkeypatch):
     """As a node gets it from a driver, which grants it at once."""
-    monkeypatch.setattr(relay, "default_folder", lambda: tmp_path)
-    path = relay.tend(60, 0, ["one"], [], [])[1]["one"]
+    monkeypatch.setattr(lease_relay, "default_folder", lambda: tmp_path)
+    path = lease_relay.tend(60, 0, ["one"], [], [])[1]["one"]
     token = driver.set(SimpleNamespace(ask_from_thread=lambda _: path, ask=lambda _: asyncio.sleep(0, path)))
     yield path
     driver.reset(token)
 
 
 def heal():
-    relay.tend(60, time.time(), [], ["one"], [])
+    lease_relay.tend(60, time.time(), [], ["one"], [])
 
 
 @pytest.mark.parametrize("waits", [False, True])
@@ -42,7 +42,7 @@ def test_a_program_killed_for_a_lost_lease_is_not_the_agents_zero(lease, waits, 
         heal()
         return pack("simulate", Outcome.failed("the simulator died", output=Output(usage=Usage(cost_usd=2))), 1)
 
-    want = Want({"matlab": 1}, verifying=True)
+    want = SeatRequest({"matlab": 1}, verifying=True)
     if waits:
         attempt = asyncio.run(SeatedAsync("simulate", lambda _: asyncio.sleep(0, simulate(_)), want, False)(None))
     else:

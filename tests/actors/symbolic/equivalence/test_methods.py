@@ -1,6 +1,7 @@
 import pytest
 
-from actors.symbolic import check, exact
+from actors.symbolic import check
+from actors.symbolic.equivalence import exact
 
 NODE = "(V2 - V1)/R1 + V2/R2 + C1*s*V2 = 0"
 

@@ -1,0 +1,1 @@
+"""Decides whether two parsed formulas are equal: exactly, by sampling with error bounds, or with SymPy."""

@@ -1,0 +1,1 @@
+"""Finds the final answer in a model's reply, and tells it from working, remarks and hedges."""

@@ -1,0 +1,1 @@
+"""Turns a formula in plain text or LaTeX into a tree, without ever evaluating the text."""

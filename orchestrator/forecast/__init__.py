@@ -1,0 +1,1 @@
+"""Predicts how long a sweep will take, by replaying recorded steps through the real scheduler."""

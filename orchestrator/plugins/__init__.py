@@ -1,0 +1,1 @@
+"""Loads users' agents and environments, and finds the source code that their keys have to hash."""

@@ -1,0 +1,1 @@
+"""One run of an experiment from start to end: the checks before work, the engine, and the saved results."""

@@ -1,0 +1,1 @@
+"""Serves results to a browser, on loopback."""
