@@ -11,7 +11,7 @@ from pathlib import Path
 
 from actors.symbolic import Checker
 from actors.workers.map_jobs import job_mapper
-from orchestrator.cli.checking import Pair, batches
+from orchestrator.cli.check import Pair, batches
 
 PAIRS = Path(__file__).resolve().parents[1] / "tests/actors/symbolic/data/speed_pairs.jsonl"
 TARGET = 1.6

@@ -14,13 +14,12 @@ import pyarrow as pa
 
 from orchestrator.analysis import changes
 from orchestrator.analysis.results import Results
-from orchestrator.engine.deadline import ends_at
 from orchestrator.experiment import ExperimentSource, load
 from orchestrator.grid import trial_detail
 from orchestrator.grid.trials import Grid
 from orchestrator.planning import Plan
 from orchestrator.reporting import saving
-from orchestrator.sweep.lifecycle import make_plan, on_cluster, sweep
+from orchestrator.sweep.lifecycle import SweepOptions, make_plan, on_cluster, run_sweeps
 from orchestrator.sweep.python_gc import PLANNING, WORKING, rare_collections
 from orchestrator.sweep.retrying import Retry
 from orchestrator.text import terminal
@@ -39,7 +38,7 @@ def run(
 
     `regenerate` allows buying changed trials again. `address` is a Ray cluster's, and `deadline` is in seconds.
     """
-    return _sweep(experiment, overrides, address, deadline, agents=True, regenerate=regenerate, quiet=quiet)
+    return _sweep(experiment, overrides, address, deadline, run_agents=True, regenerate=regenerate, quiet=quiet)
 
 
 def rescore(
@@ -54,7 +53,7 @@ def rescore(
 
     `regenerate` allows buying changed verifier steps again, such as a judge's verdicts.
     """
-    return _sweep(experiment, overrides, address, deadline, agents=False, regenerate=regenerate, quiet=quiet)
+    return _sweep(experiment, overrides, address, deadline, run_agents=False, regenerate=regenerate, quiet=quiet)
 
 
 def retry(
@@ -73,7 +72,7 @@ def retry(
     agents, environments, tasks = ([names] if isinstance(names, str) else names for names in (agent, environment, task))
     chosen = Retry(agents, environments, tasks, reason)
     return _sweep(
-        experiment, overrides, address, deadline, agents=True, regenerate=regenerate, quiet=quiet, retry=chosen
+        experiment, overrides, address, deadline, run_agents=True, regenerate=regenerate, quiet=quiet, retry=chosen
     )
 
 
@@ -94,7 +93,7 @@ def show(
     repeat: int | None = None,
 ) -> list[dict[str, Any]]:
     """Each matching trial's row, with its prompt and the output and transcript of every attempt at its steps."""
-    return trial_detail.tell(Grid(load(experiment, overrides)), agent, task, environment, repeat)
+    return trial_detail.describe_trials(Grid(load(experiment, overrides)), agent, task, environment, repeat)
 
 
 def compare(
@@ -145,7 +144,7 @@ def _sweep(
     address: str | None,
     deadline: float | None,
     *,
-    agents: bool,
+    run_agents: bool,
     regenerate: bool,
     quiet: bool,
     retry: Retry | None = None,
@@ -154,12 +153,17 @@ def _sweep(
         for warning in plan.warnings:
             terminal.say(warning, "yellow", stderr=True)
 
-    end, experiment = ends_at(deadline, time.monotonic()), load(source, overrides)
-    with on_cluster(address) as cluster:
-        grid = Grid(experiment, cluster)
-        swept = sweep(
-            grid, agents=agents, approve=lambda _: regenerate, announce=warn, quiet=quiet, ends_at=end, retry=retry
-        )
-    if swept.summary["state"] == "interrupted":
+    options = SweepOptions(
+        run_agents=run_agents,
+        approve=lambda question: regenerate,
+        announce=warn,
+        started=time.monotonic(),
+        address=address,
+        deadline_seconds=deadline,
+        quiet=quiet,
+        retry=retry,
+    )
+    (result,) = run_sweeps([source], overrides, options)
+    if result.was_interrupted:
         raise KeyboardInterrupt
-    return swept.table
+    return result.table

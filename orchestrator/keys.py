@@ -29,12 +29,12 @@ def _hash(text: str) -> str:
 
 
 def digest(value: Any) -> str:
-    """128 bits for a JSON value, in which a `File` stands for its content."""
+    """A 128-bit digest of a JSON value, in which a `File` stands for its content."""
     return _hash(_encode(value))
 
 
 def path_digest(path: Path) -> str:
-    """A file's content, or the names and content of a folder's files, hidden ones and bytecode apart."""
+    """The digest of a file's content, or of the names and content of a folder's files, without hidden ones."""
     if not path.is_dir():
         return File.at(path).digest
     return digest({name: File.at(file).digest for name, file in files_under(path, HIDDEN).items()})
@@ -64,8 +64,22 @@ def settings_of(
     return {name: stable(value) for name, value in dumped.items()}
 
 
+def input_paths(model: Settings, exclude: Set[str] = frozenset()) -> list[Path]:
+    """The files and folders that a model's `InputPath` settings name."""
+    paths: list[Path] = []
+
+    def note(path: Path) -> str:
+        paths.append(path)
+        return ""
+
+    settings_of(model, exclude, note)
+    return paths
+
+
 def fields_of(thing: Any) -> dict[str, Any]:
-    """What a resource or a toolkit was made with, apart from its state and the fields that it does not compare."""
+    """The settings that a resource or a toolkit was made with, without its state and the fields that it does
+    not compare.
+    """
     if not dataclasses.is_dataclass(thing):
         return dict(vars(thing))
     values = {each.name: getattr(thing, each.name) for each in dataclasses.fields(thing) if each.init and each.compare}
@@ -83,7 +97,7 @@ def public_digest(task: Task) -> str:
 
 
 def modes_digest(task: Task) -> str:
-    """Empty unless one of the task's files is executable."""
+    """The digest of the names of a task's executable files, or empty text if it has none."""
     executable = sorted(name for name, file in task.files.items() if file.executable)
     return digest(executable) if executable else ""
 

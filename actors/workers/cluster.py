@@ -31,6 +31,8 @@ class ClusterError(Exception):
 
 @dataclass(frozen=True)
 class Node:
+    """One machine of the cluster."""
+
     id: str
     address: str
     cpus: float
@@ -40,24 +42,31 @@ class Node:
 
 @dataclass(frozen=True)
 class Failure:
+    """Takes the place of a node's answer when the call raised there, or the node did not answer."""
+
     reason: str
 
 
 class _RemoteCaller:
-    def run(self, errand: bytes) -> Any:
+    """A Ray actor that makes calls on one node for the driver, and is kept so that later calls start at once."""
+
+    def run(self, call: bytes) -> Any:
         try:
-            return pickle.loads(errand)()
+            return pickle.loads(call)()
         except Exception as error:
             return Failure(str(error) or repr(error))
 
 
 def _on(node: str) -> dict[str, Any]:
+    """The Ray options that pin a task or an actor to a node."""
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
 
 
-def _differs(ours: str) -> Callable[[], str]:
+def _build_check(ours: str) -> Callable[[], str]:
+    """A function that says how a node's Benchgrid differs from the driver's, or gives empty text if it does not."""
+
     # A closure travels by value, so it also runs where Benchgrid is absent.
     def difference() -> str:
         try:
@@ -70,21 +79,23 @@ def _differs(ours: str) -> Callable[[], str]:
 
 
 class Cluster:
+    """The driver's view of a cluster, which a thread keeps up to date as nodes come and go."""
+
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        """Those that are alive, offer CPUs, and have this build of Benchgrid."""
+        """By id, the nodes that are alive, offer CPUs, and have this build of Benchgrid."""
         self.refused: dict[str, str] = {}
-        """Why each other node is not used; empty for one that offers no CPU."""
+        """By id, why each other node is not used. The reason is empty for a node that offers no CPU."""
         self.addresses: dict[str, str] = {}
         self._alive: dict[str, Node] = {}
-        self._vetting: dict[str, Any] = {}
-        self._scouts: dict[str, Any] = {}
+        self._build_checks: dict[str, Any] = {}
+        self._callers: dict[str, Any] = {}
         self._heard = clock.now()
         self._over = threading.Event()
         self._poll(_ANSWER_SECONDS)
         threading.Thread(target=self._keep_polling, daemon=True).start()
 
-    def _poll(self, patience: float) -> None:
+    def _poll(self, seconds: float) -> None:
         import ray
 
         alive = {}
@@ -95,17 +106,19 @@ class Cluster:
             if node.id not in self.addresses:
                 self.addresses[node.id] = node.address
                 if cpus:
-                    self._vetting[node.id] = ray.remote(_differs(build_id())).options(**_on(node.id)).remote()
+                    self._build_checks[node.id] = ray.remote(_build_check(build_id())).options(**_on(node.id)).remote()
                 else:
                     self.refused = self.refused | {node.id: ""}
-        ready, _ = ray.wait(list(self._vetting.values()), num_returns=len(self._vetting) or 1, timeout=patience)
-        for name in [name for name, answer in self._vetting.items() if answer in ready]:
+        ready, _ = ray.wait(
+            list(self._build_checks.values()), num_returns=len(self._build_checks) or 1, timeout=seconds
+        )
+        for name in [name for name, answer in self._build_checks.items() if answer in ready]:
             try:
-                reason = ray.get(self._vetting.pop(name))
+                reason = ray.get(self._build_checks.pop(name))
             except ray.exceptions.RayError as error:
                 reason = f"it cannot start a worker: {str(error).strip().splitlines()[-1]}"
             self.refused = self.refused | ({name: reason} if reason else {})
-        self.nodes = {name: node for name, node in alive.items() if name not in self.refused | self._vetting}
+        self.nodes = {name: node for name, node in alive.items() if name not in self.refused | self._build_checks}
         self._alive, self._heard = alive, clock.now()
 
     def _keep_polling(self) -> None:
@@ -116,13 +129,15 @@ class Cluster:
                 self._poll(0)
 
     def alive(self) -> bool:
+        """Whether the head has answered lately."""
         return clock.now() - self._heard < _SILENCE_SECONDS
 
     def lost(self, node: str) -> bool:
+        """Whether a node that was once part of the cluster has gone."""
         return node not in self._alive and node in self.addresses
 
     def call(self, node: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Runs it there once. Raises `OSError` if the node does not do so."""
+        """Calls a function once on a node. Raises `OSError` if the node does not do so."""
         import ray
 
         try:
@@ -130,14 +145,14 @@ class Cluster:
         except ray.exceptions.RayError as error:
             raise OSError(str(error)) from None
 
-    def ask(self, errand: Callable[[], Any]) -> dict[str, Any]:
-        """By node, what the errand returns there, or a `Failure`."""
+    def ask_all(self, call: Callable[[], Any]) -> dict[str, Any]:
+        """Makes the call on every usable node. Gives, by node, what it returned there or a `Failure`."""
         import ray
 
-        scout: Any = ray.remote(_RemoteCaller)
-        nodes, sent = self.nodes, ray.put(pickle.dumps(errand))
-        self._scouts |= {node: scout.options(**_on(node)).remote() for node in nodes if node not in self._scouts}
-        asked = {node: self._scouts[node].run.remote(sent) for node in nodes}
+        caller: Any = ray.remote(_RemoteCaller)
+        nodes, sent = self.nodes, ray.put(pickle.dumps(call))
+        self._callers |= {node: caller.options(**_on(node)).remote() for node in nodes if node not in self._callers}
+        asked = {node: self._callers[node].run.remote(sent) for node in nodes}
         answers, deadline = {}, clock.now() + _ANSWER_SECONDS
         for node, answer in asked.items():
             try:
@@ -146,19 +161,22 @@ class Cluster:
                 answers[node] = Failure("it does not answer")
         return answers
 
-    def dismiss_scouts(self) -> None:
-        """Any process of ours would keep an idle node from being taken away."""
+    def stop_callers(self) -> None:
+        """Ends the actors that `ask_all` started, which would keep the autoscaler from removing idle nodes."""
         import ray
 
-        while self._scouts:
-            ray.kill(self._scouts.popitem()[1])
+        while self._callers:
+            ray.kill(self._callers.popitem()[1])
 
     def close(self) -> None:
         self._over.set()
 
 
-def _reach(address: str) -> None:
-    """Ray retries a wrong address or token for minutes, and aborts the process if this machine is not a node."""
+def _check_reachable(address: str) -> None:
+    """Raises `ClusterError` at once if joining would fail.
+
+    Ray itself retries a wrong address or token for minutes, and aborts the process if this machine is not a node.
+    """
     import ray
 
     try:
@@ -180,14 +198,14 @@ def _reach(address: str) -> None:
 
 
 def authentication() -> dict[str, str]:
-    """The variable that makes Ray use the token, if the user has one."""
+    """The environment variable that makes Ray use a token, if the user has one."""
     given = {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys() or (Path.home() / ".ray/auth_token").exists()
     return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE") or ("token" if given else "disabled")}
 
 
 @contextlib.contextmanager
 def joined(address: str) -> Iterator[Cluster]:
-    """`address` is the head's HOST:PORT, or `auto` for the cluster that this machine is a node of."""
+    """Joins a cluster for the length of the block. `address` is its head's HOST:PORT, or `auto` on one of its nodes."""
     if "://" in address:
         raise ClusterError("expected the head's HOST:PORT, or auto. For a dashboard's URL, use `benchgrid submit`.")
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", **authentication()}
@@ -215,7 +233,7 @@ def _connect(address: str) -> None:
         address = services.get_ray_address_from_environment(address, None) or address
     except ConnectionError:
         raise ClusterError("no Ray node runs on this machine. Give the head's HOST:PORT.") from None
-    _reach(address)
+    _check_reachable(address)
     on_terminate = signal.getsignal(signal.SIGTERM)
     with (
         patch.object(worker, "print_worker_logs", lambda *_: None),

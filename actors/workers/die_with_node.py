@@ -1,6 +1,6 @@
-"""Becomes one of the Ray node's workers or helpers, tied to the node's life.
+"""Starts one of a Ray node's workers or helper processes so that it is killed when the node dies.
 
-Usage: python -I -S tied.py PROGRAM [ARG...]
+Usage: python -I -S die_with_node.py PROGRAM [ARG...]
 
 Left alone, a helper or a starting worker outlives a killed driver by minutes, trying to reach a dead server.
 """

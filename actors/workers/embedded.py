@@ -19,7 +19,7 @@ from actors.workers import die_with_node
 
 WORKER_ENVIRONMENT = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Plug-ins keep the GPUs that the user's shell shows them.
-    # Ray would kill the guards, which are there to end a dead worker's programs.
+    # Ray would kill the watchdogs, which are there to end a dead worker's programs.
     "RAY_kill_child_processes_on_worker_exit": "0",
 }
 # Ray reads its token once in a process, so every Ray that this process starts has the same one.
@@ -63,6 +63,7 @@ def embedded_ray() -> Iterator[Callable[[], bool]]:
 
 
 def _start(folder: str) -> None:
+    """Starts a Ray head without the parts that reach the network, print, or outlive the driver."""
     import ray
     from ray._private import ray_constants, services, utils, worker
     from ray._private.accelerators.tpu import TPUAcceleratorManager

@@ -1,31 +1,51 @@
-"""The event loop on which a worker's asynchronous jobs run, with a record of who keeps it from turning."""
+"""The event loop on which a worker's asynchronous jobs run, with an account of which jobs block it and for how long."""
 
 import asyncio
 import contextlib
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from actors import clock
 
 Owner = TypeVar("Owner")
-_BEAT_SECONDS = 0.05
-_ORDINARY_DELAY = 0.2
+_ORDINARY_TURN = 0.01
+"""Seconds that a callback may run before the rest of its time counts as blocking."""
+
+
+class _State(NamedTuple):
+    """One value, so that another thread always reads a consistent state."""
+
+    blocked_before: float
+    """The blocking by callbacks that have ended."""
+    running_since: float | None = None
+    running_owner: Any = None
+
+
+class _TimedLoop(asyncio.SelectorEventLoop):
+    """An event loop that runs each callback, and so each stretch of a task between two awaits, through `run_timed`."""
+
+    def __init__(self, run_timed: Callable[..., None]) -> None:
+        self._run_timed = run_timed
+        super().__init__()
+
+    def call_soon(self, callback: Any, *arguments: Any, context: Any = None) -> asyncio.Handle:  # type: ignore[override]
+        return super().call_soon(self._run_timed, callback, *arguments, context=context)
+
+    def call_at(self, when: float, callback: Any, *arguments: Any, context: Any = None) -> asyncio.TimerHandle:  # type: ignore[override]
+        return super().call_at(when, self._run_timed, callback, *arguments, context=context)
 
 
 class JobLoop(Generic[Owner]):
-    """It has a thread to itself, so that the worker still answers the driver while a job blocks it."""
+    """An event loop on a thread of its own, so that the worker still answers the driver while a job blocks the loop."""
 
     def __init__(self, current_owner: Callable[[], Owner | None]) -> None:
-        """`current_owner` is asked whenever a task is made, and says whose task that is."""
-        self.loop = asyncio.new_event_loop()
-        self.loop.set_task_factory(self._make_task)
+        """`current_owner` is called in each callback's context, and says which job the callback belongs to."""
+        self.loop = _TimedLoop(self._run_timed)
         self._current_owner = current_owner
-        self._owners: weakref.WeakKeyDictionary[asyncio.Task[Any], Owner | None] = weakref.WeakKeyDictionary()
-        self._last_beat = clock.now(), 0.0
-        """When the loop last turned, and for how long it had been blocked until then."""
-        self.loop.call_soon(self._beat)
+        self._state = _State(0.0)
+        self._blocked_by: weakref.WeakKeyDictionary[Owner, float] = weakref.WeakKeyDictionary()
         threading.Thread(target=self._run, daemon=True).start()
 
     def _run(self) -> None:
@@ -35,24 +55,31 @@ class JobLoop(Generic[Owner]):
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 self.loop.run_forever()
 
-    def _make_task(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
-        task = asyncio.Task(coroutine, loop=loop, **options)
-        self._owners[task] = self._current_owner()
-        return task
+    def _run_timed(self, callback: Callable[..., object], *arguments: Any) -> None:
+        before, owner = self._state.blocked_before, self._current_owner()
+        state = self._state = _State(before, clock.now(), owner)
+        try:
+            callback(*arguments)
+        finally:
+            blocked = _blocking_now(state)
+            self._state = _State(before + blocked)
+            if blocked and owner is not None:
+                self._blocked_by[owner] = self._blocked_by.get(owner, 0) + blocked
 
-    def _beat(self) -> None:
-        self._last_beat = clock.now(), self.blocked_in_all()
-        self.loop.call_later(_BEAT_SECONDS, self._beat)
+    def current_block(self) -> tuple[float, Owner | None]:
+        """For how many seconds the running callback has been blocking the loop, and the job that it belongs to."""
+        state = self._state
+        return _blocking_now(state), state.running_owner
 
-    def blocked_for(self) -> float:
-        """For how many seconds the loop has now been blocked without a break."""
-        return max(clock.now() - self._last_beat[0] - _ORDINARY_DELAY, 0)
+    def blocked_seconds(self, *, except_by: Owner | None = None) -> float:
+        """For how long the loop has been blocked since it started, apart from any blocking by one job."""
+        excepted = 0.0 if except_by is None else self._blocked_by.get(except_by, 0)
+        state = self._state
+        is_excepted = except_by is not None and state.running_owner is except_by
+        return state.blocked_before - excepted + (0 if is_excepted else _blocking_now(state))
 
-    def blocked_in_all(self) -> float:
-        at, before = self._last_beat
-        return before + max(clock.now() - at - _ORDINARY_DELAY, 0)
 
-    def running_owner(self) -> Owner | None:
-        """The owner of the task that is running at this moment. Any thread may ask."""
-        task = asyncio.current_task(self.loop)
-        return self._owners.get(task) if task else None
+def _blocking_now(state: _State) -> float:
+    if state.running_since is None:
+        return 0
+    return max(clock.now() - state.running_since - _ORDINARY_TURN, 0)

@@ -1,4 +1,4 @@
-"""Leases for nodes that cannot see the ledger.
+"""Carries licence leases to cluster nodes, which cannot see the driver's ledger.
 
 The node gets a file that its programs lock, as they would the ledger's. Its modification time says when it expires, and
 the driver keeps moving that on, each time from a reading of the node's clock that was taken before. So a node that is
@@ -27,6 +27,7 @@ _CLOSE_SECONDS = 5
 
 
 def _if_free(path: Path, change: Callable[[Path], None]) -> bool:
+    """Changes a lease's file unless a program holds its lock. Says whether the lease was free."""
     with contextlib.suppress(FileNotFoundError), open(path) as probe:
         try:
             fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -43,7 +44,10 @@ def _removed_if_free(path: Path) -> bool:
 def tend(
     seconds: float, heard: float, new: Sequence[str], kept: Sequence[str], recalled: Sequence[str]
 ) -> tuple[float, dict[str, str], list[str]]:
-    """Runs on the node. Gives its clock, the paths of the new leases, and the recalled ones that nothing uses."""
+    """Makes, renews and removes the lease files on a node. `heard` is the node's time as the last call gave it.
+
+    Gives the node's time, the paths of the `new` leases, and the names of the `recalled` ones that nothing uses.
+    """
     now, folder = time.time(), default_folder() / "relayed"
     folder.mkdir(parents=True, exist_ok=True)
     paths = {name: folder / f"{name}{RELAYED}" for name in (*new, *kept, *recalled)}
@@ -55,7 +59,7 @@ def tend(
         paths[name].touch()
     for name, since in {**dict.fromkeys(kept, heard), **dict.fromkeys(new, now)}.items():
         renew = functools.partial(os.utime, times=(now, since + seconds))
-        # One that ran out stays so until its step has ended, which has to learn that its programs were killed.
+        # A lease that ran out stays so until its step has ended, which has to learn that its programs were killed.
         if name in new or lease_stands(str(paths[name])):
             with contextlib.suppress(FileNotFoundError):
                 renew(paths[name])
@@ -73,7 +77,7 @@ def _touched(lease: Path) -> bool:
 
 
 class _NodeChannel(threading.Thread):
-    """To one node. It has a thread, so that neither a busy driver nor a silent node holds up the renewals."""
+    """Keeps one node's leases up to date, on a thread, so that neither a busy driver nor a silent node delays them."""
 
     def __init__(self, call: Callable[..., tuple[float, dict[str, str], list[str]]], gone: Callable[[], bool]) -> None:
         super().__init__(daemon=True)
@@ -114,40 +118,42 @@ class _NodeChannel(threading.Thread):
 
 
 class Relay:
+    """The driver's handle on the leases that it has lent to nodes."""
+
     def __init__(self, cluster: Cluster, seconds: float) -> None:
         self._cluster = cluster
         self._seconds = seconds
-        self._lines: dict[str, _NodeChannel] = {}
+        self._channels: dict[str, _NodeChannel] = {}
         self._nodes: dict[Path, str] = {}
         self._closed = False
 
     def lend(self, lease: Path, node: str) -> Future[str]:
-        """The path of the lease on that node, once it is there."""
-        if node not in self._lines or not self._lines[node].is_alive():
-            self._lines[node] = _NodeChannel(
+        """Sends a lease to a node. The future gives the lease's path there, once it has arrived."""
+        if node not in self._channels or not self._channels[node].is_alive():
+            self._channels[node] = _NodeChannel(
                 lambda *arguments: self._cluster.call(node, tend, self._seconds, *arguments),
                 lambda: self._closed or self._cluster.lost(node),
             )
-            self._lines[node].start()
-        self._nodes[lease], line = node, self._lines[node]
-        lent = line.lent.setdefault(lease, Future())
-        line.wake.set()
+            self._channels[node].start()
+        self._nodes[lease], channel = node, self._channels[node]
+        lent = channel.lent.setdefault(lease, Future())
+        channel.wake.set()
         return lent
 
     def trouble(self, lease: Path) -> str:
-        """Why it is not on its node yet."""
-        return self._lines[self._nodes[lease]].trouble
+        """Why a lease has not reached its node yet."""
+        return self._channels[self._nodes[lease]].trouble
 
     def recall(self, lease: Path) -> None:
-        """Stops renewing it, and frees its seats as soon as the node says that nothing uses it."""
+        """Stops renewing a lease, and frees its seats as soon as the node says that no program uses it."""
         if node := self._nodes.pop(lease, None):
-            self._lines[node].recalled.add(lease)
-            self._lines[node].wake.set()
+            self._channels[node].recalled.add(lease)
+            self._channels[node].wake.set()
 
     def close(self) -> None:
         for lease in list(self._nodes):
             self.recall(lease)
         deadline = time.monotonic() + _CLOSE_SECONDS
-        while any(line.lent for line in self._lines.values()) and time.monotonic() < deadline:
+        while any(channel.lent for channel in self._channels.values()) and time.monotonic() < deadline:
             time.sleep(_RECALL_SECONDS)
         self._closed = True

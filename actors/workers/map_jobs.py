@@ -1,4 +1,4 @@
-"""Independent jobs over a pool of workers, for callers that need no store, retries or limits."""
+"""Runs independent functions on a pool of workers, for callers that need no store, retries or limits."""
 
 import contextlib
 import functools
@@ -8,8 +8,9 @@ from typing import Any
 from actors.resource import Resource
 from actors.workers import pool
 from actors.workers.embedded import embedded_ray
-from actors.workers.worker import Job
 
+Function = Callable[[Any], Any]
+"""Gets a worker's copy of the resource, and returns a result that can be pickled."""
 _QUEUED = 4
 """Jobs that each worker holds, so that it never waits for the driver."""
 
@@ -18,13 +19,17 @@ class WorkerLost(Exception):
     """A worker died, and the jobs after the last result are not done."""
 
 
+async def _as_job(function: Function, resource: Resource) -> Any:
+    return function(resource)
+
+
 def _given(resource: Resource) -> Resource:
     return resource
 
 
 @contextlib.contextmanager
-def job_mapper(resource: Resource, size: int) -> Iterator[Callable[[Iterable[Job]], Iterator[Any]]]:
-    """Starts `size` workers with a copy of `resource` each. Gives a function from jobs to their results, in order."""
+def job_mapper(resource: Resource, size: int) -> Iterator[Callable[[Iterable[Function]], Iterator[Any]]]:
+    """Starts `size` workers, each with a copy of `resource`. Gives a `map` that runs functions there, in order."""
     with embedded_ray(), contextlib.closing(pool.Pool()) as workers:
         for worker in range(size):
             workers.start(worker, functools.partial(_given, resource), blocking=True)
@@ -43,8 +48,8 @@ def _news(workers: pool.Pool) -> list[Any]:
     return news
 
 
-def _results(workers: pool.Pool, size: int, jobs: Iterable[Job]) -> Iterator[Any]:
-    numbered = enumerate(jobs)
+def _results(workers: pool.Pool, size: int, functions: Iterable[Function]) -> Iterator[Any]:
+    numbered = enumerate(functools.partial(_as_job, function) for function in functions)
     free, due = [*range(size)] * _QUEUED, 0
     early: dict[int, Any] = {}
     while True:

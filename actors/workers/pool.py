@@ -14,13 +14,14 @@ import ray
 
 from actors import clock
 from actors.resource import Resource
-from actors.workers.worker import Batch, DriverReply, Job, Report, ResourceAction, Worker, WorkerBroken
+from actors.workers.messages import Batch, BatchReport, DriverReply, Job, ResourceAction, StartFailure, WorkerBroken
+from actors.workers.worker import Worker
 
 _CLOSE_SECONDS = 5
 
 
 class Reservation(NamedTuple):
-    """Where on a cluster a worker may start."""
+    """What a worker reserves on a cluster, and the nodes on which it must not start."""
 
     cpus: float
     memory: int
@@ -28,11 +29,15 @@ class Reservation(NamedTuple):
 
 
 class WorkerPlaced(NamedTuple):
+    """Ray has found a node for the worker, which now runs its set-up."""
+
     worker: int
     node: str
 
 
 class WorkerStarted(NamedTuple):
+    """The worker has started its resource, and can take batches."""
+
     worker: int
     pid: int
 
@@ -40,10 +45,12 @@ class WorkerStarted(NamedTuple):
 class BatchReported(NamedTuple):
     worker: int
     batch: int
-    report: Report
+    report: BatchReport
 
 
 class JobAsked(NamedTuple):
+    """A running job has sent a message. If it has a ticket, the job waits for `Pool.answer`."""
+
     worker: int
     batch: int
     ticket: int | None
@@ -53,6 +60,8 @@ class JobAsked(NamedTuple):
 class WorkerDied(NamedTuple):
     worker: int
     reason: str
+    node_is_unfit: bool = False
+    """Whether its set-up found that the node cannot do the work."""
 
 
 class Pool:
@@ -69,31 +78,42 @@ class Pool:
         self._inbox: queue.SimpleQueue[tuple[int, Future[Any]]] = queue.SimpleQueue()
 
     def start(
-        self, worker: int, setup: Callable[[], Resource | None], *, blocking: bool, seat: Reservation | None = None
+        self,
+        worker: int,
+        setup: Callable[[], Resource | None],
+        *,
+        blocking: bool,
+        reservation: Reservation | None = None,
     ) -> None:
-        """Starts a worker, which calls `setup` to get its resource. With a `seat`, it first says where it is."""
+        """Starts a worker, which calls `setup` to get its resource. On a cluster, it needs a `reservation`."""
         options: dict[str, Any] = {"num_cpus": 0, "max_restarts": 0, "max_task_retries": 0, "max_concurrency": 100_000}
-        if seat:
-            options |= {"num_cpus": seat.cpus, "memory": seat.memory or None}
-            # Those that reserve are packed, so that the autoscaler can take idle nodes away.
-            options["scheduling_strategy"] = "DEFAULT" if seat.cpus else "SPREAD"
-            options["label_selector"] = {"ray.io/node-id": f"!in({','.join(sorted(seat.avoid))})"} if seat.avoid else {}
+        if reservation:
+            options |= {"num_cpus": reservation.cpus, "memory": reservation.memory or None}
+            # Workers that reserve CPUs are packed, so that the autoscaler can take idle nodes away.
+            options["scheduling_strategy"] = "DEFAULT" if reservation.cpus else "SPREAD"
+            options["label_selector"] = (
+                {"ray.io/node-id": f"!in({','.join(sorted(reservation.avoid))})"} if reservation.avoid else {}
+            )
             self._unplaced[worker] = setup
         actor = self._workers[worker] = self._actor.options(**options).remote(blocking)
-        self._expect(worker, actor.node.remote() if seat else actor.start.remote(pickle.dumps(setup)))
+        self._expect(worker, actor.node.remote() if reservation else actor.start.remote(pickle.dumps(setup)))
 
     def submit(self, worker: int, batch: int, jobs: Sequence[Job]) -> None:
-        """Like an answer, it leaves with the next call of `events`."""
+        """Queues a batch for a worker. Like every message, it is sent at the next call of `events`."""
         self._unsent[worker].append(Batch(batch, pickle.dumps(jobs)))
 
-    def chore(self, worker: int, do: Job) -> None:
-        self._unsent[worker].append(ResourceAction(do))
+    def call_with_resource(self, worker: int, function: Callable[[Any], object]) -> None:
+        """Has a worker call the function with its resource, between batches."""
+        self._unsent[worker].append(ResourceAction(function))
 
     def answer(self, worker: int, ticket: int, content: Any) -> None:
         self._unsent[worker].append(DriverReply(ticket, content))
 
     def events(self, timeout: float) -> Iterator[WorkerPlaced | WorkerStarted | BatchReported | JobAsked | WorkerDied]:
-        """Waits for news, then gives all that has come. A worker that died or was stopped says no more."""
+        """Sends the queued messages, waits for news from any worker, and gives all that has come.
+
+        A worker that died or was stopped says no more.
+        """
         while self._closing and (self._closing[0][1].done() or self._closing[0][2] < clock.now()):
             ray.kill(self._closing.pop(0)[0])
         while self._unsent:
@@ -116,9 +136,9 @@ class Pool:
             elif setup := self._unplaced.pop(worker, None):
                 self._expect(worker, self._workers[worker].start.remote(pickle.dumps(setup)))
                 yield WorkerPlaced(worker, future.result())
-            elif isinstance(problem := future.result(), str):
+            elif isinstance(failure := future.result(), StartFailure):
                 self._close_in_background(worker)
-                yield WorkerDied(worker, problem)
+                yield WorkerDied(worker, failure.reason, failure.node_is_unfit)
             else:
                 self._up.add(worker)
                 self._expect(worker, self._workers[worker].listen.remote())
@@ -135,7 +155,7 @@ class Pool:
             else:
                 yield (
                     BatchReported(worker, batch, piece)
-                    if isinstance(piece, Report)
+                    if isinstance(piece, BatchReport)
                     else JobAsked(worker, batch, *piece)
                 )
 

@@ -1,138 +1,113 @@
-"""The actor behind every pool: it holds one resource and runs batches of jobs."""
+"""The Ray actor behind every pool. A worker holds one resource, runs batches of jobs, and keeps their time limits."""
 
 import asyncio
 import gc
 import itertools
 import os
 import pickle
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from actors import clock
 from actors.resource import Resource
 from actors.workers.job_loop import JobLoop
+from actors.workers.messages import (
+    REPORT_SECONDS,
+    Batch,
+    BatchReport,
+    Delayed,
+    DriverReply,
+    Job,
+    JobMessage,
+    Overran,
+    ResourceAction,
+    StartFailure,
+    Unfit,
+    WorkerBroken,
+)
 
-
-class Job(Protocol):
-    def __call__(self, resource: Any, /) -> Any:
-        """Gets the worker's resource; awaited too, in a worker that is not blocking. It catches its own errors."""
-
-
-SLICE = 0.25
-"""Seconds after which a batch hands back what is finished and what has not started."""
 _WATCH_SECONDS = 0.1
 _LONG_BLOCK = 0.5
 """Seconds for which a job must have blocked the event loop to be blamed for it."""
 _LONGEST_UNEXPLAINED_BLOCK = 120
+"""After the event loop has been blocked this long by no job with a time limit, the worker counts as hung."""
 _GRACE_ALONE = 5
 _GRACE_WITH_OTHERS = 60
-"""Seconds past its limit for which an asynchronous job may hold out, since ending it ends all the others too."""
-
-
-class Report(NamedTuple):
-    """What became of a batch. Jobs run in order, so `results` are its head and `unstarted` is its tail."""
-
-    results: list[Any]
-    unstarted: int = 0
-    running: bool = False
-    """One job between the two is still at work, and a second report will bring it."""
-    unhealthy: bool = False
-
-
-class WorkerBroken(NamedTuple):
-    """A job broke its promise to catch its own errors, and the worker cannot be trusted further."""
-
-    reason: str
-
-
-class Batch(NamedTuple):
-    number: int
-    jobs: bytes
-
-
-class ResourceAction(NamedTuple):
-    """Something to do with the resource between batches, of which no report is wanted."""
-
-    do: Job
-
-
-class JobMessage(NamedTuple):
-    """From a job to the driver. Without a ticket it wants no answer."""
-
-    ticket: int | None
-    content: Any
-
-
-class DriverReply(NamedTuple):
-    ticket: int
-    content: Any
-
-
-class Overran(NamedTuple):
-    """Tells the driver that the batch's running job has used up its time and does not stop. `result` stands for it."""
-
-    result: Any
-
-
-class Delayed(NamedTuple):
-    """Tells the driver that the worker lives and is timing the batch's job, whose clock has been standing still."""
+"""Seconds past its limit that an asynchronous job gets, since ending its worker ends all the other jobs too."""
 
 
 class TimeLimit(NamedTuple):
+    """A running job's time limit, for the worker to enforce."""
+
     seconds_left: Callable[[], float]
     result: Callable[[], Any]
-    """What to report for the job if it has to be ended."""
+    """Gives what to report for the job if it has to be ended."""
 
 
 @dataclass(eq=False)
-class Driver:
-    """A job's way to the driver, from any thread. What it says arrives in order, and before its result."""
+class DriverLink:
+    """A running job's connection to the driver. What the job says arrives in order, and before the job's result."""
 
     _worker: "Worker"
     _batch: int
     _loop: asyncio.AbstractEventLoop
+    has_event_loop: bool
+    """Whether the job shares an event loop with others. If not, the job has the worker to itself and may block."""
     time_limit: TimeLimit | None = None
     """The running job sets this, for the worker to enforce."""
-    blocked_seconds: float = 0
-    """For how long the batch's jobs have blocked the event loop."""
     blocked_past_limit: bool = False
+    """Whether the job was found blocking the event loop after its time had run out."""
 
-    def free_time(self) -> float:
-        """A clock that stands still while the worker is suspended, and while any job blocks its event loop."""
-        return clock.now() - self._worker.blocked_in_all()
+    def job_time(self, *, counts_own_blocking: bool) -> float:
+        """Reads a clock that stands still while the worker is suspended, and while a job blocks the event loop."""
+        return clock.now() - self._worker.blocked_seconds(except_by=self if counts_own_blocking else None)
 
-    def _post(self, question: JobMessage) -> None:
-        self._loop.call_soon_threadsafe(self._worker.outbox.put_nowait, (self._batch, question))
+    def _post(self, message: JobMessage) -> None:
+        self._loop.call_soon_threadsafe(self._worker.outbox.put_nowait, (self._batch, message))
 
-    def _request(self, content: Any) -> Future[Any]:
+    def tell(self, content: Any) -> None:
+        """Sends the driver a message that needs no answer. Any thread may call this."""
+        self._post(JobMessage(None, content))
+
+    async def ask(self, content: Any) -> Any:
+        """Sends the driver a question, and waits for the answer."""
         ticket = next(self._worker.tickets)
         answer = self._worker.unanswered[ticket] = Future()
         answer.add_done_callback(lambda _: self._worker.unanswered.pop(ticket, None))
         self._post(JobMessage(ticket, content))
-        return answer
+        return await asyncio.wrap_future(answer) if self.has_event_loop else answer.result()
 
-    def tell(self, content: Any) -> None:
-        self._post(JobMessage(None, content))
-
-    def ask_from_thread(self, content: Any) -> Any:
-        return self._request(content).result()
-
-    async def ask(self, content: Any) -> Any:
-        return await asyncio.wrap_future(self._request(content))
+    async def sleep(self, seconds: float) -> None:
+        """Waits, in the way that suits the worker."""
+        if self.has_event_loop:
+            await asyncio.sleep(seconds)
+        else:
+            time.sleep(seconds)
 
 
-driver: ContextVar[Driver] = ContextVar("driver")
+driver: ContextVar[DriverLink] = ContextVar("driver")
+"""The link of the job that is running."""
+
+
+def run_blocking(job: Coroutine[Any, Any, Any]) -> Any:
+    """Runs a job to its end with no event loop, so that the step inside it is free to start a loop of its own."""
+    try:
+        job.send(None)
+    except StopIteration as finished:
+        return finished.value
+    raise RuntimeError("a job in a blocking worker awaited something that needs an event loop")
 
 
 class Worker:
-    """Takes messages through `send` and gives them through `listen`, many to a call, since a Ray call is dear.
+    """Runs jobs for the driver. `send` and `listen` carry many messages at a time, because a Ray call is slow.
 
     Jobs run on another thread, so that the worker can report and keep their time whatever they do. A blocking worker
-    runs one batch at a time there, and any other runs an event loop there for many at once.
+    runs one batch at a time on that thread. Any other worker runs an event loop there, for many batches at once.
     """
 
     def __init__(self, blocking: bool) -> None:
@@ -142,21 +117,23 @@ class Worker:
         self._resource: Resource | None = None
         self._used = False
         self._unhealthy = False
-        self._batches: dict[int, tuple[Driver, asyncio.Task[None]]] = {}
-        self.outbox: asyncio.Queue[tuple[int, Report | JobMessage | WorkerBroken]] = asyncio.Queue()
+        self._batches: dict[int, tuple[DriverLink, asyncio.Task[None]]] = {}
+        self.outbox: asyncio.Queue[tuple[int, BatchReport | JobMessage | WorkerBroken]] = asyncio.Queue()
         self.tickets = itertools.count()
         self.unanswered: dict[int, Future[Any]] = {}
 
-    def blocked_in_all(self) -> float:
-        return self._job_loop.blocked_in_all() if self._job_loop else 0
+    def blocked_seconds(self, *, except_by: DriverLink | None = None) -> float:
+        """For how long jobs have blocked the event loop since the worker started."""
+        return self._job_loop.blocked_seconds(except_by=except_by) if self._job_loop else 0
 
     async def node(self) -> str:
+        """The id of the Ray node that this worker was placed on."""
         import ray
 
         return str(ray.get_runtime_context().get_node_id())
 
-    async def start(self, setup: bytes) -> int | str:
-        """Calls `setup`, and starts the resource that it returns. Gives the process's id, or why that failed."""
+    async def start(self, setup: bytes) -> int | StartFailure:
+        """Calls the pickled `setup`, and starts the resource that it returns. Gives this process's id."""
 
         def begin() -> None:
             self._resource = pickle.loads(setup)()
@@ -169,30 +146,30 @@ class Worker:
         try:
             await asyncio.wrap_future(self._thread.submit(begin))
         except Exception as error:
-            return f"{type(error).__name__}: {error}"
+            return StartFailure(f"{type(error).__name__}: {error}", node_is_unfit=isinstance(error, Unfit))
         self._timekeeper = asyncio.create_task(self._keep_time())
         return os.getpid()
 
     async def _keep_time(self) -> None:
         """Reports the jobs that overrun, and tells the driver to wait for those whose clocks stand still."""
-        blocked, told = self.blocked_in_all(), clock.suspended() + self.blocked_in_all()
+        delay_reported = clock.suspended() + self.blocked_seconds()
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
-            before, blocked = blocked, self.blocked_in_all()
-            block = self._job_loop.blocked_for() if self._job_loop else 0
-            blocker = self._job_loop.running_owner() if self._job_loop and block else None
-            if blocker:
-                blocker.blocked_seconds += blocked - before
-            may_end = block < _LONGEST_UNEXPLAINED_BLOCK or bool(blocker and blocker.time_limit)
-            if delayed := (may_end and clock.suspended() + blocked > told + 1):
-                told = clock.suspended() + blocked
+            current_block, blocker = self._job_loop.current_block() if self._job_loop else (0, None)
+            block_will_end = current_block < _LONGEST_UNEXPLAINED_BLOCK or bool(blocker and blocker.time_limit)
+            delay = clock.suspended() + self.blocked_seconds()
+            is_delayed = block_will_end and delay > delay_reported + 1
+            if is_delayed:
+                delay_reported = delay
             for number, (link, _) in self._batches.items():
-                overrun = self._overrun(link, is_blocking=link is blocker and block > _LONG_BLOCK)
-                if news := overrun or (Delayed() if delayed else None):
+                overrun = self._overrun(link, is_blocking=link is blocker and current_block > _LONG_BLOCK)
+                if news := overrun or (Delayed() if is_delayed else None):
                     self.outbox.put_nowait((number, JobMessage(None, news)))
 
-    def _overrun(self, link: Driver, *, is_blocking: bool) -> Overran | Delayed | None:
-        if not (limit := link.time_limit) or (left := limit.seconds_left()) > 0:
+    def _overrun(self, link: DriverLink, *, is_blocking: bool) -> Overran | Delayed | None:
+        """What to tell the driver about a job that is past its time limit. None if the job is within its limit."""
+        limit = link.time_limit
+        if not limit or (left := limit.seconds_left()) > 0:
             return None
         link.blocked_past_limit |= is_blocking
         if self._job_loop and -left < (_GRACE_WITH_OTHERS if len(self._batches) > 1 else _GRACE_ALONE):
@@ -200,69 +177,67 @@ class Worker:
         return Overran(limit.result())
 
     async def send(self, messages: Sequence[Batch | DriverReply | ResourceAction]) -> None:
+        """Takes the driver's messages."""
         for message in messages:
             if isinstance(message, Batch):
-                link = Driver(self, message.number, asyncio.get_running_loop())
-                self._batches[message.number] = link, asyncio.create_task(self._guard(message, link))
+                link = DriverLink(self, message.number, asyncio.get_running_loop(), self._job_loop is not None)
+                self._batches[message.number] = link, asyncio.create_task(self._run_or_report_broken(message, link))
             elif isinstance(message, ResourceAction):
-                self._thread.submit(message.do, self._resource)
+                self._thread.submit(message.function, self._resource)
             elif (waiting := self.unanswered.pop(message.ticket, None)) and waiting.set_running_or_notify_cancel():
                 waiting.set_result(message.content)
 
     async def listen(self) -> bytes:
-        """Waits for news, and gives all there is, each piece with its batch's number."""
+        """Waits for a message to the driver, and gives all that there are, each with the number of its batch."""
         return pickle.dumps([await self.outbox.get(), *(self.outbox.get_nowait() for _ in range(self.outbox.qsize()))])
 
-    async def _guard(self, batch: Batch, link: Driver) -> None:
+    async def _run_or_report_broken(self, batch: Batch, link: DriverLink) -> None:
         driver.set(link)
         try:
             await self._run(batch.number, deque(pickle.loads(batch.jobs)))
-        except BaseException as fault:
-            self.outbox.put_nowait((batch.number, WorkerBroken(repr(fault))))
+        except BaseException as error:
+            self.outbox.put_nowait((batch.number, WorkerBroken(repr(error))))
         finally:
             del self._batches[batch.number]
 
     async def _run(self, batch: int, jobs: deque[Job]) -> None:
+        """Runs a batch. If a slow job holds it up, the jobs behind that one go back to the driver."""
         total = len(jobs)
         results: list[Any] = []
+        all_jobs = self._run_in_order(jobs, results)
         if self._job_loop:
-            work = asyncio.wrap_future(
-                asyncio.run_coroutine_threadsafe(self._await(jobs, results), self._job_loop.loop)
-            )
+            work = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(all_jobs, self._job_loop.loop))
         else:
-            work = asyncio.wrap_future(self._thread.submit(copy_context().run, self._call, jobs, results))
-        await asyncio.wait([work], timeout=SLICE if total > 1 else None)
+            work = asyncio.wrap_future(self._thread.submit(copy_context().run, run_blocking, all_jobs))
+        await asyncio.wait([work], timeout=REPORT_SECONDS if total > 1 else None)
         if work.done():
             work.result()
-            self.outbox.put_nowait((batch, Report(results, total - len(results), unhealthy=self._unhealthy)))
+            self.outbox.put_nowait((batch, BatchReport(results, total - len(results), unhealthy=self._unhealthy)))
             return
         unstarted = 0
         while _take(jobs.pop):
             unstarted += 1
         finished = results[:]
         running = len(finished) + unstarted < total
-        self.outbox.put_nowait((batch, Report(finished, unstarted, running)))
+        self.outbox.put_nowait((batch, BatchReport(finished, unstarted, running)))
         if running:
             await work
-            self.outbox.put_nowait((batch, Report([], 1, unhealthy=True) if self._unhealthy else Report(results[-1:])))
+            last = BatchReport([], 1, unhealthy=True) if self._unhealthy else BatchReport(results[-1:])
+            self.outbox.put_nowait((batch, last))
 
     async def close(self) -> None:
         if self._resource is not None:
             await asyncio.wrap_future(self._thread.submit(self._resource.close))
 
-    def _call(self, jobs: deque[Job], results: list[Any]) -> None:
+    async def _run_in_order(self, jobs: deque[Job], results: list[Any]) -> None:
         while job := _take(jobs.popleft):
-            if self._used and not self._reusable():
+            if self._used and not self._resource_is_reusable():
                 self._unhealthy = True
                 return
             self._used = True
-            results.append(job(self._resource))
-
-    async def _await(self, jobs: deque[Job], results: list[Any]) -> None:
-        while job := _take(jobs.popleft):
             results.append(await job(self._resource))
 
-    def _reusable(self) -> bool:
+    def _resource_is_reusable(self) -> bool:
         if self._resource is None:
             return True
         try:

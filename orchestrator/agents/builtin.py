@@ -1,41 +1,50 @@
-"""What the built-in agents can tell the orchestrator beyond `Agent`."""
+"""The base class of the built-in agents, and the profile of any agent."""
 
-from pathlib import Path
+import inspect
+from dataclasses import replace
 from typing import Any
 
+from orchestrator.agents.profile import AgentProfile
 from orchestrator.api import Agent, Task
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.prices import Price
 
 
 class BuiltIn(Agent):
-    """Its keys never hash its code, so that an upgrade repeats no run. Its defaults must never change.
+    """An agent whose key never hashes its code, so that an upgrade repeats no run. Its defaults must never change."""
 
-    It keeps to `time_limit` itself, so that it can still report what it used and made.
-    """
+    def profile(self) -> AgentProfile:
+        """A subclass extends this with `dataclasses.replace`."""
+        return replace(
+            _common_profile(self),
+            is_built_in=True,
+            identity=self.identity,
+            check_task=self.check_task,
+            most_usd=self.most_usd_for,
+        )
 
     def identity(self) -> dict[str, Any]:
-        """What decides its replies besides its settings, or in place of those that are `operational`."""
+        """What decides the agent's replies besides its settings, or in place of those that are `operational`."""
         return {}
 
-    @property
-    def has_workspace(self) -> bool:
-        """Whether it works in a folder, and delivers what it changes there."""
-        return False
-
-    def input_folders(self) -> list[Path]:
-        """The folders whose content `identity` hashes."""
-        return []
-
-    def changed_by(self) -> tuple[str, ...]:
-        """The names of the fixes that changed what it sends for the same settings."""
-        return ()
-
-    def secret_names(self) -> tuple[str, ...]:
-        """The environment variables that hold secrets which it passes on."""
-        return ()
-
     def check_task(self, task: Task) -> None:
-        """Raises `BadInput` if it cannot attempt such a task."""
+        """Raises `BadInput` if the agent cannot attempt such a task."""
 
     def most_usd_for(self, task: Task) -> float:
         """The most that one attempt can cost, which may be infinite."""
         return 0
+
+
+def _common_profile(agent: Agent) -> AgentProfile:
+    """A plug-in may extend `Model` too, or have settings named `price` and `max_tokens`."""
+    price, max_tokens = vars(agent).get("price"), vars(agent).get("max_tokens")
+    return AgentProfile(
+        is_async=inspect.iscoroutinefunction(agent.solve),
+        endpoint=agent if isinstance(agent, Endpoint) else None,
+        price=price if isinstance(price, Price) else None,
+        max_tokens=max_tokens if isinstance(max_tokens, int) else None,
+    )
+
+
+def profile_of(agent: Agent) -> AgentProfile:
+    return agent.profile() if isinstance(agent, BuiltIn) else _common_profile(agent)

@@ -1,18 +1,21 @@
 """Agents whose replies exist before the run: `replay`, `oracle` and `nothing`."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 from typing import Any
 
 from orchestrator.agents.builtin import BuiltIn
+from orchestrator.agents.profile import AgentProfile, Replies
 from orchestrator.api import BadInput, Brief, InputPath, Outcome, Output, Task
 from orchestrator.text.read_rows import read_rows
-
-Replies = Callable[[Task, int], Output | Outcome]
 
 
 class Canned(BuiltIn):
     """The driver looks each reply up and hashes it into the key, so an edited reply redoes only its own trial."""
+
+    def profile(self) -> AgentProfile:
+        return replace(super().profile(), existing_replies=self.replies)
 
     @abstractmethod
     def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
@@ -49,8 +52,14 @@ class Replay(Canned):
 
     path: InputPath
 
-    def rows_for_no_task(self, ids: Mapping[str, Set[str]], environments: Set[str]) -> list[str]:
-        """Describes the rows with an unknown task or environment. `ids` are by the environments that it runs in."""
+    def profile(self) -> AgentProfile:
+        return replace(super().profile(), unused_replies=self._rows_for_no_task)
+
+    def _rows_for_no_task(self, ids: Mapping[str, Set[str]], environments: Set[str]) -> str | None:
+        """A warning about the rows with an unknown task or environment.
+
+        `ids` are by the environments that it runs in.
+        """
         found = []
         for place, cells in read_rows(self.path, ["task", "reply"], ["repeat", "environment"]):
             task, environment = cells["task"].strip(), cells.get("environment", "").strip()
@@ -58,7 +67,10 @@ class Replay(Canned):
                 found.append(f'the environment "{environment}", at {place}')
             elif environment in ("", *ids) and not any(task in ids[name] for name in ids if environment in ("", name)):
                 found.append(f'"{task}", at {place}')
-        return found
+        if not found:
+            return None
+        rows = f"{len(found):,} rows of {self.path.name} name" if len(found) > 1 else "1 row names"
+        return f"{rows} no task, and so will not be used. The first is {found[0]}."
 
     def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
         saved: dict[tuple[str, int | None], str] = {}

@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from orchestrator.agents import chat_tools
 from orchestrator.agents.model_agent import ModelAgent
+from orchestrator.agents.profile import AgentProfile
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
 from orchestrator.api import Agent, BadInput, Brief, File, Outcome, Output, Task
 from orchestrator.models.faults import CallFailure, crowded
-from orchestrator.models.metered_calls import line
+from orchestrator.models.metered_calls import current_meter
 from orchestrator.models.model import Conversation, Model
 from orchestrator.models.parts import Part, as_image, as_part
 
@@ -35,9 +37,11 @@ class Chat(ModelAgent, Model):
     def has_tools(self) -> bool:
         return bool(self.tools or self.mcp_servers)
 
-    @property
-    def has_workspace(self) -> bool:
-        return self.has_tools
+    def profile(self) -> AgentProfile:
+        profile = super().profile()
+        if self.has_tools:
+            return profile
+        return replace(profile, has_workspace=False, uses_sandbox=False, hide=None, makes_one_call=True)
 
     def identity(self) -> dict[str, Any]:
         # One call that runs out of time is an error, so only a loop's result can depend on the limit.
@@ -72,18 +76,18 @@ class Chat(ModelAgent, Model):
     async def _work(self, task: Brief) -> Output | Outcome:
         pictures = [picture for file in task.files.values() if (picture := as_image(file))]
         listing = [f"The working directory holds: {', '.join(task.files)}"] if task.files else []
-        async with self.workbench(task) as bench:
-            async with chat_tools.opened(bench, shell="shell" in self.tools, servers=self.servers(bench)) as tools:
+        async with self.task_sandbox(task) as sandbox:
+            async with chat_tools.opened(sandbox, shell="shell" in self.tools, servers=self.servers(sandbox)) as tools:
                 talk = Conversation(self, [*pictures, task.prompt, *listing], tools.tools)
                 text, stopped = await self._converse(talk, tools, task)
-            delivered = await bench.deliver(text, _transcript(talk), stopped=stopped)
+            delivered = await sandbox.deliver(text, _transcript(talk), stopped=stopped)
         return Outcome.failed(stopped["refused"], output=evidence(delivered)) if "refused" in stopped else delivered
 
     async def _converse(
         self, talk: Conversation, tools: chat_tools.ChatTools | None, task: Brief
     ) -> tuple[str, dict[str, str]]:
         """The last thing that the model said, and what stopped it, if it did not stop by itself."""
-        text, meter = "", line.get()
+        text, meter = "", current_meter.get()
         try:
             async with meter.limited(task.time_limit):
                 for _ in range(self.max_turns):

@@ -34,9 +34,9 @@ def _shortened(text: str) -> str:
 
 
 class ChatTools:
-    def __init__(self, bench: TaskSandbox) -> None:
+    def __init__(self, sandbox: TaskSandbox) -> None:
         self.tools: list[Tool] = []
-        self._bench = bench
+        self._sandbox = sandbox
         self._uses: dict[str, _Use] = {}
         self._numbers = itertools.count()
 
@@ -56,10 +56,10 @@ class ChatTools:
     async def shell(self, arguments: dict[str, Any]) -> list[Part]:
         if not isinstance(command := arguments.get("command"), str):
             return ['Give the command as the string "command".']
-        box, script = self._bench.box, f"command-{next(self._numbers)}.sh"
+        box, script = self._sandbox.box, f"command-{next(self._numbers)}.sh"
         box.put(script, command.encode(errors="replace"), folder="door")
         words = ["/bin/sh", "-c", 'exec "$(command -v bash || echo sh)" "$0" 2>&1', str(box.inside("door") / script)]
-        ran = await box.exec(words, env=self._bench.env, deadline=_COMMAND_SECONDS, output_limit=16 * 2**20)
+        ran = await box.exec(words, env=self._sandbox.env, deadline=_COMMAND_SECONDS, output_limit=16 * 2**20)
         notes = {
             "stopped: out of time": ran.timed_out,
             "stopped: too much output": ran.overflowed,
@@ -87,16 +87,16 @@ async def _call(client: Any, name: str, arguments: dict[str, Any]) -> list[Part]
 
 
 @contextlib.asynccontextmanager
-async def _connected(name: str, server: McpServer, bench: TaskSandbox) -> AsyncIterator[tuple[Any, list[Any]]]:
+async def _connected(name: str, server: McpServer, sandbox: TaskSandbox) -> AsyncIterator[tuple[Any, list[Any]]]:
     """A client, and the server's tools."""
     import httpx2
     import mcp
     from mcp.client.streamable_http import streamable_http_client
 
     async with contextlib.AsyncExitStack() as stack:
-        complaints = stack.enter_context((bench.box.outside("door") / f"{name}.log").open("w+", errors="replace"))
+        complaints = stack.enter_context((sandbox.box.outside("door") / f"{name}.log").open("w+", errors="replace"))
         if server.program:
-            launch = bench.box.launch(server.program.words, {**server.program.env, **bench.env, **server.env})
+            launch = sandbox.box.launch(server.program.words, {**server.program.env, **sandbox.env, **server.env})
             first, *rest = launch.guarded()
             started = mcp.StdioServerParameters(command=first, args=rest, env=dict(launch.env), cwd=launch.folder)
             transport = mcp.stdio_client(started, complaints)
@@ -122,14 +122,14 @@ def innermost(error: BaseException) -> BaseException:
 
 
 @contextlib.asynccontextmanager
-async def opened(bench: TaskSandbox, *, shell: bool, servers: Mapping[str, McpServer]) -> AsyncIterator[ChatTools]:
-    toolbox, used = ChatTools(bench), False
+async def opened(sandbox: TaskSandbox, *, shell: bool, servers: Mapping[str, McpServer]) -> AsyncIterator[ChatTools]:
+    toolbox, used = ChatTools(sandbox), False
     if shell:
         toolbox.add(_SHELL, toolbox.shell)
     try:
         async with contextlib.AsyncExitStack() as stack:
             for name, server in servers.items():
-                client, tools = await stack.enter_async_context(_connected(name, server, bench))
+                client, tools = await stack.enter_async_context(_connected(name, server, sandbox))
                 for tool in tools:
                     known_as = re.sub(r"[^\w-]", "_", f"{name}__{tool.name}", flags=re.ASCII)[:64]
                     use = functools.partial(_call, client, tool.name)

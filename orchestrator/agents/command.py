@@ -13,7 +13,7 @@ from orchestrator import keys
 from orchestrator.agents.programs import CommandLine
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
 from orchestrator.api import Brief, InputPath, Outcome, Output
-from orchestrator.models.metered_calls import line
+from orchestrator.models.metered_calls import current_meter
 
 OUTPUT_LIMIT = 16 * 2**20
 _NOT_ITS_FAULT = {os.EX_TEMPFAIL, 126, CANNOT_RUN, 128 + signal.SIGKILL, 128 + signal.SIGTERM}
@@ -49,16 +49,18 @@ class Command(Sandboxed):
     async def solve(self, task: Brief) -> Output | Outcome:
         ours = os.environ if self.confined_by == "none" else {}
         inherited = {name: value for name, value in ours.items() if not name.startswith("RAY_")}
-        async with self.workbench(task) as bench:
-            finished = await bench.box.exec(
+        async with self.task_sandbox(task) as sandbox:
+            finished = await sandbox.box.exec(
                 self._program.words,
                 stdin=task.prompt.encode(errors="replace"),
-                env={**inherited, **self._program.env, **bench.env},
-                deadline=lambda: line.get().until(line.get().worked + task.time_limit),
+                env={**inherited, **self._program.env, **sandbox.env},
+                deadline=lambda: current_meter.get().until(current_meter.get().worked + task.time_limit),
                 output_limit=OUTPUT_LIMIT,
             )
             reply, complaints = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")
-            delivered = await bench.deliver(reply, complaints, stopped=out_of_time(task) if finished.timed_out else {})
+            delivered = await sandbox.deliver(
+                reply, complaints, stopped=out_of_time(task) if finished.timed_out else {}
+            )
         if finished.overflowed:
             return Outcome.failed(f"its reply is longer than {OUTPUT_LIMIT >> 20} MiB", output=evidence(delivered))
         if finished.timed_out or finished.status == 0:

@@ -2,11 +2,13 @@
 
 import math
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, StringConstraints, ValidationInfo, model_validator
 
+from orchestrator.agents.profile import AgentProfile
 from orchestrator.agents.programs import CommandLine
 from orchestrator.agents.sandboxed import Sandboxed, TaskSandbox
 from orchestrator.api import BadInput, Settings, Task
@@ -57,8 +59,9 @@ class ModelAgent(Sandboxed, Endpoint):
         }
         return super().identity() | self.keyed_address() | ({"mcp_servers": servers} if servers else {})
 
-    def secret_names(self) -> tuple[str, ...]:
-        return *self.secrets, *(server.token_env for server in self.mcp_servers.values() if server.token_env)
+    def profile(self) -> AgentProfile:
+        tokens = [server.token_env for server in self.mcp_servers.values() if server.token_env]
+        return replace(super().profile(), secret_names=[*self.secrets, *tokens])
 
     def programs(self) -> list[str]:
         return [program.words[0] for program in self._servers()]
@@ -81,9 +84,9 @@ class ModelAgent(Sandboxed, Endpoint):
         self.check_access()
         super().check()
 
-    def servers(self, bench: TaskSandbox) -> dict[str, McpServer]:
+    def servers(self, sandbox: TaskSandbox) -> dict[str, McpServer]:
         """Its own, and the task's."""
-        return self.mcp_servers | {name: McpServer(url=url) for name, url in bench.tools.items()}
+        return self.mcp_servers | {name: McpServer(url=url) for name, url in sandbox.tools.items()}
 
     def cost_limit(self) -> dict[str, str]:
         return {"cost_limit": f"it reached max_cost_usd ({self.max_cost_usd:g})"}

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,9 +16,11 @@ from actors.sandbox import Confinement, Sandbox, SandboxError, TooLarge, install
 from actors.sandbox.confinement import WITH_IMAGES, Kind, kind_of
 from orchestrator.agents import task_tool_server
 from orchestrator.agents.builtin import BuiltIn
+from orchestrator.agents.profile import AgentProfile
 from orchestrator.agents.programs import require_unchanged
 from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, Usage
 from orchestrator.models.endpoint import Variable
+from orchestrator.store.records import TIMED_OUT
 
 FILES_LIMIT = 256 * 2**20
 _DOCKER_ONLY = ("cpus", "memory_mb", "processes")
@@ -71,15 +73,18 @@ class Sandboxed(BuiltIn):
         shown = {"workspace": self._template, "mounts": sorted(path.name for path in self.mounts)}
         return {"sandbox": self.confined_by} | {name: value for name, value in shown.items() if value}
 
-    @property
-    def has_workspace(self) -> bool:
-        return True
-
-    def input_folders(self) -> list[Path]:
-        return [path for path in self.own_files() if path.is_dir()]
-
-    def secret_names(self) -> tuple[str, ...]:
-        return tuple(self.secrets)
+    def profile(self) -> AgentProfile:
+        own_files = list(self.own_files())
+        return replace(
+            super().profile(),
+            hashed_folders=[path for path in own_files if path.is_dir()],
+            has_workspace=True,
+            uses_sandbox=True,
+            hide=self.hide,
+            own_files=own_files,
+            mounts=self.mounts,
+            secret_names=self.secrets,
+        )
 
     def hide(self, paths: Sequence[Path]) -> None:
         """Names what its programs must never see, wherever that lies."""
@@ -91,6 +96,10 @@ class Sandboxed(BuiltIn):
     def programs(self) -> list[str]:
         """Those that it starts, by name or by path."""
         return []
+
+    def how_to_install(self, program: str) -> str | None:
+        """A sentence for a user who lacks one of its `programs`."""
+        return None
 
     def own_files(self) -> dict[Path, str]:
         """The user's files that its programs need, each with the digest that is in its key."""
@@ -105,15 +114,16 @@ class Sandboxed(BuiltIn):
             raise BadInput(f"secrets: {unset[0]} is not set")
         for program in self._from_this_machine():
             if not installs.find(program):
-                hint = "is not executable (chmod +x)" if os.path.exists(program) else "is not on the PATH"
-                raise BadInput(f"{program} {hint}")
+                if os.path.exists(program):
+                    raise BadInput(f"{program} is not executable (chmod +x)")
+                raise BadInput(". ".join(filter(None, [f"{program} is not on the PATH", self.how_to_install(program)])))
         try:
             boxes.require(Confinement(self.confined_by, self._image))
         except SandboxError as error:
             raise BadInput(f"sandbox: {error}") from None
 
     @contextlib.asynccontextmanager
-    async def workbench(self, task: Brief) -> AsyncIterator["TaskSandbox"]:
+    async def task_sandbox(self, task: Brief) -> AsyncIterator["TaskSandbox"]:
         await asyncio.to_thread(require_unchanged, self.own_files())
         found = [path for program in self._from_this_machine() if (path := installs.find(program))]
         env = self.env | {name: os.environ[name] for name in self.secrets}
@@ -189,4 +199,4 @@ def evidence(delivered: Output | Outcome) -> Output | None:
 
 
 def out_of_time(task: Brief) -> dict[str, str]:
-    return {"timed_out": f"out of time after {task.time_limit:g} s"}
+    return {TIMED_OUT: f"out of time after {task.time_limit:g} s"}

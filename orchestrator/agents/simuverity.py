@@ -24,12 +24,14 @@ from orchestrator.agents.builtin import BuiltIn
 from orchestrator.agents.coding.agent import TRANSCRIPT_LIMIT, ProgramReport, objects
 from orchestrator.agents.coding.claude import ClaudeCode
 from orchestrator.agents.coding.codex import Codex
+from orchestrator.agents.profile import AgentProfile
 from orchestrator.agents.sandboxed import FILES_LIMIT
 from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, Task, Usage
 from orchestrator.models.endpoint import Variable
 from orchestrator.models.prices import Price, priced
 from orchestrator.models.usage import total
 from orchestrator.store import fixes
+from orchestrator.store.records import TIMED_OUT
 
 _HARNESSES: dict[str, type[ClaudeCode] | type[Codex]] = {"claude-code": ClaudeCode, "codex": Codex}
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "CODEX_API_KEY")
@@ -79,19 +81,16 @@ class SimuVerityAgent(BuiltIn):
     def identity(self) -> dict[str, Any]:
         return {"adapters": keys.path_digest(self._root / "src/simuverity/adapters")}
 
-    @property
-    def has_workspace(self) -> bool:
-        return True
-
-    def input_folders(self) -> list[Path]:
-        return [self._root / "src/simuverity/adapters"]
-
-    def changed_by(self) -> tuple[str, ...]:
-        is_affected = self.harness == "claude-code" and _TOOL_SEARCH not in {*self.env, *self.env_from}
-        return (fixes.TOOL_SEARCH,) if is_affected else ()
-
-    def secret_names(self) -> tuple[str, ...]:
-        return (*self.env_from.values(), *(name for name in _KEYS if name in os.environ))
+    def profile(self) -> AgentProfile:
+        used_tool_search = self.harness == "claude-code" and _TOOL_SEARCH not in {*self.env, *self.env_from}
+        return dataclasses.replace(
+            super().profile(),
+            hashed_folders=[self._root / "src/simuverity/adapters"],
+            changed_by=[fixes.TOOL_SEARCH] if used_tool_search else [],
+            has_workspace=True,
+            secret_names=[*self.env_from.values(), *(name for name in _KEYS if name in os.environ)],
+            cost_setting="assumed_cost_usd",
+        )
 
     def check(self) -> None:
         if unset := [name for name in self.env_from.values() if name not in os.environ]:
@@ -150,7 +149,7 @@ class SimuVerityAgent(BuiltIn):
         account, refusal = self._account(trace), refusal_in(trace + complaints)
         usage = self._usage(account, trace)
         assumed = bool(trace) and usage.cost_usd is None and self.assumed_cost_usd is not None
-        flags = {"timed_out": finished.timed_out and not sealed, "licence_refused": refusal, "cost_assumed": assumed}
+        flags = {TIMED_OUT: finished.timed_out and not sealed, "licence_refused": refusal, "cost_assumed": assumed}
         output = Output(
             account.reply,
             transcript=trace + complaints,

@@ -12,7 +12,7 @@ from typing import Any
 
 from actors.sandbox import Sandbox
 from actors.workers.worker import driver
-from orchestrator.models.metered_calls import line
+from orchestrator.models.metered_calls import current_meter
 from orchestrator.worker.licensed_jobs import SeatRefused, back_offs
 
 
@@ -38,7 +38,7 @@ async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) 
         def capture_signals(self) -> Any:
             return contextlib.nullcontext()
 
-    meter, link, pauses = line.get(), driver.get(), back_offs()
+    meter, link, pauses = current_meter.get(), driver.get(), back_offs()
     faults: list[Exception] = []
     over = asyncio.Event()
     calls: set[asyncio.Task[str]] = set()

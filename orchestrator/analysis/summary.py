@@ -62,12 +62,12 @@ def _funnel(gates: Sequence[str], trials: pa.Table, tasks: int) -> dict[str, flo
 
 
 def _cell(cell: Cell, trials: pa.Table, standings: Standings) -> dict[str, Any]:
-    agent, environment = cell.contestant.name, cell.suite.entry.value
+    agent, environment = cell.agent.name, cell.environment.definition
     statuses = Counter({each["values"]: each["counts"] for each in trials["status"].value_counts().to_pylist()})
     ran = trials.filter(pc.or_(pc.is_valid(trials["score"]), pc.greater(trials["output_tokens"], 0)))
     leader = standings.ranked[0] if agent in standings.ranked[1:] else None
     return {
-        "environment": cell.suite.name,
+        "environment": cell.environment.name,
         "agent": agent,
         **vars(score_of(standings.of(agent))),
         "rank": standings.rank(agent),
@@ -76,25 +76,25 @@ def _cell(cell: Cell, trials: pa.Table, standings: Standings) -> dict[str, Any]:
         "detectable_difference": standings.detectable_difference,
         "trials": cell.count,
         **{status: statuses[status] for status in STATUSES},
-        "skipped_items": len(cell.suite.skipped),
+        "skipped_items": len(cell.environment.skipped),
         "cost_usd": None if ran["cost_usd"].null_count else pc.sum(trials["cost_usd"]).as_py(),
         "verifier_cost_usd": pc.sum(trials["verifier_cost_usd"], skip_nulls=False).as_py(),
         "shared_cost_usd": pc.sum(trials["shared_cost_usd"]).as_py(),
         "lost_attempts": int(pc.sum(pc.map_lookup(trials["metrics"], LOST, "last")).as_py() or 0),
         **{name: pc.sum(trials[name]).as_py() for name in ("input_tokens", "cached_tokens", "output_tokens")},
         "seconds_per_trial": pc.mean(ran["seconds"]).as_py(),
-        "funnel": _funnel(environment.gates or ["gradable"], trials, len(cell.suite.items)),
+        "funnel": _funnel(environment.gates or ["gradable"], trials, len(cell.environment.tasks)),
         **_apart("repeated", pass_rates(standings.of(agent))),
         **headline_of(environment, trials),
-        "settings": {"agent": _settings(cell.contestant.entry), "environment": _settings(cell.suite.entry)},
+        "settings": {"agent": _settings(cell.agent.variant), "environment": _settings(cell.environment.variant)},
     }
 
 
-def describe(suite: ResolvedEnvironment) -> dict[str, Any]:
-    return {"kind": suite.entry.kind, "tables": dict(suite.entry.value.tables)}
+def describe(environment: ResolvedEnvironment) -> dict[str, Any]:
+    return {"kind": environment.variant.kind, "tables": dict(environment.definition.tables)}
 
 
 def summarise(grid: Grid, table: pa.Table) -> list[dict[str, Any]]:
     """The figures of each of the grid's cells."""
     standings = Standings.by_environment(table)
-    return [_cell(cell, table.slice(cell.first, cell.count), standings[cell.suite.name]) for cell in grid.cells]
+    return [_cell(cell, table.slice(cell.first, cell.count), standings[cell.environment.name]) for cell in grid.cells]

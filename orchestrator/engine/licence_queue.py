@@ -1,4 +1,7 @@
-"""The driver's side of licences: which waiting step gets the next seat, and which warm worker gives one up."""
+"""The driver's side of licences: takes leases from the ledger for waiting steps, and makes warm workers give theirs up.
+
+A worker is *warm* when its resource, such as a MATLAB, has outlived its step and still holds the seats.
+"""
 
 import contextlib
 import math
@@ -9,41 +12,52 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, NamedTuple
 
-from actors import clock
 from actors.licences import Ledger, default_folder, lmstat, snapshot
 from actors.workers.cluster import Cluster
 from actors.workers.lease_relay import SILENCE, Relay
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment, Limits
-from orchestrator.worker.licensed_jobs import GIVE_WAY, SeatRequest
+from orchestrator.limits.seat_queue import SeatQueue, SeatRequest
+from orchestrator.worker.licensed_jobs import GiveWay
 
 POLL_SECONDS = 0.02
-IDLE_SECONDS = 120
-_BEAT_SECONDS = 2
-_LONG_WAIT = 20
+"""How often to look at the ledger while a step waits, since another sweep may free a seat at any moment."""
 DELIVERY_SECONDS = 60
+"""How long a lease may take to reach its cluster node."""
+_LONGEST_WARM_IDLE = 120
+_HEARTBEAT_SECONDS = 2
+_LONG_WAIT = 20
 
 
-class Grant(NamedTuple):
-    step: int
+@dataclass(eq=False)
+class SeatClaim:
+    """One step's request for seats, from when it asks until it ends. The step's flight keeps this record."""
+
+    request: SeatRequest
     ticket: Any
-    answer: str | None
-    """A lease's path, `GIVE_WAY`, or None if the step is not to run."""
-
-
-@dataclass
-class _Waiter:
+    """Given back with the answer."""
+    lane: str
     worker: int
-    ticket: Any
-    want: SeatRequest
-    purpose: str
     node: str
+    purpose: str
+    """What `benchgrid status` shows for it."""
+    is_waiting: bool = True
+    lease: Path | None = None
+    delivery: Future[str] | None = None
+    """On a cluster, the lease's path on the node, while the lease is on its way there."""
+    granted_at: float = 0
+
+
+class SeatDecision(NamedTuple):
+    ticket: Any
+    answer: str | GiveWay | None
+    """The path of a lease, or None if the step is not to run."""
 
 
 @dataclass
-class _Warm:
+class _WarmLease:
     lease: Path
-    want: SeatRequest
+    request: SeatRequest
     idle_since: float
 
 
@@ -52,6 +66,7 @@ def ledger_folder(limits: Limits) -> Path:
 
 
 def poll_server(limits: Limits) -> dict[str, int]:
+    """Runs `limits.lmstat`, and gives by feature the seats that the licence server leaves for the ledger's sweeps."""
     assert limits.lmstat
     return lmstat.poll(limits.lmstat.command, snapshot(ledger_folder(limits)), limits.lmstat.reserve)
 
@@ -62,18 +77,17 @@ class LicenceQueue:
         self._limits = limits = experiment.limits
         self._cluster = cluster
         self._relay = Relay(cluster, limits.lease_seconds) if cluster else None
-        self._on_the_way: dict[int, tuple[Any, Future[str], float]] = {}
-        """The grants whose leases have yet to reach their nodes, each with the time when it was sent."""
-        self._waiting: dict[int, _Waiter] = {}
-        self._in_use: dict[int, tuple[int, Path, SeatRequest]] = {}
-        self._warm: dict[int, _Warm] = {}
-        self._beat_at = self._polled_at = 0.0
-        self._blocked: set[str] = set()
-        self._idle_since = math.inf
+        self._queue: SeatQueue[SeatClaim] = SeatQueue()
+        self._granted: set[SeatClaim] = set()
+        self._warm: dict[int, _WarmLease] = {}
+        self._heartbeat_at = self._polled_at = 0.0
+        self._blocked_features: set[str] = set()
+        self._stuck_since = math.inf
+        """Since when steps have waited while this sweep held no seat."""
         self._said: set[str] = set()
         self._polling: Future[dict[str, int]] | None = None
         try:
-            self._outer = poll_server(limits) if limits.lmstat else {}
+            self._server_caps = poll_server(limits) if limits.lmstat else {}
         except OSError as error:
             raise BadInput(f"limits.lmstat: {error}") from None
         silence = SILENCE * limits.lease_seconds if cluster else 0
@@ -83,130 +97,138 @@ class LicenceQueue:
             raise BadInput(f"limits.ledger: cannot use {error.filename}: {error.strerror}") from None
 
     @property
-    def waiting(self) -> set[int]:
-        return {*self._waiting, *self._on_the_way}
+    def has_waiters(self) -> bool:
+        return bool(self._queue) or any(claim.delivery for claim in self._granted)
 
-    def want(self, step: int, worker: int, ticket: Any, want: SeatRequest, purpose: str, node: str = "") -> None:
-        self._end(step)
-        self._waiting[step] = _Waiter(worker, ticket, want, purpose, node)
+    def add(self, claim: SeatClaim) -> None:
+        self._queue.add(claim, claim.request)
 
-    def keep(self, now: float, step: int) -> None:
-        """The step is over, and its worker's resource still has the seats."""
-        worker, lease, want = self._in_use.pop(step)
-        self._warm[worker] = _Warm(lease, want, now)
+    def end(self, claim: SeatClaim) -> None:
+        """Withdraws a claim, and frees its seats if it has any."""
+        self._queue.discard(claim)
+        self._granted.discard(claim)
+        if claim.lease:
+            self._release(claim.lease)
+        claim.is_waiting, claim.lease, claim.delivery = False, None, None
 
-    def refused(self, step: int, reason: str, *, keeps_seat: bool) -> None:
+    def keep_warm(self, now: float, claim: SeatClaim) -> None:
+        """Ends a claim, but leaves its seats with its worker's resource."""
+        assert claim.lease
+        self._warm[claim.worker] = _WarmLease(claim.lease, claim.request, now)
+        claim.lease = None
+        self.end(claim)
+
+    def refused(self, claim: SeatClaim | None, reason: str, *, keeps_seat: bool) -> None:
+        """The licence server has refused a step although the ledger had seats for it."""
         self._say_once(f"The licence server refuses a seat, so the step waits: {reason[:200]}")
-        if not keeps_seat:
-            self._end(step)
+        if claim and not keeps_seat:
+            self.end(claim)
 
-    def end_step(self, step: int) -> None:
-        self._waiting.pop(step, None)
-        self._end(step)
-
-    def _end(self, step: int) -> None:
-        self._on_the_way.pop(step, None)
-        if step in self._in_use:
-            self._release(self._in_use.pop(step)[1])
+    def release_warm(self, worker: int) -> None:
+        if worker in self._warm:
+            self._release(self._warm.pop(worker).lease)
 
     def _release(self, lease: Path) -> None:
         self._ledger.release(lease)
         if self._relay:
             self._relay.recall(lease)
 
-    def _hand_over(self, step: int, waiter: _Waiter, lease: Path) -> Iterator[Grant]:
-        self._in_use[step] = waiter.worker, lease, waiter.want
-        if self._relay:
-            self._on_the_way[step] = waiter.ticket, self._relay.lend(lease, waiter.node), clock.now()
-        else:
-            yield Grant(step, waiter.ticket, str(lease))
-
     def undelivered(self, now: float) -> dict[int, str]:
-        """The workers whose nodes do not take their leases, with the reason. They would wait for ever."""
-        late = [self._in_use[step] for step, (*_, sent) in self._on_the_way.items() if now - sent > DELIVERY_SECONDS]
+        """The workers whose nodes do not take their leases, with the reason. Those workers would wait for ever."""
         return {
-            worker: f"its licence lease did not reach its node: {self._relay.trouble(lease)}"
-            for worker, lease, _ in late
-            if self._relay
+            claim.worker: f"its licence lease did not reach its node: {self._relay.trouble(claim.lease)}"
+            for claim in self._granted
+            if self._relay and claim.lease and claim.delivery and now - claim.granted_at > DELIVERY_SECONDS
         }
-
-    def cool(self, worker: int) -> None:
-        if worker in self._warm:
-            self._release(self._warm.pop(worker).lease)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
             self.notice(text)
 
-    def decide(self, now: float, halted: Callable[[int], object], promised: Set[str]) -> Iterator[Grant]:
-        """A verifier is about to ask for the `promised` features, so no agent gets one of them first."""
-        for step in [step for step in self._waiting if halted(step)]:
-            yield Grant(step, self._waiting.pop(step).ticket, None)
+    def decide(self, now: float, is_halted: Callable[[str], object], promised: Set[str]) -> Iterator[SeatDecision]:
+        """Answers the claims that can be answered.
+
+        No agent gets a `promised` feature, which a verifier will ask for.
+        """
+        for claim in self._queue:
+            if is_halted(claim.lane):
+                self.end(claim)
+                yield SeatDecision(claim.ticket, None)
         try:
-            yield from self._renew_warm()
-            yield from self._grant(now, promised)
+            yield from self._serve_warm_workers(now)
+            self._serve_from_ledger(now, promised)
         except TimeoutError:
-            pass
+            pass  # Another sweep has the ledger locked.
         except OSError as error:
             self._say_once(f"Cannot use the licence ledger ({error.strerror}), so no seat is taken until it is back.")
-        for step in [step for step, (_, path, _) in self._on_the_way.items() if path.done()]:
-            ticket, path, _ = self._on_the_way.pop(step)
-            yield Grant(step, ticket, path.result())
+        for claim in self._granted:
+            if claim.is_waiting and (claim.delivery is None or claim.delivery.done()):
+                path = claim.delivery.result() if claim.delivery else str(claim.lease)
+                claim.is_waiting, claim.delivery = False, None
+                yield SeatDecision(claim.ticket, path)
 
-    def _renew_warm(self) -> Iterator[Grant]:
-        again = {step: waiter for step, waiter in self._waiting.items() if waiter.worker in self._warm}
-        contested = self._ledger.contested(self._outer) if again else set()
-        for step, waiter in again.items():
-            del self._waiting[step]
-            if contested.isdisjoint(waiter.want.features):
-                yield from self._hand_over(step, waiter, self._warm.pop(waiter.worker).lease)
+    def _grant(self, now: float, claim: SeatClaim, lease: Path) -> None:
+        claim.lease, claim.granted_at = lease, now
+        claim.delivery = self._relay.lend(lease, claim.node) if self._relay else None
+        self._granted.add(claim)
+
+    def _serve_warm_workers(self, now: float) -> Iterator[SeatDecision]:
+        """A warm worker keeps its seats for its next step, unless another sweep is owed them."""
+        claims = [claim for claim in self._queue if claim.worker in self._warm]
+        contested = self._ledger.contested(self._server_caps) if claims else set()
+        for claim in claims:
+            if contested.isdisjoint(claim.request.features):
+                self._queue.discard(claim)
+                self._grant(now, claim, self._warm.pop(claim.worker).lease)
             else:
-                self.cool(waiter.worker)
-                yield Grant(step, waiter.ticket, GIVE_WAY)
+                self.end(claim)
+                self.release_warm(claim.worker)
+                yield SeatDecision(claim.ticket, GiveWay())
 
-    def _take(self, waiter: _Waiter) -> Path | None:
-        node = self._cluster.nodes.get(waiter.node) if self._cluster else None
-        return self._ledger.take(waiter.want.features, waiter.purpose, self._outer, node.hostname if node else "")
+    def _serve_from_ledger(self, now: float, promised: Set[str]) -> None:
+        def take_seats(claim: SeatClaim) -> bool:
+            node = self._cluster.nodes.get(claim.node) if self._cluster else None
+            hostname = node.hostname if node else ""
+            lease = self._ledger.take(claim.request.features, claim.purpose, self._server_caps, hostname)
+            if lease:
+                self._grant(now, claim, lease)
+            return lease is not None
 
-    def _grant(self, now: float, promised: Set[str]) -> Iterator[Grant]:
-        blocked: set[str] = set()
-        held_back: set[str] = set()
-        for step, waiter in sorted(self._waiting.items(), key=lambda item: not item[1].want.verifying):
-            features = waiter.want.features
-            if not waiter.want.verifying and not promised.isdisjoint(features):
-                held_back |= set(features)
-            elif blocked.isdisjoint(features) and (lease := self._take(waiter)):
-                del self._waiting[step]
-                yield from self._hand_over(step, waiter, lease)
-            else:
-                blocked |= set(features)
+        blocked, held_back = self._queue.serve(take_seats, promised)
         self._ledger.withdraw(blocked | held_back)
-        self._blocked, self._idle_since = blocked, self._idle_since if blocked and not self._in_use else now
-        if now - self._idle_since > _LONG_WAIT:
+        self._blocked_features = blocked
+        if self._granted or not blocked:
+            self._stuck_since = now
+        if now - self._stuck_since > _LONG_WAIT:
             self._say_once(f"Waiting for seats ({', '.join(sorted(blocked))}). `benchgrid status` shows who has them.")
 
-    def resting(self, now: float, busy: set[int]) -> list[int]:
-        """The idle workers that must now close their instances, for a waiting step or for having been idle long."""
+    def release_idle(self, now: float, busy: Set[int]) -> list[int]:
+        """Frees the seats of warm workers that others wait for, or that have long been idle. Gives those workers."""
         idle = {worker: warm for worker, warm in self._warm.items() if worker not in busy}
-        wanted = set(self._blocked)
+        if not idle:
+            return []
+        wanted = set(self._blocked_features)
         with contextlib.suppress(OSError):
-            wanted |= self._ledger.contested(self._outer) if idle else set()
+            wanted |= self._ledger.contested(self._server_caps)
         due = [
-            w for w, warm in idle.items() if wanted & set(warm.want.features) or now - warm.idle_since > IDLE_SECONDS
+            worker
+            for worker, warm in idle.items()
+            if not wanted.isdisjoint(warm.request.features) or now - warm.idle_since > _LONGEST_WARM_IDLE
         ]
         for worker in due:
-            self.cool(worker)
+            self.release_warm(worker)
         return due
 
-    def beat(self, now: float, progress: Callable[[], str]) -> None:
-        if now >= self._beat_at:
-            self._beat_at = now + _BEAT_SECONDS
+    def keep_up_to_date(self, now: float, progress_line: Callable[[], str]) -> None:
+        """Now and then shows in the ledger that this sweep is alive, and asks the licence server for its figures."""
+        if now >= self._heartbeat_at:
+            self._heartbeat_at = now + _HEARTBEAT_SECONDS
             with contextlib.suppress(OSError):
-                self._ledger.beat(progress())
+                self._ledger.beat(progress_line())
         if self._polling and self._polling.done():
             try:
-                self._outer = self._polling.result()
+                self._server_caps = self._polling.result()
             except OSError as error:
                 self._say_once(f"limits.lmstat failed ({error}), so its last figures stand.")
             self._polling, self._polled_at = None, now

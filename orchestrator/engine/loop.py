@@ -1,63 +1,59 @@
-"""Drives the scheduler with Ray, the clock and the store. It decides nothing itself."""
+"""The loop that carries out a run. It tells the scheduler and the limits what happens, and does what they decide."""
 
 import operator
 import pickle
 import time
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from actors import clock
-from actors.workers import pool as workers
-from actors.workers.worker import SLICE, Job, Overran, Report
+from actors.workers import pool
+from actors.workers.messages import REPORT_SECONDS, BatchReport, Overran
 from orchestrator import scheduler
-from orchestrator.agents.builtin import BuiltIn
 from orchestrator.api import Outcome, Output, Usage
-from orchestrator.engine.deadline import Deadline
-from orchestrator.engine.licence_queue import POLL_SECONDS, LicenceQueue
+from orchestrator.engine.deadline import deadline_rule
+from orchestrator.engine.flights import Flight
+from orchestrator.engine.licence_queue import POLL_SECONDS, LicenceQueue, SeatClaim
 from orchestrator.engine.progress import Progress
 from orchestrator.engine.signals import Interrupts
+from orchestrator.engine.step_jobs import JobMaker
 from orchestrator.engine.workers import Workers
 from orchestrator.grid.rows import charges_of, make_row
 from orchestrator.grid.trials import Grid, StepState, Trial, walk
-from orchestrator.limits.call_queue import CallQueue
+from orchestrator.limits.call_queue import CallQueue, StepCalls
 from orchestrator.limits.gates import Quota
 from orchestrator.limits.permits import CallEnded, CallRequest
+from orchestrator.limits.seat_queue import SeatRequest
 from orchestrator.placement.costs import Spending
 from orchestrator.placement.lanes import Placement
 from orchestrator.scheduler import QueuedStep, ReadyStep, StepEnded
+from orchestrator.scheduler.blame import SilenceVerdict, judge_silence
+from orchestrator.scheduler.stopping import RunStatus, StopPolicy
 from orchestrator.store.bucket import StorageError
 from orchestrator.store.locks import STALE_SECONDS, Hold
 from orchestrator.store.records import LOST, Attempt
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
-from orchestrator.worker import jobs, licensed_jobs
+from orchestrator.worker import attempts
+from orchestrator.worker.licensed_jobs import SeatRefused, SeatsKept
 from orchestrator.worker.packing import pack
 
-_TICK = 0.2
-_LONG_WAIT = 60
-_EXAMINATION_SECONDS = 15
+_TICK_SECONDS = 0.2
+_LONG_PAUSE = 60
 _BRIEF_OUTAGE = STALE_SECONDS - 5
-"""After a longer one, another run may have this one's lock, so nothing more is bought."""
-_LONGEST_OUTAGE = 600
-"""How long finished steps wait in memory for S3."""
+"""Seconds for which the store may be out of reach before another run could take this one's lock."""
 
 
-@dataclass
-class _Flight:
-    worker: int
-    work: Sequence[QueuedStep]
-    limits: Sequence[float]
-    sent: float
-    deadline: float
-    asked: bool = False
-    """For licence seats."""
-    examination: Future[bool] | None = None
-    """Whether its worker, which has been silent past the deadline, is computing."""
+class RunParts(NamedTuple):
+    """What a sweep has prepared for its run."""
 
-    def heard(self, now: float) -> None:
-        """An agent's worker keeps the step's clock, so this deadline only has to catch a worker that hangs."""
-        self.deadline, self.examination = now + max(self.limits), None
+    grid: Grid
+    store: Store
+    lock: Hold
+    placement: Placement
+    spending: Spending
+    licences: LicenceQueue
+    progress: Progress
 
 
 class RunLoop:
@@ -66,353 +62,361 @@ class RunLoop:
     Results are committed before the scheduler hears of them, so a crash can lose only the steps that are in flight.
     """
 
-    def __init__(
-        self,
-        grid: Grid,
-        store: Store,
-        placement: Placement,
-        spending: Spending,
-        seats: LicenceQueue,
-        rounds: Iterable[Sequence[int]],
-        progress: Progress,
-        deadline: Deadline | None,
-        lock: Hold,
-    ) -> None:
-        self._lock = lock
-        self._deadline = deadline
-        self._grid = grid
-        self._store = store
-        self._placement = placement
-        self._progress = progress
-        self._spending = spending
-        self._seats = seats
-        budget, limits = spending.budget, grid.experiment.limits
-        trials = budget.admitted(rounds, spending.most_usd)
+    def __init__(self, parts: RunParts, rounds: Iterable[scheduler.Round], ends_at: float | None) -> None:
+        """`ends_at` is the run's deadline, on the monotonic clock."""
+        self._grid, self._store, self._lock, self._placement, self._spending, self._licences, self._progress = parts
+        self._ends_at = ends_at
+        placement, budget, limits = parts.placement, parts.spending.budget, parts.grid.experiment.limits
+        deadline = None if ends_at is None else deadline_rule(parts.grid, parts.progress.rows)
         self._scheduler = scheduler.Scheduler(
-            trials, self._needs, placement.lanes, placement.pools, limits.attempts, budget.release
+            rounds, self._ready_steps, placement.lanes, placement.pools, limits.attempts, budget, deadline
         )
+        self._stop_policy = StopPolicy(limits.grace_seconds, _BRIEF_OUTAGE)
         quotas = {name.rstrip("/"): Quota(**dict(rates)) for name, rates in limits.endpoints.items()}
-        self._switchboard = CallQueue(quotas, budget, placement.callers)
-        self._paused: set[str] = set()
-        self._answering: set[str] = set()
-        self._pool = workers.Pool()
-        self._open: dict[int, tuple[Trial, list[StepState]]] = {}
-        self._flights: dict[int, _Flight] = {}
-        self._fleet = Workers(grid, placement, self._pool, progress.notice)
+        self._call_queue = CallQueue(quotas, budget, placement.most_calling)
+        self._jobs = JobMaker(parts.grid, parts.store, placement.pickled_agents)
+        self._pool = pool.Pool()
+        self._workers = Workers(parts.grid, placement, self._pool, parts.progress.notice)
+        self._open_trials: dict[int, tuple[Trial, list[StepState]]] = {}
+        self._flights: dict[int, Flight] = {}
         self._events: list[scheduler.Event] = []
+        """What the scheduler has yet to hear."""
+        self._unsaved: list[NewRecord] = []
         self._lost_usd: dict[str, float] = {}
         """By key, what the calls of a step that was lost with its worker are known to have cost."""
-        self._unsaved: list[NewRecord] = []
-        self._write_error: OSError | None = None
-        self._lock_is_lost = False
-        self._outage_since: float | None = None
-        self._give_up_at: float | None = None
+        self._write_problem: str | None = None
 
     def run(self, interrupts: Interrupts, ray_is_alive: Callable[[], bool], on_tick: Callable[[], None]) -> None:
         try:
             while True:
                 self._commit()
-                if not self._stalled:
+                self._stop_if_needed(interrupts)
+                if not self._is_stalled:
                     self._schedule()
-                self._admit_calls()
-                self._assign_seats()
+                self._answer_calls()
+                self._answer_seat_claims()
                 on_tick()
-                if self._over(interrupts) or not self._ray_works(ray_is_alive):
+                if self._is_over(ray_is_alive):
                     break
                 self._listen()
+                self._end_hung_workers()
             self._commit()
-            self._pool.stop(sorted(self._fleet.up - {flight.worker for flight in self._flights.values()}))
+            self._pool.stop(sorted(self._workers.up - self._busy_workers()))
         finally:
             self._pool.close()
-        for batch in list(self._flights):
-            self._abandon(batch, recorded_usd=0)
-        for number in list(self._open):
-            self._needs(number)
-            self._close(number)
+        for flight in list(self._flights.values()):
+            self._abandon(flight, recorded_usd=0)
+        for number in list(self._open_trials):
+            self._ready_steps(number)
+            self._close_trial(number)
         if self._unsaved:
             self._progress.notice(f"{len(self._unsaved)} finished steps could not be saved, and will run again.")
 
+    # Stopping
+
     @property
-    def _stalled(self) -> bool:
-        """S3 is away, or the lock there has yet to be confirmed. Steps go on, and the scheduler hears later."""
-        return self._lock.in_doubt or (self._outage_since is not None and self._write_error is None)
+    def _is_stalled(self) -> bool:
+        """Whether S3 is away, or the lock there has yet to be confirmed. Steps go on, and the scheduler hears later."""
+        return self._lock.in_doubt or self._stop_policy.is_stalled
+
+    def _stop_if_needed(self, interrupts: Interrupts) -> None:
+        self._stop_policy.interrupted(clock.now(), interrupts.count)
+        if self._lock.lost:
+            self._stop_policy.lock_lost()
+        for cause in self._stop_policy.new_causes():
+            grace = self._grid.experiment.limits.grace_seconds
+            notices = {
+                "interrupted": f"Stopping: steps in flight have {grace:g} s to finish. Ctrl-C again stops at once.",
+                "lock lost": "This run was suspended or cut off for so long that another took its lock on the store. "
+                "No new step starts, and those in flight are saved. "
+                "Run the same command again when the other has ended.",
+                "cannot write": f"Cannot write to {self._store.data}: {self._write_problem}. No new step starts. "
+                "Finished steps are held in memory, and saved if that becomes possible before the run ends.",
+            }
+            self._events.insert(0, scheduler.Drain())
+            self._progress.notice(notices[cause])
+
+    def _is_over(self, ray_is_alive: Callable[[], bool]) -> bool:
+        status = RunStatus(
+            clock.now(),
+            work_is_done=self._scheduler.finished and not self._events,
+            has_unsaved_results=bool(self._unsaved),
+            deadline_has_passed=self._ends_at is not None and time.monotonic() >= self._ends_at,
+        )
+        if self._stop_policy.is_over(status):
+            if status.deadline_has_passed and not status.work_is_done:
+                self._progress.notice("The deadline has come. Steps in flight are given up.")
+            return True
+        if not ray_is_alive():
+            self._progress.notice("One of Ray's own processes has died. Run the same command to continue.")
+            return True
+        return False
+
+    def _why_halted(self, lane: str) -> str | None:
+        """Why a step of that lane, which has spent nothing yet, must not begin. None if it may."""
+        return "the run is stopping" if self._stop_policy.is_stopping or self._scheduler.is_paused(lane) else None
+
+    # The store
+
+    def _commit(self) -> None:
+        if self._unsaved and self._write(lambda: self._store.commit(self._unsaved)):
+            self._unsaved = []
+
+    def _write(self, write: Callable[[], None]) -> bool:
+        """Writes to the store, and tells the stop policy how that went."""
+        began = clock.now()
+        try:
+            write()
+        except OSError as error:
+            self._write_problem = error.strerror
+            self._stop_policy.write_failed(began, clock.now(), may_pass=isinstance(error, StorageError))
+            return False
+        self._stop_policy.write_succeeded()
+        return True
+
+    def _record(self, queued: QueuedStep, attempt: Attempt, sent_at: float) -> StepEnded:
+        """Adds an attempt to those to be committed, and gives what the scheduler needs to know of it."""
+        result, (trial, state) = attempt.result, queued.step.detail
+        if result.status == "pending":
+            return StepEnded(ok=False, retry=False)
+        self._unsaved.append(NewRecord(queued.step.key, max(sent_at - queued.ready_at, 0) + attempt.waited, attempt))
+        self._progress.add_cost(result)
+        if self._spending.has_budget and not state.step:
+            self._spending.note_reply(trial, result.cost_usd or 0, len(attempt.output))
+        paid = bool(result.cost_usd or result.input_tokens or result.output_tokens)
+        return StepEnded(result.status != "error", result.seconds, attempt.retry, paid, result.reason, attempt.fault)
+
+    # The scheduler
+
+    def _ready_steps(self, number: int) -> list[ReadyStep]:
+        trial, earlier = self._open_trials.get(number) or (self._grid.trial(number), [])
+        states = walk(trial, self._store.done, earlier)
+        self._open_trials[number] = trial, states
+        return [
+            ReadyStep(state.key, (state.step or trial.agent).lane, (trial, state), state.key in self._store.errors)
+            for state in states
+            if state.record is None
+        ]
 
     def _schedule(self) -> None:
         now, events, self._events = clock.now(), self._events, []
-        events += [*self._fleet.review(now), *(self._deadline.halts(time.monotonic()) if self._deadline else ())]
-        if self._lock.lost and not self._lock_is_lost:
-            self._lock_is_lost = True
-            events.insert(0, scheduler.Drain())
-            self._progress.notice(
-                "This run was suspended or cut off for so long that another took its lock on the store. No new step "
-                "starts, and those in flight are saved. Run the same command again when the other has ended."
-            )
-        for command in self._scheduler.step(now, events):
-            self._obey(command)
+        events += self._workers.follow_cluster(now)
+        if self._ends_at is not None:
+            events.append(scheduler.TimeLeft(self._ends_at - time.monotonic()))
+        for command in self._scheduler.advance(now, events):
+            match command:
+                case scheduler.CloseTrial(trial):
+                    self._close_trial(trial)
+                case scheduler.RunBatch():
+                    self._send(command)
+                case scheduler.StartWorker(worker, pool_name):
+                    self._workers.start(clock.now(), worker, pool_name)
+                case scheduler.StopWorker(worker):
+                    self._workers.stop(worker)
+                    self._licences.release_warm(worker)
+                case scheduler.RecordFailure(queued, reason) | scheduler.RecordLoss(queued, reason):
+                    self._record_lost(queued, reason)
+                case scheduler.LanePaused(lane, reason):
+                    self._progress.notice(f"Paused {lane} until the next run: {reason}")
 
-    def _ray_works(self, ray_is_alive: Callable[[], bool]) -> bool:
-        if not (alive := ray_is_alive()):
-            self._progress.notice("One of Ray's own processes has died. Run the same command to continue.")
-        return alive
-
-    def _over(self, interrupts: Interrupts) -> bool:
-        now, grace = clock.now(), self._grid.experiment.limits.grace_seconds
-        if interrupts.count and self._give_up_at is None:
-            self._give_up_at = now + grace
-            self._events.append(scheduler.Drain())
-            self._progress.notice(f"Stopping: steps in flight have {grace:g} s to finish. Ctrl-C again stops at once.")
-        if self._scheduler.finished and not self._events:
-            if not self._unsaved:
-                return True
-            if self._outage_since is None or now > self._outage_since + _LONGEST_OUTAGE:
-                self._give_up_at = self._give_up_at or now + grace
-        if self._deadline and time.monotonic() >= self._deadline.at:
-            self._progress.notice("The deadline has come. Steps in flight are given up.")
-            return True
-        return interrupts.count > 1 or (self._give_up_at is not None and now >= self._give_up_at)
-
-    def _needs(self, number: int) -> list[ReadyStep]:
-        trial, earlier = self._open.get(number) or (self._grid.trial(number), [])
-        stops = walk(trial, self._store.done, earlier)
-        self._open[number] = trial, stops
-        return [
-            ReadyStep(
-                stop.key, (stop.node or trial.cell.contestant).lane, (trial, stop), stop.key in self._store.errors
-            )
-            for stop in stops
-            if stop.record is None
-        ]
-
-    def _close(self, number: int) -> None:
-        trial, stops = self._open.pop(number)
-        row = make_row(trial, stops, self._store)
-        self._progress.closed(number, row, charges_of(row, trial, stops, self._store))
-
-    def _commit(self) -> None:
-        if not self._unsaved:
-            return
-        began = clock.now()
-        try:
-            self._store.commit(self._unsaved)
-            self._unsaved, self._outage_since = [], None
-        except OSError as error:
-            self._cannot_write(error, began)
-
-    def _cannot_write(self, error: OSError, began: float) -> None:
-        if isinstance(error, StorageError):
-            self._outage_since = self._outage_since or began
-            if clock.now() - self._outage_since < _BRIEF_OUTAGE:
-                return
-        if self._write_error is None:
-            self._events.insert(0, scheduler.Drain())
-            self._progress.notice(
-                f"Cannot write to {self._store.data}: {error.strerror}. No new step starts. Finished steps are "
-                "held in memory, and saved if that becomes possible before the run ends."
-            )
-        self._write_error = error
-
-    def _halted(self, batch: int) -> str | None:
-        lane = self._flights[batch].work[0].need.lane
-        stopping = self._give_up_at or self._write_error or self._lock_is_lost or lane in self._paused
-        return "the run is stopping" if stopping else None
-
-    def _admit_calls(self) -> None:
-        now = clock.now()
-        for batch, ticket, refusal in self._switchboard.decide(now, self._halted):
-            self._flights[batch].heard(now)
-            self._pool.answer(self._flights[batch].worker, ticket, refusal)
-        try:
-            if self._spending.limited and not self._unsaved:
-                self._spending.save(self._switchboard.unrecorded_usd)
-                self._outage_since = None
-        except OSError as error:
-            self._cannot_write(error, now)
-
-    def _assign_seats(self) -> None:
-        now = clock.now()
-        self._seats.beat(now, self._progress.line)
-        # A step that takes no seat, such as a check of the delivery, may stand between an agent and its verifier.
-        before = self._placement.before_seats
-        unasked = {flight.work[0].need.lane for flight in self._flights.values() if before and not flight.asked}
-        soon = {name for lane in before if lane in unasked or self._scheduler.queued(lane) for name in before[lane]}
-        for batch, ticket, answer in self._seats.decide(now, self._halted, soon):
-            self._flights[batch].heard(now)
-            self._pool.answer(self._flights[batch].worker, ticket, answer)
-        for worker in self._seats.resting(now, {flight.worker for flight in self._flights.values()}):
-            self._pool.chore(worker, operator.methodcaller("give_way"))
-
-    def _hear(self, asked: workers.JobAsked) -> None:
-        now, flight = clock.now(), self._flights.get(asked.batch)
-        if flight is None:
-            return
-        flight.heard(now)
-        (trial, stop), lane = flight.work[0].need.detail, flight.work[0].need.lane
-        match asked.content:
-            case Overran(attempt) if len(flight.work) == 1:
-                self._land(asked.batch, Report([attempt]))
-                self._pool.kill(flight.worker)
-                self._lose(flight.worker, "its worker had to be ended, for a step that did not stop", explained=True)
-            case CallRequest() as request:
-                self._switchboard.request(asked.batch, flight.work[0].trials[0], asked.ticket, request, lane)
-                self._progress.timeline.called(lane, request.tokens)
-            case CallEnded(retry_after=wait) as ended:
-                self._switchboard.end_call(now, asked.batch, ended)
-                if wait > _LONG_WAIT:
-                    self._progress.notice(f"The server of {lane} asks for a pause of {wait:.0f} s.")
-            case licensed_jobs.SeatRequest() as want:
-                flight.asked = True
-                purpose = f"{stop.name} {trial.item.task.id} for {trial.cell.contestant.name}"
-                node = self._fleet.node_of(flight.worker)
-                self._seats.want(asked.batch, flight.worker, asked.ticket, want, purpose, node)
-            case licensed_jobs.SeatsKept():
-                self._seats.keep(now, asked.batch)
-            case licensed_jobs.SeatRefused(reason, seconds, keeps_seat):
-                flight.deadline += seconds
-                self._seats.refused(asked.batch, reason, keeps_seat=keeps_seat)
-
-    def _obey(self, command: scheduler.Command) -> None:
-        match command:
-            case scheduler.CloseTrial(trial):
-                self._close(trial)
-            case scheduler.RunBatch():
-                self._send(command)
-            case scheduler.StartWorker(worker, pool):
-                self._fleet.start(clock.now(), worker, pool)
-            case scheduler.StopWorker(worker):
-                self._fleet.stop(worker)
-                self._seats.cool(worker)
-            case scheduler.RecordFailure(work, reason) | scheduler.RecordLoss(work, reason):
-                known = Usage(cost_usd=self._lost_usd.pop(work.need.key, 0) or None)
-                outcome = Outcome.error(reason, output=Output(metrics={LOST: 1}, usage=known))
-                self._keep(work, pack(work.need.detail[1].name, outcome, 0), work.ready_at)
-                self._commit()
-            case scheduler.LanePaused(lane, reason):
-                self._paused.add(lane)
-                self._progress.notice(f"Paused {lane} until the next run: {reason}")
+    def _close_trial(self, number: int) -> None:
+        trial, states = self._open_trials.pop(number)
+        row = make_row(trial, states, self._store)
+        self._progress.trial_closed(number, row, charges_of(row, trial, states, self._store))
 
     def _send(self, run: scheduler.RunBatch) -> None:
         try:
-            made = [self._placement.job(*work.need.detail) for work in run.work]
-            self._pool.submit(run.worker, run.batch, [job for job, _ in made])
+            jobs = [self._jobs.job(*queued.step.detail) for queued in run.steps]
+            self._pool.submit(run.worker, run.batch, [job for job, _ in jobs])
         except (OSError, pickle.PicklingError):
-            made = [self._job_or_error(work) for work in run.work]
-            self._pool.submit(run.worker, run.batch, [job for job, _ in made])
-        now, limits = clock.now(), [limit for _, limit in made]
-        self._flights[run.batch] = _Flight(run.worker, run.work, limits, now, now + SLICE + max(limits))
+            jobs = [self._jobs.job_or_error(*queued.step.detail) for queued in run.steps]
+            self._pool.submit(run.worker, run.batch, [job for job, _ in jobs])
+        now, limits = clock.now(), [limit for _, limit in jobs]
+        silent_until, calls = now + REPORT_SECONDS + max(limits), _calls_of(run.steps[0])
+        self._flights[run.batch] = Flight(run.batch, run.worker, run.steps, limits, now, silent_until, calls)
 
-    def _job_or_error(self, work: QueuedStep) -> tuple[Job, float]:
-        """An input that can no longer be read is an error of its own step, not of the batch or the run."""
-        try:
-            job, limit = self._placement.job(*work.need.detail)
-            pickle.dumps(job)
-            return job, limit
-        except (OSError, pickle.PicklingError) as error:
-            outcome = Outcome.error(f"cannot send its input: {error}", retry=isinstance(error, StorageError))
-            attempt = pack(work.need.detail[1].name, outcome, 0)
-            shared = self._placement.pools[self._placement.lanes[work.need.lane].pool].shared
-            return jobs.Known(attempt, awaited=shared), 60
+    def _record_lost(self, queued: QueuedStep, reason: str) -> None:
+        known_usage = Usage(cost_usd=self._lost_usd.pop(queued.step.key, 0) or None)
+        outcome = Outcome.error(reason, output=Output(metrics={LOST: 1}, usage=known_usage))
+        _, state = queued.step.detail
+        self._record(queued, pack(state.name, outcome, 0), queued.ready_at)
+        self._commit()
+
+    # Model calls and licence seats
+
+    def _answer(self, flight: Flight, ticket: int, answer: object, now: float) -> None:
+        flight.heard_from(now)
+        self._pool.answer(flight.worker, ticket, answer)
+
+    def _answer_calls(self) -> None:
+        now = clock.now()
+        for (flight, ticket), refusal in self._call_queue.decide(now, self._why_halted):
+            self._answer(flight, ticket, refusal, now)
+        if self._spending.has_budget and not self._unsaved:
+            self._write(lambda: self._spending.save_unrecorded(self._call_queue.unrecorded_usd))
+
+    def _answer_seat_claims(self) -> None:
+        now = clock.now()
+        self._licences.keep_up_to_date(now, self._progress.line)
+        for (flight, ticket), answer in self._licences.decide(now, self._why_halted, self._features_needed_soon()):
+            self._answer(flight, ticket, answer, now)
+        for worker in self._licences.release_idle(now, self._busy_workers()):
+            self._pool.call_with_resource(worker, operator.methodcaller("give_way"))
+
+    def _features_needed_soon(self) -> set[str]:
+        """The features that verifiers will ask for in a moment, once a quick step before them has ended."""
+        features_ahead = self._placement.features_ahead
+        if not features_ahead:
+            return set()
+        yet_to_ask = {flight.lane for flight in self._flights.values() if flight.seats is None}
+        lanes = (lane for lane in features_ahead if lane in yet_to_ask or self._scheduler.waiting_for_workers(lane))
+        return {feature for lane in lanes for feature in features_ahead[lane]}
+
+    # Workers
+
+    def _busy_workers(self) -> set[int]:
+        return {flight.worker for flight in self._flights.values()}
+
+    def _seconds_to_wait(self) -> float:
+        if self._is_stalled:
+            return _TICK_SECONDS
+        if self._events:
+            return 0
+        alarms = filter(None, (self._scheduler.wake_at, self._call_queue.wake_at))
+        tick = POLL_SECONDS if self._licences.has_waiters else _TICK_SECONDS
+        return min([tick, *(alarm - clock.now() for alarm in alarms)])
 
     def _listen(self) -> None:
-        alarms = filter(None, (self._scheduler.wake_at, self._switchboard.wake_at))
-        tick = POLL_SECONDS if self._seats.waiting else _TICK
-        wait = 0 if self._events else min([tick, *(alarm - clock.now() for alarm in alarms)])
-        for news in self._pool.events(_TICK if self._stalled else wait):
+        for news in self._pool.events(self._seconds_to_wait()):
             match news:
-                case workers.BatchReported(worker, batch, report):
-                    self._land(batch, report)
+                case pool.BatchReported(worker, batch, report):
+                    self._on_report(self._flights[batch], report)
                     if report.unhealthy:
                         self._pool.retire(worker)
-                        self._lose(worker, "its resource is no longer healthy")
-                case workers.JobAsked():
-                    self._hear(news)
-                case workers.WorkerPlaced(worker, node):
-                    self._fleet.placed(clock.now(), worker, node)
-                case workers.WorkerStarted(worker, pid):
-                    self._fleet.started(worker, pid)
+                        self._on_worker_lost(worker, "its resource is no longer healthy")
+                case pool.JobAsked(_, batch, ticket, content) if batch in self._flights:
+                    self._on_message(self._flights[batch], ticket, content)
+                case pool.WorkerPlaced(worker, node):
+                    self._workers.placed(clock.now(), worker, node)
+                case pool.WorkerStarted(worker, pid):
+                    self._workers.started(worker, pid)
                     self._events.append(scheduler.WorkerUp(worker))
-                case workers.WorkerDied(worker, reason):
-                    self._lose(worker, reason)
-        self._enforce_deadlines()
+                case pool.WorkerDied(worker, reason, node_is_unfit):
+                    self._on_worker_lost(worker, reason, node_is_unfit=node_is_unfit)
 
-    def _land(self, batch: int, report: Report) -> None:
-        flight = self._flights.pop(batch)
-        self._seats.end_step(batch)
-        ran = [
-            self._keep(work, attempt, flight.sent) for work, attempt in zip(flight.work, report.results, strict=False)
-        ]
-        self._progress.timeline.ended(flight.work, flight.sent, report.results)
-        for index, (work, attempt) in enumerate(zip(flight.work, report.results, strict=False)):
-            if not index or attempt.result.cost_usd:
-                self._switchboard.end_step(clock.now(), batch, work.trials[0], attempt.result.cost_usd or 0)
-        if ran and not report.results[-1].fault and (ran[-1].ok or ran[-1].retry):
-            self._fleet.note(clock.now(), flight.worker, None if ran[-1].ok else ran[-1].reason)
-        if report.running:
-            slow = slice(len(ran), len(ran) + 1)
-            limits = flight.limits[slow]
-            self._flights[batch] = _Flight(
-                flight.worker, flight.work[slow], limits, flight.sent, clock.now() + limits[0]
-            )
-        self._events.append(scheduler.BatchProgress(batch, ran, report.unstarted))
-
-    def _keep(self, work: QueuedStep, attempt: Attempt, sent: float) -> StepEnded:
-        result, (trial, stop) = attempt.result, work.need.detail
-        if result.status == "pending":
-            return StepEnded(False, retry=False)
-        self._unsaved.append(NewRecord(work.need.key, max(sent - work.ready_at, 0) + attempt.waited, attempt))
-        self._progress.spent(result)
-        if self._spending.limited and not stop.node:
-            self._spending.note(trial, result.cost_usd or 0, len(attempt.output))
-        if result.status != "error":
-            self._answering.add(work.need.lane)
-            if self._deadline:
-                self._deadline.measure(work.need.lane, result.seconds)
-        # An invalid request points at the settings only until one with the same settings has been answered.
-        rejected = attempt.fault == "rejected" or (attempt.fault == "invalid" and work.need.lane not in self._answering)
-        paid = bool(result.cost_usd or result.input_tokens or result.output_tokens)
-        return StepEnded(result.status != "error", result.seconds, attempt.retry, paid, result.reason, rejected)
-
-    def _abandon(self, batch: int, recorded_usd: float) -> None:
-        self._seats.end_step(batch)
-        self._switchboard.end_step(clock.now(), batch, self._flights.pop(batch).work[0].trials[0], recorded_usd)
-
-    def _lose(self, worker: int, reason: str, *, explained: bool = False) -> None:
-        self._seats.cool(worker)
-        for batch, flight in list(self._flights.items()):
-            if flight.worker == worker:
-                if usd := self._switchboard.metered_usd(batch):
-                    self._lost_usd[flight.work[0].need.key] = usd
-                self._abandon(batch, recorded_usd=usd)
-        self._events.append(self._fleet.lost(clock.now(), worker, reason)._replace(explained=explained))
-
-    def _enforce_deadlines(self) -> None:
+    def _on_message(self, flight: Flight, ticket: int | None, content: object) -> None:
         now = clock.now()
-        overdue = self._fleet.overdue(now)
-        for worker, reason in self._seats.undelivered(now).items():
-            self._fleet.note(now, worker, reason)
-            overdue[worker] = reason
-        for batch, flight in list(self._flights.items()):
-            if flight.deadline < now and batch not in self._switchboard.waiting_steps() | self._seats.waiting:
-                overdue |= self._settle_silence(now, batch, flight)
-        for worker, reason in overdue.items():
-            self._pool.kill(worker)
-            self._lose(worker, reason)
+        flight.heard_from(now)
+        match content:
+            case CallRequest():
+                self._call_queue.request(flight.calls, (flight, ticket), content)
+                self._progress.timeline.called(flight.lane, content.tokens)
+            case CallEnded():
+                self._call_queue.end_call(now, flight.calls, content)
+                if content.retry_after > _LONG_PAUSE:
+                    self._progress.notice(
+                        f"The server of {flight.lane} asks for a pause of {content.retry_after:.0f} s."
+                    )
+            case SeatRequest():
+                self._free_seats(flight)
+                trial, state = flight.steps[0].step.detail
+                purpose, node = (
+                    f"{state.name} {trial.task.id} for {trial.agent.name}",
+                    self._workers.node_of(flight.worker),
+                )
+                flight.seats = SeatClaim(content, (flight, ticket), flight.lane, flight.worker, node, purpose)
+                self._licences.add(flight.seats)
+            case SeatsKept() if flight.seats:
+                self._licences.keep_warm(now, flight.seats)
+            case SeatRefused(reason, seconds, keeps_seat):
+                flight.silent_until += seconds
+                self._licences.refused(flight.seats, reason, keeps_seat=keeps_seat)
+            case Overran(attempt) if len(flight.steps) == 1:
+                self._on_report(flight, BatchReport([attempt]))
+                self._pool.kill(flight.worker)
+                reason = "its worker had to be ended, for a step that did not stop"
+                self._on_worker_lost(flight.worker, reason, explained=True)
 
-    def _settle_silence(self, now: float, batch: int, flight: _Flight) -> dict[int, str]:
-        """Gives the flight's worker with the reason to end it, unless its examination is still under way.
+    def _on_report(self, flight: Flight, report: BatchReport) -> None:
+        """Records the steps of a batch that have ended.
 
-        Silence alone is no evidence against an agent. But one that is alone, in a worker that computes and yet cannot
-        answer, is in a call that never lets go of the interpreter.
+        The flight goes on only if one of its steps is still running.
         """
-        trial, stop = flight.work[0].need.detail
-        is_ours = bool(stop.node) or isinstance(trial.cell.contestant.entry.value, BuiltIn)
-        # With others aboard, this step may be a victim of the one that hangs.
-        is_alone = sum(len(other.work) for other in self._flights.values() if other.worker == flight.worker) == 1
-        if is_alone and not is_ours:
-            flight.examination = flight.examination or self._fleet.examine(flight.worker)
-            if not flight.examination.done() and now < flight.deadline + _EXAMINATION_SECONDS:
-                return {}
-        is_computing = bool(flight.examination and flight.examination.done() and flight.examination.result())
-        if is_alone and (is_ours or is_computing):
-            limit = self._placement.time_limit(trial, stop)
-            self._land(batch, Report([jobs.out_of_time(stop.name, limit, built_in=is_ours)]))
-        return {flight.worker: "the worker stopped answering"}
+        now = clock.now()
+        del self._flights[flight.batch]
+        self._free_seats(flight)
+        reported = list(zip(flight.steps, report.results, strict=False))
+        ended = [self._record(queued, attempt, flight.sent_at) for queued, attempt in reported]
+        self._progress.timeline.ended(flight.steps, flight.sent_at, report.results)
+        if reported:
+            self._call_queue.end_step(now, flight.calls, report.results[0].result.cost_usd or 0)
+            for queued, attempt in reported[1:]:
+                if attempt.result.cost_usd:
+                    self._spending.budget.charge(queued.trials[0], spent=attempt.result.cost_usd)
+            # A provider's fault, and an error that is not worth retrying, say nothing about the node.
+            if not report.results[-1].fault and (ended[-1].ok or ended[-1].retry):
+                self._workers.note_outcome(now, flight.worker, None if ended[-1].ok else ended[-1].reason)
+        if report.running:
+            queued, limit = flight.steps[len(ended)], flight.silence_limits[len(ended)]
+            flight.steps, flight.silence_limits = [queued], [limit]
+            flight.calls = _calls_of(queued) if reported else flight.calls
+            flight.heard_from(now)
+            self._flights[flight.batch] = flight
+        self._events.append(scheduler.BatchProgress(flight.batch, ended, report.unstarted))
+
+    def _free_seats(self, flight: Flight) -> None:
+        if flight.seats:
+            self._licences.end(flight.seats)
+
+    def _abandon(self, flight: Flight, recorded_usd: float) -> None:
+        """Ends a flight that will never report."""
+        del self._flights[flight.batch]
+        self._free_seats(flight)
+        self._call_queue.end_step(clock.now(), flight.calls, recorded_usd)
+
+    def _on_worker_lost(
+        self, worker: int, reason: str, *, explained: bool = False, node_is_unfit: bool = False
+    ) -> None:
+        self._licences.release_warm(worker)
+        for flight in [flight for flight in self._flights.values() if flight.worker == worker]:
+            if usd := flight.calls.metered_usd:
+                self._lost_usd[flight.steps[0].step.key] = usd
+            self._abandon(flight, recorded_usd=usd)
+        down = self._workers.lost(clock.now(), worker, reason, node_is_unfit=node_is_unfit)
+        self._events.append(down._replace(explained=explained))
+
+    def _end_hung_workers(self) -> None:
+        now = clock.now()
+        hung = self._workers.late_to_start(now)
+        for worker, reason in self._licences.undelivered(now).items():
+            self._workers.note_outcome(now, worker, reason)
+            hung[worker] = reason
+        for flight in [
+            each for each in self._flights.values() if each.silent_until < now and not each.waits_for_driver
+        ]:
+            verdict = self._judge_silence(now, flight)
+            if verdict is SilenceVerdict.EXAMINE:
+                flight.examination = flight.examination or self._workers.examine(flight.worker)
+                continue
+            if verdict is SilenceVerdict.OUT_OF_TIME:
+                self._on_report(flight, BatchReport([attempts.overran(self._jobs.terms(*flight.steps[0].step.detail))]))
+            hung[flight.worker] = "the worker stopped answering"
+        for worker, reason in hung.items():
+            self._pool.kill(worker)
+            self._on_worker_lost(worker, reason)
+
+    def _judge_silence(self, now: float, flight: Flight) -> SilenceVerdict:
+        trial, state = flight.steps[0].step.detail
+        steps_in_worker = sum(len(other.steps) for other in self._flights.values() if other.worker == flight.worker)
+        examination = flight.examination
+        return judge_silence(
+            is_plug_in_agent=not (state.step or trial.agent.profile.is_built_in),
+            is_alone=steps_in_worker == 1,
+            is_computing=examination.result() if examination and examination.done() else None,
+            seconds_overdue=now - flight.silent_until,
+        )
+
+
+def _calls_of(queued: QueuedStep) -> StepCalls:
+    """A step that several trials share is paid for by the first."""
+    return StepCalls(queued.trials[0], queued.step.lane)

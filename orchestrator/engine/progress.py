@@ -1,6 +1,7 @@
 """The running tally of a sweep, shown on standard error: a live bar on a terminal, and plain lines elsewhere."""
 
 import contextlib
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,9 @@ from orchestrator.grid.table import TrialTable
 from orchestrator.store.records import LOST, Result
 from orchestrator.text import terminal
 
+IN_JOB_VARIABLE = "BENCHGRID_SUBMITTED"
+JOB_PROGRESS_TAG = "[progress] "
+"""In a submitted job the tally's lines start with this, so that `submit` and `status` can find them in its log."""
 _LINE_SECONDS = 5
 _BAR_SECONDS = 0.2
 
@@ -29,6 +33,7 @@ class Progress:
         """By environment and agent, the trials that this run has settled."""
         self.spent_usd = 0.0
         self.unpriced = False
+        """Whether some of this run's spending is unknown."""
         self.started = time.monotonic()
         counts = {each["values"]: each["counts"] for each in rows.table()["status"].value_counts().to_pylist()}
         self._statuses = Counter({status: counts.get(status, 0) for status in ("scored", "failed")})
@@ -39,25 +44,28 @@ class Progress:
         self._live: Live | None = None
         self._shown_at = self.started
 
-    def closed(self, number: int, row: TrialRow, charges: Sequence[Charge]) -> None:
+    def trial_closed(self, number: int, row: TrialRow, charges: Sequence[Charge]) -> None:
         self.rows.put(number, row, charges)
         self._statuses[row.status] += 1
         self._to_close -= 1
-        self._worked += row.status != "pending"
+        if row.status != "pending":
+            self._worked += 1
         if row.settled:
             self.settled_now[row.environment, row.agent] += 1
 
-    def spent(self, result: Result) -> None:
+    def add_cost(self, result: Result) -> None:
         self.spent_usd += result.cost_usd or 0
         if result.status == "error":
-            self.unpriced |= result.stage == AGENT and LOST in result.metrics
+            self.unpriced |= result.stage == AGENT and result.has_metric(LOST)
         else:
             self.unpriced |= result.cost_usd is None
 
     def notice(self, text: str) -> None:
+        """Prints a warning, even in a quiet run."""
         self._console.print(terminal.plain(text), style="yellow", soft_wrap=True)
 
     def remark(self, text: str) -> None:
+        """Prints a line, unless the run is quiet."""
         if not self._quiet:
             self._console.print(text, soft_wrap=True)
 
@@ -78,6 +86,7 @@ class Progress:
         )
 
     def refresh(self, *, now: bool = False) -> None:
+        """Shows the tally if it is time to, or at once with `now`."""
         waited = time.monotonic() - self._shown_at
         # Plain lines thin out, so that a night's log stays short.
         interval = _BAR_SECONDS if self._live else min(max(_LINE_SECONDS, (self._shown_at - self.started) / 10), 60)
@@ -88,10 +97,12 @@ class Progress:
             bar = ProgressBar(len(self.rows), len(self.rows) - self._to_close, width=min(self._console.width, 78))
             self._live.update(Group(bar, Text(), Text(self.line())), refresh=True)
         else:
-            self._console.print(self.line(), soft_wrap=True)
+            tag = JOB_PROGRESS_TAG if IN_JOB_VARIABLE in os.environ else ""
+            self._console.print(tag + self.line(), soft_wrap=True)
 
     @contextlib.contextmanager
     def shown(self) -> Iterator[None]:
+        """Shows the tally at the start and the end of the block, and on a terminal keeps the bar alive between."""
         with contextlib.ExitStack() as stack:
             if self._console.is_terminal and not self._quiet:
                 self._live = stack.enter_context(Live(console=self._console, auto_refresh=False))

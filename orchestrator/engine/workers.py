@@ -1,9 +1,8 @@
-"""The workers of a run: starting them in time, and on a cluster, on nodes that can do their work."""
+"""Starts and stops a run's workers as the scheduler commands, and on a cluster keeps them off nodes that fail."""
 
 import contextlib
 import math
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -13,60 +12,60 @@ from actors.workers.pool import Pool, Reservation
 from orchestrator import scheduler
 from orchestrator.grid.trials import Grid
 from orchestrator.placement.lanes import Placement
-from orchestrator.worker.jobs import Unfit
+from orchestrator.scheduler.blame import NodeHealth
 
-NODE_STREAK = 3
-REST_SECONDS = 300
 _PLACING_SECONDS = 120
+"""How long Ray has to find a node for a worker that reserves nothing."""
 _REVIEW_SECONDS = 1
 
 
 @dataclass
 class _WorkerRecord:
     pool: str
-    reserves: bool
-    deadline: float
+    reserves_cpus: bool
+    start_deadline: float
     node: str | None = None
     pid: int = 0
-    """Known once it is up."""
+    """Zero until the worker has started."""
 
     @property
-    def up(self) -> bool:
+    def is_up(self) -> bool:
         return bool(self.pid)
 
 
 class Workers:
-    """A pool's first worker reserves no CPU, so that no pool can starve another. The rest do, and while they find no
-    room, Ray's autoscaler sees them as demand.
+    """Knows where each worker runs, and by when it has to have started.
+
+    On a cluster, a pool's first worker reserves no CPU, so that no pool can starve another. The rest do reserve, and
+    while they find no room, Ray's autoscaler sees them as demand.
     """
 
     def __init__(self, grid: Grid, placement: Placement, pool: Pool, notice: Callable[[str], None]) -> None:
-        self._grid = grid
+        self._cluster = grid.cluster
         self._placement = placement
         self._pool = pool
         self._notice = notice
         self._workers: dict[int, _WorkerRecord] = {}
-        self._barred: dict[str, dict[str, float]] = {name: {} for name in placement.pools}
-        """By pool and node, until when."""
-        self._streaks: Counter[tuple[str, str]] = Counter()
+        self._health = NodeHealth()
         self._sizes = {name: rule.size for name, rule in placement.pools.items()}
-        self._stranded: set[str] = set()
-        self._known = set(grid.cluster.nodes if grid.cluster else ())
-        self._told: set[str] = set()
+        self._pools_without_nodes: set[str] = set()
+        self._known_nodes = set(grid.cluster.nodes if grid.cluster else ())
+        self._refusals_told: set[str] = set()
         self._review_at = 0.0
         for lane, rule in placement.lanes.items():
-            self._barred[rule.pool] |= dict.fromkeys(grid.unfit.get(lane, ()), math.inf)
+            for node in grid.unfit_nodes.get(lane, ()):
+                self._health.mark_unfit(rule.pool, node)
 
     @property
     def up(self) -> set[int]:
-        return {number for number, worker in self._workers.items() if worker.up}
+        return {number for number, worker in self._workers.items() if worker.is_up}
 
     def node_of(self, number: int) -> str:
         return self._workers[number].node or ""
 
     def examine(self, number: int) -> Future[bool]:
-        """Whether a silent worker is computing. If its node is frozen or cut off, no answer ever comes."""
-        cluster, node, pid = self._grid.cluster, self.node_of(number), self._workers[number].pid
+        """Finds out whether a silent worker is computing. If its node is frozen or cut off, no answer ever comes."""
+        cluster, node, pid = self._cluster, self.node_of(number), self._workers[number].pid
         answer: Future[bool] = Future()
 
         def look() -> None:
@@ -77,87 +76,106 @@ class Workers:
         return answer
 
     def _avoided(self, pool: str, now: float) -> set[str]:
-        assert self._grid.cluster
-        return {node for node, until in self._barred[pool].items() if until > now} | self._grid.cluster.refused.keys()
+        assert self._cluster
+        return self._health.avoided(pool, now) | self._cluster.refused.keys()
 
-    def _served(self, pool: str) -> bool:
-        return any(each.pool == pool and (each.node or not each.reserves) for each in self._workers.values())
+    def _has_worker(self, pool: str) -> bool:
+        """Whether the pool has a worker that is on a node, or that can start on any because it reserves nothing."""
+        return any(each.pool == pool and (each.node or not each.reserves_cpus) for each in self._workers.values())
 
     def start(self, now: float, number: int, pool: str) -> None:
-        recipe, seat = self._placement.recipes[pool], None
-        if self._grid.cluster:
-            reserves = bool(recipe.cpus) and self._served(pool)
-            seat = Reservation(recipe.cpus * reserves, recipe.memory * reserves, self._avoided(pool, now))
-            self._workers[number] = _WorkerRecord(pool, reserves, math.inf if reserves else now + _PLACING_SECONDS)
+        spec, reservation = self._placement.worker_specs[pool], None
+        if not self._cluster:
+            self._workers[number] = _WorkerRecord(pool, False, now + spec.start_limit)
+        elif spec.cpus and self._has_worker(pool):
+            reservation = Reservation(spec.cpus, spec.memory, self._avoided(pool, now))
+            self._workers[number] = _WorkerRecord(pool, True, math.inf)
         else:
-            self._workers[number] = _WorkerRecord(pool, False, now + recipe.start_limit)
-        self._pool.start(number, recipe.setup, blocking=not self._placement.pools[pool].shared, seat=seat)
+            reservation = Reservation(0, 0, self._avoided(pool, now))
+            self._workers[number] = _WorkerRecord(pool, False, now + _PLACING_SECONDS)
+        self._pool.start(number, spec.setup, blocking=not self._placement.pools[pool].shared, reservation=reservation)
 
     def placed(self, now: float, number: int, node: str) -> None:
         worker = self._workers[number]
-        worker.node, worker.deadline = node, now + self._placement.recipes[worker.pool].start_limit
+        worker.node, worker.start_deadline = node, now + self._placement.worker_specs[worker.pool].start_limit
 
     def started(self, number: int, pid: int) -> None:
-        self._workers[number].pid, self._workers[number].deadline = pid, math.inf
+        self._workers[number].pid, self._workers[number].start_deadline = pid, math.inf
 
     def stop(self, number: int) -> None:
         if self._workers.pop(number, None):
             self._pool.retire(number)
 
-    def lost(self, now: float, number: int, reason: str) -> scheduler.WorkerDown:
+    def lost(self, now: float, number: int, reason: str, *, node_is_unfit: bool) -> scheduler.WorkerDown:
+        """Forgets a worker that has died or was ended, and gives the event that tells the scheduler."""
         worker = self._workers[number]
-        unfit = bool(worker.node) and reason.startswith(Unfit.__name__)
-        if unfit:
-            self._barred[worker.pool][self.node_of(number)] = math.inf
-        elif not worker.up:
-            self.note(now, number, reason)
+        if node_is_unfit and worker.node:
+            self._health.mark_unfit(worker.pool, worker.node)
+            blameless = True
+        else:
+            if not worker.is_up:
+                self.note_outcome(now, number, reason)
+            blameless = worker.reserves_cpus and not worker.node
         del self._workers[number]
-        return scheduler.WorkerDown(number, reason, blameless=unfit or (worker.reserves and not worker.node))
+        return scheduler.WorkerDown(number, reason, blameless)
 
-    def note(self, now: float, number: int, error: str | None) -> None:
-        """How a step ended there. A node on which they keep ending in errors rests, if another can take over."""
-        cluster, worker = self._grid.cluster, self._workers[number]
-        if not (cluster and (node := worker.node)):
+    def note_outcome(self, now: float, number: int, error: str | None) -> None:
+        """Counts a success or an error for the worker's node, so that a node which keeps failing gets a rest."""
+        cluster, worker = self._cluster, self._workers[number]
+        if not (cluster and worker.node):
             return
-        self._streaks[worker.pool, node] = self._streaks[worker.pool, node] + 1 if error else 0
-        if self._streaks[worker.pool, node] >= NODE_STREAK:
-            avoided = self._avoided(worker.pool, now)
-            if node not in avoided and cluster.nodes.keys() - avoided - {node}:
-                self._barred[worker.pool][node], self._streaks[worker.pool, node] = now + REST_SECONDS, 0
-                self._review_at = now
-                self._notice(f"{self._work_of(worker.pool)} avoids {cluster.addresses[node]} for a while: {error}")
+        if not error:
+            self._health.note_success(worker.pool, worker.node)
+        elif self._health.note_error(worker.pool, worker.node, now, cluster.nodes.keys()):
+            self._review_at = now
+            self._notice(f"{self._a_lane_of(worker.pool)} avoids {cluster.addresses[worker.node]} for a while: {error}")
 
-    def _work_of(self, pool: str) -> str:
+    def _a_lane_of(self, pool: str) -> str:
+        """A name for the pool that means something to the user."""
         return next(lane for lane, rule in self._placement.lanes.items() if rule.pool == pool)
 
-    def overdue(self, now: float) -> dict[int, str]:
+    def late_to_start(self, now: float) -> dict[int, str]:
+        """The workers to give up on, with the reason.
+
+        One that waits for room is given up if its pool has no other, so that the next is started without reserving.
+        """
         return {
-            number: "the worker did not start in time" if worker.node or not self._grid.cluster else "no node has room"
+            number: "the worker did not start in time" if worker.node or not self._cluster else "no node has room"
             for number, worker in self._workers.items()
-            if worker.deadline < now or (worker.reserves and not worker.node and not self._served(worker.pool))
+            if worker.start_deadline < now
+            or (worker.reserves_cpus and not worker.node and not self._has_worker(worker.pool))
         }
 
-    def review(self, now: float) -> Iterator[scheduler.Event]:
-        """Follows the nodes as they come and go."""
-        if not (cluster := self._grid.cluster) or now < self._review_at:
+    def follow_cluster(self, now: float) -> Iterator[scheduler.Event]:
+        """Once a second, retires the workers on nodes that are now avoided, and resizes the pools to the
+        other nodes.
+        """
+        if not self._cluster or now < self._review_at:
             return
-        self._review_at, nodes = now + _REVIEW_SECONDS, cluster.nodes
-        for node in self._known ^ nodes.keys():
-            self._notice(f"The node {cluster.addresses[node]} has {'joined' if node in nodes else 'gone'}.")
-        for node in cluster.refused.keys() - self._told:
-            if cluster.refused[node]:
-                self._notice(f"The node {cluster.addresses[node]} is not used: {cluster.refused[node]}.")
-            self._told.add(node)
-        self._known = set(nodes)
+        self._review_at, nodes = now + _REVIEW_SECONDS, self._cluster.nodes
+        self._tell_of_changes(set(nodes))
         avoided = {pool: self._avoided(pool, now) for pool in self._sizes}
-        yield from (scheduler.RetireWorker(number) for number, w in self._workers.items() if w.node in avoided[w.pool])
-        for pool, recipe in self._placement.recipes.items():
+        for number, worker in self._workers.items():
+            if worker.node in avoided[worker.pool]:
+                yield scheduler.RetireWorker(number)
+        for pool, spec in self._placement.worker_specs.items():
             fit = [node for name, node in nodes.items() if name not in avoided[pool]]
-            if not fit and pool not in self._stranded and self._served(pool):
-                self._notice(f"No node is left that can run {self._work_of(pool)}. It waits a few minutes for one.")
-                self._stranded.add(pool)
-            elif fit:
-                self._stranded.discard(pool)
-            if recipe.elastic and (size := recipe.size_on(fit)) != self._sizes[pool]:
+            if fit:
+                self._pools_without_nodes.discard(pool)
+            elif pool not in self._pools_without_nodes and self._has_worker(pool):
+                self._notice(f"No node is left that can run {self._a_lane_of(pool)}. It waits a few minutes for one.")
+                self._pools_without_nodes.add(pool)
+            if spec.most_workers and (size := spec.workers_for(fit)) != self._sizes[pool]:
                 self._sizes[pool] = size
                 yield scheduler.ResizePool(pool, size)
+
+    def _tell_of_changes(self, nodes: set[str]) -> None:
+        assert self._cluster
+        addresses, refused = self._cluster.addresses, self._cluster.refused
+        for node in self._known_nodes ^ nodes:
+            self._notice(f"The node {addresses[node]} has {'joined' if node in nodes else 'gone'}.")
+        for node in refused.keys() - self._refusals_told:
+            if refused[node]:
+                self._notice(f"The node {addresses[node]} is not used: {refused[node]}.")
+            self._refusals_told.add(node)
+        self._known_nodes = nodes

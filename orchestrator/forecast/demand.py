@@ -9,13 +9,15 @@ from orchestrator.limits.gates import MINUTE
 
 
 class Limit(NamedTuple):
+    """Something that can hold a sweep back."""
+
     kind: str
     """`seats`, `lane`, `pool`, `driver`, or a field of `Rates`."""
     name: str = ""
 
 
 def length(trial: Sequence[SimulatedStep]) -> float:
-    """Its longest chain of steps."""
+    """The seconds that a trial takes if nothing holds it back: those of its longest chain of steps."""
     ends: dict[str, float] = {}
     for step in trial:
         ends[step.key] = step.seconds + max((ends.get(key, 0) for key in step.after), default=0)
@@ -23,6 +25,8 @@ def length(trial: Sequence[SimulatedStep]) -> float:
 
 
 class Demand:
+    """The total use that some trials make of each limit. A step that several trials share counts once."""
+
     def __init__(self, trials: Iterable[tuple[Sequence[SimulatedStep], float]]) -> None:
         """Each trial comes with the number of trials that it stands for."""
         self.cost_usd: float | None = 0.0
@@ -54,29 +58,29 @@ class Demand:
                 self._amounts[Limit("tokens_per_minute", name)] += weight * calls.number * calls.tokens
                 self._amounts[Limit("concurrency", name)] += weight * step.seconds
 
-    def loads(self, plant: Capacity) -> dict[Limit, float]:
+    def loads(self, capacity: Capacity) -> dict[Limit, float]:
         """For each limit, the seconds that the work would take if that one were never idle."""
         loads: dict[Limit, float] = defaultdict(float)
-        for limit, seconds in self._loads(plant):
+        for limit, seconds in self._loads(capacity):
             loads[limit] += seconds
         return dict(loads)
 
-    def _loads(self, plant: Capacity) -> Iterator[tuple[Limit, float]]:
+    def _loads(self, capacity: Capacity) -> Iterator[tuple[Limit, float]]:
         for limit, amount in self._amounts.items():
             kind, name = limit
             steps = self._steps.get(limit, 0)
             if kind == "lane":
-                rule = plant.lanes[name]
+                rule = capacity.lanes[name]
                 batches = 0 if amount < steps * rule.batch_below else steps
-                busy = amount + batches * plant.handover_seconds
-                yield limit, busy / plant.callers.get(name, rule.slots)
-                yield Limit("driver"), steps * plant.driver_step_seconds + batches * plant.driver_batch_seconds
-                if not plant.pools[rule.pool].shared:
-                    yield Limit("pool", rule.pool), busy / plant.pools[rule.pool].size
-            elif kind == "seats" and name in plant.seats:
+                busy = amount + batches * capacity.handover_seconds
+                yield limit, busy / capacity.most_calling.get(name, rule.slots)
+                yield Limit("driver"), steps * capacity.driver_step_seconds + batches * capacity.driver_batch_seconds
+                if not capacity.pools[rule.pool].shared:
+                    yield Limit("pool", rule.pool), busy / capacity.pools[rule.pool].size
+            elif kind == "seats" and name in capacity.seats:
                 # Of three seats, steps that take two each can use only two.
-                sizes, cap = self.seats_at_once[name], plant.seats[name]
+                sizes, cap = self.seats_at_once[name], capacity.seats[name]
                 usable = cap - cap % min(sizes) if len(sizes) == 1 else cap
-                yield limit, (amount + steps * plant.seat_handover_seconds) / usable
-            elif kind != "seats" and (most := getattr(plant.endpoints.get(name), kind, None)):
+                yield limit, (amount + steps * capacity.seat_handover_seconds) / usable
+            elif kind != "seats" and (most := getattr(capacity.endpoints.get(name), kind, None)):
                 yield limit, amount / most * (1 if kind == "concurrency" else MINUTE)

@@ -13,69 +13,78 @@ from orchestrator.forecast.recordings import Recordings
 from orchestrator.forecast.simulator import Capacity, simulate
 from orchestrator.forecast.utilisation import PastRuns
 from orchestrator.grid.trials import Grid, Trial
-from orchestrator.placement.lanes import Placement, slots_of
-from orchestrator.tracking import has_trial_runs, seconds_between
+from orchestrator.placement.lanes import Placement, resource_slots
+from orchestrator.tracking.settings import has_trial_runs, seconds_between
 
 COUNTED = 20_000
-"""Of more trials than this, a sample of the tasks stands for the rest."""
+"""If there are more trials than this, a sample of the tasks stands for the rest."""
 SIMULATED = 1500
-"""The trials beyond these add only the time that they need of the busiest limit."""
+"""Only this many trials are simulated. Each further one adds the time that it needs of the busiest limit."""
 _FEWEST_TASKS = 50
 _EXIT_SECONDS = 0.5
 _MLFLOW_START_SECONDS = 7
 _WRITES_FOR_A_CELL = 5
 
 
-def capacity_of(placement: Placement, limits: Limits, experience: PastRuns) -> Capacity:
+def capacity_of(placement: Placement, limits: Limits, past_runs: PastRuns) -> Capacity:
+    """The lanes, pools and limits of a real run, in the simulator's terms."""
     starts: dict[str, float] = defaultdict(float)
     for lane, rule in placement.lanes.items():
-        starts[rule.pool] = max(starts[rule.pool], experience.start_seconds(lane))
+        starts[rule.pool] = max(starts[rule.pool], past_runs.start_seconds(lane))
     return Capacity(
         placement.lanes,
         placement.pools,
         limits.caps,
         {name.rstrip("/"): rates for name, rates in limits.endpoints.items()},
-        placement.callers,
+        placement.most_calling,
         starts,
-        starts_at_once=slots_of(None, limits),
-        seat_handover_seconds=experience.handover_seconds,
+        starts_at_once=resource_slots(None, limits),
+        seat_handover_seconds=past_runs.handover_seconds,
     )
 
 
-def overhead_of(grid: Grid, trials: int, seconds: float, experience: PastRuns) -> float:
+def overhead_of(grid: Grid, trials: int, seconds: float, past_runs: PastRuns) -> float:
     """What the command takes beyond the `seconds` of its trials' work: starting, stopping, and MLflow catching up."""
-    own, tracking = experience.overhead_seconds + _EXIT_SECONDS, grid.experiment.mlflow
+    own, tracking = past_runs.overhead_seconds + _EXIT_SECONDS, grid.experiment.mlflow
     if not tracking.enabled:
         return own
-    writing = trials * experience.mlflow_write_seconds * has_trial_runs(tracking.trial_runs, max(grid.size, trials))
+    writes_trials = has_trial_runs(tracking.trial_runs, max(grid.size, trials))
+    writing = trials * past_runs.mlflow_write_seconds if writes_trials else 0
+    # At the end MLflow still has to write the latest trials, or its whole backlog if it could not keep up.
     latest = writing * min(seconds_between(seconds) / 2 / max(seconds, 1), 1)
     behind = _MLFLOW_START_SECONDS + writing - own - seconds
-    return own + max(latest, behind) + _WRITES_FOR_A_CELL * len(grid.cells) * experience.mlflow_write_seconds
+    return own + max(latest, behind) + _WRITES_FOR_A_CELL * len(grid.cells) * past_runs.mlflow_write_seconds
 
 
 @dataclass(frozen=True)
 class Forecast:
     seconds: float
     loads: dict[Limit, float]
+    """For each limit, the seconds that the work would take if that limit were never idle."""
 
 
 def sample(trials: Sequence[Trial], repeats: int = 1) -> list[tuple[Trial, float]]:
-    """Whole tasks, since their trials share steps. Each trial comes with the number that it stands for."""
+    """About `COUNTED` of the trials, each with the number that it stands for.
+
+    Tasks stay whole, as trials share steps.
+    """
     share = COUNTED / (len(trials) * repeats)
     if share >= 1:
         return list(zip(trials, itertools.repeat(1.0)))
     ranks = defaultdict(set)
     for trial in trials:
-        ranks[trial.cell.suite.name].add(trial.item.rank)
+        ranks[trial.environment.name].add(trial.task.rank)
     last = {
         name: sorted(found)[: max(math.ceil(len(found) * share), _FEWEST_TASKS)][-1] for name, found in ranks.items()
     }
-    kept = [trial for trial in trials if trial.item.rank <= last[trial.cell.suite.name]]
-    of_all, of_kept = (Counter(trial.cell.suite.name for trial in each) for each in (trials, kept))
-    return [(trial, of_all[trial.cell.suite.name] / of_kept[trial.cell.suite.name]) for trial in kept]
+    kept = [trial for trial in trials if trial.task.rank <= last[trial.environment.name]]
+    of_all, of_kept = (Counter(trial.environment.name for trial in each) for each in (trials, kept))
+    return [(trial, of_all[trial.environment.name] / of_kept[trial.environment.name]) for trial in kept]
 
 
 class Workload:
+    """The steps that some trials are likely to take, ready to be forecast under different capacities."""
+
     def __init__(self, recordings: Recordings, trials: Sequence[tuple[Trial, float]], *, remaining: bool) -> None:
         """`trials` are a `sample`, in the order in which they would open. Raises `Unrecorded`."""
         recordings.rewind()
@@ -85,14 +94,14 @@ class Workload:
         self._simulated = [steps for steps, _ in weighted[:SIMULATED]]
         self._simulated_demand = Demand((steps, 1) for steps in self._simulated)
 
-    def forecast(self, plant: Capacity) -> Forecast:
-        """From the first step's turn to the last one's end."""
-        loads = self.demand.loads(plant)
-        rest = max(loads.values(), default=0) - max(self._simulated_demand.loads(plant).values(), default=0)
+    def forecast(self, capacity: Capacity) -> Forecast:
+        """The time from when the first step is ready until the last has ended."""
+        loads = self.demand.loads(capacity)
+        rest = max(loads.values(), default=0) - max(self._simulated_demand.loads(capacity).values(), default=0)
         if rest > 0:
             # Workers that start while the first trials run are there for all the others.
-            first = max(plant.start_seconds.values(), default=0)
-            seconds = first + simulate(self._simulated, dataclasses.replace(plant, start_seconds={})) + rest
+            first = max(capacity.start_seconds.values(), default=0)
+            seconds = first + simulate(self._simulated, dataclasses.replace(capacity, start_seconds={})) + rest
         else:
-            seconds = simulate(self._simulated, plant)
+            seconds = simulate(self._simulated, capacity)
         return Forecast(max(seconds, self.demand.longest), loads)

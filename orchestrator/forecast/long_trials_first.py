@@ -1,4 +1,4 @@
-"""Starting long trials early enough that a sweep does not end with one worker busy and the rest idle."""
+"""Starts long trials early enough that a sweep does not end with one worker busy and the rest idle."""
 
 from collections.abc import Sequence
 

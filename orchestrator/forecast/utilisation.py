@@ -1,4 +1,4 @@
-"""What each run's workers and seats were doing over time, and what earlier runs say about the next."""
+"""Records how busy a run's workers and seats are over time, and reads from earlier runs the overheads to expect."""
 
 import bisect
 import time
@@ -59,6 +59,8 @@ class _Series:
 
 
 class _LicenceUse:
+    """How busy the seats of one feature were."""
+
     def __init__(self) -> None:
         self.busy = _Series()
         self.handovers: deque[float] = deque(maxlen=_RECENT_STEPS)
@@ -67,9 +69,11 @@ class _LicenceUse:
 
     def add(self, ready: float, start: float, end: float, seats: int) -> None:
         self.busy.add(start, end, seats)
-        if (before := bisect.bisect(self._ends, start)) and ready < (freed := self._ends[before - 1]):
-            # A longer wait was for something else, such as another sweep.
-            self.handovers += [start - freed] * (start - freed < _LONGEST_HANDOVER)
+        ended_before = bisect.bisect(self._ends, start)
+        freed = self._ends[ended_before - 1] if ended_before else None
+        # A long wait was for something else, such as another sweep.
+        if freed is not None and ready < freed and start - freed < _LONGEST_HANDOVER:
+            self.handovers.append(start - freed)
         self._ends.append(end)
 
 
@@ -83,8 +87,10 @@ class _LaneTotals:
 
 
 class Timeline:
+    """One run's record of its lanes and seats, for the report's chart and for later forecasts."""
+
     def __init__(self, placement: Placement, limits: Limits, began: float) -> None:
-        """`began` is when the command did, by the monotonic clock."""
+        """`began` is when the command started, by the monotonic clock."""
         self._began = began
         self._placement = placement
         self._limits = limits
@@ -101,25 +107,28 @@ class Timeline:
         self._lanes[lane].reserved_tokens += reserved_tokens
 
     def ended(self, batch: Sequence[QueuedStep], sent: float, attempts: Sequence[Attempt]) -> None:
-        """Steps that travel together are quick and take no seat, so they are drawn as one."""
+        """Records a batch that has reported.
+
+        Steps that share a batch are quick and take no seat, so they count as one.
+        """
         if not (ran := [attempt for attempt in attempts if attempt.result.status != "pending"]):
             return
-        work = batch[0]
-        name, lane = work.need.lane, self._lanes[work.need.lane]
+        first = batch[0]
+        name, lane = first.step.lane, self._lanes[first.step.lane]
         end = self._last_end = clock.now() - self._origin
-        start, ready = max(end - sum(attempt.result.seconds for attempt in ran), 0), work.ready_at - self._origin
+        start, ready = max(end - sum(attempt.result.seconds for attempt in ran), 0), first.ready_at - self._origin
         lane.steps += len(ran)
         if ready <= lane.first_ready:
             lane.first_ready, lane.first_sent = ready, min(lane.first_sent, sent - self._origin)
         self._busy[name].add(start, end)
-        if (waited := sent - work.ready_at + ran[0].waited) > 0.01:
+        if (waited := sent - first.ready_at + ran[0].waited) > 0.01:
             self._waiting[name].add(ready, min(ready + waited, end), len(ran))
-        trial, stop = work.need.detail
-        for feature, count in licence_needs.of_trial(trial, stop.node, self._limits).items():
+        trial, state = first.step.detail
+        for feature, count in licence_needs.of_trial(trial, state.step, self._limits).items():
             self._seats[feature].add(ready, start, end, count)
 
     def as_json(self, *, ended: bool) -> dict[str, Any] | None:
-        """None until a step has ended."""
+        """The run's entry for `timeline.json`. None until a step has ended."""
         if not self._busy:
             return None
         end, placement = self._last_end, self._placement
@@ -134,7 +143,7 @@ class Timeline:
             "lanes": [
                 {
                     "name": name,
-                    "slots": placement.callers.get(name, placement.lanes[name].slots),
+                    "slots": placement.most_calling.get(name, placement.lanes[name].slots),
                     **{figure: vars(lane)[figure] for figure in ("steps", "calls", "reserved_tokens")},
                     "start_seconds": lane.first_sent - lane.first_ready,
                     "busy": self._busy[name].levels(end),
@@ -151,7 +160,7 @@ class Timeline:
 
 
 class PastRuns:
-    """The costs that no step's record shows, as this experiment's latest runs met them."""
+    """The overheads that no step's record shows, such as starting workers, from this experiment's latest runs."""
 
     def __init__(self, revisions: Sequence[Revision]) -> None:
         runs = [run for revision in revisions[-_RECENT_RUNS:] for run in revision.timeline()]
@@ -165,7 +174,7 @@ class PastRuns:
             return float(median([run[figure] for run in runs if run.get(figure)] or [otherwise]))
 
         self.overhead_seconds = usual("overhead_seconds", _USUAL_OVERHEAD)
-        """For starting and stopping: Python, the plan and Ray."""
+        """The time for starting and stopping Python and Ray, and for planning."""
         self.mlflow_write_seconds = usual("mlflow_write_seconds", _USUAL_MLFLOW_WRITE)
         self.handover_seconds = usual("handover_seconds", _USUAL_HANDOVER)
         # The first step of a run always has to wait for a new worker.
@@ -173,11 +182,12 @@ class PastRuns:
         self._start: float = median(starts or [_USUAL_START])
 
     def start_seconds(self, lane: str) -> float:
+        """How long one of a lane's workers takes to start."""
         own = [each["start_seconds"] for each in self._lanes[lane][-_RECENT_RUNS:]]
         return float(max(median(own or [0]), min(self._start, _USUAL_START)))
 
     def calls(self, lane: str) -> tuple[float, float] | None:
-        """Model calls for each step, and the tokens that were reserved for each call."""
+        """The mean number of model calls for a step of that lane, and of tokens reserved for a call."""
         steps, calls, tokens = (
             sum(each[name] for each in self._lanes[lane][-_RECENT_RUNS:])
             for name in ("steps", "calls", "reserved_tokens")

@@ -1,4 +1,4 @@
-"""The trial table: one row for each trial, worked out from its steps' records."""
+"""Works out a trial's row in the trial table from the records of its steps."""
 
 import functools
 import json
@@ -10,7 +10,6 @@ import pyarrow as pa
 from orchestrator import keys
 from orchestrator.api import AGENT
 from orchestrator.grid.trials import StepState, Trial
-from orchestrator.models.prices import Price
 from orchestrator.store.records import LOST, Result
 from orchestrator.store.steps import Store
 
@@ -42,6 +41,8 @@ SCHEMA = pa.schema(
 
 
 class TrialRow(NamedTuple):
+    """One row of the trial table. docs/reference/results.md describes the columns."""
+
     environment: str
     task: str
     agent: str
@@ -63,9 +64,12 @@ class TrialRow(NamedTuple):
     attempts: int
     sandbox: str | None
     key: str
-    """Changes exactly when the reply or its verification would."""
+    """A digest that changes exactly when the reply or its verification would."""
     shared_cost_usd: float = 0.0
-    """In the table, the cost of its steps that an earlier row's `cost_usd` holds."""
+    """The cost of the steps that this trial shares with an earlier row, whose `cost_usd` holds it.
+
+    `TrialTable` sets it.
+    """
 
     @property
     def settled(self) -> bool:
@@ -78,24 +82,25 @@ def _metrics(encoded: str) -> dict[str, float]:
 
 
 def cost_of(trial: Trial, step: str, result: Result) -> float | None:
-    """A `price` in the experiment file also corrects what was recorded before it was written."""
+    """What one attempt at a step cost. A `price` in the experiment file also corrects what was recorded before it."""
     if step == AGENT:
-        price = vars(trial.cell.contestant.entry.value).get("price")
+        price = trial.agent.profile.price
     else:
-        price = next((node.model.price for node in trial.item.nodes if node.name == step and node.model), None)
-    if isinstance(price, Price) and (result.input_tokens or result.output_tokens):
+        price = next((each.model.price for each in trial.task.steps if each.name == step and each.model), None)
+    if price and (result.input_tokens or result.output_tokens):
         return price.of(result.input_tokens, result.cached_tokens, result.cache_write_tokens, result.output_tokens)
     return result.cost_usd
 
 
-def _verdict(stops: Sequence[StepState], store: Store) -> Result:
+def _verdict(states: Sequence[StepState], store: Store) -> Result:
+    """The result that gives a trial its status: an unfinished step's last error, or pending, or the last step's."""
     missing = ""
-    for stop in stops:
-        if stop.record is None:
-            if errors := store.errors.get(stop.key):
+    for state in states:
+        if state.record is None:
+            if errors := store.errors.get(state.key):
                 return errors[-1].result
-            missing = missing or stop.name
-    return _pending(missing) if missing else stops[-1].record.result  # type: ignore[union-attr]
+            missing = missing or state.name
+    return _pending(missing) if missing else states[-1].record.result  # type: ignore[union-attr]
 
 
 @functools.cache
@@ -103,52 +108,53 @@ def _pending(stage: str) -> Result:
     return Result("pending", stage=stage)
 
 
-def make_row(trial: Trial, stops: Sequence[StepState], store: Store) -> TrialRow:
-    verdict = _verdict(stops, store)
+def make_row(trial: Trial, states: Sequence[StepState], store: Store) -> TrialRow:
+    verdict = _verdict(states, store)
     metrics: dict[str, float] = {}
     input_tokens = cached_tokens = output_tokens = attempts = 0
     seconds = queued_seconds = 0.0
     costs = []
     verifier_costs = []
-    for stop in stops:
-        records = store.errors.get(stop.key, [])
-        if stop.record:
-            records = [*records, stop.record]
-            if stop.record.result.metrics:
-                metrics |= _metrics(stop.record.result.metrics)
+    for state in states:
+        records = store.errors.get(state.key, [])
+        if state.record:
+            records = [*records, state.record]
+            if state.record.result.metrics:
+                metrics |= _metrics(state.record.result.metrics)
+        # A trial that needed no retry counts as one attempt, however many steps it has.
         attempts += max(len(records) - 1, 0) if attempts else len(records)
         for record in records:
             result = record.result
             if record.experiment != store.experiment:
                 store.borrowed.add(record.key)
-            if not stop.node:
+            if not state.step:
                 input_tokens += result.input_tokens
                 cached_tokens += result.cached_tokens
                 output_tokens += result.output_tokens
-            if result.status == "error" and LOST in result.metrics:
+            if result.status == "error" and result.has_metric(LOST):
                 metrics[LOST] = metrics.get(LOST, 0) + 1
             attempts += result.retries
             seconds += result.seconds
             queued_seconds += record.queued_seconds
             used_tokens = result.input_tokens or result.output_tokens
-            cost = cost_of(trial, stop.name, result) if used_tokens else result.cost_usd
+            cost = cost_of(trial, state.name, result) if used_tokens else result.cost_usd
             # A call that failed before using any token does not make the trial's cost unknown.
             if cost is not None or result.status != "error" or used_tokens:
                 costs.append(cost)
-                if stop.node:
+                if state.step:
                     verifier_costs.append(cost)
-    cell, item = trial.cell, trial.item
+    cell, task = trial.cell, trial.task
     return TrialRow(
-        cell.suite.name,
-        item.task.id,
-        cell.contestant.name,
+        cell.environment.name,
+        task.id,
+        cell.agent.name,
         trial.repeat,
         verdict.status,
         verdict.score,
         None if verdict.status == "scored" else verdict.stage,
         verdict.reason,
         tuple(metrics.items()),
-        item.tags,
+        task.tags,
         input_tokens,
         cached_tokens,
         output_tokens,
@@ -157,8 +163,8 @@ def make_row(trial: Trial, stops: Sequence[StepState], store: Store) -> TrialRow
         seconds,
         queued_seconds,
         attempts,
-        "none" if vars(cell.suite.entry.value).get("sandbox") == "none" else cell.contestant.parts.get("sandbox"),
-        keys.step_key(stops[0].key, *item.reads, *[node.digest for node in item.nodes]),
+        "none" if vars(cell.environment.definition).get("sandbox") == "none" else cell.agent.parts.get("sandbox"),
+        keys.step_key(states[0].key, *task.reads, *[step.digest for step in task.steps]),
     )
 
 
@@ -170,15 +176,15 @@ class Charge(NamedTuple):
     is_verifier: bool
 
 
-def charges_of(row: TrialRow, trial: Trial, stops: Sequence[StepState], store: Store) -> list[Charge]:
-    """The trial's steps that cost money. Other trials may share them."""
+def charges_of(row: TrialRow, trial: Trial, states: Sequence[StepState], store: Store) -> list[Charge]:
+    """The trial's steps that cost money, so that one which several trials share can be counted once."""
     if not (row.cost_usd or row.verifier_cost_usd):
         return []
     charges = []
-    for stop in stops:
-        records = filter(None, [*store.errors.get(stop.key, ()), stop.record])
-        if usd := sum(cost_of(trial, stop.name, record.result) or 0 for record in records):
-            charges.append(Charge(stop.key, usd, bool(stop.node)))
+    for state in states:
+        records = filter(None, [*store.errors.get(state.key, ()), state.record])
+        if usd := sum(cost_of(trial, state.name, record.result) or 0 for record in records):
+            charges.append(Charge(state.key, usd, bool(state.step)))
     return charges
 
 

@@ -12,13 +12,17 @@ from orchestrator.api import AGENT
 from orchestrator.grid.rows import SCHEMA, Charge, TrialRow, to_table
 
 UNREPLIED, REPLIED, SETTLED = range(3)
+"""How far a trial has got: no reply yet, a reply that is still to be verified, or a score."""
 _CHUNK = 2048
 _ROUNDING = 1e-12
 
 
 class TrialTable:
+    """Rows are put in any order, and again as trials end. `table` gives the latest row of each trial."""
+
     def __init__(self, size: int) -> None:
         self.states = bytearray(size)
+        """By trial, `UNREPLIED`, `REPLIED` or `SETTLED`."""
         self._places = array("q", bytes(8 * size))
         """Each trial's place among the chunks, which hold rows in the order in which they came."""
         self._chunks = [SCHEMA.empty_table()]
@@ -37,7 +41,10 @@ class TrialTable:
             if (payer := self._payers.setdefault(charge.key, number)) != number:
                 self._payers[charge.key] = min(payer, number)
                 self._shared[max(payer, number)][charge.key] = charge
-        self.states[number] = SETTLED if row.score is not None else UNREPLIED if row.stage == AGENT else REPLIED
+        if row.score is not None:
+            self.states[number] = SETTLED
+        else:
+            self.states[number] = UNREPLIED if row.stage == AGENT else REPLIED
         self._places[number] = self._count
         self._count += 1
         self._fresh.append(row)
@@ -46,7 +53,7 @@ class TrialTable:
             self._fresh = []
 
     def table(self) -> pa.Table:
-        """In the grid's order. Every trial must have been put."""
+        """All rows in the grid's order. Every trial must have been put."""
         if self._fresh or len(self._chunks) > 1:
             columns = pa.concat_tables([*self._chunks, to_table(self._fresh)]).columns
             self._chunks, self._fresh = [], []

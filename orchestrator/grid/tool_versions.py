@@ -16,7 +16,10 @@ ABSENT = {"tool": "not installed"}
 
 
 class ToolVersions:
-    """Where a tool is missing, the version that the experiment last ran with stands, so its results can be read."""
+    """Finds tools' versions on this machine or a cluster's nodes, and remembers them in the store.
+
+    Where a tool is missing, the version that the experiment last ran with stands, so that its results can be read.
+    """
 
     def __init__(self, experiment: Experiment, cluster: Cluster | None) -> None:
         self._cluster = cluster
@@ -25,7 +28,11 @@ class ToolVersions:
         self._recorded: dict[str, Versions] = files.read_json(self._path) or {}
         self._found: dict[str, Versions] = {}
 
-    def versions(self, resource: Resource) -> Versions:
+    def of(self, resource: Resource) -> Versions:
+        """The versions to key a resource's steps with.
+
+        Among nodes that differ, the last run's win, or else the commonest.
+        """
         if type(resource).versions is Resource.versions:
             return {}
         name = keys.digest([type(resource).__qualname__, keys.fields_of(resource), getattr(resource, "release", None)])
@@ -40,7 +47,7 @@ class ToolVersions:
 
     def _offered(self, resource: Resource) -> list[Versions]:
         if self._cluster:
-            answers = self._cluster.ask(RemoteCall.of(resource.versions)).values()
+            answers = self._cluster.ask_all(RemoteCall.of(resource.versions)).values()
             return [dict(answer) for answer in answers if not isinstance(answer, Failure)]
         try:
             return [dict(resource.versions())]

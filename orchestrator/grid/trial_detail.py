@@ -1,4 +1,4 @@
-"""Everything that is known of one task's trials by one agent."""
+"""Gathers all that is known of one agent's trials of one task, for `benchgrid show`."""
 
 import json
 from typing import Any
@@ -14,21 +14,22 @@ from orchestrator.text.suggest import suggest
 
 def _find(grid: Grid, agent: str, task: str, environment: str | None) -> list[Trial]:
     for noun, wanted, names in (
-        ("agent", agent, [each.name for each in grid.contestants]),
-        ("environment", environment, [suite.name for suite in grid.suites]),
+        ("agent", agent, [each.name for each in grid.agents]),
+        ("environment", environment, [environment.name for environment in grid.environments]),
     ):
         if wanted is not None and wanted not in names:
             raise BadInput(f'there is no {noun} "{wanted}". {suggest(wanted, names)}')
-    cells = [cell for cell in grid.cells if cell.contestant.name == agent and environment in (None, cell.suite.name)]
+    cells = [cell for cell in grid.cells if cell.agent.name == agent and environment in (None, cell.environment.name)]
+    repeats = range(grid.experiment.repeats)
     found = [
-        Trial(cell, item, repeat)
+        Trial(cell, each, repeat)
         for cell in cells
-        for item in cell.suite.items
-        if item.task.id == task
-        for repeat in range(grid.experiment.repeats)
+        for each in cell.environment.tasks
+        if each.id == task
+        for repeat in repeats
     ]
     if not found:
-        ids = [item.task.id for cell in cells for item in cell.suite.items[:10_000]]
+        ids = [each.id for cell in cells for each in cell.environment.tasks[:10_000]]
         raise BadInput(f'"{agent}" has no task "{task}". {suggest(task, ids)}')
     return found
 
@@ -47,34 +48,36 @@ def _attempt(store: Store, step: str, record: Record) -> dict[str, Any]:
     }
 
 
-def _described(value: object) -> object:
+def _as_json(value: object) -> object:
     return {"sha256": value.digest} if isinstance(value, File) else dict(value)  # type: ignore[call-overload]
 
 
-def tell(grid: Grid, agent: str, task: str, environment: str | None, repeat: int | None) -> list[dict[str, Any]]:
+def describe_trials(
+    grid: Grid, agent: str, task: str, environment: str | None, repeat: int | None
+) -> list[dict[str, Any]]:
     repeats = grid.experiment.repeats
     if repeat is not None and not 0 <= repeat < repeats:
         raise BadInput(f"there is no repeat {repeat}; they count from 0 to {repeats - 1}")
     store = Store(grid.experiment.store, grid.experiment.name)
     adopt_released_replies(grid, store)
-    stories = []
+    described = []
     for trial in _find(grid, agent, task, environment):
         if repeat not in (None, trial.repeat):
             continue
-        stops = walk(trial, store.done)
-        row = make_row(trial, stops, store)
+        states = walk(trial, store.done)
+        row = make_row(trial, states, store)
         try:
             attempts = [
-                _attempt(store, stop.name, record)
-                for stop in stops
-                for record in filter(None, [*store.errors.get(stop.key, ()), stop.record])
+                _attempt(store, state.name, record)
+                for state in states
+                for record in filter(None, [*store.errors.get(state.key, ()), state.record])
             ]
         except OSError as error:
             raise BadInput(f"store: {error}") from None
-        stories.append(
+        described.append(
             row._asdict()
-            | {"metrics": dict(row.metrics), "tags": dict(row.tags), "prompt": trial.item.task.prompt}
-            | {"files": list(trial.item.task.files), "steps": attempts}
-            | {"hidden": json.loads(json.dumps(trial.item.task.hidden, default=_described))}
+            | {"metrics": dict(row.metrics), "tags": dict(row.tags), "prompt": trial.task.definition.prompt}
+            | {"files": list(trial.task.definition.files), "steps": attempts}
+            | {"hidden": json.loads(json.dumps(trial.task.definition.hidden, default=_as_json))}
         )
-    return stories
+    return described

@@ -1,4 +1,4 @@
-"""The grid of trials, and the walk that finds where each stands in the store."""
+"""The grid of trials, and the walk from key to key that finds how far a trial has got in the store."""
 
 from __future__ import annotations
 
@@ -7,185 +7,128 @@ import functools
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from actors.workers.cluster import Cluster
 from orchestrator import keys
-from orchestrator.agents.builtin import BuiltIn
-from orchestrator.agents.canned import Canned, Replay, Replies
-from orchestrator.api import AGENT, Agent, BadInput, Output
-from orchestrator.experiment import Experiment, Variant
-from orchestrator.grid.tasks import (
-    MOST_TRIALS,
-    ResolvedEnvironment,
-    ResolvedStep,
-    ResolvedTask,
-    blamed_on,
-    resolve_environment,
-)
+from orchestrator.agents.profile import Replies
+from orchestrator.api import AGENT, BadInput, Output
+from orchestrator.experiment import Experiment
+from orchestrator.grid.agents import ResolvedAgent
+from orchestrator.grid.steps import ResolvedStep
+from orchestrator.grid.tasks import MOST_TRIALS, ResolvedEnvironment, ResolvedTask, resolve_environment
 from orchestrator.grid.tool_versions import ToolVersions
-from orchestrator.plugins import code_digests, loading
+from orchestrator.plugins import code_digests
+from orchestrator.plugins.imports import BENCHGRID
+from orchestrator.plugins.loading import blamed_on
 from orchestrator.store.segments import Record
-
-_NEVER_KEYED = frozenset({"concurrency", "environments", "licences"})
-
-
-@dataclass(frozen=True)
-class ResolvedAgent:
-    """An agent, with the digest of all that decides its replies."""
-
-    entry: Variant[Agent]
-    digest: str
-    parts: Mapping[str, Any]
-    released_digest: str
-    """The digest without its dot-files and the modules that it imports at run time, as the first release had it."""
-
-    @classmethod
-    def of(cls, entry: Variant[Agent]) -> ResolvedAgent:
-        agent, kind = entry.value, type(entry.value)
-        folders = agent.input_folders() if isinstance(agent, BuiltIn) else []
-
-        def hashed(path: Path) -> str:
-            folders.append(path)
-            return keys.path_digest(path)
-
-        with blamed_on(entry.place):
-            # Leaving defaults out lets a later release add a setting without changing any key.
-            parts = keys.settings_of(agent, _NEVER_KEYED | agent.operational, hashed, exclude_defaults=True)
-            newer: dict[str, list[str]] = {}
-            if isinstance(agent, BuiltIn):
-                parts |= agent.identity()
-            if not kind.__module__.startswith("orchestrator.agents."):
-                # A plug-in's default may be a file, or come from the environment, so its code does not cover it.
-                parts |= keys.settings_of(agent, {*Agent.model_fields, *agent.operational}, hashed)
-                code = loading.agent_code(kind.__module__)
-                parts["its code"] = sorted(digest for _, digest in code)
-                more_code = loading.agent_code(kind.__module__, at_run_time=True) - code
-                newer["its other code"] = sorted(digest for _, digest in more_code)
-            newer["its dot-files"] = [keys.digest(found) for found in map(keys.dot_files, folders) if found]
-            parts["kind"] = kind.__qualname__
-        whole = parts | {name: digests for name, digests in newer.items() if digests}
-        return cls(entry, keys.digest(whole), whole, keys.digest(parts))
-
-    @functools.cached_property
-    def is_canned(self) -> bool:
-        """Whether its replies exist before the run, and so cost nothing."""
-        return isinstance(self.entry.value, Canned)
-
-    @functools.cached_property
-    def has_workspace(self) -> bool:
-        return isinstance(self.entry.value, BuiltIn) and self.entry.value.has_workspace
-
-    @functools.cached_property
-    def gets_modes(self) -> bool:
-        """Whether it can tell that one of a task's files is executable."""
-        return self.has_workspace or not isinstance(self.entry.value, BuiltIn)
-
-    @functools.cached_property
-    def name(self) -> str:
-        return self.entry.name
-
-    @functools.cached_property
-    def lane(self) -> str:
-        return f"agent {self.entry.name}"
 
 
 @dataclass(frozen=True)
 class Cell:
     """One agent in one environment. Its trials are numbered from `first`, task by task and then repeat by repeat."""
 
-    suite: ResolvedEnvironment
-    contestant: ResolvedAgent
+    environment: ResolvedEnvironment
+    agent: ResolvedAgent
     first: int
     count: int
     replies: Replies | None
+    """The agent's replies, if they exist before the run."""
 
 
 class Trial(NamedTuple):
+    """One repeat of one task by one agent."""
+
     cell: Cell
-    item: ResolvedTask
+    task: ResolvedTask
     repeat: int
 
+    @property
+    def agent(self) -> ResolvedAgent:
+        return self.cell.agent
+
+    @property
+    def environment(self) -> ResolvedEnvironment:
+        return self.cell.environment
+
     def reply_key(self) -> str:
-        public = self.item.public
-        if self.item.modes and self.cell.contestant.gets_modes:
-            public += self.item.modes
-        if self.cell.replies:
-            reply = self.cell.replies(self.item.task, self.repeat)
-            public += keys.output_digest(reply) if isinstance(reply, Output) else ""
-        return keys.reply_key(self.cell.contestant.digest, public, self.repeat)
+        """The key of the agent's step. A reply that already exists is hashed into it, so an edited reply is new."""
+        cell, task, repeat = self
+        given = task.public
+        if task.modes and cell.agent.sees_modes:
+            given += task.modes
+        if cell.replies and isinstance(reply := cell.replies(task.definition, repeat), Output):
+            given += keys.output_digest(reply)
+        return keys.reply_key(cell.agent.digest, given, repeat)
 
     def released_key(self) -> str:
         """The key that the first release gave the reply of an agent that is not canned."""
-        return keys.reply_key(self.cell.contestant.released_digest, self.item.public, self.repeat)
+        return keys.reply_key(self.agent.released_digest, self.task.public, self.repeat)
 
-    def answers_in_fences(self, node: ResolvedStep, inputs: Sequence[Record]) -> bool:
+    def answers_in_fences(self, step: ResolvedStep, inputs: Sequence[Record]) -> bool:
         """Whether the step gets the agent's files from the code fences of its reply."""
-        if not self.item.task.answer_files or self.cell.contestant.has_workspace or AGENT not in node.after:
+        if not self.task.definition.answer_files or self.agent.profile.has_workspace or AGENT not in step.after:
             return False
-        return not inputs[node.after.index(AGENT)].result.files
+        return not inputs[step.after.index(AGENT)].result.files
 
-    def step_key(self, node: ResolvedStep, digest: str, reads: str, inputs: Sequence[Record]) -> str:
-        """`digest` and `reads` are the node's own, or those that it had in an earlier revision."""
-        if self.answers_in_fences(node, inputs):
+    def step_key(self, step: ResolvedStep, digest: str, reads: str, inputs: Sequence[Record]) -> str:
+        """The key of a verifier step. `digest` and `reads` are the step's own, or those of an earlier revision."""
+        if self.answers_in_fences(step, inputs):
             reads += self._fences_digest()
-        return node_key(node, digest, reads, inputs, self.repeat)
+        repeat = "" if step.definition.deterministic or not inputs else str(self.repeat)
+        return keys.step_key(digest, reads, repeat, *[record.result.digest for record in inputs])
 
     def possible_keys(self, digest: str, reads: str, inputs: Sequence[Record]) -> Iterator[str]:
-        """Every key that `step_key` can give for a step of which no more is known."""
-        for fences in ("", self._fences_digest()) if self.item.task.answer_files else ("",):
-            for varies in ("", str(self.repeat)):
-                yield keys.step_key(digest, reads + fences, varies, *[record.result.digest for record in inputs])
+        """Every key that `step_key` can give for an earlier revision's step, of which no more than this is known."""
+        for fences in ("", self._fences_digest()) if self.task.definition.answer_files else ("",):
+            for repeat in ("", str(self.repeat)):
+                yield keys.step_key(digest, reads + fences, repeat, *[record.result.digest for record in inputs])
 
     def _fences_digest(self) -> str:
-        return keys.digest([_fence_reader(), self.item.task.answer_files])
+        return keys.digest([_fence_reader_digest(), self.task.definition.answer_files])
 
 
 @functools.cache
-def _fence_reader() -> str:
-    return code_digests.of_path(Path(__file__).parents[1] / "worker" / "fences.py")
+def _fence_reader_digest() -> str:
+    """The code that takes files out of fences can change a score, so it counts in the keys of the steps that use it."""
+    return code_digests.of_path(BENCHGRID / "orchestrator" / "worker" / "fences.py")
 
 
 class StepState(NamedTuple):
-    """A step that the walk reached: done if it has a record, and otherwise ready to run."""
+    """One step of one trial, as `walk` found it: done if it has a record, and otherwise ready to run."""
 
     name: str
     key: str
     record: Record | None
-    node: ResolvedStep | None = None
+    step: ResolvedStep | None = None
     """None for the agent's step."""
     inputs: Sequence[Record] = ()
 
 
-def node_key(node: ResolvedStep, digest: str, reads: str, inputs: Sequence[Record], repeat: int) -> str:
-    varies = "" if node.step.deterministic or not inputs else str(repeat)
-    return keys.step_key(digest, reads, varies, *[record.result.digest for record in inputs])
-
-
 def walk(trial: Trial, done: Mapping[str, Record], earlier: Sequence[StepState] = ()) -> list[StepState]:
-    """The trial's steps in order, as far as their inputs exist, up to the first that ends it.
+    """The trial's steps in order, as far as their inputs exist, up to the first that ends the trial.
 
-    An `earlier` walk saves hashing its keys again, if `done` has only grown since.
+    Each step's key hashes the outputs of the steps before it, which are looked up in `done`. An `earlier` walk saves
+    hashing its keys again, if `done` has only grown since.
     """
     key = earlier[0].key if earlier else trial.reply_key()
     record = (earlier and earlier[0].record) or done.get(key)
-    stops = [StepState(AGENT, key, record)]
+    states = [StepState(AGENT, key, record)]
     if record is None or record.result.status != "done":
-        return stops
-    outputs, known = {AGENT: record}, {stop.name: stop.key for stop in earlier}
-    for node, reads in zip(trial.item.nodes, trial.item.reads, strict=True):
-        inputs = [outputs[name] for name in node.after if name in outputs]
-        if len(inputs) < len(node.after):
+        return states
+    outputs, known_keys = {AGENT: record}, {state.name: state.key for state in earlier}
+    for step, reads in zip(trial.task.steps, trial.task.reads, strict=True):
+        inputs = [outputs[name] for name in step.after if name in outputs]
+        if len(inputs) < len(step.after):
             continue
-        key = known.get(node.name) or trial.step_key(node, node.digest, reads, inputs)
+        key = known_keys.get(step.name) or trial.step_key(step, step.digest, reads, inputs)
         record = done.get(key)
-        stops.append(StepState(node.name, key, record, node, inputs))
+        states.append(StepState(step.name, key, record, step, inputs))
         if record:
             if record.result.status != "done":
                 break
-            outputs[node.name] = record
-    return stops
+            outputs[step.name] = record
+    return states
 
 
 class Grid:
@@ -194,61 +137,69 @@ class Grid:
     def __init__(self, experiment: Experiment, cluster: Cluster | None = None) -> None:
         self.experiment = experiment
         self.cluster = cluster
-        self.unfit: dict[str, dict[str, str]] = {}
-        """By lane, the nodes that were found unable to run it, and why."""
-        self.tools = ToolVersions(experiment, cluster)
-        self.contestants = [ResolvedAgent.of(entry) for entry in experiment.agents]
-        self.suites = [resolve_environment(entry, self.tools.versions) for entry in experiment.environments]
+        self.unfit_nodes: dict[str, dict[str, str]] = {}
+        """By lane, the cluster nodes that were found unable to run it, and why."""
+        self.tool_versions = ToolVersions(experiment, cluster)
+        self.agents = [ResolvedAgent.of(variant) for variant in experiment.agents]
+        self.environments = [resolve_environment(each, self.tool_versions.of) for each in experiment.environments]
         self.cells: list[Cell] = []
         self.size = 0
-        for suite in self.suites:
-            names = suite.name, suite.entry.written_as
-            for contestant in self.contestants:
-                agent = contestant.entry.value
-                if agent.environments is not None and set(names).isdisjoint(agent.environments):
-                    continue
-                with blamed_on(contestant.entry.place):
-                    tasks = [item.task for item in suite.items]
-                    replies = agent.replies(names, tasks) if isinstance(agent, Canned) else None
-                self.cells.append(Cell(suite, contestant, self.size, len(tasks) * experiment.repeats, replies))
-                self.size += self.cells[-1].count
+        for environment in self.environments:
+            for agent in self.agents:
+                chosen = agent.definition.environments
+                if chosen is None or not set(environment.names).isdisjoint(chosen):
+                    self._add_cell(environment, agent)
         if not self.cells:
             raise BadInput(f"{experiment.agents[0].place}.environments: no agent has an environment to run in")
         if self.size > MOST_TRIALS:
             raise BadInput(f"the grid has {self.size:,} trials, and the limit is {MOST_TRIALS:,}. Lower `repeats`.")
         self._firsts = [cell.first for cell in self.cells]
 
+    def _add_cell(self, environment: ResolvedEnvironment, agent: ResolvedAgent) -> None:
+        replies = None
+        if existing_replies := agent.profile.existing_replies:
+            with blamed_on(agent.variant.place):
+                replies = existing_replies(environment.names, [task.definition for task in environment.tasks])
+        count = len(environment.tasks) * self.experiment.repeats
+        self.cells.append(Cell(environment, agent, self.size, count, replies))
+        self.size += count
+
+    def environments_of(self, agent: ResolvedAgent) -> list[ResolvedEnvironment]:
+        return [cell.environment for cell in self.cells if cell.agent is agent]
+
     def warnings(self) -> Iterator[str]:
-        """What the experiment file asks for in vain."""
-        for suite in self.suites:
-            if not any(cell.suite is suite for cell in self.cells):
-                yield f'No agent runs in "{suite.name}". Add it to an agent\'s `environments`, or remove it.'
-        for contestant in self.contestants:
-            suites = [cell.suite for cell in self.cells if cell.contestant is contestant]
-            if not suites:
-                yield f'"{contestant.name}" runs in no environment, since its `environments` is empty.'
-            elif isinstance(agent := contestant.entry.value, Replay):
-                ids = {name: suite.ids for suite in suites for name in (suite.name, suite.entry.written_as)}
-                others = {name for suite in self.suites for name in (suite.name, suite.entry.written_as)}
-                if unknown := agent.rows_for_no_task(ids, others):
-                    rows = f"{len(unknown):,} rows of {agent.path.name} name" if unknown[1:] else "1 row names"
-                    yield f"{contestant.name}: {rows} no task, and so will not be used. The first is {unknown[0]}."
+        """Sentences about the parts of the experiment file that have no effect."""
+        for environment in self.environments:
+            if not any(cell.environment is environment for cell in self.cells):
+                yield f'No agent runs in "{environment.name}". Add it to an agent\'s `environments`, or remove it.'
+        for agent in self.agents:
+            environments = self.environments_of(agent)
+            if not environments:
+                yield f'"{agent.name}" runs in no environment, since its `environments` is empty.'
+            elif agent.profile.unused_replies:
+                ids = {name: environment.all_ids for environment in environments for name in environment.names}
+                all_names = {name for environment in self.environments for name in environment.names}
+                if warning := agent.profile.unused_replies(ids, all_names):
+                    yield f"{agent.name}: {warning}"
 
     def trial(self, number: int) -> Trial:
         cell = self.cells[bisect.bisect(self._firsts, number) - 1]
         index, repeat = divmod(number - cell.first, self.experiment.repeats)
-        return Trial(cell, cell.suite.items[index], repeat)
+        return Trial(cell, cell.environment.tasks[index], repeat)
 
     def rounds(self) -> Iterator[list[int]]:
-        """All agents on one task, repeat by repeat over shuffled tasks: any prefix is a fair and paired sample."""
+        """The trials' numbers in groups, each of which is one repeat of one task by all agents.
+
+        The groups go repeat by repeat over shuffled tasks, so that a sweep that stops early is a fair, paired sample.
+        """
         repeats = self.experiment.repeats
 
-        def rounds(suite: ResolvedEnvironment) -> Iterator[tuple[float, list[int]]]:
-            firsts = [cell.first for cell in self.cells if cell.suite is suite]
-            shuffled = sorted(range(len(suite.items)), key=lambda index: suite.items[index].rank)
+        def rounds_with_progress(environment: ResolvedEnvironment) -> Iterator[tuple[float, list[int]]]:
+            firsts = [cell.first for cell in self.cells if cell.environment is environment]
+            shuffled = sorted(range(len(environment.tasks)), key=lambda index: environment.tasks[index].rank)
             for repeat in range(repeats):
                 for position, index in enumerate(shuffled):
                     yield repeat + position / len(shuffled), [first + index * repeats + repeat for first in firsts]
 
-        for _, numbers in heapq.merge(*map(rounds, self.suites)):
+        for _, numbers in heapq.merge(*map(rounds_with_progress, self.environments)):
             yield numbers

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from orchestrator.agents.builtin import BuiltIn
 from orchestrator.grid.trials import Grid, Trial
 from orchestrator.store import fixes
 from orchestrator.store.segments import Record
@@ -12,10 +11,10 @@ from orchestrator.store.steps import Store
 def adopt_released_replies(grid: Grid, store: Store) -> None:
     """Finds the replies that were stored before dot-files and files' modes entered their keys."""
     for cell in grid.cells:
-        agent_has_more = cell.contestant.digest != cell.contestant.released_digest
-        for item in cell.suite.items:
-            if agent_has_more or (item.modes and cell.contestant.gets_modes):
-                for trial in (Trial(cell, item, repeat) for repeat in range(grid.experiment.repeats)):
+        agent_has_more = cell.agent.digest != cell.agent.released_digest
+        for task in cell.environment.tasks:
+            if agent_has_more or (task.modes and cell.agent.sees_modes):
+                for trial in (Trial(cell, task, repeat) for repeat in range(grid.experiment.repeats)):
                     record = store.done.get(trial.released_key())
                     if record and store.predates(record, fixes.FILE_MODES):
                         store.adopt(record.key, trial.reply_key())
@@ -23,8 +22,9 @@ def adopt_released_replies(grid: Grid, store: Store) -> None:
 
 def fixes_missed(trial: Trial, reply: Record, store: Store) -> Iterator[str]:
     """The fixes that came after this reply, and would have changed what its agent was given."""
-    contestant = trial.cell.contestant
-    if trial.item.modes and contestant.gets_modes and store.predates(reply, fixes.FILE_MODES):
+    agent = trial.agent
+    if trial.task.modes and agent.sees_modes and store.predates(reply, fixes.FILE_MODES):
         yield fixes.FILE_MODES
-    if isinstance(agent := contestant.entry.value, BuiltIn):
-        yield from (fix for fix in agent.changed_by() if store.predates(reply, fix))
+    for fix in agent.profile.changed_by:
+        if store.predates(reply, fix):
+            yield fix

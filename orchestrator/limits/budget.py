@@ -1,7 +1,7 @@
 """An experiment's money: spent, reserved for open trials, or free."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 _ROUNDING = 1e-12
@@ -13,39 +13,47 @@ class Budget:
     spent: float = 0
     """What is known to have been spent, over all runs."""
     assumed: float = 0
-    """What calls that left no record may have cost, at most."""
-    short: float | None = None
-    """While work waits for money: how much it needs."""
-    refused: float = 0
+    """The most that calls which left no record may have cost."""
+    most_usd: Callable[[int], float] = lambda trial: 0
+    """Gives the most that a trial's missing steps can cost."""
+    needed_to_open: float | None = None
+    """While the next trials wait for money, how much they need."""
+    largest_refused: float = 0
     """The most that a step under way needed and could not get."""
-    claimed: bool = False
-    """A step under way waits for money, so no new trial gets any."""
+    step_is_waiting: bool = False
+    """Whether a step under way waits for money. No new trial gets any then."""
     _reserved: dict[int, float] = field(default_factory=dict)
+    _next_costs: dict[int, float] = field(default_factory=dict)
+    """The costs of the trials that wait to open, so that they are worked out only once."""
 
     def _affords(self, usd: float) -> bool:
         free = self.limit - self.spent - self.assumed - sum(self._reserved.values())
         return usd <= 0 or usd <= free + _ROUNDING
 
-    def admitted(self, rounds: Iterable[Sequence[int]], most_usd: Callable[[int], float]) -> Iterator[int | None]:
-        """The trials, and None whenever the next has to wait. A round is admitted whole, so samples stay paired."""
-        for trials in rounds:
-            if self.limit < math.inf:
-                costs = {trial: most_usd(trial) for trial in trials}
-                while (total := sum(costs.values())) and (self.claimed or not self._affords(total)):
-                    self.short = total
-                    yield None
-                self.short = None
-                self._reserved |= costs
-            yield from trials
+    def reserve_for(self, trials: Sequence[int]) -> bool:
+        """Sets aside the most that these trials can cost, if all of that can be afforded now."""
+        if self.limit == math.inf:
+            return True
+        if self._next_costs.keys() != set(trials):
+            self._next_costs = {trial: self.most_usd(trial) for trial in trials}
+        total = sum(self._next_costs.values())
+        if total and (self.step_is_waiting or not self._affords(total)):
+            self.needed_to_open = total
+            return False
+        self.needed_to_open = None
+        self._reserved |= self._next_costs
+        return True
 
-    def reserve(self, trial: int, usd: float) -> bool:
-        """Raises a trial's reserve to that much, if it can."""
+    def raise_reserve(self, trial: int, usd: float) -> bool:
+        """Raises what is set aside for an open trial to that much, if that can be afforded."""
         held = self._reserved.get(trial, 0)
-        if affordable := self.limit == math.inf or self._affords(usd - held):
+        affordable = self.limit == math.inf or self._affords(usd - held)
+        if affordable:
             self._reserved[trial] = max(held, usd)
         return affordable
 
     def charge(self, trial: int, *, spent: float = 0, assumed: float = 0) -> None:
+        """Counts money as used, and takes it out of the trial's reserve."""
         self.spent += spent
         self.assumed += assumed
         if trial in self._reserved:

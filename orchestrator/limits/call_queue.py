@@ -1,4 +1,4 @@
-"""Every worker's model calls wait here, first come first served, for their gates and the budget."""
+"""The queue in which all workers' model calls wait, first come first served, for their rate limits and the budget."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -10,60 +10,66 @@ from orchestrator.limits.gates import AdaptiveLimit, GatedCall, Quota
 from orchestrator.limits.permits import CallEnded, CallRequest, Route
 
 SMOOTH_PER_MINUTE = 45_000
-"""Calls that leave together come back together, and then each waits while the worker handles all the others."""
+"""Calls to one model are spaced at least this far apart. Calls that leave together would come back together, and each
+would then wait while its worker handled all the others."""
 OUT_OF_MONEY = "the budget does not cover another call"
+_Gate = Quota | AdaptiveLimit
 
 
-class Decision(NamedTuple):
-    step: int
+class CallDecision(NamedTuple):
     ticket: Any
+    """The ticket that the call was requested with."""
     refusal: str | None
+    """None if the call may go."""
 
 
-@dataclass
+@dataclass(eq=False)
+class StepCalls:
+    """The model calls of one step in flight. The step's owner keeps this record, and the queue updates it."""
+
+    trial: int
+    lane: str = ""
+    has_begun: bool = False
+    """Whether one of its calls has been let through."""
+    metered_usd: float = 0
+    """What its calls that have ended are known to have cost."""
+    waiting: dict[int, "_Call"] = field(default_factory=dict)
+    under_way: dict[int, "_Call"] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
 class _Call:
+    step: StepCalls
     request: CallRequest
     ticket: Any
-    passage: GatedCall
-    gates: list[Quota | AdaptiveLimit]
-
-
-@dataclass
-class _Step:
-    trial: int
-    lane: str
-    begun: bool = False
-    metered_usd: float = 0
-    calls: dict[int, _Call] = field(default_factory=dict)
+    gated: GatedCall
+    gates: list[_Gate]
 
 
 class CallQueue:
-    def __init__(self, quotas: Mapping[str, Quota], budget: Budget, lanes: Mapping[str, int] = {}) -> None:
-        """Of the steps in one of those `lanes`, only so many may have begun to call. The rest stand ready."""
-        self._room = dict(lanes)
+    def __init__(self, quotas: Mapping[str, Quota], budget: Budget, most_calling: Mapping[str, int] = {}) -> None:
+        """`most_calling` limits, for some lanes, how many steps may have begun to call.
+
+        The others wait in their workers.
+        """
+        self._room = dict(most_calling)
         self.wake_at: float | None = None
+        """When a waiting call may go, if nothing else happens first."""
         self._quotas = quotas
         self._budget = budget
-        self._gates: dict[Route, list[Quota | AdaptiveLimit]] = {}
-        self._steps: dict[int, _Step] = {}
-        self._waiting: dict[tuple[int, int], _Call] = {}
+        self._gates: dict[Route, list[_Gate]] = {}
+        self._queue: dict[_Call, None] = {}
+        self._begun: set[StepCalls] = set()
 
     @property
     def unrecorded_usd(self) -> float:
-        """What the store would not show if the run were killed now."""
+        """The spending that the store would not show if the run were killed now."""
         return self._budget.assumed + sum(
-            step.metered_usd + sum(call.request.most_usd for call in step.calls.values())
-            for step in self._steps.values()
+            step.metered_usd + sum(call.request.most_usd for call in step.under_way.values()) for step in self._begun
         )
 
-    def metered_usd(self, step: int) -> float:
-        """What the step's calls that have ended are known to have cost."""
-        return self._steps[step].metered_usd if step in self._steps else 0
-
-    def waiting_steps(self) -> set[int]:
-        return {step for step, _ in self._waiting}
-
-    def request(self, step: int, trial: int, ticket: Any, request: CallRequest, lane: str = "") -> None:
+    def request(self, step: StepCalls, ticket: Any, request: CallRequest) -> None:
+        """Queues a call. `decide` gives the ticket back with the answer."""
         route = request.route
         if route not in self._gates:
             self._gates[route] = [
@@ -71,63 +77,83 @@ class CallQueue:
                 Quota(None, SMOOTH_PER_MINUTE, None),
                 *(self._quotas[name] for name in route.names if name in self._quotas),
             ]
-        self._steps.setdefault(step, _Step(trial, lane))
-        self._waiting[step, request.number] = _Call(request, ticket, GatedCall(request.tokens), self._gates[route])
+        call = step.waiting[request.number] = _Call(
+            step, request, ticket, GatedCall(request.tokens), self._gates[route]
+        )
+        self._queue[call] = None
 
-    def end_call(self, now: float, number: int, ended: CallEnded) -> None:
-        self._waiting.pop((number, ended.number), None)
-        step = self._steps[number]
-        if call := step.calls.pop(ended.number, None):
+    def _unqueue(self, call: _Call) -> None:
+        del self._queue[call], call.step.waiting[call.request.number]
+
+    def end_call(self, now: float, step: StepCalls, ended: CallEnded) -> None:
+        """Frees a call's place under the limits, and charges it. A call of unknown cost is charged its most."""
+        if call := step.waiting.get(ended.number):
+            self._unqueue(call)
+        if call := step.under_way.pop(ended.number, None):
             for gate in call.gates:
-                gate.leave(now, call.passage, ended)
-            step.metered_usd += ended.usd or 0
-            self._budget.charge(step.trial, spent=ended.usd or 0, assumed=call.request.most_usd * (ended.usd is None))
+                gate.leave(now, call.gated, ended)
+            if ended.usd is None:
+                self._budget.charge(step.trial, assumed=call.request.most_usd)
+            else:
+                step.metered_usd += ended.usd
+                self._budget.charge(step.trial, spent=ended.usd)
 
-    def end_step(self, now: float, number: int, trial: int, recorded_usd: float) -> None:
-        """The step has reported or been lost, and the store gets `recorded_usd` for it."""
-        step = self._steps.get(number)
-        if step:
-            for call in [*step.calls, *(call for waiter, call in self._waiting if waiter == number)]:
-                self.end_call(now, number, CallEnded(call, None, None))
-            del self._steps[number]
-            if step.begun and step.lane in self._room:
+    def end_step(self, now: float, step: StepCalls, recorded_usd: float) -> None:
+        """Ends the calls of a step that has reported or been lost, and squares the budget with what the store gets."""
+        for number in [*step.under_way, *step.waiting]:
+            self.end_call(now, step, CallEnded(number, None, None))
+        if step.has_begun:
+            self._begun.remove(step)
+            if step.lane in self._room:
                 self._room[step.lane] += 1
-        if more := recorded_usd - (step.metered_usd if step else 0):
-            self._budget.charge(trial, spent=more, assumed=max(-more, 0))
+        if more := recorded_usd - step.metered_usd:
+            self._budget.charge(step.trial, spent=more, assumed=max(-more, 0))
 
-    def decide(self, now: float, halted: Callable[[int], str | None]) -> list[Decision]:
-        """`halted` gives the reason, if any, why a step that has made no call yet should make none."""
-        decisions = list(self._let_through(now, halted))
-        if self._budget.claimed and not self.wake_at and not any(step.calls for step in self._steps.values()):
-            # Nothing is left that could give money back. The last to come gives way, and frees its reserve.
-            (step, _), call = self._waiting.popitem()
-            decisions.append(Decision(step, call.ticket, OUT_OF_MONEY))
-            self._budget.refused = max(self._budget.refused, call.request.reserve_usd)
-            self._budget.claimed = bool(self._waiting)
+    def decide(self, now: float, why_halted: Callable[[str], str | None]) -> list[CallDecision]:
+        """Answers the calls that can be answered.
+
+        `why_halted` says why a lane's steps must not begin to call, if so.
+        """
+        decisions = list(self._let_through(now, why_halted))
+        budget = self._budget
+        if budget.step_is_waiting and not self.wake_at and not any(step.under_way for step in self._begun):
+            # Nothing is left that could give money back. The last call to come is refused, which frees its reserve.
+            call = next(reversed(self._queue))
+            self._unqueue(call)
+            decisions.append(CallDecision(call.ticket, OUT_OF_MONEY))
+            budget.largest_refused = max(budget.largest_refused, call.request.reserve_usd)
+            budget.step_is_waiting = bool(self._queue)
         return decisions
 
-    def _let_through(self, now: float, halted: Callable[[int], str | None]) -> Iterator[Decision]:
-        shut: set[Quota | AdaptiveLimit] = set()
-        wake_at, self._budget.claimed = math.inf, False
-        for place, call in list(self._waiting.items()):
-            step = self._steps[place[0]]
-            refusal = None if step.begun else halted(place[0])
+    def _let_through(self, now: float, why_halted: Callable[[str], str | None]) -> Iterator[CallDecision]:
+        shut: set[_Gate] = set()
+        wake_at, self._budget.step_is_waiting = math.inf, False
+        for call in list(self._queue):
+            step = call.step
+            refusal = None if step.has_begun else why_halted(step.lane)
             if not refusal:
-                if not (step.begun or self._room.get(step.lane, 1)) or not shut.isdisjoint(call.gates):
+                lane_has_room = step.has_begun or self._room.get(step.lane, 1)
+                if not lane_has_room or not shut.isdisjoint(call.gates):
                     continue
-                if not self._budget.reserve(step.trial, call.request.reserve_usd):
-                    self._budget.claimed = True
+                if not self._budget.raise_reserve(step.trial, call.request.reserve_usd):
+                    self._budget.step_is_waiting = True
                     continue
-                if closed := {gate: at for gate in call.gates if (at := gate.opens_at(now, call.passage)) > now}:
-                    # Later calls stay behind it, or small ones would starve a large one.
+                opening_times = {gate: gate.opens_at(now, call.gated) for gate in call.gates}
+                if closed := {gate: time for gate, time in opening_times.items() if time > now}:
+                    # Later calls stay behind this one, or small ones would starve a large one.
                     shut.update(closed)
                     wake_at = min(wake_at, *closed.values())
                     continue
-                if not step.begun and step.lane in self._room:
-                    self._room[step.lane] -= 1
-                call.passage.at, step.begun, step.calls[place[1]] = now, True, call
-                for gate in call.gates:
-                    gate.enter(call.passage)
-            del self._waiting[place]
-            yield Decision(place[0], call.ticket, refusal)
+                self._begin(now, call)
+            self._unqueue(call)
+            yield CallDecision(call.ticket, refusal)
         self.wake_at = wake_at if wake_at < math.inf else None
+
+    def _begin(self, now: float, call: _Call) -> None:
+        step = call.step
+        if not step.has_begun and step.lane in self._room:
+            self._room[step.lane] -= 1
+        self._begun.add(step)
+        step.has_begun, step.under_way[call.request.number], call.gated.at = True, call, now
+        for gate in call.gates:
+            gate.enter(call.gated)

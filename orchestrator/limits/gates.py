@@ -1,4 +1,7 @@
-"""When the next call may go. A gate says so as a time, which is infinite if another call has to end first."""
+"""Gates are the rate limits that a model call has to pass.
+
+Each gate's `opens_at` gives the time at which a call may go. That time is infinite if another call has to end first.
+"""
 
 import math
 from collections import deque
@@ -9,13 +12,15 @@ from orchestrator.limits.permits import CallEnded
 # A call reaches the server a varying moment after its permit, so a minute here is a little longer than there.
 MINUTE = 61.2
 _CATCH_UP = 0.02
+"""Seconds by which late requests may close up, so that the driver's own delays do not lower the rate."""
 TRIAL_CALLS = 4
+"""The calls that go at once to a server that has not answered yet. Their number doubles every `DOUBLING_SECONDS`."""
 DOUBLING_SECONDS = 0.04
 
 
 @dataclass(eq=False)
 class GatedCall:
-    """One call's way through its gates."""
+    """One call, as its gates know it: its estimated tokens, and when it was let through."""
 
     tokens: int
     at: float = 0
@@ -61,7 +66,7 @@ class Quota:
 
 
 class AdaptiveLimit:
-    """What one server will bear: it keeps to Retry-After, halves the calls in flight on a refusal, and recovers."""
+    """Learns how many calls at once a server will take: it keeps to Retry-After, halves on a refusal, and recovers."""
 
     def __init__(self) -> None:
         self.cap = math.inf

@@ -12,26 +12,26 @@ class Route(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Those under which `limits.endpoints` can limit it."""
+        """The names by which `limits.endpoints` can set a limit for this route."""
         return self.provider, f"{self.provider}/{self.model}", *filter(None, [self.base_url])
 
 
 class CallRequest(NamedTuple):
-    """May this call go? The answer is None, or the reason why it never will in this run."""
+    """A worker asks whether a call may go. The driver answers None, or the reason why it never will in this run."""
 
     route: Route
     tokens: int
-    """An estimate, which holds its place under a limit on tokens until the true count is known."""
+    """An estimate, which counts against a limit on tokens until the true count is known."""
     most_usd: float
     """What the budget is charged if its cost never becomes known."""
     reserve_usd: float
     """The most that its step may yet spend, this call included."""
     number: int = 0
-    """Among its step's calls."""
+    """Tells this call from the other calls of its step."""
 
 
 class CallEnded(NamedTuple):
-    """The call is over, or no longer wanted."""
+    """A worker says that a call is over, or no longer wanted."""
 
     number: int
     tokens: int | None = 0
@@ -39,4 +39,5 @@ class CallEnded(NamedTuple):
     """None, like `tokens`, when the provider may have counted a call that gave no usage."""
     answered: bool = False
     slow_down: bool = False
+    """Whether the server said that it is overloaded."""
     retry_after: float = 0

@@ -1,4 +1,4 @@
-"""A step's line to its models. Each call waits for the driver's permit, and that wait is off the step's clock."""
+"""Makes a step's model calls: asks the driver's permit for each, retries it, and adds up its usage and time."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from actors import clock
-from actors.workers.worker import Driver
+from actors.workers.worker import DriverLink
 from orchestrator.api import Usage
 from orchestrator.limits.permits import CallEnded, CallRequest
 from orchestrator.models.faults import CallFailure
@@ -21,7 +21,9 @@ _LONGEST_BACK_OFF = 30
 
 
 class CallMeter:
-    def __init__(self, driver: Driver, attempts: int, *, counts_blocking: bool = True) -> None:
+    """One step's calls and its clock. Waiting for a permit or a retry does not count as the step's time."""
+
+    def __init__(self, driver: DriverLink, attempts: int, *, counts_blocking: bool = True) -> None:
         """Without `counts_blocking`, the step's own blocking calls are off its clock too, as other steps' are."""
         self._driver = driver
         self._counts_blocking = counts_blocking
@@ -41,7 +43,7 @@ class CallMeter:
         self._waiting_since = 0.0
 
     def now(self) -> float:
-        return self._driver.free_time() + (self._driver.blocked_seconds if self._counts_blocking else 0)
+        return self._driver.job_time(counts_own_blocking=self._counts_blocking)
 
     @property
     def waited(self) -> float:
@@ -119,5 +121,5 @@ class CallMeter:
             self._driver.tell(ended)
 
 
-line: ContextVar[CallMeter] = ContextVar("line")
-"""The running step's."""
+current_meter: ContextVar[CallMeter] = ContextVar("current_meter")
+"""The meter of the step that is running."""

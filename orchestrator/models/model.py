@@ -10,7 +10,7 @@ from orchestrator.api import Usage
 from orchestrator.limits.permits import CallRequest
 from orchestrator.models import faults, providers
 from orchestrator.models.endpoint import ASSUMED_OUTPUT, Endpoint
-from orchestrator.models.metered_calls import line
+from orchestrator.models.metered_calls import current_meter
 from orchestrator.models.parts import Part, Tool, most_tokens
 from orchestrator.models.providers import Completion
 from orchestrator.models.usage import usage_of
@@ -108,4 +108,4 @@ class Conversation:
 
         most = self.most_usd()
         tokens = self._likely_input + _FRAMING_TOKENS * bool(self._tools) + (self._most_output() or _LIKELY_OUTPUT)
-        return await line.get().call(CallRequest(route, tokens, most, max(most, reserve_usd)), send)
+        return await current_meter.get().call(CallRequest(route, tokens, most, max(most, reserve_usd)), send)

@@ -3,30 +3,31 @@
 import math
 from collections.abc import Iterator
 
-from orchestrator.agents.builtin import BuiltIn
 from orchestrator.api import AGENT, BadInput
 from orchestrator.grid.rows import cost_of
-from orchestrator.grid.tasks import blamed_on
 from orchestrator.grid.trials import Grid, Trial, walk
 from orchestrator.limits.budget import Budget
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.model import Conversation
+from orchestrator.plugins.loading import blamed_on
 from orchestrator.store import files
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.steps import Store
 from orchestrator.text.suggest import suggest
 
-_SHORT_REPLY = 2048
-_LONG_REPLY = 100_000
+_BYTES_PER_TOKEN = 4
+_JUDGE_INSTRUCTIONS = 2048
+_LONGEST_JUDGED_REPLY = 100_000
+"""Both are bytes, for estimating the size of a judge's prompt."""
 
 
 def endpoints(grid: Grid) -> Iterator[tuple[str, Endpoint]]:
     """Every model that the grid calls, with its place in the experiment file."""
-    for contestant in grid.contestants:
-        if isinstance(contestant.entry.value, Endpoint):
-            yield contestant.entry.place, contestant.entry.value
-    for suite in grid.suites:
-        yield from ((suite.entry.place, node.model) for node in suite.nodes if node.model)
+    for agent in grid.agents:
+        if agent.profile.endpoint:
+            yield agent.variant.place, agent.profile.endpoint
+    for environment in grid.environments:
+        yield from ((environment.variant.place, step.model) for step in environment.steps if step.model)
 
 
 def _require_known_endpoints(grid: Grid) -> None:
@@ -40,71 +41,78 @@ def _require_bounded_costs(grid: Grid) -> None:
     for place, endpoint in endpoints(grid):
         with blamed_on(place):
             endpoint.require_price("limits.budget_usd")
-    for contestant in grid.contestants:
-        agent = contestant.entry.value
-        if isinstance(agent, BuiltIn) and agent.most_usd_for(grid.suites[0].items[0].task) == math.inf:
-            setting = "assumed_cost_usd" if hasattr(agent, "assumed_cost_usd") else "max_cost_usd"
-            with blamed_on(contestant.entry.place):
-                raise BadInput(f"limits.budget_usd needs to know the most that a trial can cost. Set {setting}.")
+    any_task = grid.environments[0].tasks[0].definition
+    for agent in grid.agents:
+        if agent.profile.most_usd and agent.profile.most_usd(any_task) == math.inf:
+            raise BadInput(
+                f"{agent.variant.place}: limits.budget_usd needs to know the most that a trial can cost. "
+                f"Set {agent.profile.cost_setting}."
+            )
 
 
 class Spending:
-    """Making one checks the experiment's limits, and writes nothing."""
+    """Sets up the experiment's `Budget` from the store. Making one checks the limits, and writes nothing."""
 
     def __init__(self, grid: Grid, store: Store) -> None:
         self._grid = grid
         self._store = store
         self._path = Revisions.of(store.data, grid.experiment.name).folder / "unrecorded.json"
-        self._dearest: dict[str, float] = {}
-        self._wordiest: dict[str, int] = {}
-        self.limited = grid.experiment.limits.budget_usd is not None
+        self._highest_cost: dict[str, float] = {}
+        self._longest_reply: dict[str, int] = {}
+        self.has_budget = grid.experiment.limits.budget_usd is not None
         self.budget = Budget()
         _require_known_endpoints(grid)
         if (limit := grid.experiment.limits.budget_usd) is not None:
             _require_bounded_costs(grid)
             unrecorded = files.read_json(self._path, finite=True) or {}
-            self.budget = Budget(limit, self._recorded(), max(unrecorded.get("usd") or 0, 0))
-        self._saved = self.budget.assumed
+            self.budget = Budget(limit, self._recorded_usd(), max(unrecorded.get("usd") or 0, 0), self._most_usd)
+        self._saved_usd = self.budget.assumed
 
-    def _recorded(self) -> float:
-        """Everything that this experiment ran, in any revision. Work that it reused from another is free."""
+    def _recorded_usd(self) -> float:
+        """The cost of everything that this experiment ran, in any revision. Work reused from another is free."""
         trials = {trial.reply_key(): trial for trial in map(self._grid.trial, range(self._grid.size))}
         spent = 0.0
         for record in self._store.paid:
             trial = trials.get(record.key)
-            spent += (cost := (cost_of(trial, AGENT, record.result) if trial else record.result.cost_usd) or 0)
+            cost = (cost_of(trial, AGENT, record.result) if trial else record.result.cost_usd) or 0
+            spent += cost
             if trial:
-                self.note(trial, cost, record.output.length if record.output else 0)
+                self.note_reply(trial, cost, record.output.length if record.output else 0)
         return spent
 
-    def note(self, trial: Trial, usd: float, reply_bytes: int) -> None:
-        name = trial.cell.contestant.name
-        self._dearest[name] = max(self._dearest.get(name, 0), usd)
-        self._wordiest[name] = max(self._wordiest.get(name, 0), reply_bytes)
+    def note_reply(self, trial: Trial, usd: float, reply_bytes: int) -> None:
+        """Learns from one of an agent's replies how much to reserve for the next."""
+        name = trial.agent.name
+        self._highest_cost[name] = max(self._highest_cost.get(name, 0), usd)
+        self._longest_reply[name] = max(self._longest_reply.get(name, 0), reply_bytes)
 
-    def most_usd(self, number: int) -> float:
+    def _most_usd(self, number: int) -> float:
         """What to reserve for a trial's missing steps. A plug-in's cost is known only from its dearest trial so far."""
         trial = self._grid.trial(number)
-        done = {stop.name: stop.record for stop in walk(trial, self._store.done) if stop.record}
-        task, contestant = trial.item.task, trial.cell.contestant
-        judges = [node.model for node in trial.item.nodes if node.model and node.name not in done]
-        agent = contestant.entry.value
-        # A judge reads the reply, whose length is known only once it is bought.
-        likely = max(4 * (vars(agent).get("max_tokens") or 0), self._wordiest.get(contestant.name, 0))
-        length = likely if AGENT not in done else stored.length if (stored := done[AGENT].output) else 0
-        reply = " " * (min(length, _LONG_REPLY) + _SHORT_REPLY)
-        usd = sum(Conversation(judge, [task.prompt, reply]).most_usd() for judge in judges)
+        done = {state.name: state.record for state in walk(trial, self._store.done) if state.record}
+        task, name, profile = trial.task.definition, trial.agent.name, trial.agent.profile
         if AGENT in done:
-            return usd
-        return usd + (agent.most_usd_for(task) if isinstance(agent, BuiltIn) else self._dearest.get(contestant.name, 0))
+            stored = done[AGENT].output
+            agent_usd, reply_bytes = 0.0, stored.length if stored else 0
+        else:
+            agent_usd = profile.most_usd(task) if profile.most_usd else self._highest_cost.get(name, 0)
+            reply_bytes = max(_BYTES_PER_TOKEN * (profile.max_tokens or 0), self._longest_reply.get(name, 0))
+        judges = [step.model for step in trial.task.steps if step.model and step.name not in done]
+        stand_in_reply = " " * (min(reply_bytes, _LONGEST_JUDGED_REPLY) + _JUDGE_INSTRUCTIONS)
+        return agent_usd + sum(Conversation(judge, [task.prompt, stand_in_reply]).most_usd() for judge in judges)
 
-    def save(self, unrecorded_usd: float) -> None:
-        """Called before calls go out, so that a killed run's calls still count against the budget."""
-        if round(unrecorded_usd - self._saved, 9):
-            files.write_json(self._path, {"usd": unrecorded_usd})
-            self._saved = unrecorded_usd
+    def save_unrecorded(self, usd: float) -> None:
+        """Stores what calls in flight may cost, before they go out, so that a killed run's calls still count."""
+        if round(usd - self._saved_usd, 9):
+            files.write_json(self._path, {"usd": usd})
+            self._saved_usd = usd
 
     def as_json(self) -> dict[str, float | None] | None:
-        budget = self.budget
-        figures = {"limit_usd": budget.limit, "spent_usd": budget.spent, "assumed_usd": budget.assumed}
-        return {**figures, "next_needs_usd": budget.refused or budget.short} if self.limited else None
+        if not self.has_budget:
+            return None
+        return {
+            "limit_usd": self.budget.limit,
+            "spent_usd": self.budget.spent,
+            "assumed_usd": self.budget.assumed,
+            "next_needs_usd": self.budget.largest_refused or self.budget.needed_to_open,
+        }

@@ -1,24 +1,25 @@
-"""Which seats an agent's trial or a step takes."""
+"""Works out which licence seats a step needs, by feature, and checks that the experiment's limits allow as many."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from actors.licences import Licensed
-from orchestrator.agents.sandboxed import Sandboxed
-from orchestrator.api import Agent, BadInput, Step, Task
+from orchestrator.api import BadInput, Step, Task
 from orchestrator.experiment import Limits
-from orchestrator.grid.tasks import ResolvedStep
+from orchestrator.grid.agents import ResolvedAgent
+from orchestrator.grid.steps import ResolvedStep
 from orchestrator.grid.trials import Trial
 from orchestrator.text.suggest import suggest
 
 
-def _added(named: Mapping[str, int], implied: Iterable[Mapping[str, int]], limits: Limits) -> dict[str, int]:
+def _checked_total(named: Mapping[str, int], implied: Iterable[Mapping[str, int]], limits: Limits) -> dict[str, int]:
+    """Adds the seats that a `licences` setting names to those that a resource or a task's tools imply."""
     seats: Counter[str] = Counter()
     for name, count in named.items():
         if name.lower() not in limits.caps and not limits.lmstat:
             hint = suggest(name, limits.licences) if limits.licences else "Say how many seats there are."
             raise BadInput(f'licences: limits.licences has no "{name}". {hint}')
-        seats[name.lower()] += count
+        seats[name.lower()] += int(count)
     for more in implied:
         seats.update(more)
     for name, count in seats.items():
@@ -30,23 +31,24 @@ def _added(named: Mapping[str, int], implied: Iterable[Mapping[str, int]], limit
 
 
 def of_step(step: Step, limits: Limits) -> dict[str, int]:
-    implied = [step.needs.licences(set(limits.caps))] if isinstance(step.needs, Licensed) else []
-    return _added(step.licences, implied, limits)
+    if isinstance(step.needs, Licensed):
+        return _checked_total(step.licences, [step.needs.licences(set(limits.caps))], limits)
+    return _checked_total(step.licences, [], limits) if step.licences else {}
 
 
-def of_agent(agent: Agent, task: Task, limits: Limits) -> dict[str, int]:
-    tools = task.tools.values() if isinstance(agent, Sandboxed) else ()
-    return _added(agent.licences, [toolkit.licences(set(limits.caps)) for toolkit in tools], limits)
+def of_agent(agent: ResolvedAgent, task: Task, limits: Limits) -> dict[str, int]:
+    if not (agent.definition.licences or task.tools):
+        return {}
+    toolkits = task.tools.values() if agent.profile.uses_sandbox else ()
+    implied = [toolkit.licences(set(limits.caps)) for toolkit in toolkits]
+    return _checked_total(agent.definition.licences, implied, limits)
 
 
-def of_trial(trial: Trial, node: ResolvedStep | None, limits: Limits) -> dict[str, int]:
-    """For one of its steps, which is the agent's if `node` is None."""
-    if node:
-        return of_step(node.step, limits) if node.step.licences or isinstance(node.step.needs, Licensed) else {}
-    agent, task = trial.cell.contestant.entry.value, trial.item.task
-    return of_agent(agent, task, limits) if agent.licences or task.tools else {}
+def of_trial(trial: Trial, step: ResolvedStep | None, limits: Limits) -> dict[str, int]:
+    """The seats for one of a trial's verifier steps, or for its agent if `step` is None."""
+    return of_step(step.definition, limits) if step else of_agent(trial.agent, trial.task.definition, limits)
 
 
 def most_at_once(seats: Mapping[str, int], limits: Limits) -> int | None:
-    """None if no cap holds it back."""
+    """How many steps that each need these seats the caps allow at once. None if no cap applies."""
     return min((limits.caps[name] // count for name, count in seats.items() if name in limits.caps), default=None)

@@ -1,25 +1,33 @@
-"""What agents and verifiers need of a machine, and why none could do their work: a missing key, program or sandbox."""
+"""Checks, before any work, that a machine has what each agent and verifier needs: keys, programs and a sandbox."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from actors.resource import External, Resource
 from actors.workers.cluster import Failure
 from orchestrator import keys
-from orchestrator.agents.canned import Canned
-from orchestrator.agents.sandboxed import Sandboxed
-from orchestrator.api import AGENT, Agent, BadInput, Settings
-from orchestrator.grid.tasks import ResolvedEnvironment, ResolvedStep, blamed_on
-from orchestrator.grid.trials import Grid, ResolvedAgent
+from orchestrator.api import AGENT, BadInput
+from orchestrator.grid.agents import ResolvedAgent
+from orchestrator.grid.steps import ResolvedStep
+from orchestrator.grid.tasks import ResolvedEnvironment
+from orchestrator.grid.trials import Grid
 from orchestrator.limits.permits import Route
 from orchestrator.models.endpoint import Endpoint
+from orchestrator.plugins.loading import blamed_on
 from orchestrator.worker.file_transfer import RemoteCall
 
-Due = Set[tuple[str, str, str]]
-"""The steps that may have to run, each as its environment, its agent and its name."""
 _NODES_NAMED = 5
+
+
+class DueStep(NamedTuple):
+    """The names of a step that may have to run."""
+
+    environment: str
+    agent: str
+    step: str
 
 
 @dataclass(frozen=True)
@@ -28,11 +36,12 @@ class Requirement:
 
     lane: str
     checks: Sequence[tuple[str, Callable[[], None]]]
-    """Each with its place in the experiment file."""
+    """Functions that raise if something is missing, each after the place in the experiment file to blame."""
     paths: Sequence[Path]
-    """The user's files that it reads there."""
+    """The user's files that the lane reads on that machine."""
 
     def problems(self) -> list[str]:
+        """Runs the checks on this machine, and gives the message of each that fails."""
         found = []
         for place, check in self.checks:
             try:
@@ -48,8 +57,8 @@ def _require_route(endpoint: Endpoint, route: Route) -> None:
         raise BadInput("the variable for the model's address differs from the driver's. Set `base_url`.")
 
 
-def _require_mounts(agent: Sandboxed) -> None:
-    if absent := [path for path in agent.mounts if not path.exists()]:
+def _require_mounts(mounts: Sequence[Path]) -> None:
+    if absent := [path for path in mounts if not path.exists()]:
         raise BadInput(f"mounts: {absent[0]} does not exist. Mounts are not sent to nodes.")
 
 
@@ -58,73 +67,71 @@ def _require_versions(resource: Resource, keyed: Mapping[str, str]) -> None:
         raise BadInput(f"it has {found}, and this run uses {dict(keyed)}")
 
 
-def paths_of(settings: Settings, exclude: Set[str]) -> list[Path]:
-    paths: list[Path] = []
-
-    def note(path: Path) -> str:
-        paths.append(path)
-        return ""
-
-    keys.settings_of(settings, exclude, note)
-    return paths
+def paths_of_agent(agent: ResolvedAgent) -> list[Path]:
+    """The user's files and folders that an agent reads, without its mounts."""
+    return [
+        *agent.profile.own_files,
+        *keys.input_paths(agent.definition, {"mounts"} if agent.profile.mounts else set()),
+    ]
 
 
-def _agent_paths(agent: Agent) -> list[Path]:
-    if isinstance(agent, Sandboxed):
-        return [*agent.own_files(), *paths_of(agent, {"mounts"})]
-    return [] if isinstance(agent, Canned) else paths_of(agent, set())
+def of_agent(grid: Grid, agent: ResolvedAgent) -> Requirement:
+    place, profile = agent.variant.place, agent.profile
+    checks: list[tuple[str, Callable[[], None]]] = [(place, agent.definition.check)]
+    if profile.endpoint:
+        checks.append((place, functools.partial(_require_route, profile.endpoint, profile.endpoint.route)))
+    if profile.uses_sandbox:
+        checks.append((place, functools.partial(_require_mounts, profile.mounts)))
+        for environment in grid.environments_of(agent):
+            toolkits = {repr(each): each for task in environment.tasks for each in task.definition.tools.values()}
+            checks += [(environment.variant.place, toolkit.require) for toolkit in toolkits.values()]
+    # Only the driver reads a canned agent's file.
+    return Requirement(agent.lane, checks, [] if agent.is_canned else paths_of_agent(agent))
 
 
-def of_agent(grid: Grid, contestant: ResolvedAgent) -> Requirement:
-    place, agent = contestant.entry.place, contestant.entry.value
-    checks: list[tuple[str, Callable[[], None]]] = [(place, agent.check)]
-    if isinstance(agent, Endpoint):
-        checks.append((place, functools.partial(_require_route, agent, agent.route)))
-    if isinstance(agent, Sandboxed):
-        checks.append((place, functools.partial(_require_mounts, agent)))
-        for suite in (cell.suite for cell in grid.cells if cell.contestant is contestant):
-            toolkits = {repr(toolkit): toolkit for item in suite.items for toolkit in item.task.tools.values()}
-            checks += [(suite.entry.place, toolkit.require) for toolkit in toolkits.values()]
-    return Requirement(contestant.lane, checks, _agent_paths(agent))
-
-
-def of_step(grid: Grid, suite: ResolvedEnvironment, node: ResolvedStep) -> Requirement:
+def of_step(grid: Grid, environment: ResolvedEnvironment, step: ResolvedStep) -> Requirement:
     checks: list[Callable[[], None]] = []
-    if node.model:
-        checks += [node.model.require_key, functools.partial(_require_route, node.model, node.model.route)]
-    if isinstance(needs := node.step.needs, External):
-        checks.append(needs.require)
-    if needs and grid.cluster:
-        checks.append(functools.partial(_require_versions, needs, node.parts["tools"]))
-    return Requirement(node.lane, [(suite.entry.place, check) for check in checks], node.sources)
+    if step.model:
+        checks += [step.model.require_key, functools.partial(_require_route, step.model, step.model.route)]
+    resource = step.definition.needs
+    if isinstance(resource, External):
+        checks.append(resource.require)
+    if resource and grid.cluster:
+        checks.append(functools.partial(_require_versions, resource, step.parts["tools"]))
+    return Requirement(step.lane, [(environment.variant.place, check) for check in checks], step.sources)
 
 
-def _due(grid: Grid, due: Due) -> Iterator[Requirement]:
-    agents = {agent for _, agent, step in due if step == AGENT}
-    yield from (of_agent(grid, contestant) for contestant in grid.contestants if contestant.name in agents)
-    for suite in grid.suites:
-        steps = {step for environment, _, step in due if environment == suite.name}
-        yield from {node.lane: of_step(grid, suite, node) for node in suite.nodes if node.name in steps}.values()
+def _of_due_steps(grid: Grid, due: Set[DueStep]) -> Iterator[Requirement]:
+    agents = {each.agent for each in due if each.step == AGENT}
+    yield from (of_agent(grid, agent) for agent in grid.agents if agent.name in agents)
+    for environment in grid.environments:
+        names = {each.step for each in due if each.environment == environment.name}
+        one_for_each_lane = {step.lane: step for step in environment.steps if step.name in names}
+        yield from (of_step(grid, environment, step) for step in one_for_each_lane.values())
 
 
-def _on_nodes(grid: Grid, requirement: Requirement) -> list[str]:
-    """Also notes which nodes cannot meet it."""
+def _problems_on_cluster(grid: Grid, requirement: Requirement) -> list[str]:
+    """Checks every node, and notes the unfit ones in the grid. There is a problem only if no node is fit."""
     assert grid.cluster
-    if requirement.lane not in grid.unfit:
-        answers = grid.cluster.ask(RemoteCall.of(requirement.problems, requirement.paths))
-        grid.unfit[requirement.lane] = {
+    if requirement.lane not in grid.unfit_nodes:
+        answers = grid.cluster.ask_all(RemoteCall.of(requirement.problems, requirement.paths))
+        grid.unfit_nodes[requirement.lane] = {
             node: answer.reason if isinstance(answer, Failure) else answer[0]
             for node, answer in answers.items()
             if answer
         }
-    unfit = grid.unfit[requirement.lane]
+    unfit = grid.unfit_nodes[requirement.lane]
     if grid.cluster.nodes.keys() - unfit.keys():
         return []
-    reasons = [*unfit.items(), *(entry for entry in grid.cluster.refused.items() if entry[1])]
+    reasons = [*unfit.items(), *((node, reason) for node, reason in grid.cluster.refused.items() if reason)]
     lines = [f"  {grid.cluster.addresses[node]}: {reason}" for node, reason in reasons[:_NODES_NAMED]]
     return ["\n".join([f"No node of the cluster can run {requirement.lane}:", *lines])]
 
 
-def problems(grid: Grid, due: Due) -> list[str]:
-    found = (_on_nodes(grid, each) if grid.cluster else each.problems() for each in _due(grid, due) if each.checks)
-    return list(dict.fromkeys(problem for listed in found for problem in listed))
+def problems(grid: Grid, due: Set[DueStep]) -> list[str]:
+    """A message for each thing that those steps need and that is missing."""
+    found: list[str] = []
+    for requirement in _of_due_steps(grid, due):
+        if requirement.checks:
+            found += _problems_on_cluster(grid, requirement) if grid.cluster else requirement.problems()
+    return list(dict.fromkeys(found))

@@ -3,7 +3,7 @@
 import ast
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,12 @@ from actors.folders import files_under
 from orchestrator import keys
 from orchestrator.api import File
 
-_READERS_OF_DOCSTRINGS = {"__doc__", "getdoc", "getsource", "doctest", "model_json_schema"}
+_READERS_OF_DOCSTRINGS = {
+    *("__doc__", "getdoc", "getsource", "doctest"),
+    # These show a class's docstring to a model, as part of a schema or a prompt.
+    *("model_json_schema", "json_schema", "response_format", "text_format", "response_model", "output_type"),
+    *("with_structured_output", "dspy"),
+}
 _UNIMPORTANT_FIELDS = {"ctx", "kind", "type_comment", "type_ignores"}
 _LEXERS = {".m": "octave", ".lua": "lua", ".cs": "csharp", ".java": "java"}
 
@@ -22,20 +27,26 @@ def parsed(content: bytes) -> ast.Module:
     return ast.parse(content)
 
 
-def names_in(tree: ast.AST) -> set[str]:
-    """Every variable, attribute and imported name that the code mentions."""
-    nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.Attribute | ast.alias))
-    return {getattr(node, field) for node in nodes for field in ("id", "attr", "name") if hasattr(node, field)}
+def _names_in(tree: ast.AST) -> Iterator[str | None]:
+    """Every variable, attribute, keyword and imported name that the code mentions, and the names given to `getattr`."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(name) | ast.Attribute(attr=name) | ast.alias(name):
+                yield name
+            case ast.keyword():
+                yield node.arg
+            case ast.Call(ast.Name("getattr"), [_, ast.Constant(str() as name), *_]):
+                yield name
 
 
 def reads_docstrings(contents: Iterable[bytes]) -> bool:
     """Whether one of these Python files may use a docstring as data, for example as a judge's prompt."""
     suspects = (content for content in contents if any(name.encode() in content for name in _READERS_OF_DOCSTRINGS))
-    return any(names_in(parsed(content)) & _READERS_OF_DOCSTRINGS for content in suspects)
+    return any(not _READERS_OF_DOCSTRINGS.isdisjoint(_names_in(parsed(content))) for content in suspects)
 
 
 def _is_docstring(node: object) -> bool:
-    """A string that stands as a statement of its own. One that holds a doctest is code."""
+    """Whether a node is a string that stands as a statement of its own. A string that holds a doctest counts as code."""
     match node:
         case ast.Expr(ast.Constant(str() as text)):
             return ">>>" not in text
@@ -85,10 +96,14 @@ def _without_comments(content: bytes, language: str) -> str:
     from pygments.lexers import get_lexer_by_name
     from pygments.token import Comment, String
 
-    kept = []
+    kept, line_so_far = [], ""
     for kind, text in get_lexer_by_name(language).get_tokens(content.decode("latin-1")):
         # Lexers also give the name of comment to C#'s directives and to Octave's tests, which start with `%!`.
-        if kind in Comment and kind not in Comment.Preproc and not text.lstrip().startswith("%!"):
+        is_comment = kind in Comment and kind not in Comment.Preproc and not text.lstrip().startswith("%!")
+        # A lexer can misread a quote, such as MATLAB's transpose, and then take the code after it for a comment.
+        follows_quote = "'" in line_so_far or '"' in line_so_far
+        line_so_far = (line_so_far + text).rpartition("\n")[2]
+        if is_comment and not follows_quote:
             kept.append("\n" if "\n" in text else " ")
         else:
             kept.append(ascii(text) if kind in String else text)

@@ -34,7 +34,7 @@ def read(folder: Path, module: str) -> Source | None:
 
 
 def read_beside(folder: Path, module: str) -> Source | None:
-    """A module of the user's own. It never stands in for the standard library or for Benchgrid."""
+    """Reads one of the user's own modules, unless its name is taken by the standard library or by Benchgrid."""
     top = module.partition(".")[0]
     if top in sys.stdlib_module_names or (top in PACKAGES and module_file(BENCHGRID, module)):
         return None
@@ -71,7 +71,7 @@ def base_of(node: ast.ImportFrom, module: str, source: Source) -> str | None:
 
 
 def imports(module: str, source: Source) -> Iterator[str]:
-    """Every name that may be a module, from import statements at any depth of the file. Agents' keys rest on this."""
+    """Every name that may be a module, from import statements at any depth of the file. Agents' keys depend on this."""
     for node in ast.walk(_tree(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

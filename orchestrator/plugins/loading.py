@@ -5,6 +5,7 @@ therefore cannot put new behaviour under an old key.
 """
 
 import builtins
+import contextlib
 import functools
 import hashlib
 import importlib
@@ -15,7 +16,7 @@ import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -68,10 +69,13 @@ class Plugin(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             exec(compile(source.content, source.path, "exec", dont_inherit=True), vars(module))  # noqa: S102
 
     def _has(self, module: str) -> bool:
-        """Whether it is one of the plug-in's modules, or a folder without `__init__.py` that holds some."""
+        """Whether the name is that of one of the plug-in's modules, or of a folder without `__init__.py` that
+        holds some.
+        """
         return module in self.modules or any(name.startswith(f"{module}.") for name in self.modules)
 
     def _is_own(self, name: str, members: Sequence[str], importer: object) -> bool:
+        """Whether an import statement in the plug-in means one of its own modules, and not an installed one."""
         if any(self._has(f"{name}.{member}") for member in members):
             return True
         # A file that imports its own name means the installed library that it wraps, if there is one.
@@ -101,6 +105,7 @@ class Plugin(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 installed: dict[str, Plugin] = {}
+"""By package name, the plug-ins that this process can import."""
 
 
 def entry_points(group: str) -> dict[str, str]:
@@ -108,7 +113,10 @@ def entry_points(group: str) -> dict[str, str]:
 
 
 def load(target: str, folder: Path | None) -> object:
-    """What `file.py:Name` or `module:Name` names. A module is sought in `folder` before the installed ones."""
+    """Imports the object that `file.py:Name` or `module:Name` names.
+
+    A module is sought in `folder` before the installed ones.
+    """
     place, _, attribute = target.rpartition(":")
     plugin = None
     if folder and place.endswith(".py"):
@@ -137,6 +145,20 @@ def describe(error: BaseException) -> str:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+@contextlib.contextmanager
+def blamed_on(place: str) -> Iterator[None]:
+    """Turns a fault in a plug-in or its data, met before any work, into `BadInput` at that place in the
+    experiment file.
+    """
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from None
+    except Exception as error:
+        is_plain_message = type(error) is OSError and not error.errno
+        raise BadInput(f"{place}: {error if is_plain_message else describe(error)}") from error
 
 
 def _sha256(source: Source) -> str:

@@ -2,7 +2,8 @@
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +17,13 @@ _PLUMBING = (
     *("actors.licences.holding", "actors.licences.ledger"),
 )
 """The modules and packages that carry a step's work without deciding its result."""
+_MOST_LEVELS = 3
+"""How many folders up and down a script is looked for."""
 
 
 class StepCode(NamedTuple):
+    """The code that one step's key hashes."""
+
     digests: dict[str, str]
     """By the name of each module or file."""
     scripts: list[Path]
@@ -50,7 +55,8 @@ def _homes(package: str, name: str, find: Finder) -> list[str]:
         or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == name)
         for node in ast.walk(tree)
     )
-    is_only_the_submodule = find(submodule) and not defines_it and set(imported_from) <= {package}
+    has_star_import = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree))
+    is_only_the_submodule = find(submodule) and not (defines_it or has_star_import) and set(imported_from) <= {package}
     return [submodule] if is_only_the_submodule else [package, submodule]
 
 
@@ -77,19 +83,75 @@ def _imported(module: str, source: Source, find: Finder) -> Iterator[str]:
 
 
 def _scripts_named(source: Source) -> list[Path]:
-    """The scripts that a module finds through its `__file__`, by one string or by a folder's name and a file's."""
+    """The scripts that a module finds through its `__file__`, by literal names of folders and files."""
     if b"__file__" not in source.content:
         return []
     nodes = ast.walk(code_digests.parsed(source.content))
     texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     names = sorted(text.strip("/") for text in texts if len(text) < 200 and text.isprintable())
     scripts = [name for name in names if Path(name).suffix.lower() in imports.SCRIPT_SUFFIXES]
-    folders = [folder for name in ["", *names] if scripts and (folder := source.path.parent / name).is_dir()]
-    return [path for folder in folders for name in scripts if (path := folder / name).is_file()]
+    if not scripts:
+        return []
+    goes_up = any(word in source.content for word in (b".parent.parent", b".parents[", b"dirname("))
+    folders = set(source.path.parents[: _MOST_LEVELS if goes_up else 1])
+    for _ in range(_MOST_LEVELS):
+        below = (folder / name for folder in folders for name in names if os.path.isdir(folder / name))
+        folders |= {Path(os.path.normpath(folder)) for folder in below}
+    return [folder / name for folder in sorted(folders) for name in scripts if os.path.isfile(folder / name)]
+
+
+def _root_name(node: ast.AST) -> str | None:
+    """The variable that an expression such as `a.b[c](d)` starts with."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _changed_on_import(tree: ast.Module) -> Iterator[str | None]:
+    """The variables whose objects a module may change as it loads: by decorating, assigning into, or a bare call."""
+    for node in tree.body:
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                yield from map(_root_name, node.decorator_list)
+            case ast.Assign(targets):
+                yield from (_root_name(target) for target in targets if not isinstance(target, ast.Name))
+            case ast.AugAssign(target) | ast.Expr(ast.Call() as target):
+                yield _root_name(target)
+
+
+def _changes_any_of(modules: Container[str], module: str, source: Source) -> bool:
+    """Whether loading `module` changes an object of one of those `modules`, as a grader does that registers itself."""
+    tree = code_digests.parsed(source.content)
+    changed = set(_changed_on_import(tree))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and (base := imports.base_of(node, module, source)) is not None:
+            used = [alias.name for alias in node.names if (alias.asname or alias.name) in changed]
+            if any(base in modules or f"{base}.{name}".lstrip(".") in modules for name in used):
+                return True
+        elif isinstance(node, ast.Import):
+            used = [alias.name for alias in node.names if (alias.asname or alias.name.partition(".")[0]) in changed]
+            if any(name in modules for name in used):
+                return True
+    return False
+
+
+def _registered_by_parents(found: Mapping[str, Source], find: Finder) -> dict[str, Source]:
+    """The modules that the user's packages load from their `__init__`, and that change one of the `found` modules."""
+    own = (name for name in found if name.partition(".")[0] not in imports.PACKAGES)
+    loaded: dict[str, Source] = {}
+    for parent in sorted({parent for name in own for parent in imports.parents(name)} - found.keys()):
+        if source := find(parent):
+            loaded |= imports.reachable(parent, source, find, at_run_time=True)
+    return {
+        name: source
+        for name, source in loaded.items()
+        if name not in found and name.partition(".")[0] not in imports.PACKAGES and _changes_any_of(found, name, source)
+    }
 
 
 @functools.cache
 def _modules(module: str) -> dict[str, Source]:
+    """By name, the module and all those whose code it uses, directly or not, without the plumbing."""
     start, find = loading.finder_for(module, with_benchgrid=True)
     if module == "__main__" or not (source := find(start)):
         raise BadInput(f"the source of {module} cannot be found; define agents and steps in a file of their own")
@@ -100,6 +162,10 @@ def _modules(module: str) -> dict[str, Source]:
             if name not in found and not _is_plumbing(name) and (imported := find(name)):
                 found[name] = imported
                 unread.append(name)
+        if not unread:
+            registered = _registered_by_parents(found, find)
+            found |= registered
+            unread += registered
     return found
 
 

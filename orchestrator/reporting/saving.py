@@ -17,7 +17,7 @@ from orchestrator.reporting import markup
 from orchestrator.reporting.sections import sections_of
 from orchestrator.store.steps import Store
 from orchestrator.text import terminal
-from orchestrator.tracking import Tracker
+from orchestrator.tracking.tracker import Tracker
 
 _REPORTS = (".html", ".md", ".tex")
 _FORMULA = r"^([\t\r]|\s*[=+\-@＝＋－＠])"

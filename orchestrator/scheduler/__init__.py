@@ -1,10 +1,13 @@
-"""The only queue, and the only place that admits or retries work.
+"""Decides which trials open, which steps start or are retried, who is blamed for a lost step, and when a run stops.
 
-A state machine: events in, commands out. It has no clock and does no I/O, so Ray can drive it in a run and
-Hypothesis in tests. A *lane* is one agent or one verifier step; it runs *batches* on the *workers* of a *pool*.
+Nothing in this package has a clock or does I/O, so Ray drives it in a run, the simulator in a forecast, and Hypothesis
+in tests. `Scheduler` is a state machine: events go in, and commands come out. A *lane* is the queue of one agent or one
+verifier step. A lane sends its steps in *batches* to the *workers* of a *pool*.
+
+A step that has started may still wait for a model call or a licence seat. `orchestrator.limits` decides that.
 """
 
-from orchestrator.scheduler.machine import STREAK, Scheduler
+from orchestrator.scheduler.machine import Scheduler
 from orchestrator.scheduler.messages import (
     BatchProgress,
     CloseTrial,
@@ -13,7 +16,6 @@ from orchestrator.scheduler.messages import (
     Event,
     LanePaused,
     LaneRule,
-    PauseLane,
     PoolRule,
     QueuedStep,
     ReadyStep,
@@ -21,16 +23,17 @@ from orchestrator.scheduler.messages import (
     RecordLoss,
     ResizePool,
     RetireWorker,
+    Round,
     RunBatch,
     StartWorker,
     StepEnded,
     StopWorker,
+    TimeLeft,
     WorkerDown,
     WorkerUp,
 )
 
 __all__ = [
-    "STREAK",
     "BatchProgress",
     "CloseTrial",
     "Command",
@@ -38,7 +41,6 @@ __all__ = [
     "Event",
     "LanePaused",
     "LaneRule",
-    "PauseLane",
     "PoolRule",
     "QueuedStep",
     "ReadyStep",
@@ -46,11 +48,13 @@ __all__ = [
     "RecordLoss",
     "ResizePool",
     "RetireWorker",
+    "Round",
     "RunBatch",
     "Scheduler",
     "StartWorker",
     "StepEnded",
     "StopWorker",
+    "TimeLeft",
     "WorkerDown",
     "WorkerUp",
 ]

@@ -1,14 +1,15 @@
-"""The state machine."""
+"""The scheduler's state machine."""
 
 from __future__ import annotations
 
 import heapq
 import itertools
 import math
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from orchestrator.scheduler.admission import DeadlineRule, Funds, admitted
+from orchestrator.scheduler.lanes import MOST_GIVEN_UP, MOST_REJECTIONS, LaneState
 from orchestrator.scheduler.messages import (
     BatchProgress,
     CloseTrial,
@@ -17,7 +18,6 @@ from orchestrator.scheduler.messages import (
     Event,
     LanePaused,
     LaneRule,
-    PauseLane,
     PoolRule,
     QueuedStep,
     ReadyStep,
@@ -25,90 +25,67 @@ from orchestrator.scheduler.messages import (
     RecordLoss,
     ResizePool,
     RetireWorker,
+    Round,
     RunBatch,
     StartWorker,
     StepEnded,
     StopWorker,
+    TimeLeft,
     WorkerDown,
     WorkerUp,
 )
 from orchestrator.scheduler.pools import PoolState, WorkerState
+from orchestrator.text.terminal import duration
 
-BATCH_SECONDS = 0.1
-LARGEST_BATCH = 512
 GROW_SECONDS = 0.5
-SHRINK_SECONDS = 1
-STREAK = 5
-"""Steps in a row that use up their attempts, after which their lane is paused."""
-REJECTIONS = 3
-FAILED_STARTS = 3
-LONGEST_BACK_OFF = 60
-
-
-@dataclass
-class _LaneState:
-    rule: LaneRule
-    slots: int
-    ready: deque[QueuedStep] = field(default_factory=deque)
-    backing_off: int = 0
-    running: int = 0
-    seconds: float | None = None
-    paid: bool = False
-    size: int = 1
-    streak: int = 0
-    rejections: int = 0
-    paused: bool = False
-
-    def full(self) -> bool:
-        return len(self.ready) + self.backing_off >= 2 * self.slots * self.size + self.rule.ahead
-
-    def measure(self, ran: Sequence[StepEnded]) -> None:
-        mean = sum(step.seconds for step in ran) / len(ran)
-        self.seconds = mean if self.seconds is None else (self.seconds + mean) / 2
-        self.paid = self.paid or any(step.paid for step in ran)
-        if self.paid or self.seconds >= self.rule.batch_below:
-            self.size = 1
-        else:
-            self.size = max(1, min(int(BATCH_SECONDS / (self.seconds + 1e-6)), 2 * self.size, LARGEST_BATCH))
+"""A pool gets another worker only for a backlog this long, since starting a process costs more than a short one."""
+_SHRINK_SECONDS = 1
+_MOST_FAILED_STARTS = 3
+_LONGEST_BACK_OFF = 60
 
 
 @dataclass
 class _RunningBatch:
-    lane: _LaneState
+    lane: LaneState
     worker: int
-    work: list[QueuedStep]
+    steps: list[QueuedStep]
 
 
 class Scheduler:
-    """Opens `trials` lazily and in order, and asks `needs` what each could run now; nothing means it is settled.
+    """Opens trials a few at a time, queues their ready steps in lanes, and sends those to workers.
 
-    A None among the trials means that no more may open for now, and `release` hears of each that closes.
-    Earlier `lanes` get free workers first. A need whose lane is not among them is never run.
+    `ready_steps` gives the steps that a trial could run now; a trial with none is closed. Earlier `lanes` get free
+    workers first, and a step whose lane is not among them never runs. Each step gets up to `attempts` tries.
     """
 
     def __init__(
         self,
-        trials: Iterable[int | None],
-        needs: Callable[[int], Sequence[ReadyStep]],
+        rounds: Iterable[Round],
+        ready_steps: Callable[[int], Sequence[ReadyStep]],
         lanes: Mapping[str, LaneRule],
         pools: Mapping[str, PoolRule],
         attempts: int,
-        release: Callable[[int], None] = lambda trial: None,
+        funds: Funds | None = None,
+        deadline: DeadlineRule | None = None,
     ) -> None:
-        self._on_close = release
-        self._trials = iter(trials)
-        self._needs = needs
-        self._lanes = {name: _LaneState(rule, rule.slots) for name, rule in lanes.items()}
-        self._crews = {name: PoolState(rule) for name, rule in pools.items()}
-        self._shrink_at = 0.0 if any(rule.idle < math.inf for rule in pools.values()) else math.inf
-        self._eager = [name for name, rule in pools.items() if rule.eager]
+        self._funds = funds
+        self._deadline = deadline
+        self._trials = admitted(rounds, funds, deadline.is_too_late_for_agents if deadline else lambda: False)
+        self._ready_steps = ready_steps
+        self._lanes = {name: LaneState(rule, rule.slots) for name, rule in lanes.items()}
+        self._pools = {name: PoolState(rule) for name, rule in pools.items()}
+        self._shrink_at = 0.0 if any(rule.idle_seconds < math.inf for rule in pools.values()) else math.inf
+        self._eager_pools = [name for name, rule in pools.items() if rule.eager]
         self._attempts = attempts
         self._workers: dict[int, WorkerState] = {}
         self._batches: dict[int, _RunningBatch] = {}
-        self._work: dict[str, QueuedStep] = {}
+        self._unfinished: dict[str, QueuedStep] = {}
+        """By key, the steps that are queued, running or waiting to be tried again."""
         self._open: dict[int, set[str]] = {}
+        """By open trial, the keys of the steps that it waits for."""
         self._given_up: set[str] = set()
         self._retries: list[tuple[float, int, QueuedStep]] = []
+        """A heap, by the time at which each step may be tried again."""
         self._numbers = itertools.count()
         self._draining = False
         self._now = 0.0
@@ -116,241 +93,273 @@ class Scheduler:
 
     @property
     def finished(self) -> bool:
-        """Meaningful after the first `step`."""
-        return not self._batches and (self._draining or not self._work)
+        """Whether nothing is in flight and nothing more will start. Meaningful only after the first `advance`."""
+        return not self._batches and (self._draining or not self._unfinished)
 
     @property
     def wake_at(self) -> float | None:
-        """When to call `step` even if nothing has happened."""
+        """When to call `advance` even if nothing has happened."""
         return self._retries[0][0] if self._retries and not self._draining else None
 
-    def queued(self, lane: str) -> int:
-        """Steps that are ready and have a slot, but no worker yet."""
-        found = self._lanes[lane]
-        return 0 if self._draining else min(len(found.ready), found.slots - found.running)
+    def is_paused(self, lane: str) -> bool:
+        return self._lanes[lane].paused
 
-    def step(self, now: float, events: Iterable[Event] = ()) -> list[Command]:
+    def waiting_for_workers(self, lane: str) -> int:
+        """The number of a lane's steps that are ready and have a slot, but no worker yet."""
+        state = self._lanes[lane]
+        return 0 if self._draining else min(len(state.ready), state.slots - state.running)
+
+    def advance(self, now: float, events: Iterable[Event] = ()) -> list[Command]:
+        """Takes what has happened since the last call, and gives what is to be done about it."""
         self._now, self._commands = now, []
         for event in events:
-            match event:
-                case WorkerUp(worker):
-                    crew = self._crews[self._workers[worker].pool]
-                    crew.rest(worker, now)
-                    crew.failed_starts = 0
-                case WorkerDown():
-                    self._lose(*event)
-                case RetireWorker(worker) if worker in self._workers:
-                    self._crews[self._workers[worker].pool].retire(worker)
-                    self._shrink_at = now
-                case ResizePool(pool, size):
-                    self._resize(pool, size)
-                case PauseLane(lane, reason):
-                    self._pause(lane, reason)
-                case BatchProgress(batch, ran, unstarted):
-                    self._report(batch, ran, unstarted)
-                case Drain():
-                    self._draining = True
-        if not self._draining:
-            while self._retries and self._retries[0][0] <= now:
-                work = heapq.heappop(self._retries)[2]
-                self._lanes[work.need.lane].backing_off -= 1
-                work.ready_at = now
-                self._requeue([work])
+            self._hear(event)
+        if self._draining:
+            return self._commands
+        while self._retries and self._retries[0][0] <= now:
+            queued = heapq.heappop(self._retries)[2]
+            self._lanes[queued.step.lane].backing_off -= 1
+            queued.ready_at = now
+            self._requeue([queued])
+        self._open_trials()
+        if now >= self._shrink_at:
+            self._stop_spare_workers()
+        while self._dispatch():
             self._open_trials()
-            if now >= self._shrink_at:
-                self._shrink()
-            while self._dispatch():
-                self._open_trials()
-            while self._work and self._eager:
-                if not self._crews[pool := self._eager.pop()].workers:
-                    self._start(pool)
+        while self._unfinished and self._eager_pools:
+            pool = self._eager_pools.pop()
+            if not self._pools[pool].workers:
+                self._start_worker(pool)
         return self._commands
 
-    def _resize(self, pool: str, size: int) -> None:
-        self._crews[pool].size = size
-        for lane in self._lanes.values():
-            if lane.rule.pool == pool and lane.rule.most:
-                lane.slots = int(min(size, lane.rule.most))
+    def _hear(self, event: Event) -> None:
+        match event:
+            case BatchProgress(batch, ended, unstarted):
+                self._on_progress(batch, ended, unstarted)
+            case WorkerUp(worker):
+                pool = self._pools[self._workers[worker].pool]
+                pool.mark_idle(worker, self._now)
+                pool.failed_starts = 0
+            case WorkerDown():
+                self._on_worker_down(event)
+            case RetireWorker(worker) if worker in self._workers:
+                self._pools[self._workers[worker].pool].retire(worker)
+                self._shrink_at = self._now
+            case ResizePool(name, size):
+                self._resize(name, size)
+            case TimeLeft(seconds) if self._deadline:
+                for lane in self._deadline.too_late(self._lanes, seconds):
+                    needed, left = duration(self._deadline.seconds_needed(lane)), duration(max(seconds, 0))
+                    self._pause(lane, f"a step may take {needed}, and the deadline is in {left}")
+            case Drain():
+                self._draining = True
 
-    def _shrink(self) -> None:
-        self._shrink_at = self._now + SHRINK_SECONDS
-        wanted = {lane.rule.pool for name, lane in self._lanes.items() if self.queued(name) > 0}
-        for pool, crew in self._crews.items():
-            for number in crew.spare(self._now, wanted=pool in wanted):
-                crew.remove(number)
-                del self._workers[number]
-                self._commands.append(StopWorker(number))
+    # Trials and their steps
 
     def _open_trials(self) -> None:
-        blocked = any(lane.full() for lane in self._lanes.values())
-        while not blocked and (trial := next(self._trials, None)) is not None:
+        is_full = any(lane.is_full() for lane in self._lanes.values())
+        while not is_full and (trial := next(self._trials, None)) is not None:
             self._open[trial] = set()
-            blocked = self._advance(trial)
+            is_full = self._queue_or_close(trial)
 
-    def _advance(self, trial: int) -> bool:
-        """Queues what the trial can run now, or closes it. Tells whether that filled a lane."""
-        waiting = self._open[trial]
+    def _queue_or_close(self, trial: int) -> bool:
+        """Queues the steps that a trial can run now, or closes it if it waits for none. Says if that filled a lane."""
+        awaited = self._open[trial]
         filled = False
-        for need in self._needs(trial):
-            if need.key in waiting or need.key in self._given_up:
+        for step in self._ready_steps(trial):
+            if step.key in awaited or step.key in self._given_up:
                 continue
-            if work := self._work.get(need.key):
-                work.trials.append(trial)
-            elif (lane := self._lanes.get(need.lane)) and not lane.paused:
-                work = self._work[need.key] = QueuedStep(need, [trial], self._now)
-                lane.ready.append(work)
-                filled = filled or lane.full()
+            if queued := self._unfinished.get(step.key):
+                queued.trials.append(trial)
+            elif (lane := self._lanes.get(step.lane)) and not lane.paused:
+                queued = self._unfinished[step.key] = QueuedStep(step, [trial], self._now)
+                lane.ready.append(queued)
+                filled = filled or lane.is_full()
             else:
                 continue
-            waiting.add(need.key)
-        if not waiting:
+            awaited.add(step.key)
+        if not awaited:
             del self._open[trial]
-            self._on_close(trial)
+            if self._funds:
+                self._funds.release(trial)
             self._commands.append(CloseTrial(trial))
         return filled
 
-    def _release(self, work: QueuedStep, *, given_up: bool) -> None:
-        key = work.need.key
-        del self._work[key]
+    def _finish(self, queued: QueuedStep, *, given_up: bool) -> None:
+        """Ends a step for this run, and moves on the trials that waited for it."""
+        key = queued.step.key
+        del self._unfinished[key]
         if given_up:
             self._given_up.add(key)
-        for trial in work.trials:
+        for trial in queued.trials:
             self._open[trial].remove(key)
-            self._advance(trial)
+            self._queue_or_close(trial)
 
     def _requeue(self, returned: Sequence[QueuedStep]) -> None:
-        for work in reversed(returned):
-            lane = self._lanes[work.need.lane]
+        """Puts steps back at the front of their lanes, in their order."""
+        for queued in reversed(returned):
+            lane = self._lanes[queued.step.lane]
             if lane.paused:
-                self._release(work, given_up=True)
+                self._finish(queued, given_up=True)
             else:
-                lane.ready.appendleft(work)
+                lane.ready.appendleft(queued)
 
-    def _report(self, number: int, ran: Sequence[StepEnded], unstarted: int) -> None:
+    def _on_progress(self, number: int, ended: Sequence[StepEnded], unstarted: int) -> None:
         batch = self._batches[number]
-        kept = len(batch.work) - unstarted
-        ended, returned = batch.work[: len(ran)], batch.work[kept:]
-        batch.work = batch.work[len(ran) : kept]
-        if not batch.work:
+        lane, started = batch.lane, len(batch.steps) - unstarted
+        reported, returned = batch.steps[: len(ended)], batch.steps[started:]
+        batch.steps = batch.steps[len(ended) : started]
+        if not batch.steps:
             self._end_batch(number)
-        if succeeded := [step for step in ran if step.ok]:
-            batch.lane.measure(succeeded)
+        if succeeded := [end for end in ended if end.ok]:
+            lane.measure(succeeded)
+            if self._deadline:
+                self._deadline.measure(reported[0].step.lane, max(end.seconds for end in succeeded), len(succeeded))
         self._requeue(returned)
-        for work, step in zip(ended, ran, strict=True):
-            if step.ok:
-                batch.lane.streak = batch.lane.rejections = 0
-                self._release(work, given_up=False)
-            elif step.retry:
-                self._retry(work, step.reason)
+        for queued, end in zip(reported, ended, strict=True):
+            if end.ok:
+                lane.given_up_in_a_row = lane.rejections_in_a_row = 0
+                self._finish(queued, given_up=False)
+            elif end.retry:
+                self._retry(queued, end.reason)
             else:
-                self._release(work, given_up=True)
-                batch.lane.rejections += step.rejected and not work.need.erred
-                if batch.lane.rejections >= REJECTIONS:
-                    self._pause(work.need.lane, f"{REJECTIONS} calls in a row were rejected: {step.reason}")
+                self._finish(queued, given_up=True)
+                if lane.points_at_settings(end) and not queued.step.erred_before:
+                    lane.rejections_in_a_row += 1
+                if lane.rejections_in_a_row >= MOST_REJECTIONS:
+                    self._pause(queued.step.lane, f"{MOST_REJECTIONS} calls in a row were rejected: {end.reason}")
 
     def _end_batch(self, number: int) -> list[QueuedStep]:
+        """Frees the batch's slot and its place in its worker. Gives the steps that it still held."""
         batch = self._batches.pop(number)
         batch.lane.running -= 1
         worker = self._workers[batch.worker]
         worker.batches.remove(number)
         if not worker.batches:
-            self._crews[worker.pool].rest(batch.worker, self._now)
-        return batch.work
+            self._pools[worker.pool].mark_idle(batch.worker, self._now)
+        return batch.steps
 
-    def _retry(self, work: QueuedStep, reason: str) -> None:
-        lane = self._lanes[work.need.lane]
-        work.attempts += 1
-        if work.attempts < self._attempts and not lane.paused:
+    # Failures
+
+    def _retry(self, queued: QueuedStep, reason: str) -> None:
+        """Counts a failed attempt. The step runs again after a growing wait, unless that was its last attempt."""
+        lane = self._lanes[queued.step.lane]
+        queued.attempts += 1
+        if queued.attempts < self._attempts and not lane.paused:
             lane.backing_off += 1
-            delay = min(4 ** (work.attempts - 1), LONGEST_BACK_OFF)
-            heapq.heappush(self._retries, (self._now + delay, next(self._numbers), work))
+            delay = min(4 ** (queued.attempts - 1), _LONGEST_BACK_OFF)
+            heapq.heappush(self._retries, (self._now + delay, next(self._numbers), queued))
             return
-        self._release(work, given_up=True)
-        lane.streak += not work.need.erred
-        if lane.streak >= STREAK:
-            self._pause(work.need.lane, f"{STREAK} steps in a row ended in errors, the last with: {reason}")
+        self._finish(queued, given_up=True)
+        if not queued.step.erred_before:
+            lane.given_up_in_a_row += 1
+        if lane.given_up_in_a_row >= MOST_GIVEN_UP:
+            self._pause(queued.step.lane, f"{MOST_GIVEN_UP} steps in a row ended in errors, the last with: {reason}")
 
     def _pause(self, name: str, reason: str) -> None:
+        """Starts no more of a lane's steps in this run. Those in flight may finish."""
         lane = self._lanes[name]
         if lane.paused:
             return
         lane.paused = True
         self._commands.append(LanePaused(name, reason))
-        dropped = [*lane.ready, *(work for _, _, work in self._retries if work.need.lane == name)]
-        self._retries = sorted(entry for entry in self._retries if entry[2].need.lane != name)
+        dropped = [*lane.ready, *(queued for _, _, queued in self._retries if queued.step.lane == name)]
+        self._retries = sorted(entry for entry in self._retries if entry[2].step.lane != name)
         lane.ready.clear()
         lane.backing_off = 0
         self._requeue(dropped)
 
-    def _lose(self, number: int, reason: str, blameless: bool, explained: bool) -> None:
-        worker = self._workers[number]
+    def _on_worker_down(self, down: WorkerDown) -> None:
+        worker = self._workers[down.worker]
         batches = [self._end_batch(batch) for batch in sorted(worker.batches)]
-        aboard = [work for batch in batches for work in batch]
-        del self._workers[number]
-        (crew := self._crews[worker.pool]).remove(number)
-        if len(aboard) == 1 and not explained:
-            self._commands.append(RecordFailure(aboard[0], reason))
-            self._retry(aboard[0], reason)
+        lost = [queued for batch in batches for queued in batch]
+        del self._workers[down.worker]
+        pool = self._pools[worker.pool]
+        pool.remove(down.worker)
+        if len(lost) == 1 and not down.explained:
+            self._commands.append(RecordFailure(lost[0], down.reason))
+            self._retry(lost[0], down.reason)
         else:
-            # Any of them may be the cause, so none is charged; those that keep being there run alone.
-            for work in () if explained else aboard:
-                work.losses += 1
-            # Steps that travel together are quick and free, and most have not started.
-            self._commands += [RecordLoss(batch[0], reason) for batch in batches if len(batch) == 1]
-            self._requeue(aboard)
-        if not (worker.up or blameless):
-            crew.failed_starts += 1
-            if crew.failed_starts >= FAILED_STARTS and not crew.up:
+            # Any of the steps may be the cause, so none uses an attempt. A step that keeps being lost runs alone.
+            if not down.explained:
+                for queued in lost:
+                    queued.losses += 1
+            # Steps that share a batch are quick and free, and most have not started, so their loss needs no record.
+            self._commands += [RecordLoss(batch[0], down.reason) for batch in batches if len(batch) == 1]
+            self._requeue(lost)
+        if not (worker.up or down.blameless):
+            pool.failed_starts += 1
+            if pool.failed_starts >= _MOST_FAILED_STARTS and not pool.up:
                 for name, lane in self._lanes.items():
                     if lane.rule.pool == worker.pool:
-                        self._pause(name, f"its workers do not start: {reason}")
+                        self._pause(name, f"its workers do not start: {down.reason}")
 
-    def _isolate(self, work: QueuedStep, pool: str) -> bool:
-        # Running hour-long agents one at a time is dear, so a shared worker's first death is forgiven.
-        return work.losses >= (2 if self._crews[pool].rule.shared else 1)
+    def _must_run_alone(self, queued: QueuedStep, pool: str) -> bool:
+        # Running hour-long agents one at a time is slow, so a shared worker's first death is forgiven.
+        return queued.losses >= (2 if self._pools[pool].rule.shared else 1)
+
+    # Workers
 
     def _dispatch(self) -> bool:
-        """Gives every lane that can take one a batch. Tells whether any did."""
+        """Sends one batch from every lane that has steps, a free slot and a free worker. Says whether any was sent."""
         sent = False
         for lane in self._lanes.values():
             if not lane.ready or lane.running >= lane.slots:
                 continue
             pool = lane.rule.pool
-            alone = self._isolate(lane.ready[0], pool)
-            number = self._crews[pool].take(alone=alone)
-            if number is None:
+            alone = self._must_run_alone(lane.ready[0], pool)
+            worker = self._pools[pool].take(alone=alone)
+            if worker is None:
                 self._grow(lane)
                 continue
-            work = [lane.ready.popleft()]
-            while not alone and len(work) < lane.size and lane.ready and not self._isolate(lane.ready[0], pool):
-                work.append(lane.ready.popleft())
+            steps = [lane.ready.popleft()]
+            size = 1 if alone else lane.batch_size
+            while len(steps) < size and lane.ready and not self._must_run_alone(lane.ready[0], pool):
+                steps.append(lane.ready.popleft())
             batch = next(self._numbers)
-            self._batches[batch] = _RunningBatch(lane, number, work)
-            self._workers[number].batches.add(batch)
-            self._workers[number].isolating = alone
+            self._batches[batch] = _RunningBatch(lane, worker, steps)
+            self._workers[worker].batches.add(batch)
+            self._workers[worker].isolating = alone
             lane.running += 1
-            self._commands.append(RunBatch(batch, number, tuple(work)))
+            self._commands.append(RunBatch(batch, worker, tuple(steps)))
             sent = True
         return sent
 
-    def _grow(self, lane: _LaneState) -> None:
-        crew = self._crews[lane.rule.pool]
-        if crew.up and crew.failed_starts >= FAILED_STARTS:
+    def _grow(self, lane: LaneState) -> None:
+        """Starts workers for a lane whose steps found none free."""
+        pool = self._pools[lane.rule.pool]
+        if pool.up and pool.failed_starts >= _MOST_FAILED_STARTS:
             return
-        # Starting a process costs more than a burst of quick steps does.
-        backlog = max(len(lane.ready) * (lane.seconds or 0), self._now - lane.ready[0].ready_at)
-        if crew.up and backlog < GROW_SECONDS and not crew.rule.shared:
+        backlog = max(len(lane.ready) * (lane.step_seconds or 0), self._now - lane.ready[0].ready_at)
+        if pool.up and backlog < GROW_SECONDS and not pool.rule.shared:
             return
-        wanted = min(lane.slots - lane.running, max(len(lane.ready) // lane.size, not crew.up))
-        if crew.rule.shared:
-            wanted = max(math.ceil(wanted / crew.rule.load), 1)
-        elif lane.seconds is None:
+        batches = max(len(lane.ready) // lane.batch_size, 0 if pool.up else 1)
+        wanted = min(lane.slots - lane.running, batches)
+        if pool.rule.shared:
+            wanted = max(math.ceil(wanted / pool.rule.batches_per_worker), 1)
+        elif lane.step_seconds is None:
             # The steps may turn out to be cheaper than starting a process, so the pool only doubles.
-            wanted = min(wanted, max(crew.up, 1))
-        for _ in range(min(wanted - (len(crew.workers) - crew.up), crew.size - len(crew.workers))):
-            self._start(lane.rule.pool)
+            wanted = min(wanted, max(pool.up, 1))
+        starting = len(pool.workers) - pool.up
+        for _ in range(min(wanted - starting, pool.size - len(pool.workers))):
+            self._start_worker(lane.rule.pool)
 
-    def _start(self, pool: str) -> None:
+    def _start_worker(self, pool: str) -> None:
         number = next(self._numbers)
-        self._workers[number] = self._crews[pool].workers[number] = WorkerState(pool, self._now)
+        self._workers[number] = self._pools[pool].workers[number] = WorkerState(pool, self._now)
         self._commands.append(StartWorker(number, pool))
+
+    def _resize(self, pool: str, size: int) -> None:
+        self._pools[pool].size = size
+        for lane in self._lanes.values():
+            if lane.rule.pool == pool and lane.rule.most_slots:
+                lane.slots = int(min(size, lane.rule.most_slots))
+
+    def _stop_spare_workers(self) -> None:
+        self._shrink_at = self._now + _SHRINK_SECONDS
+        wanted = {lane.rule.pool for name, lane in self._lanes.items() if self.waiting_for_workers(name) > 0}
+        for name, pool in self._pools.items():
+            for number in pool.spare(self._now, steps_wait=name in wanted):
+                pool.remove(number)
+                del self._workers[number]
+                self._commands.append(StopWorker(number))

@@ -1,4 +1,4 @@
-"""What the scheduler is given, what it hears, and what it says."""
+"""The scheduler's vocabulary: the rules that it is given, the events that it hears, and the commands that it gives."""
 
 import math
 from collections.abc import Sequence
@@ -6,64 +6,80 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
+class Round(NamedTuple):
+    """Trials that open together or not at all: every agent's trial of one task, so that samples stay paired."""
+
+    trials: Sequence[int]
+    needs_agents: bool = True
+    """False if the trials have their replies, and only verification is left."""
+
+
 class ReadyStep(NamedTuple):
-    """A step that a trial could run now. `detail` is the caller's own."""
+    """A step whose inputs exist, so that it could run now."""
 
     key: str
     lane: str
     detail: Any = None
-    erred: bool = False
-    """It ended in an error in an earlier run, so another says nothing new about its lane."""
+    """Whatever the caller needs in order to run the step. The scheduler only passes it on."""
+    erred_before: bool = False
+    """Whether the step ended in an error in an earlier run. Another error then says nothing new about its lane."""
 
 
 @dataclass(frozen=True)
 class PoolRule:
+    """How many workers a pool may have, and how they are used."""
+
     size: int
     shared: bool = False
-    """Its workers run many batches at once: up to `load`."""
+    """Whether each worker runs many batches at once, on an event loop."""
     eager: bool = False
-    """Its first worker starts with the run, so that starting it slows no work in flight."""
-    load: float = math.inf
-    idle: float = math.inf
-    """Seconds after which a worker with nothing to do is stopped."""
+    """Whether the first worker starts with the run, so that starting it slows no work in flight."""
+    batches_per_worker: float = math.inf
+    """The most that a shared worker runs at once."""
+    idle_seconds: float = math.inf
+    """A worker that has had nothing to do for this long is stopped."""
 
 
 @dataclass(frozen=True)
 class LaneRule:
+    """Which pool runs a lane's steps, and how many at once."""
+
     pool: str
     slots: int
-    """Batches in flight at once."""
+    """The number of batches that may be in flight at once."""
     batch_below: float = 0
-    """Steps travel together only while they take less than this many seconds and cost no money."""
-    ahead: int = 8
-    """Steps that may queue beyond two rounds of its slots. While a lane is full, no new trial opens."""
-    most: float = 0
-    """If set, its slots follow its pool's size, up to this."""
+    """Several steps share a batch only while they take less than this many seconds each, and cost no money."""
+    extra_queue: int = 8
+    """The lane is full once it holds two batches for each slot and this many steps more. No trial opens then."""
+    most_slots: float = 0
+    """If set, `slots` follows the size of the pool as the cluster changes, up to this number."""
 
 
 @dataclass(slots=True)
 class QueuedStep:
-    need: ReadyStep
+    """A step from when it is queued until it ends, with the trials that wait for it."""
+
+    step: ReadyStep
     trials: list[int]
     ready_at: float
     attempts: int = 0
     losses: int = 0
-    """Workers that died with it and others aboard."""
+    """The number of workers that died while running this step and others."""
 
 
 # Events
 
 
 class StepEnded(NamedTuple):
-    """One step's end. The caller has already made a step that is `ok` known to `needs`."""
+    """How one attempt ended. If it is `ok`, the caller has already stored it, so the step is no longer ready."""
 
     ok: bool
     seconds: float = 0
     retry: bool = True
     paid: bool = False
     reason: str = ""
-    rejected: bool = False
-    """Every step of its lane is likely to end the same way, as with a bad key."""
+    call_failure: str = ""
+    """The kind of the failed model call that ended the step, if one did. See `orchestrator.models.faults`."""
 
 
 class WorkerUp(NamedTuple):
@@ -71,31 +87,32 @@ class WorkerUp(NamedTuple):
 
 
 class WorkerDown(NamedTuple):
+    """A worker has died, or never started. The steps that it was running are lost."""
+
     worker: int
     reason: str
     blameless: bool = False
-    """It never came up, and that says nothing of whether the next will."""
+    """Whether it failed to start for a reason that says nothing about the next worker, such as an unfit node."""
     explained: bool = False
-    """It was ended for a step that has been reported, so none of those still aboard is the cause."""
+    """Whether it was ended for a step that has been reported, so that none of its other steps is the cause."""
 
 
 class BatchProgress(NamedTuple):
-    """`ran` is the head of what the batch still holds, and `unstarted` counts the tail that it hands back."""
+    """The first steps that a batch still holds have `ended`, and its last `unstarted` steps are handed back."""
 
     batch: int
-    ran: Sequence[StepEnded]
+    ended: Sequence[StepEnded]
     unstarted: int = 0
 
 
 class Drain(NamedTuple):
-    """Admit nothing more."""
+    """The run is stopping: steps in flight may finish, and nothing else starts."""
 
 
-class PauseLane(NamedTuple):
-    """Admit nothing more in this lane."""
+class TimeLeft(NamedTuple):
+    """The run's deadline is this many seconds away."""
 
-    lane: str
-    reason: str
+    seconds: float
 
 
 class ResizePool(NamedTuple):
@@ -104,12 +121,12 @@ class ResizePool(NamedTuple):
 
 
 class RetireWorker(NamedTuple):
-    """Give it no more work."""
+    """The worker is to get no more work, and to stop once it has finished what it has."""
 
     worker: int
 
 
-Event = WorkerUp | WorkerDown | BatchProgress | Drain | PauseLane | ResizePool | RetireWorker
+Event = WorkerUp | WorkerDown | BatchProgress | Drain | TimeLeft | ResizePool | RetireWorker
 
 # Commands
 
@@ -120,7 +137,7 @@ class StartWorker(NamedTuple):
 
 
 class StopWorker(NamedTuple):
-    """It has no work, and the scheduler has forgotten it."""
+    """Stop an idle worker, which the scheduler has already forgotten."""
 
     worker: int
 
@@ -128,30 +145,32 @@ class StopWorker(NamedTuple):
 class RunBatch(NamedTuple):
     batch: int
     worker: int
-    work: Sequence[QueuedStep]
+    steps: Sequence[QueuedStep]
 
 
 class RecordFailure(NamedTuple):
-    """Record an errored attempt for a step that could not report one."""
+    """Store an error for a step that was alone in a worker that died. The step has used one of its attempts."""
 
-    work: QueuedStep
+    queued: QueuedStep
     reason: str
 
 
 class RecordLoss(NamedTuple):
-    """Record that a step was under way when its worker ended. It runs again, and has used no attempt."""
+    """Store that a step was under way in a worker that died with others. The step runs again, and used no attempt."""
 
-    work: QueuedStep
+    queued: QueuedStep
     reason: str
 
 
 class CloseTrial(NamedTuple):
-    """Nothing more will be done for this trial."""
+    """Nothing more will be done for this trial in this run, so its row is final."""
 
     trial: int
 
 
 class LanePaused(NamedTuple):
+    """Tell the user that no more of a lane's steps will start in this run."""
+
     lane: str
     reason: str
 

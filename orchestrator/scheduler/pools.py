@@ -1,22 +1,23 @@
-"""The workers of one pool, as the scheduler knows them."""
+"""The scheduler's picture of one pool: which workers are starting, busy or idle, and which gets the next batch."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from orchestrator.scheduler.messages import PoolRule
 
-LAST_STAYS = 12
-"""How many times longer than the others a pool's last worker may idle."""
+_LAST_WORKER_IDLES = 12
+"""A pool's last worker may be idle this many times as long as the others before it is stopped."""
 
 
 @dataclass
 class WorkerState:
     pool: str
-    since: float
-    """When it was asked for, or last had work."""
+    idle_since: float
+    """When the worker was asked for, or last had work."""
     up: bool = False
     batches: set[int] = field(default_factory=set)
     isolating: bool = False
+    """Whether it runs a step that is suspected of killing workers, and so takes no other."""
     retiring: bool = False
 
 
@@ -26,14 +27,17 @@ class PoolState:
         self.size = rule.size
         self.workers: dict[int, WorkerState] = {}
         self.up = 0
+        """The number of workers that have started."""
         self.failed_starts = 0
+        """The number of workers in a row that did not start."""
         self._idle: set[int] = set()
 
-    def rest(self, number: int, now: float) -> None:
-        """It has come up, or has ended its last batch."""
+    def mark_idle(self, number: int, now: float) -> None:
+        """Notes that a worker has just started, or has ended its last batch."""
         worker = self.workers[number]
-        self.up += not worker.up
-        worker.up, worker.since = True, now
+        if not worker.up:
+            self.up += 1
+        worker.up, worker.idle_since = True, now
         if not worker.retiring:
             self._idle.add(number)
 
@@ -42,25 +46,29 @@ class PoolState:
         self._idle.discard(number)
 
     def remove(self, number: int) -> None:
-        self.up -= self.workers.pop(number).up
+        if self.workers.pop(number).up:
+            self.up -= 1
         self._idle.discard(number)
 
     def take(self, *, alone: bool) -> int | None:
-        """The oldest, so that spare workers idle until they go. On a cluster, it also reserves no CPU."""
+        """Chooses the worker for a batch, or None if all are busy. With `alone`, the worker must have no other batch.
+
+        The oldest is chosen, so that spare workers stay idle and are stopped. On a cluster it also reserves no CPU.
+        """
         if self.rule.shared and not alone:
             for number, worker in self.workers.items():
-                if (
-                    worker.batches
-                    and len(worker.batches) < self.rule.load
-                    and not (worker.isolating or worker.retiring)
-                ):
+                has_room = 0 < len(worker.batches) < self.rule.batches_per_worker
+                if has_room and not (worker.isolating or worker.retiring):
                     return number
-        self._idle.discard(oldest := min(self._idle, default=None))
+        oldest = min(self._idle, default=None)
+        self._idle.discard(oldest)
         return oldest
 
-    def spare(self, now: float, *, wanted: bool) -> Iterator[int]:
-        """Those to stop. `wanted` tells whether steps wait for a worker."""
+    def spare(self, now: float, *, steps_wait: bool) -> Iterator[int]:
+        """The workers to stop: retired ones, and those that have long been idle while no step waits for the pool."""
         for number, worker in list(self.workers.items()):
-            patience = self.rule.idle * (LAST_STAYS if self.up <= 1 and (worker.up or not self.up) else 1)
-            if not worker.batches and (worker.retiring or (not wanted and now - worker.since > patience)):
+            is_last = self.up <= 1 and (worker.up or not self.up)
+            longest_idle = self.rule.idle_seconds * (_LAST_WORKER_IDLES if is_last else 1)
+            is_unused = not steps_wait and now - worker.idle_since > longest_idle
+            if not worker.batches and (worker.retiring or is_unused):
                 yield number

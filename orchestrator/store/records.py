@@ -9,6 +9,8 @@ from orchestrator.api import File, Output
 
 MOST_TOKENS = 10**12
 MOST_USD = 10**9
+TIMED_OUT = "timed_out"
+"""The metric of a reply that its time limit cut short, and that is graded as it stood."""
 LOST = "lost_attempts"
 """The metric of an attempt that ended with its worker, and so could not say what it had used."""
 
@@ -33,6 +35,9 @@ class Result(NamedTuple):
     seconds: float = 0.0
     retries: int = 0
     """Of its model calls."""
+
+    def has_metric(self, name: str) -> bool:
+        return bool(self.metrics) and name in json.loads(self.metrics)
 
     def repaired(self) -> "Result":
         """An earlier release stored whatever a plug-in returned. Such usage is unknown, and such a score an error."""

@@ -114,6 +114,9 @@ class Store:
     def withdraw(self, key: str) -> None:
         """From now on this experiment counts the step's results as errors, so that it runs again."""
         self.just_withdrawn[key] = counting = self.done.pop(key)
+        if counting.key != key:
+            # The reply was adopted, and would be adopted again from its released key.
+            self.done.pop(counting.key, None)
         records = self._rivals.pop(counting.key, [counting])
         self._withdrawn.setdefault(counting.key, []).extend(record.finished for record in records)
         self.errors.setdefault(key, []).extend(map(self._as_it_counts, records))

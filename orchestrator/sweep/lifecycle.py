@@ -1,4 +1,6 @@
-"""One run of an experiment, from the checks before any work to the last view."""
+"""The life of a sweep: check the input, ask before buying again, open a revision, run the loop, and save the
+results.
+"""
 
 import contextlib
 import time
@@ -9,15 +11,16 @@ from typing import Any
 import pyarrow as pa
 
 from actors.workers.cluster import Cluster, ClusterError, joined
+from actors.workers.embedded import embedded_ray
 from orchestrator.analysis.results import Results
 from orchestrator.api import AGENT, BadInput
-from orchestrator.engine.deadline import Deadline
+from orchestrator.engine.deadline import ends_at
 from orchestrator.engine.licence_queue import LicenceQueue
 from orchestrator.engine.progress import Progress
 from orchestrator.engine.signals import Interrupts, counted_interrupts
-from orchestrator.experiment import Experiment
+from orchestrator.experiment import Experiment, ExperimentSource, load
 from orchestrator.forecast.utilisation import Timeline
-from orchestrator.grid.rerun_reasons import describe_plan, describe_tasks
+from orchestrator.grid.revision_plans import describe_plan, describe_tasks
 from orchestrator.grid.table import SETTLED
 from orchestrator.grid.trials import Grid
 from orchestrator.grid.upgrades import adopt_released_replies
@@ -32,26 +35,47 @@ from orchestrator.sweep.retrying import Retry
 from orchestrator.sweep.snapshots import Snapshots, State
 from orchestrator.sweep.submit import require_durable
 from orchestrator.text import terminal
-from orchestrator.tracking import Tracker
+from orchestrator.tracking.tracker import Tracker
 
 _MLFLOW_SECONDS_AFTER_INTERRUPT = 10
 
 
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions:
+    """How to run a sweep, whether it was asked for on the command line or from Python."""
+
+    run_agents: bool
+    """If false, no reply is bought, and only verification runs."""
+    approve: Callable[[str], bool]
+    """Is given a question before paid steps are bought again, and says whether the user agrees."""
+    announce: Callable[[Plan], None]
+    """Is given the plan before any work."""
+    started: float
+    """When the command began, on the monotonic clock."""
+    address: str | None = None
+    deadline_seconds: float | None = None
+    quiet: bool = False
+    retry: Retry | None = None
+
+
 @dataclass(frozen=True)
 class SweepResult:
-    """A run that has ended."""
-
     table: pa.Table
     summary: dict[str, Any]
     saved: bool
     """Whether `trials.arrow` could be written."""
     revision: Revision
     before: Results | None
-    """As `rescore` found them."""
+    """For a sweep that only verifies, the results as it found them."""
+
+    @property
+    def was_interrupted(self) -> bool:
+        return bool(self.summary["state"] == "interrupted")
 
 
 @contextlib.contextmanager
 def on_cluster(address: str | None) -> Iterator[Cluster | None]:
+    """Joins the Ray cluster at that address for the length of the block. Without an address, gives None."""
     try:
         with joined(address) if address is not None else contextlib.nullcontext() as cluster:
             yield cluster
@@ -60,148 +84,182 @@ def on_cluster(address: str | None) -> Iterator[Cluster | None]:
 
 
 def make_plan(experiment: Experiment, cluster: Cluster | None = None) -> Plan:
-    return plan_of(Grid(experiment, cluster), agents=True)
+    return _checked_plan(Grid(experiment, cluster), run_agents=True)
 
 
-def plan_of(grid: Grid, *, agents: bool) -> Plan:
+def _checked_plan(grid: Grid, *, run_agents: bool) -> Plan:
     experiment = grid.experiment
     store = Store(experiment.store, experiment.name)
-    Placement(grid, store, agents=agents)  # For its checks.
+    Placement(grid, run_agents=run_agents)  # Raises if an agent cannot attempt its tasks, or needs too many seats.
     return Plan(grid, store, Revisions.of(store.data, experiment.name).all())
 
 
+def _require_no_problems(plan: Plan, options: SweepOptions) -> None:
+    if problems := plan.problems(run_agents=options.run_agents):
+        raise BadInput("\n".join(problems))
+
+
 @rare_collections(PLANNING)
-def sweep(
-    grid: Grid,
-    *,
-    agents: bool,
-    approve: Callable[[str], bool],
-    announce: Callable[[Plan], None],
-    quiet: bool,
-    ends_at: float | None = None,
-    began: float = 0,
-    retry: Retry | None = None,
-) -> SweepResult:
-    """Runs what is missing. Without `agents`, only verification runs. `approve` is asked before buying again."""
-    experiment, began = grid.experiment, began or time.monotonic()
+def run_sweeps(
+    sources: Sequence[ExperimentSource],
+    overrides: Sequence[str],
+    options: SweepOptions,
+    on_result: Callable[[SweepResult], None] = lambda result: None,
+) -> list[SweepResult]:
+    """Runs experiments one after another, until one is interrupted. Bad input in any stops them all before any work."""
+    end = ends_at(options.deadline_seconds, options.started)
+    experiments = [load(source, overrides) for source in sources]
+    results: list[SweepResult] = []
+    with contextlib.ExitStack() as stack:
+        cluster = stack.enter_context(on_cluster(options.address))
+        grids = [Grid(experiment, cluster) for experiment in experiments]
+        if len(grids) > 1 and _check_and_count_with_work(grids, options) > 1:
+            stack.enter_context(embedded_ray())  # They share one Ray, since starting it takes seconds.
+        for grid in grids:
+            results.append(_sweep(grid, options, end, began=time.monotonic() if results else options.started))
+            on_result(results[-1])
+            if results[-1].was_interrupted:
+                break
+    return results
+
+
+def _check_and_count_with_work(grids: Sequence[Grid], options: SweepOptions) -> int:
+    with_work = 0
+    for grid in grids:
+        plan = _checked_plan(grid, run_agents=options.run_agents)
+        _require_no_problems(plan, options)
+        if plan.has_work(run_agents=options.run_agents):
+            with_work += 1
+    return with_work
+
+
+def _sweep(grid: Grid, options: SweepOptions, end: float | None, began: float) -> SweepResult:
+    """Runs what one experiment's grid is missing."""
+    experiment, run_agents = grid.experiment, options.run_agents
     require_durable(experiment)
     revisions = Revisions.of(experiment.store / "_data", experiment.name)
     with contextlib.ExitStack() as stack:
-        # An existing store is locked before it is read; a new one is made only once the input has passed.
+        # An existing experiment is locked before it is read. A new one is made only once the input has passed.
         with files.reported("write"):
-            if known := revisions.folder.exists():
-                lock = stack.enter_context(revisions.locked())
+            lock = stack.enter_context(revisions.locked()) if revisions.folder.exists() else None
         stamp = collecting.stamp(experiment.store / "_data")
         store = stack.enter_context(contextlib.closing(Store(experiment.store, experiment.name)))
         earlier = revisions.all()
         with files.reported("read"):
-            if retry:
+            if options.retry:
                 adopt_released_replies(grid, store)
-                retry.withdraw(grid, store)
+                options.retry.withdraw(grid, store)
             plan = Plan(grid, store, earlier)
-        placement = Placement(grid, store, agents=agents)
+        placement = Placement(grid, run_agents=run_agents)
         description = describe_plan(grid, store.withdrawals)
-        if problems := plan.problems(agents=agents):
-            raise BadInput("\n".join(problems))
-        announce(plan)
-        same_plan = earlier and earlier[-1].plan["digest"] == description["digest"]
-        again = plan.bought_again(agents=agents)
-        buys_replies = any(redo.step == AGENT for redo in again)
-        buying = again and not (same_plan and earlier[-1].approved(agents=buys_replies))
-        if buying and not approve(question := _question(again)):
-            raise BadInput(f"{question}\nNothing was started. To buy them again, pass --regenerate.")
+        _require_no_problems(plan, options)
+        options.announce(plan)
+        same_revision = earlier[-1] if earlier and earlier[-1].plan["digest"] == description["digest"] else None
+        newly_approved = _ask_before_buying_again(plan, same_revision, options)
 
-        work = plan.has_work(agents=agents)
-        seats = stack.enter_context(contextlib.closing(LicenceQueue(experiment, grid.cluster))) if work else None
-        before = None if agents else Results.last_ended(earlier)
+        licences = None
+        if plan.has_work(run_agents=run_agents):
+            licences = stack.enter_context(contextlib.closing(LicenceQueue(experiment, grid.cluster)))
+        before = None if run_agents else Results.last_ended(earlier)
         with files.reported("write"):
             store_id = store.create()
-            if not known:
-                lock = stack.enter_context(revisions.locked())
+            lock = lock or stack.enter_context(revisions.locked())
             collecting.require_no_collection(store.data, stamp)
             store.note_borrowed()
             revision = revisions.open(description, lambda: describe_tasks(grid, earlier))
-            grid.tools.save()
-            if buying:
-                revision.approve(agents=agents)
+            grid.tool_versions.save()
+            if newly_approved:
+                revision.approve(agents=run_agents)
             store.save_amendments()
         tracker = stack.enter_context(contextlib.closing(Tracker(experiment.mlflow, revisions.folder, store_id)))
         interrupts = stack.enter_context(counted_interrupts())
-        progress = Progress(plan.rows, Timeline(placement, experiment.limits, began), quiet=quiet)
-        views = Snapshots(grid, store, revision, progress, tracker, lock)
-        if seats:
-            deadline = None if ends_at is None else Deadline(ends_at, grid, placement.lanes, plan.rows)
-            _run_engine(plan, placement, seats, progress, views, interrupts, deadline, lock)
-        table, summary, saved = _conclude(plan, views, progress, tracker, interrupts)
+        progress = Progress(plan.rows, Timeline(placement, experiment.limits, began), quiet=options.quiet)
+        snapshots = Snapshots(grid, store, revision, progress, tracker, lock)
+        if licences:
+            _run_loop(plan, placement, licences, progress, snapshots, interrupts, end, lock)
+        table, summary, saved = _conclude(plan, snapshots, progress, tracker, interrupts)
         return SweepResult(table, summary, saved, revision, before)
+
+
+def _ask_before_buying_again(plan: Plan, same_revision: Revision | None, options: SweepOptions) -> bool:
+    """Raises `BadInput` unless the user agrees, now or in an earlier run of this plan. Says if they were asked now."""
+    again = plan.bought_again(run_agents=options.run_agents)
+    buys_replies = any(work.step == AGENT for work in again)
+    if not again or (same_revision and same_revision.approved(agents=buys_replies)):
+        return False
+    question = _question(again)
+    if not options.approve(question):
+        raise BadInput(f"{question}\nNothing was started. To buy them again, pass --regenerate.")
+    return True
 
 
 def _question(again: Sequence[PlannedWork]) -> str:
     lines = []
-    for redo in again:
-        trials = terminal.count(redo.paid_before, "trial")
-        what = trials if redo.step == AGENT else f"the verification, from {redo.step} on, of {trials}"
-        cost = "an unknown amount" if redo.paid_before_usd is None else terminal.money(redo.paid_before_usd)
-        lines.append(f"  {redo.agent} on {redo.environment}: {what} that cost {cost}, because {redo.why}")
+    for work in again:
+        trials = terminal.count(work.paid_before, "trial")
+        what = trials if work.step == AGENT else f"the verification, from {work.step} on, of {trials}"
+        cost = "an unknown amount" if work.paid_before_usd is None else terminal.money(work.paid_before_usd)
+        lines.append(f"  {work.agent} on {work.environment}: {what} that cost {cost}, because {work.why}")
     return "\n".join(["This run would buy trials again:", *lines])
 
 
-def _conclude(
-    plan: Plan, views: Snapshots, progress: Progress, tracker: Tracker, interrupts: Interrupts
-) -> tuple[pa.Table, dict[str, Any], bool]:
-    state: State = "complete" if progress.rows.states.count(SETTLED) == len(progress.rows) else "incomplete"
-    table, summary, saved = views.finish("interrupted" if interrupts.count else state)
-
-    deadline = time.monotonic() + _MLFLOW_SECONDS_AFTER_INTERRUPT
-    stopped = min(interrupts.count, 1)
-    behind = tracker.finish(
-        cancelled=lambda: interrupts.count > stopped or (stopped > 0 and time.monotonic() > deadline),
-        on_slow=lambda: progress.remark("Results are saved. Writing to MLflow; Ctrl-C leaves that to the next run."),
-    )
-    if behind:
-        progress.notice(f"MLflow is not up to date ({behind}). The next run catches up.")
-    return (
-        table,
-        summary
-        | {
-            "reused_trials": sum(cell.reused for cell in plan.cells),
-            "new_spend_usd": progress.spent_usd,
-            "new_spend_is_known": not progress.unpriced,
-            "warnings": plan.warnings,
-            "budget": plan.spending.as_json(),
-            "trials_path": str(plan.store.view),
-            "mlflow_uri": tracker.shown_uri,
-            "mlflow_up_to_date": bool(tracker.uri) and not behind,
-        },
-        saved,
-    )
-
-
 @rare_collections(WORKING)
-def _run_engine(
+def _run_loop(
     plan: Plan,
     placement: Placement,
-    seats: LicenceQueue,
+    licences: LicenceQueue,
     progress: Progress,
-    views: Snapshots,
+    snapshots: Snapshots,
     interrupts: Interrupts,
-    deadline: Deadline | None,
+    end: float | None,
     lock: Hold,
 ) -> None:
-    from actors.workers.embedded import embedded_ray
-
     def on_tick() -> None:
         progress.refresh()
-        views.refresh()
+        snapshots.refresh()
 
-    grid, seats.notice = plan.grid, progress.notice
-    views.refresh()
+    cluster, licences.notice = plan.grid.cluster, progress.notice
+    snapshots.refresh()
     with progress.shown(), embedded_ray() as ray_is_alive:
-        from orchestrator.engine.loop import RunLoop
+        # This imports Ray, which has to wait until `embedded_ray` has set the environment.
+        from orchestrator.engine.loop import RunLoop, RunParts
 
-        if grid.cluster:
-            grid.cluster.dismiss_scouts()
+        if cluster:
+            cluster.stop_callers()
         if not interrupts.count:
-            rounds = deadline.admitted(plan.rounds(placement)) if deadline else plan.rounds(placement)
-            engine = RunLoop(grid, plan.store, placement, plan.spending, seats, rounds, progress, deadline, lock)
-            engine.run(interrupts, grid.cluster.alive if grid.cluster else ray_is_alive, on_tick)
+            parts = RunParts(plan.grid, plan.store, lock, placement, plan.spending, licences, progress)
+            loop = RunLoop(parts, plan.rounds(placement), end)
+            loop.run(interrupts, cluster.alive if cluster else ray_is_alive, on_tick)
+
+
+def _conclude(
+    plan: Plan, snapshots: Snapshots, progress: Progress, tracker: Tracker, interrupts: Interrupts
+) -> tuple[pa.Table, dict[str, Any], bool]:
+    """Saves the last snapshot and waits for MLflow. Gives the table, the summary, and whether they could be saved."""
+    state: State = "complete" if progress.rows.states.count(SETTLED) == len(progress.rows) else "incomplete"
+    table, summary, saved = snapshots.finish("interrupted" if interrupts.count else state)
+
+    was_interrupted, give_up_at = interrupts.count > 0, time.monotonic() + _MLFLOW_SECONDS_AFTER_INTERRUPT
+
+    def stop_waiting() -> bool:
+        if was_interrupted:
+            return interrupts.count > 1 or time.monotonic() > give_up_at
+        return interrupts.count > 0
+
+    why_behind = tracker.finish(
+        cancelled=stop_waiting,
+        on_slow=lambda: progress.remark("Results are saved. Writing to MLflow; Ctrl-C leaves that to the next run."),
+    )
+    if why_behind:
+        progress.notice(f"MLflow is not up to date ({why_behind}). The next run catches up.")
+    about_this_run = {
+        "reused_trials": sum(cell.reused for cell in plan.cells),
+        "new_spend_usd": progress.spent_usd,
+        "new_spend_is_known": not progress.unpriced,
+        "warnings": plan.warnings,
+        "budget": plan.spending.as_json(),
+        "trials_path": str(plan.store.view),
+        "mlflow_uri": tracker.shown_uri,
+        "mlflow_up_to_date": bool(tracker.uri) and not why_behind,
+    }
+    return table, summary | about_this_run, saved

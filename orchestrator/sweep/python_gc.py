@@ -1,12 +1,13 @@
-"""A large grid is millions of long-lived objects, and Python would spend a third of the time walking them."""
+"""Makes Python's garbage collector run rarely. It would spend a third of a large grid's time walking live objects."""
 
 import contextlib
 import gc
 from collections.abc import Iterator
 
 PLANNING = 10_000_000
-"""Nearly all that planning makes is kept."""
+"""New objects between two collections while planning, nearly all of whose objects are kept."""
 WORKING = 200_000
+"""The same while a sweep runs."""
 
 
 def _count_all_as_old() -> None:
@@ -16,6 +17,7 @@ def _count_all_as_old() -> None:
 
 @contextlib.contextmanager
 def rare_collections(new_objects: int) -> Iterator[None]:
+    """Within the block, collects only after that many new objects."""
     usual = gc.get_threshold()
     _count_all_as_old()
     gc.set_threshold(new_objects, 20, 20)

@@ -1,4 +1,4 @@
-"""Keeps the views of a revision current: `trials.arrow`, the summary, and through them MLflow."""
+"""Saves snapshots of a running sweep: the trial table and the summary, from which MLflow is then brought up to date."""
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +13,8 @@ from orchestrator.store import files
 from orchestrator.store.locks import Hold
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
-from orchestrator.tracking import Tracker, seconds_between
+from orchestrator.tracking.settings import seconds_between
+from orchestrator.tracking.tracker import Tracker
 
 State = Literal["running", "complete", "incomplete", "interrupted"]
 _RUNS_KEPT = 10
@@ -36,7 +37,7 @@ class Snapshots:
         self._due = 0.0
 
     def refresh(self) -> None:
-        """Writes them in the background now and then, taking at most a twentieth of the time."""
+        """Writes a snapshot in the background if one is due. Snapshots take at most a twentieth of the run's time."""
         is_due = time.monotonic() >= self._due and not self._lock.in_doubt
         if is_due and (self._writing is None or self._writing.done()):
             run = self._progress.timeline.as_json(ended=False)
@@ -51,7 +52,7 @@ class Snapshots:
             self._due = start + max(seconds_between(start - self._progress.started), 20 * (time.monotonic() - start))
 
     def finish(self, state: State) -> tuple[pa.Table, dict[str, Any], bool]:
-        """The final table and summary, and whether they could be written."""
+        """Writes the last snapshot. Gives its table and summary, and whether they could be written."""
         self._background.shutdown()
         table, summary = self._build(self._progress.rows.table(), state)
         try:
@@ -80,13 +81,13 @@ class Snapshots:
             "repeats": experiment.repeats,
             "limits": experiment.limits.model_dump(mode="json"),
             "run_seconds": seconds,
-            "environments": {suite.name: describe(suite) for suite in self._grid.suites},
+            "environments": {environment.name: describe(environment) for environment in self._grid.environments},
             "cells": cells,
         }
 
     def _write(self, table: pa.Table, summary: dict[str, Any], run: dict[str, Any] | None) -> None:
         if self._lock.lost:
-            return  # The views are the other run's now.
+            return  # The files belong to the run that took the lock.
         self._store.note_borrowed()
         if run:
             self._revision.write_timeline([*self._earlier_runs, run | {"mlflow_write_seconds": self._tracker.pace}])

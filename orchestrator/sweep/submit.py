@@ -1,4 +1,4 @@
-"""A sweep as a detached Ray job."""
+"""Submits a sweep to a Ray cluster as a detached job, and follows or stops such jobs."""
 
 import contextlib
 import io
@@ -19,18 +19,18 @@ from unittest.mock import patch
 import yaml
 
 from actors.workers.cluster import authentication
-from orchestrator.agents.sandboxed import Sandboxed
+from orchestrator import keys
 from orchestrator.api import BadInput
+from orchestrator.engine.progress import IN_JOB_VARIABLE, JOB_PROGRESS_TAG
 from orchestrator.experiment import Experiment, load, written
 from orchestrator.grid.trials import Grid
-from orchestrator.placement import requirements
+from orchestrator.placement.requirements import paths_of_agent
 from orchestrator.plugins import loading
-from orchestrator.tracking import sqlite_path, tracking_uri, without_password
-from orchestrator.worker.file_transfer import files_under, is_ours
+from orchestrator.tracking.settings import sqlite_path, tracking_uri, without_password
+from orchestrator.worker.file_transfer import files_to_send
 
 LARGEST = 90 * 2**20
 """Ray's dashboard takes uploads of 100 MiB."""
-_PROGRESS = re.compile(r"^[\d,]+/[\d,]+ done, .*", re.MULTILINE)
 _WORD = re.compile(r"(--?[\w-]+=)?(.*?)(:\w+)?", re.DOTALL)
 _JOB_FOLDER = "/runtime_resources/working_dir_files/"
 _POLL_SECONDS = 0.5
@@ -45,7 +45,7 @@ _LEDGER = (
 
 
 def require_durable(experiment: Experiment) -> None:
-    """For a run within any Ray job, however it was submitted."""
+    """Refuses to keep results in a Ray job's temporary folder, however the job was submitted."""
     database = sqlite_path(tracking_uri(experiment.mlflow)) if experiment.mlflow.enabled else None
     for place, remedy in ((experiment.store, _STORE), (database, _MLFLOW), (experiment.limits.ledger, _LEDGER)):
         if isinstance(place, Path) and _JOB_FOLDER in f"{place.resolve()}/":
@@ -53,11 +53,13 @@ def require_durable(experiment: Experiment) -> None:
 
 
 def _inputs(grid: Grid) -> list[Path]:
+    """The user's files and folders that the sweep reads."""
     paths = [source.path for plugin in loading.installed.values() for source in plugin.modules.values()]
-    for settings in (*(each.entry.value for each in grid.contestants), *(each.entry.value for each in grid.suites)):
-        paths += requirements.paths_of(settings, {"mounts"})
-        paths += settings.own_files() if isinstance(settings, Sandboxed) else ()
-    paths += [Path(source).absolute() for suite in grid.suites for node in suite.nodes for source in node.step.sources]
+    for agent in grid.agents:
+        paths += paths_of_agent(agent)
+    for environment in grid.environments:
+        paths += keys.input_paths(environment.definition)
+        paths += [Path(source) for step in environment.steps for source in step.definition.sources]
     return paths
 
 
@@ -76,6 +78,7 @@ def _relocated(raw: Any, resolved: Any, folder: Path, sent: Set[Path]) -> Any:
 
 
 def _settings(path: Path, overrides: Sequence[str], experiment: Experiment, sent: Set[Path]) -> dict[str, Any]:
+    """The experiment file for the job. Refuses settings that would lose results there, or send a password."""
     raw, resolved = (written(path, overrides, resolve=resolve) for resolve in (False, True))
     if not re.match(r"[/~]|s3://", str(resolved.get("store", ""))):
         raise BadInput(f"{path}: {_STORE}")
@@ -93,13 +96,14 @@ def _settings(path: Path, overrides: Sequence[str], experiment: Experiment, sent
 
 
 def _pack(archive: Path, path: Path, overrides: Sequence[str], extra: Sequence[Path]) -> Experiment:
-    """Each file lies in the archive at its path on this machine, so relative paths keep their meaning."""
+    """Writes the job's archive.
+
+    Each file lies in it at its path on this machine, so relative paths keep their meaning.
+    """
     experiment = load(path, overrides)
-    sent = {
-        each for each in (*_inputs(Grid(experiment)), *(Path(os.path.abspath(e)) for e in extra)) if not is_ours(each)
-    }
-    text = yaml.safe_dump(_settings(path, overrides, experiment, sent), sort_keys=False).encode()
-    own, found = Path(os.path.abspath(path)), {file for root in sent for file in files_under(root)}
+    sent = files_to_send([*_inputs(Grid(experiment)), *(Path(os.path.abspath(each)) for each in extra)])
+    text = yaml.safe_dump(_settings(path, overrides, experiment, sent.keys()), sort_keys=False).encode()
+    own, found = Path(os.path.abspath(path)), {file for files in sent.values() for file in files}
     if sum(file.stat().st_size for file in found) > LARGEST:
         raise BadInput(
             f"its files are larger than the {LARGEST >> 20} MiB that a job can carry. Copy them to the head, "
@@ -135,18 +139,18 @@ def _client(dashboard: str) -> Iterator[Any]:
 def submit(
     path: Path, overrides: Sequence[str], dashboard: str, flags: Sequence[str], extra: Sequence[Path]
 ) -> dict[str, Any]:
-    """Returns once the job has passed the checks that come before any work."""
+    """Submits the job, and gives its state once it has passed the checks that come before any work."""
     with tempfile.TemporaryDirectory() as folder:
         experiment = _pack(Path(folder, "sent.tar"), path, overrides, extra)
         job = f"{re.sub(r'[^A-Za-z0-9]+', '-', experiment.name)}-{uuid.uuid4().hex[:8]}".lstrip("-")
         run = shlex.join(["benchgrid", "run", f"sent{os.path.abspath(path)}", "--address", "auto", *flags])
         programs = shlex.quote(str(Path(sys.executable).parent))
-        patience = {"RAY_JOB_STOP_WAIT_TIME_S": str(int(experiment.limits.grace_seconds) + 60)}
+        variables = {"RAY_JOB_STOP_WAIT_TIME_S": str(int(experiment.limits.grace_seconds) + 60), IN_JOB_VARIABLE: "1"}
         with _client(dashboard) as client:
             client.submit_job(
                 entrypoint=f'tar --no-same-owner -xf sent.tar && PATH="$PATH":{programs} exec {run}',
                 submission_id=job,
-                runtime_env={"working_dir": folder, "env_vars": patience},
+                runtime_env={"working_dir": folder, "env_vars": variables},
                 metadata={"benchgrid": experiment.name},
             )
             while not ((state := _state(client, client.get_job_info(job)))["ended"] or state["progress"]):
@@ -157,7 +161,8 @@ def submit(
 
 
 def _state(client: Any, info: Any) -> dict[str, Any]:
-    progress = _PROGRESS.findall(client.get_job_logs(info.submission_id))
+    lines = client.get_job_logs(info.submission_id).splitlines()
+    progress = [line.removeprefix(JOB_PROGRESS_TAG) for line in lines if line.startswith(JOB_PROGRESS_TAG)]
     status = "incomplete" if info.driver_exit_code == 1 and progress else info.status.value.lower()
     return {
         "job": info.submission_id,
@@ -195,7 +200,7 @@ def logs(dashboard: str, job: str, *, follow: bool) -> Iterator[str]:
 
 
 def stop(dashboard: str, job: str) -> dict[str, Any]:
-    """As Ctrl-C would. Returns when it has ended."""
+    """Stops a job as Ctrl-C would, and gives its state once it has ended."""
     with _client(dashboard) as client:
         client.stop_job(_known(client, job))
         while not client.get_job_status(job).is_terminal():

@@ -30,7 +30,7 @@ from orchestrator import keys
 from orchestrator.store import locks
 from orchestrator.store.bucket import Location
 from orchestrator.store.revisions import Revision, Revisions
-from orchestrator.tracking import has_trial_runs, sqlite_path
+from orchestrator.tracking.settings import has_trial_runs, sqlite_path
 
 _TABLE_ROWS = 5000
 _IDENTITY, _CONTENT = "benchgrid.id", "benchgrid.content"

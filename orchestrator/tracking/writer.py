@@ -1,4 +1,4 @@
-"""The writer's process. It reads requests from standard input, and reports its progress on standard output."""
+"""The process that writes to MLflow. It reads requests from standard input, and reports on standard output as JSON."""
 
 import json
 import os
@@ -15,6 +15,13 @@ def _read_requests(requests: queue.SimpleQueue[str]) -> None:
 
 
 def main() -> None:
+    # Only reports may reach the driver, whatever MLflow or one of its plug-ins prints.
+    reports = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+
+    def report(event: str, problem: str = "") -> None:
+        print(json.dumps({"event": event, "problem": problem}), file=reports, flush=True)
+
     os.nice(15)  # The sweep comes first.
     # Slurm and Ray signal every process of a job, and the driver still has results to hand over.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -24,19 +31,19 @@ def main() -> None:
     from orchestrator.store.bucket import locate
     from orchestrator.tracking.mirror import Mirror
 
-    print("ready", flush=True)
+    report("ready")
     mirror = None
     while True:
         last = "finish" in [requests.get() for _ in range(max(requests.qsize(), 1))]
         problem = ""
         try:
-            mirror = mirror or Mirror(uri, locate(revisions), store_id, trial_runs, lambda: print("wrote", flush=True))
+            mirror = mirror or Mirror(uri, locate(revisions), store_id, trial_runs, lambda: report("wrote"))
             mirror.catch_up()
         except Exception as error:
             # A failed request may still have taken effect, so what was known of the server is dropped.
             mirror, problem = None, " ".join(f"{type(error).__name__}: {error}".split())[:300]
         if last:
-            print(f"finished {problem}", flush=True)
+            report("finished", problem)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ Values = Mapping[Knob, float]
 
 
 def _least(knob: Knob, low: float, good: Callable[[float], bool]) -> float:
-    """The least value from `low` up that is good, to within 2%. The knob's most is known to be."""
+    """Searches from `low` up for the least good value, to within 2%. The knob's highest value must be good."""
     if good(low):
         return low
     high = min(max(math.ceil(knob.value), math.floor(low) + 1), knob.most)
@@ -39,20 +39,20 @@ def _least(knob: Knob, low: float, good: Callable[[float], bool]) -> float:
 
 
 class Adviser:
-    """Every figure is for the whole grid from nothing, and for the whole command."""
+    """Forecasts a sweep with other settings. Every figure is for the whole grid from nothing, start-up included."""
 
     def __init__(self, plan: Plan, prices: Mapping[str, float]) -> None:
         """`prices` are USD an hour, for a seat of a licence or for `workers`."""
         self._plan = plan
         self._grid = plan.grid
-        self._once = [Trial(cell, item, 0) for cell in plan.grid.cells for item in cell.suite.items]
-        self._once.sort(key=lambda trial: trial.item.rank)
+        self._once = [Trial(cell, task, 0) for cell in plan.grid.cells for task in cell.environment.tasks]
+        self._once.sort(key=lambda trial: trial.task.rank)
         try:
             self._workload = self._workload_of(plan.grid.experiment.repeats)
         except Unrecorded as missing:
             raise BadInput(str(missing)) from None
         self._forecasts: dict[frozenset[tuple[Knob, float]], Forecast] = {}
-        knobs = knobs_of(plan.grid, self._plant({}), self._workload.demand)
+        knobs = knobs_of(plan.grid, self._capacity({}), self._workload.demand)
         self._prices = priced(knobs, prices)
         self._knobs = sorted(knobs, key=lambda knob: -self._prices.get(knob, 0))
 
@@ -61,19 +61,19 @@ class Adviser:
         trials = [(trial._replace(repeat=repeat), weight) for repeat in range(repeats) for trial, weight in once]
         return Workload(self._plan.recordings, trials, remaining=False)
 
-    def _plant(self, values: Values) -> Capacity:
+    def _capacity(self, values: Values) -> Capacity:
         grid = turned(self._grid, values)
-        placement = Placement(grid, self._plan.store, agents=True)
-        return capacity_of(placement, grid.experiment.limits, self._plan.recordings.experience)
+        placement = Placement(grid, run_agents=True)
+        return capacity_of(placement, grid.experiment.limits, self._plan.recordings.past_runs)
 
     def _forecast(self, values: Values) -> Forecast:
         changes = {knob: value for knob, value in values.items() if value != knob.value}
         if (key := frozenset(changes.items())) not in self._forecasts:
-            self._forecasts[key] = self._workload.forecast(self._plant(changes))
+            self._forecasts[key] = self._workload.forecast(self._capacity(changes))
         return self._forecasts[key]
 
     def _overhead(self, forecast: Forecast, workload: Workload) -> float:
-        return overhead_of(self._grid, workload.trials, forecast.seconds, self._plan.recordings.experience)
+        return overhead_of(self._grid, workload.trials, forecast.seconds, self._plan.recordings.past_runs)
 
     def _seconds(self, values: Values) -> float:
         forecast = self._forecast(values)
@@ -108,6 +108,7 @@ class Adviser:
         }
 
     def _curve(self, knob: Knob) -> dict[str, Any]:
+        """The outcomes at several values of one setting, and the value beyond which more stops helping."""
         best = self._seconds({knob: knob.most})
         enough = _least(knob, knob.least, lambda value: self._seconds({knob: value}) <= best * NEAR)
         usual = (math.ceil(knob.value * multiple) for multiple in _MULTIPLES)
@@ -121,13 +122,13 @@ class Adviser:
         return {"setting": knob.setting, "what": knob.what, "value": knob.value, "enough": enough, "options": options}
 
     def _repeats(self) -> dict[str, Any]:
-        now, plant = self._grid.experiment.repeats, self._plant({})
-        tasks = {suite.name: len(suite.items) for suite in self._grid.suites}
+        now, capacity = self._grid.experiment.repeats, self._capacity({})
+        tasks = {environment.name: len(environment.tasks) for environment in self._grid.environments}
         detectable = detectable_with(self._plan.rows.table(), tasks)
         options = []
         for repeats in sorted({now, *_REPEATS}):
             workload = self._workload if repeats == now else self._workload_of(repeats)
-            outcome = self._outcome(workload.forecast(plant), workload, {})
+            outcome = self._outcome(workload.forecast(capacity), workload, {})
             options.append({"value": repeats, **outcome, "detectable_difference": detectable(repeats)})
         # The tasks' own differences remain, however often each is repeated.
         gains = ((repeats, detectable(repeats), detectable(2 * repeats)) for repeats in range(1, 101))
@@ -135,7 +136,7 @@ class Adviser:
         return {"value": now, "enough": enough, "options": options}
 
     def _cheapest(self, deadline: float) -> dict[str, Any]:
-        """Starts from plenty of everything, and gives up as much as it can of each, the dearest first."""
+        """The cheapest settings that meet a deadline: from plenty of each, gives up what it can, the dearest first."""
         values = {knob: knob.most for knob in self._knobs}
         met, plenty = self._seconds(values) <= deadline, self._forecast(values)
         target = deadline if met else self._seconds(values) * NEAR

@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.agents.canned import Canned
 from orchestrator.api import BadInput
 from orchestrator.forecast.demand import Demand, Limit
 from orchestrator.forecast.simulator import Capacity
 from orchestrator.grid.trials import Grid
-from orchestrator.placement.lanes import slots_of
+from orchestrator.placement.lanes import agent_slots
 from orchestrator.text.suggest import suggest
 
 MOST_AT_ONCE = 10_000
@@ -25,24 +24,27 @@ _RATES = {
 
 @dataclass(frozen=True)
 class Knob:
+    """A setting of the experiment that `tune` may vary."""
+
     path: tuple[str, ...]
     what: str
+    """What it counts, such as "MATLAB seats"."""
     value: float
     least: float
     most: float
     limits: tuple[Limit, ...]
-    """Those that it raises."""
+    """The limits that a higher value raises."""
     bought: bool = True
-    """Less of it saves money."""
+    """Whether a lower value saves money."""
 
     @property
     def setting(self) -> str:
         return ".".join(self.path)
 
 
-def knobs_of(grid: Grid, plant: Capacity, demand: Demand) -> list[Knob]:
-    """Those that hold back some of the work, the dearest first."""
-    limits, loads = grid.experiment.limits, demand.loads(plant)
+def knobs_of(grid: Grid, capacity: Capacity, demand: Demand) -> list[Knob]:
+    """The settings that limit some of this work, with those that usually cost most first."""
+    limits, loads = grid.experiment.limits, demand.loads(capacity)
     knobs = []
     for name, cap in limits.licences.items():
         least, seats = max(demand.seats_at_once.get(name.lower(), [1])), (Limit("seats", name.lower()),)
@@ -53,20 +55,20 @@ def knobs_of(grid: Grid, plant: Capacity, demand: Demand) -> list[Knob]:
                 path, rate = ("limits", "endpoints", name, kind), (Limit(kind, name.rstrip("/")),)
                 knobs.append(Knob(path, f"{what} {name}", value, min(value, 1), max(value, most), rate))
 
-    verifiers = {node.lane for suite in grid.suites for node in suite.nodes if not node.model}
-    unsized = {each.lane for each in grid.contestants if not each.entry.value.concurrency}
-    pools = {pool for lane in verifiers | unsized if not plant.pools[pool := plant.lanes[lane].pool].shared}
+    verifiers = {step.lane for environment in grid.environments for step in environment.steps if not step.model}
+    unsized = {each.lane for each in grid.agents if not each.definition.concurrency}
+    pools = {pool for lane in verifiers | unsized if not capacity.pools[pool := capacity.lanes[lane].pool].shared}
     sized = (*(Limit("pool", pool) for pool in sorted(pools)), *(Limit("lane", lane) for lane in sorted(verifiers)))
-    workers = limits.workers or max((plant.pools[pool].size for pool in pools), default=1)
+    workers = limits.workers or max((capacity.pools[pool].size for pool in pools), default=1)
     most = max(workers, MOST_AT_ONCE)
     knobs.append(Knob(("limits", "workers"), "workers in each pool", workers, 1, most, sized, bool(limits.workers)))
 
     # A judge keeps pace with the agents, even with those that take no time.
-    judges = [Limit("lane", node.lane) for suite in grid.suites for node in suite.nodes if node.model]
-    for name in dict.fromkeys(each.entry.written_as for each in grid.contestants):
-        variants = [each for each in grid.contestants if each.entry.written_as == name]
-        if judges or not isinstance(variants[0].entry.value, Canned):
-            value = max(slots_of(each.entry.value, limits) for each in variants)
+    judges = [Limit("lane", step.lane) for environment in grid.environments for step in environment.steps if step.model]
+    for name in dict.fromkeys(each.variant.written_as for each in grid.agents):
+        variants = [each for each in grid.agents if each.variant.written_as == name]
+        if judges or not variants[0].is_canned:
+            value = max(agent_slots(each, limits) for each in variants)
             lanes = (*(Limit("lane", each.lane) for each in variants), *judges)
             own = "agents", name, "concurrency"
             knobs.append(Knob(own, f"trials at once by {name}", value, 1, max(value, MOST_AT_ONCE), lanes, False))
@@ -74,6 +76,7 @@ def knobs_of(grid: Grid, plant: Capacity, demand: Demand) -> list[Knob]:
 
 
 def priced(knobs: Sequence[Knob], prices: Mapping[str, float]) -> dict[Knob, float]:
+    """Matches the user's hourly prices, by the name of a licence or `workers`, to their knobs."""
     rented = {knob.path[-1].lower(): knob for knob in knobs if knob.path[1] in ("licences", "workers")}
     for name, price in prices.items():
         if name.lower() not in rented:
@@ -86,6 +89,7 @@ def priced(knobs: Sequence[Knob], prices: Mapping[str, float]) -> dict[Knob, flo
 
 
 def _with(settings: Any, path: tuple[str, ...], value: float) -> Any:
+    """A copy of nested settings, with another value at that path."""
     if not path:
         return value
     if isinstance(settings, dict):
@@ -94,15 +98,18 @@ def _with(settings: Any, path: tuple[str, ...], value: float) -> Any:
 
 
 def turned(grid: Grid, values: Mapping[Knob, float]) -> Grid:
-    """A grid that is good only for a `Placement`: its cells keep the agents as they were."""
+    """A copy of the grid with these values.
+
+    It is fit only for making a `Placement`, as its cells keep the old agents.
+    """
     changed = copy.copy(grid)
-    limits, contestants = grid.experiment.limits, [copy.copy(each) for each in grid.contestants]
+    limits, agents = grid.experiment.limits, [copy.copy(each) for each in grid.agents]
     for knob, value in values.items():
         if knob.path[0] == "limits":
             limits = _with(limits, knob.path[1:], value)
-        for index, each in enumerate(contestants):
-            if knob.path[:2] == ("agents", each.entry.written_as):
-                entry = dataclasses.replace(each.entry, value=_with(each.entry.value, knob.path[2:], value))
-                contestants[index] = dataclasses.replace(each, entry=entry)
-    changed.experiment, changed.contestants = dataclasses.replace(grid.experiment, limits=limits), contestants
+        for index, each in enumerate(agents):
+            if knob.path[:2] == ("agents", each.variant.written_as):
+                variant = dataclasses.replace(each.variant, value=_with(each.definition, knob.path[2:], value))
+                agents[index] = dataclasses.replace(each, variant=variant)
+    changed.experiment, changed.agents = dataclasses.replace(grid.experiment, limits=limits), agents
     return changed

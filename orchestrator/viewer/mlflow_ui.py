@@ -12,7 +12,7 @@ from orchestrator.api import BadInput
 from orchestrator.engine.signals import counted_interrupts
 from orchestrator.experiment import Tracking
 from orchestrator.text import terminal
-from orchestrator.tracking import QUIET, sqlite_path, tracking_uri, without_password
+from orchestrator.tracking.settings import QUIET, sqlite_path, tracking_uri, without_password
 
 _HOST = "127.0.0.1"
 _MOST_LINKS = 10

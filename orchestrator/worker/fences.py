@@ -2,12 +2,13 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
-from pygments.lexers import find_lexer_class_by_name
+from pygments.lexers import find_lexer_class_by_name, find_lexer_class_for_filename
 from pygments.util import ClassNotFound
 
 _NAME = r"(?:\./)?((?:[\w-][\w.-]*/)*[\w-][\w.-]*\.[A-Za-z][A-Za-z0-9]{0,9})"
@@ -15,11 +16,13 @@ _ANY_NAME = re.compile(rf"(?<![\w./-]){_NAME}(?![\w(/-])")
 _COMMENT_WITH_NAME = re.compile(rf"\s*(?:--|//|#|%|;)+\s*(?i:file(?:name)?:?\s*)?{_NAME}\s*")
 _HEADING_WITH_NAME = re.compile(rf"[\W\d]*(?i:file(?:name)?\W+)?{_NAME}[*_`'\":\s]*(?:\(.*\)\W*)?")
 _DEFINITIONS = {
-    ".m": re.compile(r"\A(?:\s*[%#].*\n|\s*\n)*+\s*function\s+(?:[^=(\n]*=\s*)?(\w+)"),
+    ".m": re.compile(r"\A(?:\s*[%#].*\n|\s*\n)*+\s*function\s+(?:[^=(\n]*=(?:\s|\.\.\.)*)?(\w+)"),
     ".cs": re.compile(r"\bclass\s+(\w+)"),
     ".java": re.compile(r"\bclass\s+(\w+)"),
 }
 """By suffix, what a file in that language is named after."""
+_FENCE_AFTER_TEXT = re.compile(r"^([^`\n]*[:.]) *(```[A-Za-z]\w*) *$", re.MULTILINE)
+"""A fence that opens at the end of a sentence. Markdown does not allow that, but models write it."""
 _LONGEST_LABEL = 300
 _PROSE = ("", "text", "txt", "plain", "plaintext")
 
@@ -38,7 +41,9 @@ class _Fence(NamedTuple):
 
 def _fences(reply: str) -> Iterator[_Fence]:
     label = ""
-    for token in MarkdownIt("commonmark").disable(["html_block", "inline"]).parse(reply):
+    for token in (
+        MarkdownIt("commonmark").disable(["html_block", "inline"]).parse(_FENCE_AFTER_TEXT.sub(r"\1\n\2", reply))
+    ):
         if token.type == "inline":
             label = token.content.rpartition("\n")[2][-_LONGEST_LABEL:]
         elif token.type == "fence":
@@ -64,11 +69,13 @@ def _expected_as(name: str, expected: Sequence[str]) -> str | None:
 
 
 def _stated_name(fence: _Fence, expected: Sequence[str]) -> str | None:
+    """The name in the fence's info string, in a comment on its first line, or alone on the line above it."""
     first_line = fence.code.partition("\n")[0][:_LONGEST_LABEL]
     found = _ANY_NAME.search(fence.info) or _COMMENT_WITH_NAME.fullmatch(first_line)
-    if found := found or _HEADING_WITH_NAME.fullmatch(fence.label):
-        return _expected_as(found[1], expected) or (found[1] if _suits(fence, found[1]) else None)
-    return None
+    found = found or _HEADING_WITH_NAME.fullmatch(fence.label)
+    if not found:
+        return None
+    return _expected_as(found[1], expected) or (found[1] if _suits(fence, found[1]) else None)
 
 
 def _defined_name(fence: _Fence, expected: Sequence[str]) -> str | None:
@@ -81,6 +88,7 @@ def _defined_name(fence: _Fence, expected: Sequence[str]) -> str | None:
 
 
 def _likely_name(fence: _Fence, expected: Sequence[str]) -> str | None:
+    """A name that the sentence above the fence mentions, or else the first expected one in the fence's language."""
     suited = [name for name in expected if _suits(fence, name)]
     for name in reversed(_ANY_NAME.findall(fence.label)):
         known = _expected_as(name, expected)
@@ -89,18 +97,45 @@ def _likely_name(fence: _Fence, expected: Sequence[str]) -> str | None:
     return suited[0] if suited else None
 
 
+def _best(fences: Sequence[_Fence]) -> _Fence:
+    """Code goes before prose, such as a log. Then the longest wins, since a short fence usually only shows a use."""
+    return max(reversed(fences), key=lambda fence: (fence.language not in _PROSE, len(fence.code)))
+
+
 def files_in(reply: str, expected: Sequence[str]) -> dict[str, str]:
     """The files that a reply holds, by name. `expected` are those that the task asks for, the main one first.
 
-    A fence is named by its info string, by a comment on its first line, by the line above it, or by what it defines.
-    Any other goes by its language. The last fence with a name counts, and otherwise the longest, since a short one
-    after it usually shows how to use it.
+    A fence is named by what the reply states, or else by what it defines, or else by its language. Of the fences that
+    state one name, the last counts.
     """
-    stated: dict[str, str] = {}
-    guessed: dict[str, str] = {}
+    stated: dict[str, _Fence] = {}
+    defined: dict[str, list[_Fence]] = defaultdict(list)
+    guessed: dict[str, list[_Fence]] = defaultdict(list)
     for fence in _fences(reply.rpartition("</think>")[2]):
-        if name := _stated_name(fence, expected) or _defined_name(fence, expected):
-            stated[name] = fence.code
-        elif (name := _likely_name(fence, expected)) and len(fence.code) >= len(guessed.get(name, "")):
-            guessed[name] = fence.code
-    return {name: code for name, code in (guessed | stated).items() if ".." not in PurePosixPath(name).parts}
+        if name := _stated_name(fence, expected):
+            stated[name] = fence
+        elif name := _defined_name(fence, expected):
+            defined[name].append(fence)
+        elif name := _likely_name(fence, expected):
+            guessed[name].append(fence)
+    found = {name: _best(fences) for name, fences in guessed.items()}
+    found |= {name: _latest_whole(fences) for name, fences in defined.items()} | stated
+    if expected and expected[0] not in found:
+        # A word such as `minetest.after` or "the game's nodes.lua" above a fence need not have been its name.
+        doubtful = [name for name in found if name not in expected and _may_be_misnamed(found[name], name, defined)]
+        if candidates := {found[name]: name for name in doubtful if _suits(found[name], expected[0])}:
+            found[expected[0]] = found.pop(candidates[_best(list(candidates))])
+    return {name: fence.code for name, fence in found.items() if ".." not in PurePosixPath(name).parts}
+
+
+def _latest_whole(fences: Sequence[_Fence]) -> _Fence:
+    """The last version of a definition, unless that is so short that it only quotes a part, such as the signature."""
+    longest = max(len(fence.code) for fence in fences)
+    return next(fence for fence in reversed(fences) if 2 * len(fence.code) >= longest)
+
+
+def _may_be_misnamed(fence: _Fence, name: str, defined: Container[str]) -> bool:
+    """Whether a fence got its name from prose above it, or from a heading whose suffix is that of no known language."""
+    if name in defined or name in fence.info or name in fence.code.partition("\n")[0]:
+        return False
+    return not _HEADING_WITH_NAME.fullmatch(fence.label) or find_lexer_class_for_filename(name) is None

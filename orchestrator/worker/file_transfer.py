@@ -1,4 +1,4 @@
-"""The user's files that a worker needs, carried to nodes that have no copy."""
+"""Sends the user's plug-ins and files to other machines, and points pickled paths at the copies there."""
 
 import contextlib
 import functools
@@ -10,34 +10,38 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from actors.folders import GIT_AND_BYTECODE, files_under
 from actors.programs import scratch
 from orchestrator.api import BadInput
 from orchestrator.plugins import loading
 from orchestrator.plugins.imports import BENCHGRID, PACKAGES
 
 LARGEST = 256 * 2**20
-_LEFT_OUT = {".git", "__pycache__"}
-_moved: dict[Path, Path] = {}
+_copies: dict[Path, Path] = {}
+"""In a worker, where the copy of each of the driver's paths lies."""
 
 
-class _Packed(NamedTuple):
+class _SentFile(NamedTuple):
     content: bytes
     mode: int
 
 
-def files_under(root: Path) -> list[Path]:
-    inside = (path for path in sorted(root.rglob("*")) if _LEFT_OUT.isdisjoint(path.relative_to(root).parts))
-    return [path for path in inside if path.is_file()] if root.is_dir() else [root]
-
-
-def is_ours(path: Path) -> bool:
-    """Whether it is part of Benchgrid, which every node has."""
-    return any(path.is_relative_to(BENCHGRID / package) for package in PACKAGES)
+def files_to_send(paths: Iterable[Path]) -> dict[Path, list[Path]]:
+    """For each of these files and folders, the files that another machine needs. Every node has Benchgrid's own."""
+    roots = (path.absolute() for path in paths)
+    return {
+        root: list(files_under(root, GIT_AND_BYTECODE).values()) if root.is_dir() else [root]
+        for root in roots
+        if not any(root.is_relative_to(BENCHGRID / package) for package in PACKAGES)
+    }
 
 
 @functools.cache
-def _trunk() -> tuple[Path, contextlib.ExitStack]:
-    """It lasts as long as the worker, and a later worker on the node removes it."""
+def _folder_for_copies() -> tuple[Path, contextlib.ExitStack]:
+    """The folder for this worker's copies.
+
+    It lasts as long as the worker, and a later worker on the node removes it.
+    """
     scratch.remove_abandoned()
     stack = contextlib.ExitStack()
     return stack.enter_context(scratch.scratch()), stack
@@ -45,68 +49,73 @@ def _trunk() -> tuple[Path, contextlib.ExitStack]:
 
 @dataclass(frozen=True)
 class FileBundle:
+    """Plug-ins and files, with their content, to be unpacked in a worker."""
+
     plugins: bytes
-    files: Mapping[Path, _Packed]
+    files: Mapping[Path, _SentFile]
     places: frozenset[Path] = frozenset()
-    """The paths that move with the files."""
+    """The paths of the files and of their folders, which `loads` replaces by those of the copies."""
     too_large: tuple[Path, ...] = ()
 
     @classmethod
     def of(cls, paths: Iterable[Path] = ()) -> "FileBundle":
-        """Every plug-in, and those files and folders. One that would pass `LARGEST` must be on the node already."""
+        """Bundles every plug-in, and these files and folders. A path too large to send must be on the node already."""
         installed = list(loading.installed.values())
-        files: dict[Path, _Packed] = {}
+        files: dict[Path, _SentFile] = {}
         places, too_large, room = set(), [], LARGEST
-        for root in dict.fromkeys(path.absolute() for path in paths if not is_ours(path)):
-            found = files_under(root)
+        for root, found in files_to_send(paths).items():
             if (size := sum(path.stat().st_size for path in found)) > room:
                 too_large.append(root)
                 continue
             room -= size
-            files |= {path: _Packed(path.read_bytes(), path.stat().st_mode) for path in found}
+            files |= {path: _SentFile(path.read_bytes(), path.stat().st_mode) for path in found}
             places |= {root, *(folder for path in found for folder in path.parents if root in folder.parents)}
         # A plug-in finds its files beside its `__file__`, and `pkgutil` lists its modules from there.
         modules = [source for plugin in installed for source in plugin.modules.values()]
-        for source in modules if files or any(b"pkgutil" in source.content for source in modules) else ():
-            files.setdefault(source.path, _Packed(source.content, 0o644))
+        if files or any(b"pkgutil" in source.content for source in modules):
+            for source in modules:
+                files.setdefault(source.path, _SentFile(source.content, 0o644))
         return cls(pickle.dumps(installed), files, frozenset({*places, *files}), tuple(too_large))
 
     def unpack(self) -> None:
-        """Afterwards, `loads` gives objects whose paths lead to the copies."""
-        _moved.clear()
+        """Installs the plug-ins, and writes copies of the files unless this machine has the same ones at the
+        same paths.
+        """
+        _copies.clear()
         if absent := [path for path in self.too_large if not path.exists()]:
             raise BadInput(f"{absent[0]} is too large to send (over {LARGEST >> 20} MiB). Put it there at that path.")
         if not all(os.access(path, os.R_OK) and _same(path, packed) for path, packed in self.files.items()):
-            _moved.update({place: _trunk()[0] / "files" / place.relative_to("/") for place in self.places})
+            _copies.update({place: _folder_for_copies()[0] / "files" / place.relative_to("/") for place in self.places})
             for place in self.places - self.files.keys():
-                _moved[place].mkdir(parents=True, exist_ok=True)
+                _copies[place].mkdir(parents=True, exist_ok=True)
             for path, packed in self.files.items():
-                _moved[path].parent.mkdir(parents=True, exist_ok=True)
-                _moved[path].write_bytes(packed.content)
-                _moved[path].chmod(packed.mode | 0o600)
+                _copies[path].parent.mkdir(parents=True, exist_ok=True)
+                _copies[path].write_bytes(packed.content)
+                _copies[path].chmod(packed.mode | 0o600)
         for plugin in loads(self.plugins):
             plugin.install()
 
 
-def _same(path: Path, packed: _Packed) -> bool:
+def _same(path: Path, packed: _SentFile) -> bool:
     return path.is_file() and path.read_bytes() == packed.content
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
-        return (lambda *parts: _moved.get(path := Path(*parts), path)) if found is type(Path()) else found
+        return (lambda *parts: _copies.get(path := Path(*parts), path)) if found is type(Path()) else found
 
 
 def loads(pickled: bytes) -> Any:
+    """Unpickles an object of the driver's, so that the paths in it lead to this worker's copies."""
     return _Unpickler(io.BytesIO(pickled)).load()
 
 
 @dataclass(frozen=True)
 class RemoteCall:
-    """Something to call on a node, with the luggage that it needs."""
+    """A function to call on a cluster node, with the plug-ins and files that it needs there."""
 
-    luggage: FileBundle
+    bundle: FileBundle
     pickled: bytes
 
     @classmethod
@@ -114,5 +123,5 @@ class RemoteCall:
         return cls(FileBundle.of(paths), pickle.dumps(call))
 
     def __call__(self) -> Any:
-        self.luggage.unpack()
+        self.bundle.unpack()
         return loads(self.pickled)()

@@ -1,38 +1,40 @@
-"""Jobs that hold licence seats while they run. They ask the driver, and the wait is off their clocks."""
+"""Wraps a job so that it holds licence seats while it runs. The wait for seats does not count as the step's time."""
 
-import asyncio
 import itertools
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from actors import clock
 from actors.licences import Licensed, Refused
 from actors.licences.holding import held
 from actors.resource import Resource
-from actors.workers.worker import Job, driver
+from actors.workers.messages import Job
+from actors.workers.worker import driver
 from orchestrator.api import Outcome
+from orchestrator.limits.seat_queue import SeatRequest
 from orchestrator.store.records import Attempt, Result
 from orchestrator.worker.packing import pack, voided
 
-GIVE_WAY = "give way"
 # A watchdog's kill would otherwise look like a crash that the agent caused.
 _LEASE_LOST = "its licence lease was lost, which ended its programs"
 _NOT_RUN = Attempt(Result("pending"))
+_LONGEST_BACK_OFF = 60
 
 
-class SeatRequest(NamedTuple):
-    features: Mapping[str, int]
-    verifying: bool
+class GiveWay:
+    """The driver's answer to a `SeatRequest` when others wait: close the warm resource, and then ask again.
+
+    The other answers are the path of a lease, and None if the step is not to run.
+    """
 
 
 class SeatsKept:
-    """Tells the driver that the worker's resource still has the seats."""
+    """Tells the driver that the step has ended, and that the worker's resource still has the seats."""
 
 
 class SeatRefused(NamedTuple):
-    """Tells the driver that the licence server refused a step, which will ask again."""
+    """Tells the driver that the licence server refused a step, which will try again after that many seconds."""
 
     reason: str
     seconds: float
@@ -40,68 +42,42 @@ class SeatRefused(NamedTuple):
 
 
 def back_offs() -> Iterator[float]:
-    return (min(2.0**count, 60) for count in itertools.chain(range(7), itertools.repeat(7)))
-
-
-def _given_up(step: str, refusal: Refused) -> Attempt:
-    return pack(step, Outcome.error(f"no licence, and no word of why: {refusal}", retry=False), 0)
+    """The seconds to wait after each refusal: 1, 2, 4 and so on, up to a minute."""
+    return (min(2.0 ** min(count, 7), _LONGEST_BACK_OFF) for count in itertools.count())
 
 
 @dataclass(frozen=True, slots=True)
-class Seated:
+class WithSeats:
+    """A job that asks the driver for seats, and runs another job while it holds them."""
+
     step: str
     job: Job
-    want: SeatRequest
-    own_code: bool
-    """The seat may be taken by the worker's own process, not only by programs that it starts."""
+    request: SeatRequest
+    worker_takes_seat: bool
+    """Whether the worker's own process may take the seat, and so has to end if the lease is lost."""
 
-    def __call__(self, resource: Resource | None) -> Attempt:
-        asked, licensed = clock.now(), resource if isinstance(resource, Licensed) else Licensed()
+    async def __call__(self, resource: Resource | None) -> Attempt:
+        link, asked_at = driver.get(), clock.now()
+        licensed = resource if isinstance(resource, Licensed) else Licensed()
         for refusals, pause in enumerate(back_offs(), 1):
-            while (lease := driver.get().ask_from_thread(self.want)) == GIVE_WAY:
+            while isinstance(lease := await link.ask(self.request), GiveWay):
                 licensed.give_way()
             if lease is None:
                 return _NOT_RUN
-            waited = clock.now() - asked
+            waited = clock.now() - asked_at
             try:
-                with held(lease, watched=self.own_code) as lost:
-                    attempt: Attempt = self.job(resource)
+                with held(lease, watched=self.worker_takes_seat) as lost:
+                    attempt: Attempt = await self.job(resource)
                 break
             except Refused as refusal:
                 licensed.give_way()
                 if not refusal.is_worth_waiting_after(refusals):
-                    return _given_up(self.step, refusal)
-                driver.get().tell(SeatRefused(str(refusal), pause))
-                time.sleep(pause)
+                    return pack(self.step, Outcome.error(f"no licence, and no word of why: {refusal}", retry=False), 0)
+                link.tell(SeatRefused(str(refusal), pause))
+                await link.sleep(pause)
         if lost.is_set():
             licensed.give_way()
             attempt = voided(attempt, _LEASE_LOST)
         elif licensed.warm():
-            driver.get().tell(SeatsKept())
-        return attempt._replace(waited=attempt.waited + waited)
-
-
-@dataclass(frozen=True, slots=True)
-class SeatedAsync:
-    step: str
-    job: Job
-    want: SeatRequest
-    own_code: bool
-
-    async def __call__(self, resource: Any) -> Attempt:
-        asked = clock.now()
-        for refusals, pause in enumerate(back_offs(), 1):
-            if (lease := await driver.get().ask(self.want)) is None:
-                return _NOT_RUN
-            waited = clock.now() - asked
-            try:
-                with held(lease, watched=self.own_code) as lost:
-                    attempt: Attempt = await self.job(resource)
-                break
-            except Refused as refusal:
-                if not refusal.is_worth_waiting_after(refusals):
-                    return _given_up(self.step, refusal)
-                driver.get().tell(SeatRefused(str(refusal), pause))
-                await asyncio.sleep(pause)
-        attempt = voided(attempt, _LEASE_LOST) if lost.is_set() else attempt
+            link.tell(SeatsKept())
         return attempt._replace(waited=attempt.waited + waited)

@@ -21,7 +21,7 @@ UNKNOWN = Usage()
 _EMPTY = Output()
 _TOKEN_COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
 redactor = Redactor()
-"""A worker replaces it with one that also knows the experiment's secrets."""
+"""A worker's set-up replaces this with a redactor that also knows the experiment's secrets."""
 
 
 def evidence_of(value: object) -> Output:
@@ -85,7 +85,10 @@ def _check_output(output: Output) -> None:
 
 
 def pack(step: str, value: object, seconds: float, *, last: bool = False, usage: Usage = FREE) -> Attempt:
-    """What a step returned, as an attempt. `usage` applies if it reported none. A value that is wrong is an error."""
+    """Turns what a step returned into an attempt.
+
+    `usage` applies if the step reported none. A bad value is an error.
+    """
     if isinstance(value, str) and step == AGENT:
         value = Output(value)
     outcome, output = value if isinstance(value, Outcome) else None, evidence_of(value)
@@ -109,12 +112,13 @@ def pack(step: str, value: object, seconds: float, *, last: bool = False, usage:
 
 
 def _refused(step: str, problem: str, evidence: Output, seconds: float) -> Attempt:
+    """The error that stands for a value which cannot be stored. Trying again would give the same, so it is final."""
     reason = f"{step} returned something that cannot be stored: {problem}"
     return pack(step, Outcome.error(reason, retry=False, output=evidence), seconds)
 
 
 def _storable(text: str, longest: int) -> str:
-    """Arrow refuses the lone surrogates that JSON lets through."""
+    """Text without secrets, and without the lone surrogates that JSON lets through and Arrow refuses."""
     return redactor.text(str(text)).encode(errors="replace").decode()[:longest]
 
 
@@ -146,7 +150,7 @@ def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, s
         int(usage.cache_write_tokens),
         int(usage.output_tokens),
         None if usage.cost_usd is None else float(usage.cost_usd),
-        seconds,
+        max(seconds, 0),
     )
     return Attempt(result, encoded, output.transcript.encode(errors="replace"), blobs, bool(outcome and outcome.retry))
 

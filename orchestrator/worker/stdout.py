@@ -18,6 +18,7 @@ def _joined(head: str, left_out: int, tail: str) -> str:
 
 
 def shortened(text: str, at_each_end: int) -> str:
+    """The text with its middle left out, if it is long."""
     if len(text) <= 2 * at_each_end:
         return text
     return _joined(text[:at_each_end], len(text) - 2 * at_each_end, text[-at_each_end:])
@@ -56,7 +57,9 @@ class _Stream(io.TextIOWrapper):
 
 
 def divert() -> None:
-    """For the life of this worker. What child processes and C libraries write is dropped."""
+    """Sends `print` to the running step's transcript from now on, and drops what child processes and C
+    libraries write.
+    """
     with open(os.devnull, "wb") as nowhere:
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)
@@ -65,6 +68,7 @@ def divert() -> None:
 
 @contextlib.contextmanager
 def captured() -> Iterator[Printed]:
+    """Collects what the current task or thread prints within the block."""
     token = _written.set(written := Printed())
     try:
         yield written

@@ -50,7 +50,7 @@ def test_a_limit_is_a_stable_sample_that_a_larger_one_contains(lab, file):
     def sample(*overrides):
         from orchestrator.grid.trials import Grid
 
-        return {item.task.id for item in Grid(load(file, overrides)).suites[0].items}
+        return {task.id for task in Grid(load(file, overrides)).environments[0].tasks}
 
     five = sample("environments.sums.limit=5")
     assert len(five) == 5

@@ -17,6 +17,7 @@ CLAUDE = {"kind": "claude-code", "model": "claude-opus-4-8"}
 THEIRS = {"kind": "simuverity", "model": "m", "mcp_config": "solve.sh", "checkout": "checkout", "sandbox": "none"}
 SIMUVERITY = {"kind": "simuverity", "path": "checkout", "sandbox": "none"}
 OVEN = {"kind": "simulink", "select": {"id": "thermal-oven"}}
+CIRCUIT = {"kind": "circuits", "input": "netlist", "limit": 1}
 CASES = {
     "chat with a shell": (CHAT | {"tools": ["shell"]}, QUESTIONS),
     "chat with a shell, every setting": (CHAT | SANDBOX | {"tools": ["shell"], "max_turns": 3}, QUESTIONS),
@@ -42,6 +43,8 @@ CASES = {
     "simulink, no tools": (CHAT, OVEN | {"access": "none"}),
     "luanti": (CLAUDE, {"kind": "worlds", "select": {"id": "ruby"}}),
     "minecraft": (CLAUDE, {"kind": "worlds", "games": {"minecraft": {"release": "1"}}}),
+    "nodal": ({"kind": "nodal"}, CIRCUIT),
+    "dc-only": ({"kind": "dc-only"}, CIRCUIT),
     "terraria": (CLAUDE, {"kind": "worlds", "games": {"terraria": {"release": "1"}}}),
 }
 GOLDEN = {
@@ -69,6 +72,8 @@ GOLDEN = {
     "simulink, no tools": "d6b90048d8af399866b433da67455064",
     "luanti": "dbf736277622c1a4a5cb29687e160a5a",
     "minecraft": "6e536ab107e8322a1a83dac0ba0e2889",
+    "nodal": "9fcc1611f8800c6db7e63f3b9af0c628",
+    "dc-only": "ec588bae20c88f68c04f1e247260d3d1",
     "terraria": "97fe965ac799257e540f7d4f885a475a",
 }
 

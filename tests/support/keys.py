@@ -12,9 +12,17 @@ def reply_keys(experiment):
 
 def step_digests(experiment):
     """By its environment's name and its own, the digest of all that each step depends on besides its inputs."""
-    return {f"{suite.name} {node.name}": node.digest for suite in Grid(load(experiment)).suites for node in suite.nodes}
+    return {
+        f"{environment.name} {step.name}": step.digest
+        for environment in Grid(load(experiment)).environments
+        for step in environment.steps
+    }
 
 
 def step_code(experiment):
     """By step, the digest of each file that its key hashes."""
-    return {node.name: node.parts["code"] for suite in Grid(load(experiment)).suites for node in suite.nodes}
+    return {
+        step.name: step.parts["code"]
+        for environment in Grid(load(experiment)).environments
+        for step in environment.steps
+    }

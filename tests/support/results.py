@@ -6,7 +6,7 @@ from orchestrator.analysis.results import Results, revisions_of
 from orchestrator.engine.progress import Progress
 from orchestrator.experiment import load
 from orchestrator.forecast.utilisation import Timeline
-from orchestrator.grid.rerun_reasons import describe_plan, describe_tasks
+from orchestrator.grid.revision_plans import describe_plan, describe_tasks
 from orchestrator.grid.rows import TrialRow
 from orchestrator.grid.table import TrialTable
 from orchestrator.grid.trials import Grid
@@ -23,14 +23,14 @@ def store_results(verdict, *, resumed=False):
     experiment = load("exp.yaml")
     grid, store = Grid(experiment), Store(experiment.store, experiment.name)
     rows = TrialTable(grid.size)
-    for number, (cell, item, repeat) in enumerate(map(grid.trial, range(grid.size))):
-        place = {"environment": cell.suite.name, "task": item.task.id, "agent": cell.contestant.name, "repeat": repeat}
-        columns = verdict(cell.contestant.name, item.task.id, repeat)
-        rows.put(number, _BLANK._replace(**place, tags=item.tags, **columns))
+    for number, (cell, task, repeat) in enumerate(map(grid.trial, range(grid.size))):
+        place = {"environment": cell.environment.name, "task": task.id, "agent": cell.agent.name, "repeat": repeat}
+        columns = verdict(cell.agent.name, task.id, repeat)
+        rows.put(number, _BLANK._replace(**place, tags=task.tags, **columns))
     revisions = revisions_of(experiment)
     plan = describe_plan(grid, 0) | {"digest": len(revisions.all()) - resumed}
     revision = revisions.open(plan, lambda: describe_tasks(grid))
-    progress = Progress(rows, Timeline(Placement(grid, store, agents=True), experiment.limits, 0), quiet=True)
+    progress = Progress(rows, Timeline(Placement(grid, run_agents=True), experiment.limits, 0), quiet=True)
     Snapshots(grid, store, revision, progress, None, Hold()).finish("complete")
     return Results.read(experiment)
 

@@ -17,9 +17,9 @@ from actors.sandbox import Finished
 from orchestrator.agents import chat_tools
 from orchestrator.agents.model_agent import ModelAgent
 from orchestrator.agents.sandboxed import TaskSandbox, evidence, out_of_time
-from orchestrator.api import BadInput, Brief, Outcome, Output, Usage
+from orchestrator.api import Brief, Outcome, Output, Usage
 from orchestrator.models.faults import CallFailure
-from orchestrator.models.metered_calls import line
+from orchestrator.models.metered_calls import current_meter
 
 if TYPE_CHECKING:
     from orchestrator.agents.coding.gateway import Gateway
@@ -92,24 +92,19 @@ class CodingAgent(ModelAgent):
     def programs(self) -> list[str]:
         return [self._program, "node", *super().programs()]
 
-    def check(self) -> None:
-        try:
-            super().check()
-        except BadInput as problem:
-            hints = {self.usual_program: f"Run: npm install -g {self.package}", "node": "Install Node.js."}
-            hint = hints.get(str(problem).removesuffix(" is not on the PATH"))
-            raise BadInput(f"{problem}. {hint}" if hint else problem) from None
+    def how_to_install(self, program: str) -> str | None:
+        return {self.usual_program: f"Run: npm install -g {self.package}", "node": "Install Node.js."}.get(program)
 
     async def solve(self, task: Brief) -> Output | Outcome:
         from orchestrator.agents.coding.gateway import Gateway
 
-        gateway = Gateway(self, meter := line.get())
-        async with self.workbench(task) as bench:
+        gateway = Gateway(self, meter := current_meter.get())
+        async with self.task_sandbox(task) as sandbox:
             # Two of the programs would carry on, at full cost, without a server that does not start.
-            async with chat_tools.opened(bench, shell=False, servers=self.mcp_servers):
+            async with chat_tools.opened(sandbox, shell=False, servers=self.mcp_servers):
                 pass
-            async with gateway.serving(bench.box.outside("door") / "gateway"):
-                finished = await self._run(task, bench, gateway)
+            async with gateway.serving(sandbox.box.outside("door") / "gateway"):
+                finished = await self._run(task, sandbox, gateway)
             stdout, stderr = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")
             try:
                 account = self.account(stdout, stderr)
@@ -117,7 +112,7 @@ class CodingAgent(ModelAgent):
                 account = ProgramReport(error=f"its output is not in the form expected ({error!r})")
             stopped, blame = self._ending(task, finished, account, gateway)
             usage = meter.usage if meter.usage and meter.usage.input_tokens else self._priced(account.usage)
-            delivered = await bench.deliver(account.reply, stdout + stderr, stopped=stopped, usage=usage)
+            delivered = await sandbox.deliver(account.reply, stdout + stderr, stopped=stopped, usage=usage)
         if isinstance(blame, CallFailure) and blame.kind != "refused":
             raise dataclasses.replace(blame, output=evidence(delivered))
         if blame:
@@ -131,12 +126,12 @@ class CodingAgent(ModelAgent):
     def _priced(self, usage: Usage | None) -> Usage | None:
         return usage and self.priced(usage)
 
-    async def _run(self, task: Brief, bench: TaskSandbox, gateway: "Gateway") -> Finished:
-        box, servers = bench.box, {}
-        gateway.servers = self.servers(bench)
+    async def _run(self, task: Brief, sandbox: TaskSandbox, gateway: "Gateway") -> Finished:
+        box, servers = sandbox.box, {}
+        gateway.servers = self.servers(sandbox)
         for name, server in gateway.servers.items():
             first, *rest = server.program.words if server.program else [""]
-            env = {**(server.program.env if server.program else {}), **bench.env}
+            env = {**(server.program.env if server.program else {}), **sandbox.env}
             started = {"command": first, "args": rest, "env": self._by_name(env | server.env)}
             servers[name] = started if server.program else {"url": gateway.url(f"mcp/{name}")}
         arguments, variables, home = self.invocation(gateway.url("model"), servers)
@@ -148,7 +143,7 @@ class CodingAgent(ModelAgent):
 
         async def deadline() -> None:
             with contextlib.suppress(TimeoutError):
-                async with line.get().limited(task.time_limit):
+                async with current_meter.get().limited(task.time_limit):
                     await gateway.closed.wait()
 
         # A prompt that starts with a slash would be taken for one of the program's own commands.
@@ -157,7 +152,7 @@ class CodingAgent(ModelAgent):
         return await box.exec(
             [*relay, self._program, *arguments],
             stdin=(prompt + listing).encode(errors="replace"),
-            env={**variables, **bench.env},
+            env={**variables, **sandbox.env},
             deadline=deadline,
             output_limit=TRANSCRIPT_LIMIT,
         )
@@ -177,13 +172,13 @@ class CodingAgent(ModelAgent):
             return {"cut_off": "its reply was cut off"}, None
         if account.finished or account.stopped:
             return account.stopped, None
-        if finished.timed_out and (not line.get().usage or line.get().stalled > task.time_limit / 2):
+        if finished.timed_out and (not current_meter.get().usage or current_meter.get().stalled > task.time_limit / 2):
             return {}, f"the provider did not answer within the {task.time_limit:g} s"
         if finished.timed_out:
             return out_of_time(task), None
         if finished.overflowed:
             return {"output_limit": f"its transcript is longer than {TRANSCRIPT_LIMIT >> 20} MiB"}, None
-        if finished.out_of_memory and line.get().usage:
+        if finished.out_of_memory and current_meter.get().usage:
             return {"out_of_memory": f"it needed more than {self.memory_mb} MB of memory"}, None
         complaint = account.error or finished.stderr.decode(errors="replace").strip()[-300:]
         return {}, f"{self.usual_program} ended with status {finished.status}: {complaint}"

@@ -45,7 +45,7 @@ def _free_port() -> int:
 
 
 class Gateway:
-    def __init__(self, agent: ModelAgent, line: CallMeter) -> None:
+    def __init__(self, agent: ModelAgent, meter: CallMeter) -> None:
         self.port = _free_port()
         self.closed = asyncio.Event()
         """Set when the agent is to be stopped: at its cost limit, or by `fault`."""
@@ -56,7 +56,7 @@ class Gateway:
         """How the latest call failed, unless one has been answered since."""
         self.servers = agent.mcp_servers
         self._agent = agent
-        self._line = line
+        self._meter = meter
         self._route = agent.route
         self._token = secrets.token_hex(16)
 
@@ -104,7 +104,7 @@ class Gateway:
             return _refusal(404, "only model calls are passed on")
         if asked.uses_the_web and not agent.network:
             return _refusal(400, "this trial has no network, so the provider's web tools are off")
-        left = agent.max_cost_usd - self._line.spent_usd if agent.max_cost_usd else 0
+        left = agent.max_cost_usd - self._meter.spent_usd if agent.max_cost_usd else 0
         if agent.max_cost_usd and left <= 0:
             self.at_cost_limit = True
             self.closed.set()
@@ -116,7 +116,7 @@ class Gateway:
         try:
             if asked.free:
                 permit = permit._replace(tokens=0, most_usd=0)
-            return await self._line.call(permit, lambda: self._send(request, content, asked))
+            return await self._meter.call(permit, lambda: self._send(request, content, asked))
         except CallFailure as fault:
             if not asked.free:
                 self._note(fault, asked)
@@ -149,7 +149,7 @@ class Gateway:
                     raise faults.from_status(upstream.status, body, upstream.headers)
                 async for chunk in upstream.content.iter_any():
                     received += chunk
-                    self._line.heard_at = self._line.now()
+                    self._meter.heard_at = self._meter.now()
                     if response is None:
                         response = web.StreamResponse(headers=_passed_on(upstream.headers))
                         await response.prepare(request)

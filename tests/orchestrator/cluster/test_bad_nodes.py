@@ -1,24 +1,26 @@
 """One real Ray node, to which the driver's line fails in ways that Ray does not report."""
 
-import dataclasses
-import socket
-
 import pytest
 
 import orchestrator
-from actors.workers.cluster import Cluster, Node
-from orchestrator.engine import licence_queue
+from actors.workers.cluster import Cluster
+from orchestrator.engine import licence_queue, step_jobs
 from orchestrator.placement import lanes
+from orchestrator.scheduler import blame
 
 ECHO = {"kind": "command", "run": ["sh", "-c", "tail -c 1"], "sandbox": "none"}
 SILENT = """
-    import time
+    import re
     from orchestrator import Agent
 
     class Silent(Agent):
         def solve(self, task):
-            time.sleep(1000)
+            re.fullmatch("(a+)+", "a" * 60 + "b")  # The interpreter never gets to run another thread.
     """
+
+
+def unreachable(*_):
+    raise OSError("the node does not answer")
 
 
 def run(lab, agent, **limits):
@@ -34,12 +36,11 @@ def run(lab, agent, **limits):
 )
 def test_silence_is_the_agents_zero_only_if_its_node_can_be_reached(lab, warm_ray, monkeypatch, cut_off, expected):
     lab.write("silent.py", SILENT)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        if cut_off:
-            reachable, nowhere = Node.reachable, dict(zip(("address", "port"), deaf.getsockname(), strict=True))
-            monkeypatch.setattr(Node, "reachable", lambda node: reachable(dataclasses.replace(node, **nowhere)))
-        assert run(lab, {"kind": "./silent.py:Silent", "time_limit": 1}) == expected
+    if cut_off:
+        monkeypatch.setattr(Cluster, "call", unreachable)
+        monkeypatch.setattr(blame, "EXAMINATION_SECONDS", 1)
+    monkeypatch.setattr(step_jobs, "_HUNG_SECONDS", 1)
+    assert run(lab, {"kind": "./silent.py:Silent", "time_limit": 1}) == expected
 
 
 def test_a_node_that_cannot_take_a_lease_gives_an_error_and_no_hang(lab, warm_ray, monkeypatch):
@@ -53,6 +54,6 @@ def test_a_node_that_cannot_take_a_lease_gives_an_error_and_no_hang(lab, warm_ra
 
 
 def test_a_worker_with_another_build_takes_no_step(lab, warm_ray, monkeypatch):
-    monkeypatch.setattr(lanes, "build", lambda: "another")
+    monkeypatch.setattr(lanes, "build_id", lambda: "another")
     monkeypatch.setattr("orchestrator.engine.workers._PLACING_SECONDS", 3)
     assert run(lab, ECHO) == ("pending", "")

@@ -203,4 +203,4 @@ def finish_times(lab):
 
     grid, store = Grid(load("exp.yaml")), Store(lab.folder / "results", "exp")
     trials = map(grid.trial, range(grid.size))
-    return {(trial.item.task.id, trial.repeat): store.done[trial.reply_key()].finished for trial in trials}
+    return {(trial.task.id, trial.repeat): store.done[trial.reply_key()].finished for trial in trials}

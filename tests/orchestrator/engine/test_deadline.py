@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 import orchestrator
-from orchestrator.engine.deadline import Deadline, ends_at
+from orchestrator.engine.deadline import deadline_rule, ends_at
 from orchestrator.experiment import load
 from orchestrator.grid.table import TrialTable
 from orchestrator.grid.trials import Grid
@@ -24,12 +24,12 @@ def test_an_agent_needs_its_time_limit_until_its_steps_have_been_measured(lab):
     lab.questions(1)
     grid = Grid(load(lab.experiment({"limited": ECHO | {"time_limit": 600}, "open": ECHO})))
     lanes = ["agent limited", "agent open"]
-    assert [halt.lane for halt in Deadline(1000, grid, lanes, TrialTable(0)).halts(500)] == ["agent limited"]
-    deadline = Deadline(1000, grid, lanes, TrialTable(0))
+    assert deadline_rule(grid, TrialTable(0)).too_late(lanes, 500) == ["agent limited"]
+    rule = deadline_rule(grid, TrialTable(0))
     for lane in lanes * 10:
-        deadline.measure(lane, 80)
-    assert list(deadline.halts(890)) == []
-    assert len(list(deadline.halts(910))) == 2
+        rule.measure(lane, 80)
+    assert rule.too_late(lanes, 110) == []
+    assert rule.too_late(lanes, 90) == lanes
 
 
 def test_only_steps_that_can_finish_are_started_and_the_next_run_goes_on(lab, warm_ray, capsys):

@@ -1,31 +1,35 @@
+import math
 from collections import Counter
 
 import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from orchestrator.limits.budget import Budget
 from orchestrator.scheduler import (
-    STREAK,
     BatchProgress,
     CloseTrial,
     Drain,
     LanePaused,
     LaneRule,
-    PauseLane,
     PoolRule,
     ReadyStep,
     RecordFailure,
     RecordLoss,
     ResizePool,
     RetireWorker,
+    Round,
     RunBatch,
     Scheduler,
     StartWorker,
     StepEnded,
     StopWorker,
+    TimeLeft,
     WorkerDown,
     WorkerUp,
 )
+from orchestrator.scheduler.admission import DeadlineRule
+from orchestrator.scheduler.lanes import MOST_GIVEN_UP
 
 
 class World:
@@ -34,15 +38,19 @@ class World:
     A trial is an agent's step and a baseline that its task shares, then a step that needs both.
     """
 
-    def __init__(self, tasks=4, agents=2, attempts=3, slots=2, seats=1, batch_below=1.0):
+    def __init__(self, tasks=4, agents=2, attempts=3, slots=2, seats=1, batch_below=1.0, usd=math.inf):
         self.agents, self.attempts, self.count = agents, attempts, tasks * agents
         self.lanes = {
-            "score": LaneRule("seats", seats, batch_below, ahead=4),
-            "baseline": LaneRule("seats", seats, ahead=4),
-            **{f"agent {agent}": LaneRule("agents", slots, ahead=2) for agent in range(agents)},
+            "score": LaneRule("seats", seats, batch_below, extra_queue=4),
+            "baseline": LaneRule("seats", seats, extra_queue=4),
+            **{f"agent {agent}": LaneRule("agents", slots, extra_queue=2) for agent in range(agents)},
         }
         self.pools = {"seats": PoolRule(seats), "agents": PoolRule(2, shared=True)}
-        self.scheduler = Scheduler(range(self.count), self.needs, self.lanes, self.pools, attempts)
+        rounds = (Round(range(first, first + agents)) for first in range(0, self.count, agents))
+        self.budget = Budget(usd, most_usd=lambda trial: 1)
+        deadline = DeadlineRule({"agent 0": 60}, {f"agent {agent}" for agent in range(agents)})
+        self.late = False
+        self.scheduler = Scheduler(rounds, self.needs, self.lanes, self.pools, attempts, self.budget, deadline)
         self.now = 0.0
         self.done, self.final, self.paused, self.opened = set(), set(), set(), set()
         self.errors, self.closed = Counter(), []
@@ -59,18 +67,18 @@ class World:
         return missing or ([] if f"score {trial}" in self.done else [ReadyStep(f"score {trial}", "score")])
 
     def step(self, *events):
-        for command in self.scheduler.step(self.now, events):
+        for command in self.scheduler.advance(self.now, events):
             match command:
                 case StartWorker(worker, pool):
                     assert not self.draining
                     self.starting[worker] = pool
                 case RunBatch(batch, worker, work):
-                    self.admit(batch, worker, [each.need for each in work])
+                    self.admit(batch, worker, [each.step for each in work])
                 case RecordFailure(work, _):
-                    self.errors[work.need.key] += 1
+                    self.errors[work.step.key] += 1
                 case RecordLoss(work, _):
-                    assert work.need.key in self.started and work.need.key not in self.done
-                    self.lost.append(work.need.key)
+                    assert work.step.key in self.started and work.step.key not in self.done
+                    self.lost.append(work.step.key)
                 case CloseTrial(trial):
                     self.closed.append(trial)
                 case LanePaused(lane, _):
@@ -80,7 +88,7 @@ class World:
     def admit(self, batch, worker, needs):
         assert needs and not self.draining
         (lane,) = {need.lane for need in needs}
-        assert lane not in self.paused
+        assert lane not in self.paused and not (self.late and lane == "agent 0")
         assert self.up[worker] == self.lanes[lane].pool
         assert len(needs) == 1 or self.lanes[lane].batch_below
         for need in needs:
@@ -104,6 +112,8 @@ class World:
         for need, result in zip(needs, ran, strict=False):
             if result.ok:
                 self.done.add(need.key)
+                if need.key.startswith("reply"):
+                    self.budget.charge(int(need.key.split()[1]), spent=0.75)
             else:
                 self.errors[need.key] += 1
                 if not result.retry:
@@ -139,6 +149,7 @@ RESULTS = st.sampled_from(
         StepEnded(False),
         StepEnded(False),
         StepEnded(False, retry=False),
+        StepEnded(False, retry=False, call_failure="invalid"),
     ]
 )
 
@@ -150,6 +161,7 @@ class Machine(RuleBasedStateMachine):
         attempts=st.integers(1, 3),
         slots=st.integers(1, 4),
         seats=st.integers(1, 3),
+        usd=st.sampled_from([math.inf, math.inf, 4, 20]),
     )
     def begin(self, **shape):
         self.world = World(**shape)
@@ -186,6 +198,20 @@ class Machine(RuleBasedStateMachine):
         self.world.draining = True
         self.world.step(Drain())
 
+    @precondition(lambda self: len(self.world.closed) > 3 and not self.world.draining)
+    @rule()
+    def the_deadline_leaves_too_little_for_one_agent(self):
+        world = self.world
+        # Until ten of its trials have been measured, the agent needs its whole time limit.
+        world.late |= sum(f"reply {trial}" in world.done for trial in range(0, world.count, world.agents)) < 10
+        world.step(TimeLeft(30))
+
+    @invariant()
+    def the_budget_covers_every_open_trial(self):
+        world = self.world
+        unanswered = [trial for trial in world.opened - set(world.closed) if f"reply {trial}" not in world.done]
+        assert world.budget.spent + len(unanswered) <= world.budget.limit + 1e-9
+
     @invariant()
     def no_step_is_in_flight_twice(self):
         keys = [need.key for need in self.world.in_flight()]
@@ -218,7 +244,10 @@ class Machine(RuleBasedStateMachine):
         if world := getattr(self, "world", None):
             world.finish()
             self.a_trial_closes_once_and_only_when_nothing_more_can_be_done()
-            assert world.draining or sorted(world.closed) == list(range(world.count))
+            if not world.draining:
+                assert sorted(world.closed) == list(range(len(world.closed))) and not len(world.closed) % world.agents
+                out_of_time = world.agents == 1 and "agent 0" in world.paused
+                assert len(world.closed) == world.count or world.budget.needed_to_open or out_of_time
 
 
 TestInvariants = Machine.TestCase
@@ -252,28 +281,28 @@ def test_a_streak_of_errors_pauses_one_agent_and_the_rest_go_on():
     world = World(tasks=50, attempts=1)
     world.finish(lambda need: StepEnded(need.lane != "agent 0"))
     assert world.paused == {"agent 0"}
-    assert STREAK <= world.errors.total() <= STREAK + 2
+    assert MOST_GIVEN_UP <= world.errors.total() <= MOST_GIVEN_UP + 2
     assert sum(key.startswith("score") for key in world.done) == 50
 
 
 def test_cheap_steps_travel_in_batches_and_paid_ones_alone():
     def largest_batch(result):
         scheduler = Scheduler(
-            range(2000),
+            [Round(range(2000))],
             lambda trial: [] if str(trial) in done else [ReadyStep(str(trial), "lane")],
             {"lane": LaneRule("pool", 1, batch_below=0.05)},
             {"pool": PoolRule(1)},
             attempts=1,
         )
         done, sizes, events = set(), [], []
-        while commands := [each for each in scheduler.step(0, events) if not isinstance(each, CloseTrial)]:
+        while commands := [each for each in scheduler.advance(0, events) if not isinstance(each, CloseTrial)]:
             (command,) = commands
             if isinstance(command, StartWorker):
                 events = [WorkerUp(command.worker)]
             else:
-                done.update(work.need.key for work in command.work)
-                sizes.append(len(command.work))
-                events = [BatchProgress(command.batch, [result] * len(command.work))]
+                done.update(work.step.key for work in command.steps)
+                sizes.append(len(command.steps))
+                events = [BatchProgress(command.batch, [result] * len(command.steps))]
         assert len(done) == 2000
         return max(sizes)
 
@@ -301,19 +330,19 @@ def test_a_step_that_kills_its_worker_costs_its_neighbours_no_attempt():
 
 def elastic(trials, **pool):
     done = set()
-    lanes, pools = {"step": LaneRule("pool", 2, most=6)}, {"pool": PoolRule(2, idle=10, **pool)}
+    lanes, pools = {"step": LaneRule("pool", 2, most_slots=6)}, {"pool": PoolRule(2, idle_seconds=10, **pool)}
     needs = lambda trial: [] if trial in done else [ReadyStep(trial, "step")]  # noqa: E731
-    return Scheduler(range(trials), needs, lanes, pools, 3), done
+    return Scheduler([Round(range(trials))], needs, lanes, pools, 3, deadline=DeadlineRule({"step": 60}, set())), done
 
 
 def settle(scheduler, now, *events):
     """Brings up every worker that it asks for, and gives the other commands."""
-    commands, others = scheduler.step(now, events), []
+    commands, others = scheduler.advance(now, events), []
     while commands:
         others += [command for command in commands if not isinstance(command, StartWorker)]
         ups = [WorkerUp(command.worker) for command in commands if isinstance(command, StartWorker)]
         now += 0.6
-        commands = scheduler.step(now, ups)
+        commands = scheduler.advance(now, ups)
     return others
 
 
@@ -323,7 +352,7 @@ def test_a_pool_follows_the_cluster_up_to_its_cap_and_shrinks_when_idle():
     assert len(running) == 2
     running += settle(scheduler, 5, ResizePool("pool", 50))
     assert len({run.worker for run in running}) == 6
-    done.update(run.work[0].need.key for run in running)
+    done.update(run.steps[0].step.key for run in running)
     last = settle(scheduler, 10, *(BatchProgress(run.batch, [StepEnded(True, 9)]) for run in running))
     busy = {command.worker for command in last if isinstance(command, RunBatch)}
     assert settle(scheduler, 15) == []
@@ -334,24 +363,22 @@ def test_a_retired_worker_finishes_its_step_and_gets_no_other():
     scheduler, done = elastic(8)
     first, _ = settle(scheduler, 0)
     assert settle(scheduler, 5, RetireWorker(first.worker)) == []
-    done.add(first.work[0].need.key)
+    done.add(first.steps[0].step.key)
     after = settle(scheduler, 7, BatchProgress(first.batch, [StepEnded(True, 5)]))
     assert StopWorker(first.worker) in after
     assert [run.worker != first.worker for run in after if isinstance(run, RunBatch)] == [True]
 
 
 def test_shared_workers_take_no_more_than_their_load():
-    scheduler, _ = elastic(20, shared=True, load=2)
+    scheduler, _ = elastic(20, shared=True, batches_per_worker=2)
     assert set(Counter(run.worker for run in settle(scheduler, 0, ResizePool("pool", 6))).values()) == {2}
 
 
 def test_a_halted_lane_keeps_what_is_in_flight_and_starts_nothing():
     scheduler, _ = elastic(8)
     running = settle(scheduler, 0)
-    closed = {
-        command.trial for command in settle(scheduler, 5, PauseLane("step", "late")) if isinstance(command, CloseTrial)
-    }
-    assert closed == set(range(8)) - {run.work[0].trials[0] for run in running}
+    closed = {command.trial for command in settle(scheduler, 5, TimeLeft(30)) if isinstance(command, CloseTrial)}
+    assert closed == set(range(8)) - {run.steps[0].trials[0] for run in running}
     assert not scheduler.finished
 
 
@@ -379,3 +406,18 @@ def test_steps_lost_with_a_shared_worker_are_recorded_and_use_no_attempt(explain
     world.step(WorkerDown(worker, "killed", explained=explained))
     world.finish()
     assert (sorted(world.lost), world.errors, len(world.done)) == (["reply 0", "reply 1"], {}, 6)
+
+
+@pytest.mark.parametrize(
+    ("failure", "answered_first", "pauses"),
+    [("rejected", True, True), ("invalid", False, True), ("invalid", True, False)],
+)
+def test_refused_calls_pause_a_lane_only_when_they_point_at_its_settings(failure, answered_first, pauses):
+    world = World(tasks=9, agents=1, slots=1)
+
+    def result(need):
+        is_answered = need.lane != "agent 0" or (answered_first and need.key == "reply 0")
+        return StepEnded(True, 5) if is_answered else StepEnded(False, retry=False, call_failure=failure)
+
+    world.finish(result)
+    assert world.paused == ({"agent 0"} if pauses else set())

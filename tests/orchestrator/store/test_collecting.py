@@ -10,7 +10,7 @@ from orchestrator.store import collecting, shelves
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
-from orchestrator.worker.jobs import pack
+from orchestrator.worker.packing import pack
 
 
 def commit(root, experiment, *keys, usd=0.0):

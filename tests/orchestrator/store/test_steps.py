@@ -10,7 +10,7 @@ from orchestrator import BadInput, File, Outcome, Output
 from orchestrator.store import index
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
-from orchestrator.worker.jobs import pack
+from orchestrator.worker.packing import pack
 
 
 def record(key, value=None):

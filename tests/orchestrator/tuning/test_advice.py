@@ -12,7 +12,6 @@ from orchestrator.placement.lanes import Placement
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
 from orchestrator.sweep.lifecycle import make_plan
-from orchestrator.worker import jobs
 
 SOLVER = """
 from orchestrator import Environment, Step, Task
@@ -35,9 +34,9 @@ def record(*overrides, agent=5, verifier=lambda task: 100):
     store = Store(grid.experiment.store, "exp")
     trials = list(map(grid.trial, range(grid.size)))
     reply = Usage(output_tokens=1000)
-    store.commit([NewRecord(t.reply_key(), 0, jobs.pack("generate", Output("1", usage=reply), agent)) for t in trials])
-    verdicts = ((walk(t, store.done)[1].key, verifier(t.item.task.id)) for t in trials)
-    store.commit([NewRecord(key, 0, jobs.pack("solve", Outcome.scored(1), seconds)) for key, seconds in verdicts])
+    store.commit([NewRecord(t.reply_key(), 0, pack("generate", Output("1", usage=reply), agent)) for t in trials])
+    verdicts = ((walk(t, store.done)[1].key, verifier(t.task.id)) for t in trials)
+    store.commit([NewRecord(key, 0, pack("solve", Outcome.scored(1), seconds)) for key, seconds in verdicts])
 
 
 @pytest.fixture
@@ -94,8 +93,8 @@ def test_the_setting_for_a_deadline_meets_it_and_one_seat_fewer_does_not(lab, sw
 def test_a_task_that_was_long_for_one_agent_starts_early_for_the_next(sweep):
     def order(*overrides):
         plan = make_plan(load("exp.yaml", ["agents.gpt.model=openai/other", *overrides]))
-        rounds = plan.rounds(Placement(plan.grid, plan.store, agents=True))
-        return [plan.grid.trial(number).item.task.id for numbers in rounds for number in numbers]
+        rounds = plan.rounds(Placement(plan.grid, run_agents=True))
+        return [plan.grid.trial(number).task.id for each in rounds for number in each.trials]
 
     shuffled = order()
     record(verifier=lambda task: 5000 if task == shuffled[-1] else 100)

@@ -10,9 +10,10 @@ import pytest
 from actors.programs.run import Launch
 from actors.programs.watchdog import lease_stands
 from actors.workers import lease_relay
-from actors.workers.worker import driver
+from actors.workers.worker import driver, run_blocking
 from orchestrator import Outcome, Output, Usage
-from orchestrator.worker.licensed_jobs import Seated, SeatedAsync, SeatRequest
+from orchestrator.limits.seat_queue import SeatRequest
+from orchestrator.worker.licensed_jobs import WithSeats
 from orchestrator.worker.packing import pack
 
 
@@ -21,7 +22,11 @@ def lease(tmp_path, monkeypatch):
     """As a node gets it from a driver, which grants it at once."""
     monkeypatch.setattr(lease_relay, "default_folder", lambda: tmp_path)
     path = lease_relay.tend(60, 0, ["one"], [], [])[1]["one"]
-    token = driver.set(SimpleNamespace(ask_from_thread=lambda _: path, ask=lambda _: asyncio.sleep(0, path)))
+
+    async def ask(request):
+        return path
+
+    token = driver.set(SimpleNamespace(ask=ask))
     yield path
     driver.reset(token)
 
@@ -33,7 +38,7 @@ def heal():
 @pytest.mark.parametrize("waits", [False, True])
 @pytest.mark.parametrize(("cut_off", "expected"), [(False, ("failed", 0, False)), (True, ("error", None, True))])
 def test_a_program_killed_for_a_lost_lease_is_not_the_agents_zero(lease, waits, cut_off, expected):
-    def simulate(_):
+    async def simulate(_):
         script = "echo up; sleep 100" if cut_off else "echo up; exit 1"
         with subprocess.Popen(Launch(["sh", "-c", script], {}, Path()).guarded(), stdout=subprocess.PIPE) as program:
             assert program.stdout.readline() == b"up\n"
@@ -42,11 +47,8 @@ def test_a_program_killed_for_a_lost_lease_is_not_the_agents_zero(lease, waits, 
         heal()
         return pack("simulate", Outcome.failed("the simulator died", output=Output(usage=Usage(cost_usd=2))), 1)
 
-    want = SeatRequest({"matlab": 1}, verifying=True)
-    if waits:
-        attempt = asyncio.run(SeatedAsync("simulate", lambda _: asyncio.sleep(0, simulate(_)), want, False)(None))
-    else:
-        attempt = Seated("simulate", simulate, want, False)(None)
+    job = WithSeats("simulate", simulate, SeatRequest({"matlab": 1}, verifying=True), False)
+    attempt = (asyncio.run if waits else run_blocking)(job(None))
     assert (attempt.result.status, attempt.result.score, attempt.retry) == expected
     assert attempt.result.cost_usd == 2
     heal()

@@ -1,26 +1,30 @@
-"""`benchgrid init`."""
+"""`benchgrid init`: writes the starter experiments."""
 
 import shutil
 from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from actors.folders import files_under
 from orchestrator.api import BadInput
 from orchestrator.plugins.imports import BENCHGRID
-from orchestrator.text import terminal
+from orchestrator.text.terminal import say
 
 
-def write_starters(folder: Path) -> None:
+def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
     # The wheel carries the checkout's experiments/ inside the package.
     packaged = BENCHGRID / "orchestrator" / "starters"
     source = packaged if packaged.is_dir() else BENCHGRID / "experiments"
-    for starter in sorted(path for path in source.rglob("*") if path.is_file() and "__pycache__" not in path.parts):
-        target = folder / starter.relative_to(source)
+    for name, starter in files_under(source).items():
+        target = folder / name
         if target.exists():
-            terminal.say(f"kept  {target} (it already exists)")
+            say(f"kept  {target} (it already exists)")
             continue
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(starter, target)
         except OSError as error:
             raise BadInput(f"cannot write {target}: {error.strerror}") from None
-        terminal.say(f"wrote {target}")
-    terminal.say(f"\nNext, with no key or network: benchgrid run {folder / 'quickstart.yaml'}")
+        say(f"wrote {target}")
+    say(f"\nNext, with no key or network: benchgrid run {folder / 'quickstart.yaml'}")

@@ -1,4 +1,4 @@
-"""`benchgrid doctor`."""
+"""`benchgrid doctor`: checks what is installed, and what an experiment needs."""
 
 import importlib.metadata
 import os
@@ -8,7 +8,9 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+import typer
 
 from actors.games import Game
 from actors.licences import default_folder
@@ -17,14 +19,30 @@ from actors.matlab.smoke import smoke_test
 from actors.sandbox import Confinement, SandboxError, require
 from orchestrator import agents
 from orchestrator.api import BadInput
+from orchestrator.cli.arguments import AsJson, Overrides
+from orchestrator.cli.output import Json, print_json
 from orchestrator.engine.licence_queue import ledger_folder, poll_server
 from orchestrator.experiment import Variant, load
-from orchestrator.grid.tasks import blamed_on
 from orchestrator.plugins import loading
+from orchestrator.plugins.loading import blamed_on
 from orchestrator.sweep.lifecycle import make_plan
 from orchestrator.text import terminal
+from orchestrator.text.terminal import say
 
 _LITTLE_ROOM = 100 * 2**20
+
+
+def doctor(
+    experiment: Annotated[Path | None, typer.Argument(metavar="[EXP]")] = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    findings = [vars(finding) for finding in examine(experiment, overrides or [])]
+    if as_json:
+        print_json(findings)
+    else:
+        _print_findings(findings)
+    raise typer.Exit(0 if all(finding["ok"] for finding in findings) else 1)
 
 
 @dataclass(frozen=True)
@@ -68,7 +86,7 @@ def _engine(engine: Engine, ledger: Path) -> Diagnosis:
 
 
 def _sandbox(kind: Literal["bubblewrap", "docker"]) -> str:
-    """Neither is needed until an experiment asks for it."""
+    """Says whether a kind of sandbox works. One that does not is no failure until an experiment asks for it."""
     try:
         require(Confinement(kind))
     except SandboxError as problem:
@@ -78,20 +96,25 @@ def _sandbox(kind: Literal["bubblewrap", "docker"]) -> str:
 
 def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Diagnosis]:
     grid = make_plan(load(path, overrides)).grid
-    for suite in grid.suites:
-        left_out = f", {len(suite.skipped):,} items left out (see `plan`)" if suite.skipped else ""
-        yield Diagnosis(f"environment {suite.name}", True, terminal.count(len(suite.items), "task") + left_out)
+    for environment in grid.environments:
+        left_out = f", {len(environment.skipped):,} items left out (see `plan`)" if environment.skipped else ""
+        yield Diagnosis(
+            f"environment {environment.name}", True, terminal.count(len(environment.tasks), "task") + left_out
+        )
     checks: list[tuple[str, Variant[Any], Callable[[], None]]] = [
-        (each.lane, each.entry, each.entry.value.check) for each in grid.contestants
+        (each.lane, each.variant, each.definition.check) for each in grid.agents
     ]
     checks += [
-        (node.lane, suite.entry, node.model.require_key) for suite in grid.suites for node in suite.nodes if node.model
+        (step.lane, environment.variant, step.model.require_key)
+        for environment in grid.environments
+        for step in environment.steps
+        if step.model
     ]
     checks += {
-        needs.name: (needs.name, suite.entry, needs.require)
-        for suite in grid.suites
-        for node in suite.nodes
-        if isinstance(needs := node.step.needs, Game)
+        needs.name: (needs.name, environment.variant, needs.require)
+        for environment in grid.environments
+        for step in environment.steps
+        if isinstance(needs := step.definition.needs, Game)
     }.values()
     for subject, entry, check in checks:
         try:
@@ -100,10 +123,11 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Diagno
             yield Diagnosis(subject, True, entry.kind)
         except BadInput as problem:
             yield Diagnosis(subject, False, str(problem))
-    limits, items = grid.experiment.limits, [item for suite in grid.suites for item in suite.items]
+    limits = grid.experiment.limits
+    tasks = (task.definition for environment in grid.environments for task in environment.tasks)
     users = [
-        *(node.step.needs for suite in grid.suites for node in suite.nodes),
-        *(t for i in items for t in i.task.tools.values()),
+        *(step.definition.needs for environment in grid.environments for step in environment.steps),
+        *(toolkit for task in tasks for toolkit in task.tools.values()),
     ]
     engines = [engine for user in users if isinstance(engine := getattr(user, "engine", None), Engine)]
     for engine in {each.name: each for each in sorted(engines, key=lambda each: "SIMULINK" in each.toolboxes)}.values():
@@ -125,3 +149,10 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Diagno
     else:
         free = shutil.disk_usage(existing).free
         yield Diagnosis("store", free > _LITTLE_ROOM, f"{store}, with {free / 2**30:,.1f} GiB free")
+
+
+def _print_findings(found: Sequence[Json]) -> None:
+    width = max(len(finding["subject"]) for finding in found)
+    for finding in found:
+        mark, style = ("ok     ", None) if finding["ok"] else ("MISSING", "red")
+        say(f"{mark} {finding['subject']:{width}}  {finding['detail']}", style)

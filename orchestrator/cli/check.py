@@ -1,19 +1,37 @@
-"""`benchgrid check`: the equivalence checker alone."""
+"""`benchgrid check`: runs the formula checker alone, on one pair or on a file of pairs."""
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import typer
 
 from actors.symbolic import Checker, Method, Verdict
 from orchestrator.api import BadInput
-from orchestrator.text import terminal
 from orchestrator.text.read_rows import Number, read_rows
+from orchestrator.text.terminal import say
 
 Pair = tuple[str | int, str, str]
 _BATCH = 1000
+
+
+def check(
+    arguments: Annotated[list[str], typer.Argument(metavar="FILE | REFERENCE ANSWER")],
+    method: Annotated[Literal["auto", "exact", "numeric", "sympy"], typer.Option(help="Use only this one.")] = "auto",
+    workers: Annotated[int, typer.Option(min=1, max=256, help="For a file; more than 1 starts Ray.")] = 1,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, as a file's verdicts always are.")] = False,
+) -> None:
+    if unknown := [word for word in arguments if re.match(r"--[a-z]{2}", word)]:
+        raise BadInput(f"check: unknown option {unknown[0]}. See `benchgrid check --help`.")
+    if len(arguments) > 2:
+        raise BadInput("check: expected a file, or a reference and an answer. Put quotes round each formula.")
+    if len(arguments) == 1:
+        raise typer.Exit(check_file(Path(arguments[0]), method, workers))
+    check_pair(arguments[0], arguments[1], method, as_json=as_json)
 
 
 def _fields(verdict: Verdict) -> dict[str, Any]:
@@ -64,7 +82,7 @@ def check_file(path: Path, method: Method, workers: int) -> int:
             for lines in run(jobs):
                 print(lines)
     except WorkerLost as error:
-        terminal.say(f"The remaining pairs were not checked: {error}", "red", stderr=True)
+        say(f"The remaining pairs were not checked: {error}", "red", stderr=True)
         return 1
     return 0
 
@@ -75,4 +93,4 @@ def check_pair(reference: str, answer: str, method: Method, *, as_json: bool) ->
     if as_json:
         print(json.dumps(_fields(verdict)))
     else:
-        terminal.say(f"{verdict.verdict} ({verdict.method}): {verdict.reason}")
+        say(f"{verdict.verdict} ({verdict.method}): {verdict.reason}")

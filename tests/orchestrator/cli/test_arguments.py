@@ -1,12 +1,12 @@
 import pytest
 
 from orchestrator import BadInput
-from orchestrator.cli import options
+from orchestrator.cli import arguments
 
 
 @pytest.mark.parametrize("text", ["5400", "90m", "90 min", "1h30m", "1 hour 30 minutes", "1.5H", " 5400s"])
 def test_a_deadline_is_read_as_people_write_it(text):
-    assert options.seconds(text) == 5400
+    assert arguments.seconds(text) == 5400
 
 
 @pytest.mark.parametrize(
@@ -14,4 +14,4 @@ def test_a_deadline_is_read_as_people_write_it(text):
 )
 def test_an_unclear_deadline_is_refused(text):
     with pytest.raises(BadInput, match="--deadline"):
-        options.seconds(text)
+        arguments.seconds(text)

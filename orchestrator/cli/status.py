@@ -1,16 +1,38 @@
-"""`benchgrid status`."""
+"""`benchgrid status`: shows who holds and who waits for licence seats, or a cluster's jobs."""
 
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from actors.licences import default_folder, snapshot
 from orchestrator.api import BadInput
+from orchestrator.cli.arguments import AsJson
+from orchestrator.cli.output import print_json
 from orchestrator.text.terminal import duration, say, show_table
 
 
-def read(experiment: Path | None, ledger: Path | None) -> dict[str, Any]:
+def status(
+    experiment: Annotated[Path | None, typer.Argument(metavar="[EXP]", help="Use this one's ledger.")] = None,
+    ledger: Annotated[Path | None, typer.Option(help="The ledger's folder, if not your own on this machine.")] = None,
+    dashboard: Annotated[str | None, typer.Option(metavar="URL", help="Show this cluster's jobs instead.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    if dashboard:
+        from orchestrator.cli.submit import print_jobs
+        from orchestrator.sweep.submit import jobs
+
+        return print_json(jobs(dashboard)) if as_json else print_jobs(jobs(dashboard))
+    found = _read_ledger(experiment, ledger)
+    if as_json:
+        print_json(found)
+    else:
+        _print_ledger(found)
+
+
+def _read_ledger(experiment: Path | None, ledger: Path | None) -> dict[str, Any]:
     from orchestrator.experiment import load
 
     if ledger and not ledger.is_dir():
@@ -22,7 +44,7 @@ def read(experiment: Path | None, ledger: Path | None) -> dict[str, Any]:
         raise BadInput(f"cannot read the ledger {folder}: {error.strerror or 'it is busy'}") from None
 
 
-def show(found: Mapping[str, Any]) -> None:
+def _print_ledger(found: Mapping[str, Any]) -> None:
     def who(entry: Mapping[str, Any]) -> str:
         return f"{entry['sweep']} ({entry['host']}, pid {entry['pid']})"
 

@@ -1,0 +1,69 @@
+"""What the orchestrator needs to know about an agent, in one record, so that it never has to test the agent's class."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.api import Outcome, Output, Task
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.prices import Price
+
+Replies = Callable[[Task, int], Output | Outcome]
+"""Gives an existing reply, by task and repeat."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentProfile:
+    """The defaults describe a plug-in. Each built-in agent changes the fields that apply to it."""
+
+    is_built_in: bool = False
+    """Built-in agents keep to their own time limits, so that they can still report what they used and made."""
+    is_async: bool = False
+    """Whether `solve` is `async def`, so that many trials can share a worker."""
+
+    # What its key depends on
+
+    identity: Callable[[], dict[str, Any]] = dict
+    """Gives what decides its replies besides its settings, or in place of those that are `operational`."""
+    hashed_folders: Sequence[Path] = ()
+    """The folders whose content `identity` hashes."""
+    changed_by: Sequence[str] = ()
+    """The names of the fixes that changed what it sends for the same settings."""
+
+    # How it works
+
+    existing_replies: Callable[[Sequence[str], Sequence[Task]], Replies] | None = None
+    """Set if its replies exist before the run. Gives them for the environment of those names, with those tasks."""
+    unused_replies: Callable[[Mapping[str, Set[str]], Set[str]], str | None] | None = None
+    """Gives a warning if some existing replies fit no task. Takes the task ids by environment, and all environments."""
+    has_workspace: bool = False
+    """Whether it works in a folder, and delivers what it changes there."""
+    makes_one_call: bool = False
+    """Whether a trial is a single model call, whose reply can hold nothing but text."""
+    uses_sandbox: bool = False
+    """Whether it runs programs in one of Benchgrid's sandboxes, and gets the task's tools there."""
+    check_task: Callable[[Task], None] = lambda task: None
+    """Raises `BadInput` if it cannot attempt such a task."""
+    hide: Callable[[Sequence[Path]], None] | None = None
+    """Takes the paths that its programs must never see."""
+
+    # What it needs on the machine that runs it
+
+    own_files: Sequence[Path] = ()
+    """The user's files that its programs need, beyond those that its `InputPath` settings name."""
+    mounts: Sequence[Path] = ()
+    """Paths that have to exist there already, since they are never sent."""
+    secret_names: Sequence[str] = ()
+    """The environment variables that hold secrets which it passes on."""
+
+    # What it costs
+
+    endpoint: Endpoint | None = None
+    """The model that it calls."""
+    price: Price | None = None
+    max_tokens: int | None = None
+    most_usd: Callable[[Task], float] | None = None
+    """Gives the most that one attempt can cost, which may be infinite. None if only its past trials can tell."""
+    cost_setting: str = "max_cost_usd"
+    """The setting with which a user makes `most_usd` finite."""

@@ -1,0 +1,68 @@
+"""`benchgrid compare`: says whether one agent is better than another."""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator.analysis.pairs import LEVEL
+from orchestrator.cli.arguments import AsJson, Experiment, Overrides, Revision
+from orchestrator.cli.output import Json, print_json
+from orchestrator.reporting.tables import between, p_value
+from orchestrator.text.terminal import count, percent, say
+
+
+def compare(
+    experiment: Experiment,
+    first: Annotated[str, typer.Argument(metavar="AGENT")],
+    second: Annotated[str, typer.Argument(metavar="AGENT")],
+    overrides: Overrides = None,
+    environment: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
+    revision: Revision = None,
+    as_json: AsJson = False,
+) -> None:
+    from orchestrator import commands
+
+    found = commands.compare(experiment, first, second, *overrides or (), environment=environment, revision=revision)
+    if as_json:
+        print_json(found)
+    else:
+        _print_comparison(found)
+
+
+def _print_comparison(found: Json) -> None:
+    first, second, p = found["first"], found["second"], found["p_value"]
+    if p is not None and p < LEVEL:
+        better, worse = (first, second) if found["difference"] > 0 else (second, first)
+        say(f"{better} is better than {worse}.", "bold")
+    else:
+        say(f"{first} and {second} cannot be told apart.", "bold")
+    say(f"Revision {found['revision']}, {count(found['tasks'], 'task')}: {first} scores "
+        f"{percent(found['first_score'])} and {second} {percent(found['second_score'])}.")  # fmt: skip
+    say(f"Difference, paired by task: {percent(found['difference']) + ' points, ' if p is None else ''}{_test(found)}.")
+    say(f"{first} is ahead on {count(found['wins'], 'task')}, and behind on {found['losses']:,}.")
+    if found["p_holm"] not in (None, p):
+        tier = ", so the leaderboard does not tell them apart" if p < LEVEL <= found["p_holm"] else ""
+        say(f"With Holm's correction for all pairs of agents, p is {p_value(found['p_holm'])}{tier}.")
+    if smallest := found["detectable_difference"]:
+        say(f"The smallest difference that this sweep is likely to detect is {percent(smallest)} points.")
+    if found["trials_missing"]:
+        say(
+            f"Without a score: {count(found['trials_missing'], 'trial')}, which leaves out "
+            f"{count(found['tasks_left_out'], 'task')}. With them, the difference lies between "
+            f"{percent(found['difference_at_worst'])} and {percent(found['difference_at_best'])}.",
+            "yellow",
+        )
+    if len(found["environments"]) > 1:
+        say("\nBy environment:")
+        for each in found["environments"]:
+            say(f"  {each['environment']}, {count(each['tasks'], 'task')}: {_test(each)}")
+
+
+def _test(test: Json) -> str:
+    """A paired test's difference, interval and p-value, in words."""
+    if test["p_value"] is None:
+        return "too few tasks to test"
+    return (
+        f"{percent(test['difference'])} points, 95% interval {between(test['ci_low'], test['ci_high'])}, "
+        f"p {p_value(test['p_value'])}"
+    )

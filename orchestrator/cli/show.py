@@ -1,0 +1,68 @@
+"""`benchgrid show`: prints all that is known of one agent's trials of one task."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from orchestrator.api import AGENT
+from orchestrator.cli.arguments import AsJson, Experiment, Overrides
+from orchestrator.cli.output import Json, print_json, short_path
+from orchestrator.text.terminal import count, duration, money, say
+
+
+def show(
+    experiment: Experiment,
+    agent: str,
+    task: str,
+    overrides: Overrides = None,
+    environment: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
+    repeat: Annotated[int | None, typer.Option(help="Only this repeat, from 0.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    from orchestrator import commands
+
+    trials = commands.show(experiment, agent, task, *overrides or (), environment=environment, repeat=repeat)
+    if as_json:
+        print_json(trials)
+    else:
+        _print_trials(trials)
+
+
+def _print_trials(trials: Sequence[Json]) -> None:
+    for index, trial in enumerate(trials):
+        if not index or trial["environment"] != trials[index - 1]["environment"]:
+            say(f"{trial['agent']} on {trial['environment']}, task {trial['task']}", "bold")
+            _section("Prompt", trial["prompt"])
+            _section("Files given", "\n".join(trial["files"]))
+            _section(
+                "Hidden from the agent",
+                "\n".join(f"{name}: {_short(value)}" for name, value in trial["hidden"].items()),
+            )
+        score = "" if trial["score"] is None else f", score {trial['score']:g}"
+        stage = f" at {trial['stage']}" if trial["stage"] else ""
+        say(f"\n=== Repeat {trial['repeat']}: {trial['status']}{stage}{score} ===", "bold")
+        say("; ".join(filter(None, [trial["reason"], *(f"{k} {v:g}" for k, v in trial["metrics"].items())])))
+        say(f"{trial['input_tokens']:,} tokens in, {trial['output_tokens']:,} out, cost {money(trial['cost_usd'])}, "
+            f"{duration(trial['seconds'])}, {count(trial['attempts'], 'attempt')}")  # fmt: skip
+        for step in trial["steps"]:
+            name = step["step"]
+            _section(f"Error in {name}", step["reason"] if step["status"] == "error" else "")
+            _section("Reply" if name == AGENT else f"Output of {name}", step["text"])
+            _section(f"Data of {name}", "" if step["data"] is None else json.dumps(step["data"], ensure_ascii=False))
+            _section(
+                f"Files of {name}", "\n".join(f"{file}: {short_path(path)}" for file, path in step["files"].items())
+            )
+            _section(f"Transcript of {name}", step["transcript"])
+
+
+def _section(title: str, text: str) -> None:
+    if text:
+        say(f"\n{title}", "bold")
+        say(text.rstrip())
+
+
+def _short(value: object) -> str:
+    text = str(value)
+    return text if isinstance(value, str) or len(text) <= 400 else f"{text[:400]}... (--json has all of it)"

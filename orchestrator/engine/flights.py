@@ -1,0 +1,40 @@
+"""A flight is a batch that a worker is running. Its record holds all that the driver knows about that batch."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from orchestrator.engine.licence_queue import SeatClaim
+from orchestrator.limits.call_queue import StepCalls
+from orchestrator.scheduler import QueuedStep
+
+
+@dataclass(eq=False)
+class Flight:
+    """The queues for calls and for seats refer to `calls` and `seats`, and keep no state of their own about a batch."""
+
+    batch: int
+    worker: int
+    steps: Sequence[QueuedStep]
+    silence_limits: Sequence[float]
+    """For each step, the seconds for which the worker may say nothing."""
+    sent_at: float
+    silent_until: float
+    """The time after which the worker counts as hung, unless it is waiting for the driver."""
+    calls: StepCalls
+    seats: SeatClaim | None = None
+    """The latest request for licence seats, if there has been one."""
+    examination: Future[bool] | None = None
+    """Whether the worker, which has been silent for too long, is computing."""
+
+    @property
+    def lane(self) -> str:
+        return self.steps[0].step.lane
+
+    @property
+    def waits_for_driver(self) -> bool:
+        return bool(self.calls.waiting) or bool(self.seats and self.seats.is_waiting)
+
+    def heard_from(self, now: float) -> None:
+        """Restarts the silence limit. The worker keeps the step's own time, so this only has to catch a hung worker."""
+        self.silent_until, self.examination = now + max(self.silence_limits), None

@@ -1,0 +1,89 @@
+"""Turns a ready step into the job that a worker runs, with the step's inputs read from the store."""
+
+import pickle
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from actors.workers.messages import Job
+from orchestrator.api import AGENT, Outcome
+from orchestrator.grid.steps import ResolvedStep
+from orchestrator.grid.trials import Grid, StepState, Trial
+from orchestrator.limits.seat_queue import SeatRequest
+from orchestrator.placement import licence_needs
+from orchestrator.store.bucket import StorageError
+from orchestrator.store.steps import Store
+from orchestrator.worker import jobs
+from orchestrator.worker.attempts import WIND_DOWN_SECONDS, StepTerms
+from orchestrator.worker.licensed_jobs import WithSeats
+from orchestrator.worker.packing import pack
+
+DEFAULT_TIME_LIMIT = 3600.0
+_HUNG_SECONDS = 10
+"""A worker that should have kept an agent's time limit counts as hung once it is silent for this much longer."""
+_UNSENDABLE_SECONDS = 60
+
+
+class TimedJob(NamedTuple):
+    job: Job
+    silence_limit: float
+    """The seconds for which the job's worker may say nothing before the driver ends it."""
+
+
+class JobMaker:
+    def __init__(self, grid: Grid, store: Store, pickled_agents: Mapping[str, bytes]) -> None:
+        self._store = store
+        self._limits = grid.experiment.limits
+        self._pickled_agents = pickled_agents
+        self._step_terms: dict[int, StepTerms] = {}
+        """By the identity of a `ResolvedStep`. A batch whose jobs share one object pickles it only once."""
+
+    def terms(self, trial: Trial, state: StepState) -> StepTerms:
+        if step := state.step:
+            if id(step) not in self._step_terms:
+                self._step_terms[id(step)] = StepTerms(
+                    step.name,
+                    step.definition.time_limit,
+                    self._limits.attempts,
+                    is_last=step.is_last,
+                    sees_no_output=not step.after,
+                )
+            return self._step_terms[id(step)]
+        agent = trial.agent
+        limit = agent.definition.time_limit or trial.task.definition.time_limit or DEFAULT_TIME_LIMIT
+        return StepTerms(AGENT, limit, self._limits.attempts, agent.profile.is_built_in)
+
+    def job(self, trial: Trial, state: StepState) -> TimedJob:
+        """Raises `OSError` if one of the step's inputs cannot be read."""
+        step = state.step
+        timed = self._verifier_job(trial, state, step) if step else self._agent_job(trial, state)
+        if seats := licence_needs.of_trial(trial, step, self._limits):
+            worker_takes_seat = bool(step.definition.licences) if step else not trial.agent.profile.is_built_in
+            request = SeatRequest(seats, verifying=bool(step))
+            return timed._replace(job=WithSeats(state.name, timed.job, request, worker_takes_seat))
+        return timed
+
+    def job_or_error(self, trial: Trial, state: StepState) -> TimedJob:
+        """Like `job`, but an input that cannot be read or pickled becomes an error of its own step, not of the run."""
+        try:
+            timed = self.job(trial, state)
+            pickle.dumps(timed.job)
+            return timed
+        except (OSError, pickle.PicklingError) as error:
+            outcome = Outcome.error(f"cannot send its input: {error}", retry=isinstance(error, StorageError))
+            return TimedJob(jobs.Unsendable(pack(state.name, outcome, 0)), _UNSENDABLE_SECONDS)
+
+    def _verifier_job(self, trial: Trial, state: StepState, step: ResolvedStep) -> TimedJob:
+        task, definition, terms = trial.task.definition, step.definition, self.terms(trial, state)
+        outputs = dict(zip(step.after, map(self._store.encoded, state.inputs), strict=True))
+        hidden = {name: task.hidden[name] for name in definition.reads}
+        fenced = task.answer_files if trial.answers_in_fences(step, state.inputs) else ()
+        job = jobs.Verify(terms, definition.function, outputs, hidden, step.parts["settings"], definition.model, fenced)
+        return TimedJob(job, terms.time_limit + (WIND_DOWN_SECONDS if definition.model else 0))
+
+    def _agent_job(self, trial: Trial, state: StepState) -> TimedJob:
+        task, agent = trial.task.definition, trial.agent
+        if trial.cell.replies:
+            return TimedJob(jobs.Deliver(trial.cell.replies(task, trial.repeat)), DEFAULT_TIME_LIMIT)
+        terms, pickled = self.terms(trial, state), self._pickled_agents[agent.name]
+        job = jobs.Solve(terms, pickled, task.id, task.prompt, task.files, task.tools, trial.repeat)
+        return TimedJob(job, terms.time_limit + _HUNG_SECONDS + (WIND_DOWN_SECONDS if terms.is_built_in_agent else 0))

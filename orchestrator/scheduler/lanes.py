@@ -1,0 +1,54 @@
+"""The scheduler's picture of one lane: its queue, the size of its batches, and the failures that pause it."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from orchestrator.scheduler.messages import LaneRule, QueuedStep, StepEnded
+
+BATCH_SECONDS = 0.1
+"""Quick steps are put together until a batch takes about this long."""
+LARGEST_BATCH = 512
+MOST_GIVEN_UP = 5
+"""A lane is paused once this many steps in a row have used up their attempts."""
+MOST_REJECTIONS = 3
+"""A lane is paused once its model's server has rejected this many steps in a row."""
+
+
+@dataclass
+class LaneState:
+    rule: LaneRule
+    slots: int
+    ready: deque[QueuedStep] = field(default_factory=deque)
+    backing_off: int = 0
+    """The number of steps that wait to be tried again."""
+    running: int = 0
+    """The number of batches in flight."""
+    step_seconds: float | None = None
+    """A moving average of a step's time. None until a step has succeeded."""
+    paid: bool = False
+    batch_size: int = 1
+    given_up_in_a_row: int = 0
+    rejections_in_a_row: int = 0
+    paused: bool = False
+
+    def is_full(self) -> bool:
+        return len(self.ready) + self.backing_off >= 2 * self.slots * self.batch_size + self.rule.extra_queue
+
+    def measure(self, succeeded: Sequence[StepEnded]) -> None:
+        """Sizes the next batches by these steps' times. The size at most doubles each time."""
+        mean = sum(step.seconds for step in succeeded) / len(succeeded)
+        self.step_seconds = mean if self.step_seconds is None else (self.step_seconds + mean) / 2
+        self.paid = self.paid or any(step.paid for step in succeeded)
+        if self.paid or self.step_seconds >= self.rule.batch_below:
+            self.batch_size = 1
+        else:
+            fitting = int(BATCH_SECONDS / (self.step_seconds + 1e-6))
+            self.batch_size = max(1, min(fitting, 2 * self.batch_size, LARGEST_BATCH))
+
+    def points_at_settings(self, ended: StepEnded) -> bool:
+        """Whether a refusal is likely to meet every step of the lane, as a bad key does.
+
+        An invalid request points at the lane's settings only until a request with those settings has been answered.
+        """
+        return ended.call_failure == "rejected" or (ended.call_failure == "invalid" and self.step_seconds is None)

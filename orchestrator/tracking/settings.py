@@ -1,0 +1,35 @@
+"""Where MLflow's data goes, how often it is written, and how much of it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from orchestrator.experiment import Tracking
+
+QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+"""Environment variables that keep MLflow off the network."""
+_AUTO_TRIAL_RUNS = 2000
+
+
+def seconds_between(elapsed: float) -> float:
+    """The seconds between two updates of MLflow. A short run has them often, since it has to wait for the last one."""
+    return min(max(elapsed / 15, 2), 15)
+
+
+def has_trial_runs(trial_runs: Literal["auto"] | bool, trials: int) -> bool:
+    return trials <= _AUTO_TRIAL_RUNS if trial_runs == "auto" else trial_runs
+
+
+def tracking_uri(settings: Tracking) -> str:
+    uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlruns/mlflow.db"
+    path = sqlite_path(uri)
+    return f"sqlite:///{path.absolute()}" if path else uri
+
+
+def sqlite_path(uri: str) -> Path | None:
+    return Path(os.path.expanduser(uri.removeprefix("sqlite:///"))) if uri.startswith("sqlite:///") else None
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)

@@ -1,0 +1,175 @@
+"""Runs the user's function for one attempt at a step: keeps its time, catches its errors, and collects what
+it prints.
+"""
+
+import asyncio
+import dataclasses
+import inspect
+import traceback
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from actors import clock
+from actors.licences import Refused
+from actors.programs.run import lease
+from actors.workers.worker import DriverLink, TimeLimit, driver
+from orchestrator.api import AGENT, Outcome, Output, Usage
+from orchestrator.models.faults import CallFailure
+from orchestrator.models.metered_calls import CallMeter, current_meter
+from orchestrator.plugins import loading
+from orchestrator.store.records import TIMED_OUT, Attempt
+from orchestrator.worker import stdout
+from orchestrator.worker.packing import FREE, UNKNOWN, evidence_of, pack, voided
+
+WIND_DOWN_SECONDS = 60
+"""A built-in agent stops its own work at its time limit, and then gets this long to collect its files and usage."""
+_TRANSCRIPT_AT_EACH_END = 16 * 2**20
+_WORTH_RETRYING = ("throttled", "transient", "broken")
+_BLOCKED = "it blocked the event loop past its time limit. Await what is slow, or write a plain `def`."
+
+
+class StepTerms(NamedTuple):
+    """The terms on which a step runs."""
+
+    name: str
+    time_limit: float
+    call_attempts: int
+    """The experiment's `limits.attempts`, which also sets how often a model call is tried."""
+    is_built_in_agent: bool = False
+    is_last: bool = False
+    sees_no_output: bool = False
+    """Whether it is a verifier step that gets nothing of the agent's, and so cannot blame the agent."""
+
+
+async def run_step(terms: StepTerms, function: Callable[[], Any]) -> Attempt:
+    """Makes one attempt. `function` is the user's; it is awaited if the worker has an event loop."""
+    link = driver.get()
+    with stdout.captured() as printed:
+        try:
+            if link.has_event_loop:
+                return await _run_on_event_loop(terms, function, link, printed)
+            return _run_blocking(terms, function, link, printed)
+        finally:
+            link.time_limit = None
+
+
+def _run_blocking(terms: StepTerms, function: Callable[[], Any], link: DriverLink, printed: stdout.Printed) -> Attempt:
+    """Nothing can interrupt the function. The worker reports an agent that overruns, and the driver ends a verifier."""
+    start, suspended_before, is_agent = clock.now(), clock.suspended(), terms.name == AGENT
+
+    def as_attempt(value: Any) -> Attempt:
+        seconds = clock.now() - start
+        if is_agent and seconds >= terms.time_limit:
+            value = dataclasses.replace(_out_of_time(terms), output=evidence_of(value))
+        return _packed(terms, value, printed, seconds, suspended_before)
+
+    if is_agent:
+        link.time_limit = TimeLimit(lambda: start + terms.time_limit - clock.now(), lambda: as_attempt(None))
+    try:
+        value = function()
+        if is_agent and inspect.iscoroutine(value):
+            value = asyncio.run(value)
+    except BaseException as error:
+        value = _crashed(error)
+    link.time_limit = None
+    return as_attempt(value)
+
+
+async def _run_on_event_loop(
+    terms: StepTerms, function: Callable[[], Any], link: DriverLink, printed: stdout.Printed
+) -> Attempt:
+    """The function may call models, and is cancelled when it has worked for its time limit."""
+    suspended_before = clock.suspended()
+    cancel_after = terms.time_limit + (WIND_DOWN_SECONDS if terms.is_built_in_agent else 0)
+    # When a built-in agent blocks, as in its first imports, that is our doing and none of its time.
+    meter = CallMeter(link, terms.call_attempts, counts_blocking=not terms.is_built_in_agent)
+    current_meter.set(meter)
+    failure_kind = ""
+
+    def as_attempt(value: Any) -> Attempt:
+        if link.blocked_past_limit:
+            value = Outcome.error(_BLOCKED, retry=False, output=evidence_of(value))
+        return _packed(terms, value, printed, meter.worked, suspended_before, meter.usage)
+
+    async def work() -> Any:
+        return await function()
+
+    link.blocked_past_limit = False
+    if not terms.is_built_in_agent:
+        link.time_limit = TimeLimit(lambda: cancel_after - meter.worked, lambda: as_attempt(_out_of_time(terms)))
+    try:
+        async with meter.limited(cancel_after) as timeout:
+            # In a task of its own, a step that cancels itself cancels nothing else.
+            value = await asyncio.create_task(work())
+    except CallFailure as failure:
+        failure_kind = failure.kind
+        value = Outcome.error(failure.reason, retry=failure.kind in _WORTH_RETRYING, output=failure.output)
+    except BaseException as error:
+        value = _out_of_time(terms) if timeout.expired() else _crashed(error)
+    link.time_limit = None
+    attempt = as_attempt(value)
+    result = attempt.result._replace(retries=meter.retries)
+    if failure_kind == "withheld" and not meter.usage:
+        result = result._replace(status="pending")
+    return attempt._replace(result=result, waited=meter.waited, fault=failure_kind)
+
+
+def _out_of_time(terms: StepTerms) -> Outcome:
+    """Overrunning is a plug-in agent's own failure. For a verifier or a built-in agent, the fault is ours."""
+    reason = f"out of time after {terms.time_limit:g} s"
+    return Outcome.failed(reason) if terms.name == AGENT and not terms.is_built_in_agent else Outcome.error(reason)
+
+
+def overran(terms: StepTerms) -> Attempt:
+    """What the driver records for a step whose worker it had to end, and which could say nothing itself."""
+    return pack(terms.name, _out_of_time(terms), terms.time_limit, usage=UNKNOWN)
+
+
+def _crashed(error: BaseException) -> Outcome:
+    """The error outcome for an exception. A licence refusal goes on to the job that holds the seats, which waits."""
+    if isinstance(error, Refused) and lease.get():
+        raise error
+    cause = f" ({error.__cause__})" if error.__cause__ and str(error.__cause__) else ""
+    trace = "".join(traceback.format_exception(error))
+    return Outcome.error(loading.describe(error) + cause, output=Output(transcript=trace))
+
+
+def _packed(
+    terms: StepTerms,
+    value: Any,
+    printed: stdout.Printed,
+    seconds: float,
+    suspended_before: float,
+    metered: Usage | None = None,
+) -> Attempt:
+    if terms.sees_no_output and isinstance(value, Outcome) and value.status == "failed":
+        value = Outcome.error(value.reason, output=value.output)
+    value = _with_transcript_and_usage(value, printed.text(), metered, shorten=not terms.is_built_in_agent)
+    attempt = pack(terms.name, value, seconds, last=terms.is_last, usage=UNKNOWN if terms.name == AGENT else FREE)
+    return _unless_suspended(terms.name, attempt, clock.suspended() - suspended_before)
+
+
+def _with_transcript_and_usage(value: Any, printed: str, metered: Usage | None, *, shorten: bool) -> Any:
+    """Adds to what a step returned the text that it printed, and the usage of its calls if it reported none."""
+    output = evidence_of(value)
+    if not (printed or metered or output.transcript) or not isinstance(output.transcript, str):
+        return value
+    own = stdout.shortened(output.transcript, _TRANSCRIPT_AT_EACH_END) if shorten else output.transcript
+    output = dataclasses.replace(output, transcript=printed + own, usage=output.usage or metered)
+    if isinstance(value, Outcome):
+        return dataclasses.replace(value, output=output)
+    return output if isinstance(value, Output | str) else value
+
+
+def _unless_suspended(step: str, attempt: Attempt, suspended_seconds: float) -> Attempt:
+    """Voids a result that a suspension of the worker may have caused, by a timer or a connection of the step's own.
+
+    An agent's reply and a paid verdict stand, unless they are failures or ran out of time.
+    """
+    result = attempt.result
+    if suspended_seconds < clock.SHORTEST_SUSPENSION or result.status in ("error", "pending") or result.score == 1:
+        return attempt
+    is_free_check = step != AGENT and result.cost_usd == 0
+    if is_free_check or result.status == "failed" or result.has_metric(TIMED_OUT):
+        return voided(attempt, f"its machine or process was suspended for {suspended_seconds:.0f} s while it ran")
+    return attempt
