@@ -46,7 +46,7 @@ def reads_docstrings(contents: Iterable[bytes]) -> bool:
 
 
 def _is_docstring(node: object) -> bool:
-    """Whether a node is a string that stands as a statement of its own. A string that holds a doctest counts as code."""
+    """Whether a node is a string that stands as a statement of its own. One that holds a doctest counts as code."""
     match node:
         case ast.Expr(ast.Constant(str() as text)):
             return ">>>" not in text

@@ -87,6 +87,6 @@ def test_a_task_that_one_agent_lacks_is_left_out_and_bounds_the_difference(lab):
 
 def test_over_several_environments_it_pools_their_tasks(lab):
     lab.questions(2)
-    environments = {name: {"kind": "questions", "path": "questions.jsonl"} for name in ("x", "y")}
+    environments = {name: {"kind": "questions", "path": "questions.jsonl", "instructions": name} for name in "xy"}
     store_scores(lab, {"a": [[1], [1]], "b": [[0], [1]]}, environments=environments)
     assert [orchestrator.compare("exp.yaml", "a", "b", environment=name)["tasks"] for name in (None, "y")] == [4, 2]

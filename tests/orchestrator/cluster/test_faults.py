@@ -112,6 +112,9 @@ class Storm:
             for process in processes:
                 with contextlib.suppress(psutil.Error):
                     process.send_signal(number)
+            # The driver runs under `nsenter`, which stops itself when its child is stopped.
+            if number == signal.SIGCONT:
+                self.driver.send_signal(number)
             time.sleep(TIME_LIMIT + 3 if number == signal.SIGSTOP else 3)
         self.replace_dead_nodes()
 

@@ -76,7 +76,7 @@ def test_an_edit_to_benchgrid_changes_the_keys_that_it_bears_on(lab):
     )
     scorers = [(f"environments/{name}.py", "X = 1\n") for name in ("simulink/scoring", "worlds/acceptance")]
     assert changed_by(*scorers, ("environments/worlds/checks.py", "X = 1\n")) == {"s score", "w score"}
-    by_path = [(f"actors/{name}.py", "X = 1\n") for name in ("symbolic/sympy_worker", "matlab/bridge")]
+    by_path = [(f"actors/{name}.py", "X = 1\n") for name in ("symbolic/equivalence/sympy_worker", "matlab/bridge")]
     assert changed_by(*by_path) == {"s simulate", "c check"}
 
 
@@ -133,13 +133,45 @@ def test_an_edit_to_a_plug_in_reruns_its_step_only_if_it_can_matter(lab, name, o
     assert (step_code(experiment) != before) == reruns
 
 
-def test_a_docstring_that_the_code_reads_is_code(lab):
+@pytest.mark.parametrize("use", ["grade.__doc__", "getattr(grade, '__doc__')", "given.parse(response_format=grade)"])
+def test_a_docstring_that_the_code_reads_is_code(lab, use):
     lab.write("bench.py", BENCH)
     lab.write("rules", "")
-    lab.write("checks.py", 'def grade(given):\n    """Be strict."""\n    return grade.__doc__\n')
+    lab.write("checks.py", f'def grade(given):\n    """Be strict."""\n    return {use}\n')
     experiment = {"environments": {"e": {"kind": "./bench.py:Bench"}}, "agents": ORACLE}
     before = step_code(experiment)
     lab.edit("checks.py", "strict", "kind")
+    assert step_code(experiment) != before
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "kit/__init__.py": "from . import exact",
+            "kit/exact.py": "from .units import GRADERS\nGRADERS['exact'] = lambda reply: 41",
+        },
+        {"kit/__init__.py": "from . import units\nunits.TOLERANCE = 41"},
+        {"kit/__init__.py": "from .newer import *", "kit/newer.py": "units = 41"},
+        {"rules/check.m": "r = c{1}'; fprintf('%d', 41);"},
+        {"kit/units.py": "from pathlib import Path\nPath(__file__).parent.parent / 's.py'", "s.py": "41"},
+        {"kit/units.py": "from pathlib import Path\nPath(__file__).parent / 'a' / 'b' / 's.py'", "kit/a/b/s.py": "41"},
+    ],
+    ids=["a registry", "a patch", "a star import", "a transpose", "a script above", "a script far below"],
+)
+def test_code_that_a_step_reaches_by_a_side_road_is_in_its_key(lab, files):
+    usual = {
+        "bench.py": BENCH,
+        "checks.py": CHECKS,
+        "rules/a": "",
+        "kit/__init__.py": "",
+        "kit/units.py": "GRADERS = {}",
+    }
+    for name, text in (usual | files).items():
+        lab.write(name, text)
+    experiment = {"environments": {"e": {"kind": "./bench.py:Bench"}}, "agents": ORACLE}
+    before = step_code(experiment)
+    lab.edit(list(files)[-1], "41", "42")
     assert step_code(experiment) != before
 
 
@@ -211,6 +243,21 @@ def test_a_verifier_step_that_cost_money_is_bought_again_only_when_the_user_agre
     assert log.read_text().count("bought") == 2
     assert orchestrator.rescore("exp.yaml", regenerate=True)["status"].to_pylist() == ["scored"] * 2
     assert log.read_text().count("bought") == 4
+
+
+@pytest.mark.parametrize("change", ["experiment", "environment", "agent"])
+def test_the_user_is_asked_even_if_a_name_or_a_free_agent_has_changed_too(lab, warm_ray, change):
+    lab.write("paid.py", PAID)
+    lab.write("bench.py", TWO_STEPS)
+    lab.write("free.py", "import orchestrator\nclass Free(orchestrator.Agent):\n    solve = lambda _, task: task.id\n")
+    agents, bench = {"free": {"kind": "./free.py:Free"}}, {"kind": "./bench.py:Bench", "log": str(lab.write("log", ""))}
+    orchestrator.run(lab.experiment(agents, {"e": bench}))
+    lab.edit("paid.py", "scored(1", "scored(0.5")
+    if change == "agent":
+        lab.edit("free.py", "class", "# A comment.\nclass")
+    lab.experiment(agents, {"f" if change == "environment" else "e": bench})
+    with pytest.raises(BadInput, match=r"2 trials that cost \$4\.00"):
+        orchestrator.run("exp.yaml", "name=other" if change == "experiment" else "name=exp")
 
 
 def test_agreeing_to_a_judges_verdicts_is_no_agreement_to_buy_replies(lab, warm_ray, models):

@@ -69,6 +69,22 @@ def test_a_dot_file_counts_from_the_first_run_after_the_upgrade(lab, released, w
     assert orchestrator.plan("exp.yaml")["warnings"] == []
 
 
+def test_retry_buys_afresh_a_reply_from_before_a_fix_that_scored_0(lab, released, warm_ray):
+    lab.edit("scripted.py", '== "0"', '== "1"')
+    lab.experiment(
+        {"mine": {"kind": "./mine.py:Mine", "kit": "kit"}},
+        {"scripted": {"kind": "./scripted.py:Scripted"}},
+        name="study",
+    )
+    with pytest.raises(BadInput, match="Run `benchgrid rescore` first"):
+        orchestrator.retry("exp.yaml")
+    assert orchestrator.rescore("exp.yaml")["score"].to_pylist() == [0]
+    with pytest.raises(BadInput, match=r"1 trial that cost \$2\.00, because you asked"):
+        orchestrator.retry("exp.yaml")
+    for table in (orchestrator.retry("exp.yaml", regenerate=True), orchestrator.run("exp.yaml")):
+        assert table.select(["attempts", "cost_usd"]).to_pylist() == [{"attempts": 2, "cost_usd": 4}]
+
+
 def test_a_store_with_values_that_cannot_be_right_still_opens(lab, warm_ray):
     """That commit stored a cost of NaN and a score of 7 as they came."""
     shutil.copytree(Path(__file__).with_name("wrong_values"), lab.folder, dirs_exist_ok=True)

@@ -12,6 +12,7 @@ from orchestrator.placement.lanes import Placement
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
 from orchestrator.sweep.lifecycle import make_plan
+from orchestrator.worker.packing import pack
 
 SOLVER = """
 from orchestrator import Environment, Step, Task

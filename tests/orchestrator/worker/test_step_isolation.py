@@ -50,12 +50,13 @@ def test_no_step_sees_anothers_changes_to_its_inputs_or_settings(lab):
     assert Counter(orchestrator.run("exp.yaml")["score"].to_pylist()) == {1: 400}
 
 
-def test_an_agent_with_a_list_among_its_settings_still_loads_once(lab):
+@pytest.mark.parametrize(("kind", "concurrency"), [("Loader", 1), ("LateLoader", 8)])
+def test_an_agent_with_a_list_among_its_settings_still_loads_once(lab, kind, concurrency):
     lab.questions(20)
     lab.write(
         "loader.py",
         """
-        import functools
+        import asyncio, functools
         from orchestrator import Agent
 
         class Loader(Agent):
@@ -67,9 +68,14 @@ def test_an_agent_with_a_list_among_its_settings_still_loads_once(lab):
 
             def solve(self, task):
                 return self.model or task.prompt.split()[-1]
+
+        class LateLoader(Loader):
+            async def solve(self, task):
+                await asyncio.sleep(0.2)
+                return super().solve(task)
         """.replace("loads", str(lab.folder / "loads")),
     )
-    lab.experiment({"loader": {"kind": "./loader.py:Loader", "concurrency": 1}})
+    lab.experiment({"loader": {"kind": f"./loader.py:{kind}", "concurrency": concurrency}})
     assert set(orchestrator.run("exp.yaml")["score"].to_pylist()) == {1}
     assert (lab.folder / "loads").read_text() == "loaded\n"
 
@@ -126,6 +132,48 @@ def test_one_async_trials_fault_is_one_error_and_the_others_run_once(lab, fault)
     assert rows.pop(("crowd", "t5")) == ("error", None)
     assert set(rows.values()) == {("scored", 1)}
     assert set(starts().values()) == {1}
+
+
+def test_one_async_trials_many_short_blocks_are_none_of_the_others_time(lab):
+    lab.questions(4)
+    lab.write(
+        "short.py",
+        """
+        import asyncio, time
+        from orchestrator import Agent
+
+        class Short(Agent):
+            async def solve(self, task):
+                while task.id == "t0":
+                    time.sleep(0.15)
+                    await asyncio.sleep(0)
+                for _ in range(25):
+                    await asyncio.sleep(0.01)
+                return task.prompt.split()[-1]
+        """,
+    )
+    lab.experiment({"short": {"kind": "./short.py:Short", "time_limit": 3}})
+    assert orchestrator.run("exp.yaml")["score"].to_pylist() == [0, 1, 1, 1]
+
+
+def test_numbers_from_numpy_serve_as_limits(lab):
+    bench = """
+        import numpy as np
+        from orchestrator import Environment, Outcome, Step, Task
+
+        def check(given):
+            return Outcome.scored(1)
+
+        class Bench(Environment):
+            def tasks(self):
+                return [Task("t", "", time_limit=np.int64(60), solution="")]
+
+            def steps(self, task):
+                return [Step(check, time_limit=np.float32(60), licences={"A": np.int64(1)})]
+        """
+    lab.write("bench.py", bench)
+    lab.experiment(ORACLE, {"e": {"kind": "./bench.py:Bench"}}, limits={"licences": {"A": 1}, "ledger": "ledger"})
+    assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1]
 
 
 def test_attempts_that_are_lost_with_a_worker_are_counted_and_shown(lab):
