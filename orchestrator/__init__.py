@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from actors.resource import Resource
+    from actors.resource import External, Resource
     from orchestrator.api import (
         AGENT,
         Agent,
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from orchestrator.commands import compare, diff, plan, report, rescore, retry, run, show, tune
     from orchestrator.models.model import Model
     from orchestrator.text.read_rows import read_rows
+    from orchestrator.text.settings_files import parse_yaml, read_text, read_yaml
+    from orchestrator.text.suggest import suggest
 
 __all__ = [
     "AGENT",
@@ -36,6 +38,7 @@ __all__ = [
     "BadInput",
     "Brief",
     "Environment",
+    "External",
     "File",
     "InputPath",
     "Inputs",
@@ -50,25 +53,37 @@ __all__ = [
     "Usage",
     "compare",
     "diff",
+    "parse_yaml",
     "plan",
     "read_rows",
+    "read_text",
+    "read_yaml",
     "report",
     "rescore",
     "retry",
     "run",
     "show",
+    "suggest",
     "tune",
 ]
 
 _COMMANDS = ("compare", "diff", "plan", "report", "rescore", "retry", "run", "show", "tune")
-_HOMES = dict.fromkeys(_COMMANDS, "commands") | {"read_rows": "text.read_rows", "Model": "models.model"}
+_HOMES = {
+    **dict.fromkeys(_COMMANDS, "orchestrator.commands"),
+    **dict.fromkeys(("External", "Resource"), "actors.resource"),
+    **dict.fromkeys(("parse_yaml", "read_text", "read_yaml"), "orchestrator.text.settings_files"),
+    "Model": "orchestrator.models.model",
+    "read_rows": "orchestrator.text.read_rows",
+    "suggest": "orchestrator.text.suggest",
+}
+"""The module that defines each public name, for the names that are not in `orchestrator.api`."""
 
 
 def __getattr__(name: str) -> Any:
-    # Late, so that `--help` and workers import only what they use.
+    """Imports a public name at its first use, so that `--help` and workers import only what they need."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+    return getattr(importlib.import_module(_HOMES.get(name, "orchestrator.api")), name)
 
 
 def _claim(package: str) -> None:

@@ -21,7 +21,7 @@ from orchestrator import agents
 from orchestrator.api import Agent, BadInput, Environment, Settings
 from orchestrator.plugins import loading
 from orchestrator.store.bucket import Location, locate
-from orchestrator.text.read_rows import read_text
+from orchestrator.text.settings_files import explain_validation_error, explain_yaml_error, read_text
 from orchestrator.text.suggest import suggest
 
 MOST_VARIANTS = 1000
@@ -66,8 +66,14 @@ class Tracking(Settings):
     trial_runs: Literal["auto"] | bool = "auto"
 
 
+def _fit_for_a_folder(name: str) -> str:
+    if not re.fullmatch(r"[^_./\\\x00-\x1f][^/\\\x00-\x1f]*", name):
+        raise ValueError("names a folder, so it holds no slash and starts with neither . nor _")
+    return name
+
+
 class _ExperimentFile(Settings):
-    name: str = Field(pattern=r"^[^_./\\\x00-\x1f][^/\\\x00-\x1f]*$", max_length=100)
+    name: Annotated[str, Field(max_length=100), AfterValidator(_fit_for_a_folder)]
     environments: dict[str, dict[str, Any]] = Field(min_length=1)
     agents: dict[str, dict[str, Any]] = Field(min_length=1)
     repeats: int = Field(1, ge=1)
@@ -156,8 +162,7 @@ def written(source: ExperimentSource, overrides: Sequence[str], *, resolve: bool
         place = str(path)
         return typing.cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve, throw_on_missing=True))
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(f"{place}{line}: not valid YAML: {error.problem}") from None
+        raise BadInput(explain_yaml_error(place, error)) from None
     except OmegaConfBaseException as error:
         key = f" {error.full_key}:" if error.full_key else ""
         raise BadInput(f"{place}:{key} {str(error).splitlines()[0]}") from None
@@ -235,35 +240,8 @@ def _build(
 
 
 def _validate(model: type[Model], settings: dict[str, Any], prefix: str, folder: Path) -> Model:
+    """Builds the model, with its paths relative to `folder`. Raises `BadInput`, which lists every mistake."""
     try:
         return model.model_validate(settings, context={"folder": folder})
     except ValidationError as failure:
-        # A misspelt key also shows as a missing one, which is only its echo.
-        errors = failure.errors()
-        errors = [error for error in errors if error["type"] == "extra_forbidden"] or errors
-    lines = []
-    for error in errors:
-        location = [str(part) for part in error["loc"]]
-        if error["type"] == "extra_forbidden":
-            cause = f"unknown setting. {suggest(location[-1], _fields(model, location[:-1]))}"
-        elif error["type"] == "missing":
-            cause = "this setting is required"
-        elif error["type"] == "value_error":
-            cause = error["msg"].removeprefix("Value error, ")
-        elif error["type"] == "string_pattern_mismatch" and location == ["name"]:
-            cause = "names a folder, so it holds no slash and starts with neither . nor _"
-        else:
-            cause = error["msg"]
-        lines.append(f"{(prefix + '.'.join(location)).rstrip('.')}: {cause}")
-    raise BadInput("\n".join(lines))
-
-
-def _fields(annotation: Any, location: Sequence[str]) -> list[str]:
-    """The valid keys at a place within a model."""
-    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
-        return [name for argument in typing.get_args(annotation) for name in _fields(argument, location)]
-    fields = annotation.model_fields
-    for index, part in enumerate(location):
-        if part in fields:
-            return _fields(fields[part].annotation, location[index + 1 :])
-    return list(fields)
+        raise BadInput("\n".join(explain_validation_error(prefix, model, failure))) from None

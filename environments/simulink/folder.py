@@ -5,20 +5,27 @@ import typing
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from environments.simulink import formulas, signals
-from environments.taskfiles import Strict, nearest, read_text, read_yaml
-from orchestrator import BadInput
+from environments.taskfiles import Strict
+from orchestrator import BadInput, read_text, read_yaml, suggest
 
 Dimension = Literal["A", "Q", "M", "C", "R", "D"]
 Family = Literal["envelope", "fault", "temporal", "mechanism"]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,50}$")]
 NOMINAL = "nominal"
 MOST_SAMPLES = 1_000_000
-Part = TypeVar("Part", bound=BaseModel)
 
 
 def _in_order(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
@@ -36,11 +43,24 @@ class Waves(Strict):
     """Amplitude, hertz and phase."""
 
 
+def _with_one_message(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Validates an input signal. Pydantic would give one error for each of the three forms that it does not fit."""
+    try:
+        return validate(value)
+    except ValidationError as failure:
+        if any(error["type"] == "extra_forbidden" for error in failure.errors()):
+            raise
+        raise ValueError("an input is a number, [time, value] points in order of time, or {offset, sines}") from None
+
+
+InputSignal = Annotated[float | Points | Waves, WrapValidator(_with_one_message)]
+
+
 class Changes(Strict):
     stop: float | None = Field(None, gt=0)
     step: float | None = Field(None, gt=0)
     parameters: dict[Name, float] = Field(default_factory=dict)
-    inputs: dict[Name, float | Points | Waves] = Field(default_factory=dict)
+    inputs: dict[Name, InputSignal] = Field(default_factory=dict)
 
 
 class Nominal(Changes):
@@ -112,17 +132,6 @@ class Scoring(Strict):
     metrics: dict[str, Metric] = Field(min_length=1)
 
 
-def _input_problem(place: tuple[int | str, ...]) -> tuple[tuple[int | str, ...], str] | None:
-    if "inputs" not in place[:-2]:
-        return None
-    cause = "an input is a number, [time, value] points in order of time, or {offset, sines}"
-    return place[: place.index("inputs") + 2], cause
-
-
-def _read(path: Path, model: type[Part]) -> Part:
-    return read_yaml(path, model, [Scenario, Check, Metric, Waves], _input_problem)
-
-
 @dataclass(frozen=True)
 class Folder:
     path: Path
@@ -133,8 +142,11 @@ class Folder:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        public = _read(path / "task.yaml", Public)
-        hidden, scoring = _read(path / "hidden/scenarios.yaml", Scenarios), _read(path / "hidden/scoring.yaml", Scoring)
+        public = read_yaml(path / "task.yaml", Public)
+        hidden, scoring = (
+            read_yaml(path / "hidden/scenarios.yaml", Scenarios),
+            read_yaml(path / "hidden/scoring.yaml", Scoring),
+        )
         folder = cls(path, read_text(path / "spec.md").strip(), public, hidden, scoring)
         for name, problems in (("scenarios", folder._scenario_problems), ("scoring", folder._scoring_problems)):
             if problem := next(problems(), None):
@@ -176,7 +188,7 @@ class Folder:
             for part in ("parameters", "inputs"):
                 known = getattr(self.public.nominal, part)
                 for unknown in sorted(getattr(scenario, part).keys() - known.keys()):
-                    yield f"scenarios.{name}.{part}.{unknown}: task.yaml has no such one. {nearest(unknown, known)}"
+                    yield f"scenarios.{name}.{part}.{unknown}: task.yaml has no such one. {suggest(unknown, known)}"
         for name, run in self.runs().items():
             if not 2 <= run["stop"] / run["step"] <= MOST_SAMPLES:
                 yield f"{name}: stop / step must lie between 2 and {MOST_SAMPLES:,}"
@@ -190,12 +202,12 @@ class Folder:
             for name, measure in getattr(self.scoring, part).items():
                 place, used = f"{part}.{name}", formulas.names(measure.of)
                 for scenario in {*(measure.scenarios or ())} - {*runs, *typing.get_args(Family)}:
-                    yield f'{place}.scenarios: there is no "{scenario}". {nearest(scenario, runs)}'
+                    yield f'{place}.scenarios: there is no "{scenario}". {suggest(scenario, runs)}'
                 for scenario, signal in used:
                     if scenario and scenario not in runs:
-                        yield f'{place}.of: there is no scenario "{scenario}". {nearest(scenario, runs)}'
+                        yield f'{place}.of: there is no scenario "{scenario}". {suggest(scenario, runs)}'
                     if signal not in names:
-                        yield f'{place}.of: there is no "{signal}". {nearest(signal, names)}'
+                        yield f'{place}.of: there is no "{signal}". {suggest(signal, names)}'
                 if not self._chosen(measure):
                     yield f"{place}.scenarios: no scenario is of that family"
                 for scenario in self._chosen(measure) if measure.window else ():

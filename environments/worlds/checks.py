@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, StringConstraints, model_validator
 
-from environments.taskfiles import Strict, nearest
+from environments.taskfiles import Strict
 from environments.worlds.draws import draws_for
+from orchestrator import suggest
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=100)]
 _MOST_TRIALS = 100_000
@@ -107,7 +108,7 @@ class Checks(Strict):
         for index, (name, criterion) in enumerate(self.criteria.items()):
             for wanted in criterion.after:
                 if wanted not in names[:index]:
-                    hint = "" if wanted in names else f" {nearest(wanted, names)}"
+                    hint = "" if wanted in names else f" {suggest(wanted, names)}"
                     raise ValueError(f'criteria.{name}.after: no earlier criterion is named "{wanted}".{hint}')
         return self
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, RootModel, field_validator
 
 from actors.games import GAMES
-from environments.taskfiles import Strict, files_in, read_yaml
-from environments.worlds.checks import Checks, Criterion, Random, Rule, Visual
-from orchestrator import BadInput, File
+from environments.taskfiles import Strict, files_in
+from environments.worlds.checks import Checks
+from orchestrator import BadInput, File, read_yaml
 
 FLAWED = "flawed/"
 
@@ -60,7 +60,7 @@ class Folder:
     @classmethod
     def read(cls, path: Path) -> Self:
         public = read_yaml(path / "task.yaml", Public)
-        checks = read_yaml(path / "hidden/checks.yaml", Checks, [Criterion, Rule, Random, Visual])
+        checks = read_yaml(path / "hidden/checks.yaml", Checks)
         scaffold = files_in(path / "scaffold")
         if public.game == "luanti":
             if not re.fullmatch("[a-z0-9_]+", public.mod) or public.mod == "benchgrid":
@@ -83,7 +83,7 @@ class Folder:
 
     def flaws(self) -> dict[str, Flaw]:
         path = self.path / "hidden/flaws.yaml"
-        return read_yaml(path, Flaws, [Flaw]).root if path.exists() else {}
+        return read_yaml(path, Flaws).root if path.exists() else {}
 
     def solution(self, name: str) -> dict[str, File]:
         """The files of that folder, or of the flaw that `flawed/NAME` names. Empty if there is neither."""

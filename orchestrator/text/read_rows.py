@@ -12,7 +12,6 @@ from orchestrator.api import BadInput
 
 LONGEST_ROW = 64_000_000
 LARGEST_TABLE = 4 * 2**30
-LARGEST_SETTINGS = 16 * 2**20
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 
@@ -28,13 +27,13 @@ class Row(NamedTuple):
     """Text as it was typed, by column. A null or absent value is left out."""
 
 
-def _check_size(path: Path, most: int) -> None:
+def check_size(path: Path, most: int) -> None:
     if path.stat().st_size > most:
         raise BadInput(f"{path}: larger than the limit of {most >> 20:,} MiB")
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def read_errors_explained(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
@@ -43,16 +42,9 @@ def _reading(path: Path) -> Iterator[None]:
         raise BadInput(f"{path}: {error.strerror}") from None
 
 
-def read_text(path: Path) -> str:
-    """A file of settings."""
-    with _reading(path):
-        _check_size(path, LARGEST_SETTINGS)
-        return path.read_text("utf-8-sig")
-
-
 def _lines(path: Path) -> Iterator[str]:
-    with _reading(path), path.open(encoding="utf-8-sig") as stream:
-        _check_size(path, LARGEST_TABLE)
+    with read_errors_explained(path), path.open(encoding="utf-8-sig") as stream:
+        check_size(path, LARGEST_TABLE)
         for number, line in enumerate(iter(lambda: stream.readline(LONGEST_ROW + 1), ""), 1):
             if len(line) > LONGEST_ROW:
                 raise BadInput(f"{path}, line {number}: longer than the limit of {LONGEST_ROW:,} characters")

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
-from environments import taskyaml
 from environments.circuits.tree import Unusable
+from orchestrator import BadInput, parse_yaml
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", to_lower=True)]
 
@@ -68,12 +67,9 @@ class Spec(Rules):
 
 def read_spec(text: str) -> Spec:
     try:
-        return Spec.model_validate(taskyaml.load(text))
-    except yaml.YAMLError as error:
-        raise Unusable(f"its specification is not YAML: {' '.join(str(error).split())[:200]}") from None
-    except ValidationError as error:
-        # A misspelt key is both unknown and missing, and the first says more.
-        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        cause = "unknown setting" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
-        place = ".".join(map(str, first["loc"]))
-        raise Unusable(": ".join(filter(None, ["its specification", place, cause]))) from None
+        return parse_yaml(text, Spec, "its specification")
+    except BadInput as error:
+        if isinstance(error.__cause__, ValidationError):
+            raise Unusable(str(error)) from None
+        problem = " ".join(str(error.__cause__).split())
+        raise Unusable(f"its specification is not YAML: {problem[:200]}") from None
