@@ -5,14 +5,14 @@ import re
 import subprocess
 from pathlib import Path
 
-from actors.sandbox import installs
+from actors.sandbox import find_program
 
 _FLOAT = r"[-+]?\d+\.?\d*(?:e[-+]?\d{1,3})?"
 _PRINTED = re.compile(rf"^(\w+) *= *({_FLOAT})(?:,({_FLOAT}))?(?!\S)", re.MULTILINE | re.IGNORECASE)
 
 
 def program() -> Path:
-    if found := installs.find("ngspice"):
+    if found := find_program("ngspice"):
         return found
     raise OSError("ngspice is not installed. Run: sudo apt-get install ngspice")
 

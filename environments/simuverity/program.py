@@ -15,9 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from actors.programs.run import Launch, run_program
-from actors.resource import External
-from orchestrator import File
+from actors.programs import Launch, run_program
+from orchestrator import External, File
 
 _WITHHELD = re.compile(r"^RAY_|KEY|TOKEN|SECRET|PASSWORD")
 _LONGEST_LOG = 100_000

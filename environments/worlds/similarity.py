@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from actors.resource import External
+from orchestrator import External
 
 if TYPE_CHECKING:
     from PIL.Image import Image

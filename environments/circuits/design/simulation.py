@@ -1,13 +1,12 @@
 """The costly steps: ngspice measures the task's reference once, and then each design."""
 
-import asyncio
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from actors.licences import Licensed
-from actors.sandbox import Confinement, Finished, Sandbox, SandboxError, installs, require
+from actors.sandbox import Finished, SandboxRunner
 from environments.circuits import ngspice
 from orchestrator import Inputs, Outcome, Output
 
@@ -23,18 +22,14 @@ class Ngspice(Licensed):
     def versions(self) -> Mapping[str, str]:
         return {"ngspice": ngspice.version()}
 
-    def require(self) -> None:
-        try:
-            require(Confinement(self.sandbox))
-        except SandboxError as error:
-            raise OSError(str(error)) from None
+    def _runner(self) -> SandboxRunner:
+        return SandboxRunner(self.sandbox, memory_mb=None)
 
-    async def run(self, files: Mapping[str, bytes], seconds: float) -> Finished:
-        program = ngspice.program()
-        async with Sandbox(Confinement(self.sandbox, mounts=installs.needed_by(program))) as box:
-            for name, content in files.items():
-                box.put(name, content)
-            return await box.exec([str(program), "--batch", "bench.cir"], deadline=seconds)
+    def require(self) -> None:
+        self._runner().require()
+
+    def run(self, files: Mapping[str, bytes], seconds: float) -> Finished:
+        return self._runner().run([str(ngspice.program()), "--batch", "bench.cir"], files=files, time_limit=seconds)
 
 
 def _measure(design: str, bench: Mapping[str, Any], simulator: Ngspice) -> Output | Outcome:
@@ -43,7 +38,7 @@ def _measure(design: str, bench: Mapping[str, Any], simulator: Ngspice) -> Outpu
     deck = ["bench", *library, design, bench["circuit"], ".control", bench["control"], "quit", ".endc", ".end", ""]
     settings = "set num_threads=1\n" + _SKY130_SETTINGS * bool(models)
     files = {**models, "bench.cir": "\n".join(deck).encode(), ".spiceinit": settings.encode()}
-    ran = asyncio.run(simulator.run(files, bench["time_limit"]))
+    ran = simulator.run(files, bench["time_limit"])
     said, errors = ran.stdout.decode(errors="replace"), ran.stderr.decode(errors="replace")
     evidence = Output(transcript=f"{design}\n\n{said[-5000:]}\n{errors[-5000:]}")
     if ran.timed_out or ran.overflowed:

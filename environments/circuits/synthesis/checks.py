@@ -15,12 +15,12 @@ from typing import ClassVar
 
 import flint
 
-from actors.resource import Resource
 from environments.circuits import ngspice
 from environments.circuits.exact.algebra import Ratio
 from environments.circuits.exact.netlist import OP_AMP_GAIN, Part, written
 from environments.circuits.exact.questions import Asked
 from environments.circuits.synthesis import Rejected
+from orchestrator import Resource
 
 _WORKER = Path(__file__).with_name("lcapy_worker.py")
 _SPICE_SECONDS = 120

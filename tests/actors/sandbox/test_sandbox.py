@@ -143,7 +143,7 @@ def test_containers_in_a_row_leak_no_descriptor(confined, docker_client, count):
 def test_a_container_whose_keepers_all_died(confined, docker_client, lifetime):
     script = f"""
 import asyncio
-from actors.sandbox import *
+from actors.sandbox import Confinement, Sandbox
 async def main():
     async with Sandbox(Confinement("docker", {confined["image"]!r}, lifetime={lifetime})) as box:
         await box.exec(["sleep", "600"], deadline=600)
