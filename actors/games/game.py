@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from actors.folders import SkipRule, files_under
 from actors.games.console import Console, Died, Hung, Killed
 from actors.resource import External
 from actors.sandbox import Confinement, Finished, Sandbox, SandboxError, TooLarge, installs, require
@@ -204,4 +205,5 @@ class Game(External, ABC):
 
 
 def files_of(folder: Path) -> dict[str, bytes]:
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """The content of every file under a folder, by its relative name."""
+    return {name: path.read_bytes() for name, path in files_under(folder, SkipRule(folders="", files="")).items()}

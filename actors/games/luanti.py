@@ -63,7 +63,7 @@ class _LuantiServer(Server):
         if "ours" in reply:
             raise GameError(f"a check is not valid Lua: {reply['ours']}")
         if "raised" in reply:
-            raise (CheckRaised if reply["raised"].startswith("check:") else ModRaised)(reply["raised"])
+            raise CheckRaised(reply["raised"]) if reply.get("in_check") else ModRaised(reply["raised"])
         return reply.get("value")
 
     def _ask(self, call: str, **arguments: Any) -> Any:

@@ -24,6 +24,13 @@ def _owner() -> str:
     return f"{os.getuid()}@{socket.gethostname()}"
 
 
+def _is_denied(error: BaseException | None) -> bool:
+    """Whether the error arose from a `PermissionError`, which the Docker SDK wraps in several errors of its own."""
+    while error and not isinstance(error, PermissionError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
 @contextlib.contextmanager
 def _client() -> Iterator[Any]:
     import docker
@@ -32,7 +39,7 @@ def _client() -> Iterator[Any]:
         with contextlib.closing(docker.from_env(version="auto")) as client:
             yield client
     except (docker.errors.DockerException, OSError) as error:
-        cause = "it is not open to this user" if "Permission denied" in str(error) else "it does not answer"
+        cause = "it is not open to this user" if _is_denied(error) else "it does not answer"
         raise SandboxError(f"Docker cannot be used: {cause}. Start it, or set DOCKER_HOST.") from error
 
 

@@ -7,6 +7,7 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 
+from actors.folders import SkipRule, files_under
 from actors.licences import Licensed, Refused, refusal_in
 from environments.simuverity.program import Call, Program
 from orchestrator import File, Inputs, Outcome, Output
@@ -45,8 +46,8 @@ def evaluate(given: Inputs) -> Output | Outcome:
             return Outcome.error(reason, retry=False, output=kept)
         # The manifest is written last. A scorer that crashes afterwards leaves no receipt, but the evidence stands.
         if (bundle := call.folder / "evidence_bundle").joinpath("evidence_manifest.json").is_file():
-            paths = (path for path in sorted(bundle.rglob("*")) if path.is_file())
-            made = {path.relative_to(bundle).as_posix(): File.of(path.read_bytes()) for path in paths}
+            paths = files_under(bundle, SkipRule(folders="", files=""))
+            made = {name: File.of(path.read_bytes()) for name, path in paths.items()}
             return Output(files=made, transcript=logs)
         if call.timed_out:
             reason = f"the evaluation did not end within evaluation_limit ({evaluator.limit:g} s)"

@@ -3,7 +3,7 @@ local trusted = assert(core.request_insecure_environment(), "the evaluator is no
 local requests, replies = assert(trusted.io.open("/dev/fd/3")), assert(trusted.io.open("/dev/fd/4", "w"))
 local read, write, flush = requests.read, replies.write, replies.flush
 local parse, loadstring, setfenv, pcall, select, type = core.parse_json, loadstring, setfenv, pcall, select, type
-local setmetatable, tostring, globals = setmetatable, tostring, _G
+local setmetatable, tostring, sub, globals = setmetatable, tostring, string.sub, _G
 
 local folder = core.get_modpath("benchgrid")
 local function part(name, ...)
@@ -29,11 +29,17 @@ local function send(reply)
 end
 
 local Invalid = {}
+local CHUNK_NAME = "check"
+
+-- Whether an error arose in a check's own code. Lua tells where only by starting its message with the chunk's name.
+local function is_in_check(message)
+	return sub(message, 1, #CHUNK_NAME + 1) == CHUNK_NAME .. ":"
+end
 
 local function compiled(code, as_expression)
-	local chunk, problem = as_expression and loadstring("return " .. code, "=check")
+	local chunk, problem = as_expression and loadstring("return " .. code, "=" .. CHUNK_NAME)
 	if not chunk then
-		chunk, problem = loadstring(code, "=check")
+		chunk, problem = loadstring(code, "=" .. CHUNK_NAME)
 	end
 	if not chunk then
 		Invalid.problem = problem
@@ -90,7 +96,8 @@ local function serve()
 		if value == Invalid then
 			send({ours = Invalid.problem})
 		elseif not worked then
-			send({raised = tostring(value)})
+			local message = tostring(value)
+			send({raised = message, in_check = is_in_check(message)})
 		elseif waiting <= 0 then
 			send({value = value, worked = true})
 		end

@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import os
 import signal
 import socket
@@ -167,3 +168,15 @@ asyncio.run(main())
         assert listed()
         containers.reap.__wrapped__()
     wait_until(lambda: not listed(), 30)
+
+
+def test_a_docker_socket_that_is_closed_to_the_user_is_told_from_one_that_is_absent(monkeypatch, tmp_path):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Keine Berechtigung")
+
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/s")
+    with pytest.raises(SandboxError, match="it does not answer"):
+        containers.require(Confinement("docker"))
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    with pytest.raises(SandboxError, match="it is not open to this user"):
+        containers.require(Confinement("docker"))
