@@ -13,19 +13,19 @@ from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
 SHORTEST_SUSPENSION = 3
-_READING_SECONDS = 0.2
+_SAMPLE_SECONDS = 0.2
 _SHORTEST_SLEEP = 0.02
 # Unlike the monotonic clock, this one goes on while the machine sleeps, so that sleep shows as a gap too.
 _SOURCE = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
-class _Reading(NamedTuple):
+class _Sample(NamedTuple):
     at: float
     cpu_seconds: float
     suspended: float
 
 
-_last: _Reading | None = None
+_last: _Sample | None = None
 
 
 def real() -> float:
@@ -42,18 +42,18 @@ def _read() -> tuple[float, float]:
     return at, last.suspended + (idle if idle >= SHORTEST_SUSPENSION else 0)
 
 
-def _keep_reading() -> None:
+def _keep_sampling() -> None:
     global _last
     while True:
-        time.sleep(_READING_SECONDS)
+        time.sleep(_SAMPLE_SECONDS)
         at, suspended = _read()
-        _last = _Reading(at, time.process_time(), suspended)
+        _last = _Sample(at, time.process_time(), suspended)
 
 
-def _start() -> _Reading:
+def _start() -> _Sample:
     global _last
-    _last = _Reading(real(), time.process_time(), 0)
-    threading.Thread(target=_keep_reading, daemon=True).start()
+    _last = _Sample(real(), time.process_time(), 0)
+    threading.Thread(target=_keep_sampling, daemon=True).start()
     return _last
 
 
@@ -87,16 +87,16 @@ async def wait_until(moment: float, clock: Callable[[], float] = now) -> None:
 async def timeout_at(moment: float, clock: Callable[[], float] = now) -> AsyncIterator[asyncio.Timeout]:
     """Like `asyncio.timeout_at`, but by a clock that may stand still."""
 
-    async def ring() -> None:
+    async def expire() -> None:
         await wait_until(moment, clock)
         limit.reschedule(0)
 
     async with asyncio.timeout(None) as limit:
-        alarm = asyncio.create_task(ring())
+        timer = asyncio.create_task(expire())
         try:
             yield limit
         finally:
-            alarm.cancel()
+            timer.cancel()
 
 
 def timeout(seconds: float) -> contextlib.AbstractAsyncContextManager[asyncio.Timeout]:

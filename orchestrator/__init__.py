@@ -86,7 +86,7 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(_HOMES.get(name, "orchestrator.api")), name)
 
 
-def _claim(package: str) -> None:
+def _import_our_package(package: str) -> None:
     """Imports our package of that name, even if the user's script has a folder so named beside it."""
     spec = importlib.machinery.PathFinder.find_spec(package, [str(Path(__file__).parent.parent)])
     if package not in sys.modules and spec and spec.loader:
@@ -94,5 +94,5 @@ def _claim(package: str) -> None:
         spec.loader.exec_module(sys.modules[package])
 
 
-_claim("actors")
-_claim("environments")
+_import_our_package("actors")
+_import_our_package("environments")

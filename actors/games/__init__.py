@@ -1,6 +1,6 @@
 """Game servers in sandboxes, behind one interface. See docs/games.md."""
 
-from actors.games.console import Died, Hung, Killed
+from actors.games.console import Killed, ServerDied, ServerHung
 from actors.games.game import CheckRaised, Game, GameError, ModFault, ModRaised, Server
 from actors.games.luanti import Luanti
 from actors.games.minecraft import Minecraft
@@ -8,4 +8,15 @@ from actors.games.terraria import Terraria
 
 GAMES: dict[str, type[Game]] = {"luanti": Luanti, "minecraft": Minecraft, "terraria": Terraria}
 
-__all__ = ["GAMES", "CheckRaised", "Died", "Game", "GameError", "Hung", "Killed", "ModFault", "ModRaised", "Server"]
+__all__ = [
+    "GAMES",
+    "CheckRaised",
+    "Game",
+    "GameError",
+    "Killed",
+    "ModFault",
+    "ModRaised",
+    "Server",
+    "ServerDied",
+    "ServerHung",
+]

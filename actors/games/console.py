@@ -17,15 +17,15 @@ _LONGEST_LINE = 2**26
 _SECONDS_TO_END = 10
 
 
-class Hung(Exception):
+class ServerHung(Exception):
     """The server did not answer in time."""
 
 
-class Died(Exception):
+class ServerDied(Exception):
     """The server ended. The mod may have caused that, or something outside."""
 
 
-class Killed(Died):
+class Killed(ServerDied):
     """SIGKILL ended it, which came from outside."""
 
 
@@ -49,7 +49,7 @@ class Console:
         os.set_blocking(self._in.fileno(), False)
         self._unread, self._log = bytearray(), bytearray()
         self._left_out = 0
-        self._noting = threading.Lock()
+        self._log_lock = threading.Lock()
         self._deadline = 0.0
         self._logger = threading.Thread(target=self._keep_log, args=[self._process.stderr.fileno()], daemon=True)
         self._logger.start()
@@ -59,7 +59,7 @@ class Console:
             self.note(chunk)
 
     def note(self, text: bytes) -> None:
-        with self._noting:
+        with self._log_lock:
             self._log += text
             self._left_out += max(len(self._log) - 2 * LOG_LIMIT, 0)
             del self._log[LOG_LIMIT:-LOG_LIMIT]
@@ -80,19 +80,19 @@ class Console:
         while (left := self._deadline - clock.now()) > 0:
             if poller.poll(1000 * left):
                 return
-        raise Hung
+        raise ServerHung
 
-    def _death(self) -> Died:
+    def _exit_error(self) -> ServerDied:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_END)
-        return Killed() if self._process.returncode in (128 + signal.SIGKILL, -signal.SIGKILL) else Died()
+        return Killed() if self._process.returncode in (128 + signal.SIGKILL, -signal.SIGKILL) else ServerDied()
 
     def _fill(self) -> None:
         self._wait(writing=False)
         if not (chunk := self._out.read(2**16)):
-            raise self._death()
+            raise self._exit_error()
         if len(self._unread) > _LONGEST_LINE:
-            raise Died
+            raise ServerDied
         self._unread += chunk
 
     def recv(self, most: int) -> bytes:
@@ -115,7 +115,7 @@ class Console:
             try:
                 content = content[self._in.write(content) or 0 :]
             except BrokenPipeError:
-                raise self._death() from None
+                raise self._exit_error() from None
 
     def close(self) -> None:
         """Returns when all its processes, and its container, are gone."""

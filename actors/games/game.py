@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from actors.folders import SkipRule, files_under
-from actors.games.console import Console, Died, Hung, Killed
+from actors.games.console import Console, Killed, ServerDied, ServerHung
 from actors.resource import External
 from actors.sandbox import Confinement, Finished, Sandbox, SandboxError, TooLarge, installs, require
 from actors.sandbox.confinement import Kind
@@ -39,7 +39,7 @@ class ModRaised(CheckRaised):
 
 
 class Server(ABC):
-    """One running world. Any call may raise `Hung` or `Died`, after which only `stop` and `log` work."""
+    """One running world. Any call may raise `ServerHung` or `ServerDied`, after which only `stop` and `log` work."""
 
     def __init__(self, box: Sandbox, console: Console, mod: str) -> None:
         self._box = box
@@ -139,7 +139,7 @@ class Game(External, ABC):
             raise OSError(str(error)) from None
 
     def serve(self, built: Files, mod: str, seed: int, seconds: float) -> Server:
-        """Starts a fresh world. `Hung` and `Died` carry the log, and mean that the mod had begun to load."""
+        """Starts a fresh world. `ServerHung` and `ServerDied` carry the log, and mean that the mod had begun to load."""
         box = Sandbox(self._confinement()).open()
         try:
             server = self._server(box, Console(box, self._install(box, built, mod, seed), self._env()), mod)
@@ -151,7 +151,7 @@ class Game(External, ABC):
             server.boot()
         except BaseException as fault:
             server.stop()
-            if isinstance(fault, Hung | Died | ModFault) and not isinstance(fault, Killed):
+            if isinstance(fault, ServerHung | ServerDied | ModFault) and not isinstance(fault, Killed):
                 raise server.blame() or (fault if isinstance(fault, ModFault) else type(fault)(server.log)) from None
             raise
         return server
@@ -196,7 +196,7 @@ class Game(External, ABC):
             raise ModFault(errors[0][:300] if errors else f"the build exits with {finished.status}", log)
         return made
 
-    def _says(self, script: str, remedy: str) -> str:
+    def _output_of(self, script: str, remedy: str) -> str:
         finished, _ = self._run(script, 120, {})
         if finished.status or not finished.stdout.strip():
             where = f"the image {self.image}" if self.image else "the sandbox"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from actors.games.console import Died
+from actors.games.console import ServerDied
 from actors.games.game import CheckRaised, Files, Game, GameError, ModFault, ModRaised, Server, files_of
 from actors.sandbox import Sandbox
 
@@ -53,13 +53,13 @@ grep -q LOADED "$world/log"
 class _LuantiServer(Server):
     """The world stands still between calls, so that a busy machine cannot change what a check sees."""
 
-    _greeted = False
+    _evaluator_loaded = False
 
-    def _hear(self) -> Any:
+    def _receive(self) -> Any:
         try:
             reply = json.loads(self.console.readline().decode(errors="replace"))
         except (ValueError, RecursionError):
-            raise Died from None
+            raise ServerDied from None
         if "ours" in reply:
             raise GameError(f"a check is not valid Lua: {reply['ours']}")
         if "raised" in reply:
@@ -68,16 +68,16 @@ class _LuantiServer(Server):
 
     def _ask(self, call: str, **arguments: Any) -> Any:
         self.console.sendall(json.dumps({"call": call, **arguments}).encode() + b"\n")
-        return self._hear()
+        return self._receive()
 
     def boot(self) -> None:
-        self._hear()
-        self._greeted = True
-        if self._hear() is not True:
+        self._receive()
+        self._evaluator_loaded = True
+        if self._receive() is not True:
             raise ModFault("the game did not load the mod")
 
     def blame(self) -> Exception | None:
-        if not self._greeted:
+        if not self._evaluator_loaded:
             return GameError(f"Luanti did not start: {' '.join(self.log.split())[-300:]}")
         errors = re.findall(r"ERROR\[\w+\]: (.*)", self.log)
         if any(re.search("ModError|AsyncErr|unsatisfied dependencies", line) for line in errors):
@@ -116,7 +116,9 @@ class Luanti(Game):
     _server = _LuantiServer
 
     def _version(self) -> str:
-        return self._says(f'{_PROGRAM}; "$server" --version | head -n 1', "Run: sudo apt-get install minetest-server")
+        return self._output_of(
+            f'{_PROGRAM}; "$server" --version | head -n 1', "Run: sudo apt-get install minetest-server"
+        )
 
     def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
         """Lua is not compiled. The mod is made to depend on the evaluator, which must load before it."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from actors.games.console import Died
+from actors.games.console import ServerDied
 from actors.games.game import CheckRaised, Files, Game, GameError, ModFault, Server, files_of
 from actors.sandbox import Sandbox
 
@@ -55,7 +55,7 @@ class _MinecraftServer(Server):
 
         self.console.readline()
         self._client = RCONClient("127.0.0.1", format_method=RCONClient.RAW)
-        self._client.proto.sock, self._client.proto.connected = _Unclosed(self.console), True
+        self._client.proto.sock, self._client.proto.connected = _ConsoleSocket(self.console), True
         if not self._client.login(_PASSWORD):
             raise GameError("the Minecraft server refused the RCON login")
         if self._mod not in self.query("benchgrid mods"):
@@ -82,7 +82,7 @@ class _MinecraftServer(Server):
             try:
                 reply = self._client.command(command.removeprefix("/"))
             except (RCONError, UnicodeDecodeError):
-                raise Died from None
+                raise ServerDied from None
             # RCON has no status. This is how the game points at what it cannot parse, such as an unknown item.
             if "<--[HERE]" in reply:
                 raise CheckRaised(reply)
@@ -97,7 +97,7 @@ class _MinecraftServer(Server):
         return {kind: self.query(f"benchgrid {kind}") for kind in ("items", "recipes", "entities")}
 
 
-class _Unclosed:
+class _ConsoleSocket:
     """The console as a socket that the client's finaliser cannot close."""
 
     def __init__(self, console: Any) -> None:
@@ -116,7 +116,7 @@ class Minecraft(Game):
     def _version(self) -> str:
         script = """command -v java >/dev/null && command -v gradle >/dev/null && cd "$BENCHGRID_GAME/server" &&
         grep -qi '^eula=true' eula.txt && cat fabric-server-launch.jar mods/*.jar | cksum"""
-        return self._says(
+        return self._output_of(
             script, "It needs java, gradle, and a server folder whose EULA you accepted: see docs/games.md."
         )
 

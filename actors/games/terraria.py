@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from actors.games.console import Died
+from actors.games.console import ServerDied
 from actors.games.game import CheckRaised, Files, Game, GameError, ModFault, Server, files_of
 from actors.sandbox import Sandbox
 
@@ -68,7 +68,7 @@ class _TerrariaServer(Server):
             try:
                 reply = json.loads(self._until(f"{mark}=".encode()))
             except ValueError:
-                raise Died from None
+                raise ServerDied from None
             if "ours" in reply:
                 raise GameError(f"a check is not a command of the evaluator: {reply['ours']}")
             if "raised" in reply:
@@ -90,7 +90,7 @@ class Terraria(Game):
 
     def _version(self) -> str:
         script = 'command -v dotnet >/dev/null && cksum <"$BENCHGRID_GAME/tModLoader/tModLoader.dll"'
-        return self._says(script, "It needs dotnet and tModLoader: see docs/games.md.")
+        return self._output_of(script, "It needs dotnet and tModLoader: see docs/games.md.")
 
     def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
         # A mod takes its name from its folder.

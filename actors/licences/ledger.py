@@ -43,7 +43,7 @@ def _machine() -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class LedgerEntry:
     path: Path
     facts: dict[str, Any]
     silent_for: float
@@ -53,7 +53,7 @@ class Entry:
         return self.path.name.partition("-")[0]
 
 
-def _gone(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
+def _remove_if_unused(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
     """Removes an entry that nothing can be using."""
     elsewhere = facts.get("machine") not in (None, _machine())
     if silent_for < (facts.get("silence") or REISSUE_SECONDS * elsewhere):
@@ -69,7 +69,7 @@ def _gone(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[list[Entry]]:
+def _locked(folder: Path) -> Iterator[list[LedgerEntry]]:
     """The live entries, which no one else changes during the block. Raises `TimeoutError` if the ledger is busy."""
     with FileLock(folder / "ledger.lock", mode=0o666).acquire(_LOCK_SECONDS, poll_interval=0.002):
         # Machines' clocks differ, so ages are measured by the file system's.
@@ -79,8 +79,8 @@ def _locked(folder: Path) -> Iterator[list[Entry]]:
                 facts: dict[str, Any] = {}
                 with contextlib.suppress(ValueError):
                     facts = json.loads(path.read_text())
-                if not _gone(path, silent_for := now - path.stat().st_mtime, facts) and facts:
-                    entries.append(Entry(path, facts, silent_for))
+                if not _remove_if_unused(path, silent_for := now - path.stat().st_mtime, facts) and facts:
+                    entries.append(LedgerEntry(path, facts, silent_for))
         if any(entry.facts["format"] > FORMAT for entry in entries):
             raise OSError(0, "a newer Benchgrid is using it", str(folder))
         yield entries
@@ -94,24 +94,24 @@ def _touched(path: Path) -> float:
     return path.stat().st_mtime
 
 
-def _of(kind: str, entries: list[Entry]) -> list[Entry]:
+def _of_kind(kind: str, entries: list[LedgerEntry]) -> list[LedgerEntry]:
     return sorted((entry for entry in entries if entry.kind == kind), key=lambda entry: entry.facts.get("place", 0))
 
 
-def _held(entries: list[Entry]) -> Counter[str]:
-    return sum((Counter(lease.facts["features"]) for lease in _of("lease", entries)), Counter())
+def _held(entries: list[LedgerEntry]) -> Counter[str]:
+    return sum((Counter(lease.facts["features"]) for lease in _of_kind("lease", entries)), Counter())
 
 
-def _caps(entries: list[Entry]) -> dict[str, int]:
+def _caps(entries: list[LedgerEntry]) -> dict[str, int]:
     caps: dict[str, int] = {}
-    for sweep in _of("sweep", entries):
+    for sweep in _of_kind("sweep", entries):
         caps |= {name: min(cap, caps.get(name, cap)) for name, cap in sweep.facts["caps"].items()}
     return caps
 
 
 def snapshot(folder: Path) -> dict[str, Any]:
     """Who runs, who holds and who waits."""
-    entries: list[Entry] = []
+    entries: list[LedgerEntry] = []
     if folder.is_dir():
         with _locked(folder) as entries:
             pass
@@ -119,7 +119,7 @@ def snapshot(folder: Path) -> dict[str, Any]:
 
     def listed(kind: str) -> list[dict[str, Any]]:
         private = ("format", "machine", "place", "silence")
-        return [{k: v for k, v in entry.facts.items() if k not in private} for entry in _of(kind, entries)]
+        return [{k: v for k, v in entry.facts.items() if k not in private} for entry in _of_kind(kind, entries)]
 
     features = {name: {"held": held[name], "cap": caps.get(name)} for name in sorted({*held, *caps})}
     return {"sweeps": listed("sweep"), "features": features, "holding": listed("lease"), "waiting": listed("wait")}
@@ -132,7 +132,7 @@ class Ledger:
         """With `silence`, leases are used where no lock shows it, and last that many seconds past their last touch."""
         self.folder = folder
         self._silence = silence
-        self._who = {"sweep": name, "host": socket.gethostname(), "pid": os.getpid()}
+        self._owner = {"sweep": name, "host": socket.gethostname(), "pid": os.getpid()}
         self._open: dict[Path, IO[str]] = {}
         self._waiting: dict[Path, dict[str, Any]] = {}
         self._caps = dict(caps)
@@ -152,7 +152,7 @@ class Ledger:
             path.chmod(0o666)
         stream = self._open[path]
         stream.seek(0)
-        json.dump({"format": FORMAT, "machine": _machine(), **self._who, "since": time.time(), **facts}, stream)
+        json.dump({"format": FORMAT, "machine": _machine(), **self._owner, "since": time.time(), **facts}, stream)
         stream.truncate()
         return path
 
@@ -162,7 +162,7 @@ class Ledger:
         `host` names the machine that will use the seats, if it is not this one.
         """
         with _locked(self.folder) as entries:
-            caps, taken, queue = _caps(entries), _held(entries), _of("wait", entries)
+            caps, taken, queue = _caps(entries), _held(entries), _of_kind("wait", entries)
 
             def cap(name: str) -> float:
                 return min(caps.get(name, math.inf), outer_caps.get(name, math.inf))
@@ -177,7 +177,7 @@ class Ledger:
             wanted = {"features": dict(features), "purpose": purpose}
             if all(taken[name] + count <= cap(name) for name, count in features.items()):
                 self._leave(entry.path for entry in own)
-                return self._write("lease", wanted | {"silence": self._silence, "host": host or self._who["host"]})
+                return self._write("lease", wanted | {"silence": self._silence, "host": host or self._owner["host"]})
             if [self._waiting[entry.path] for entry in own] != [wanted]:
                 last = max((entry.facts["place"] for entry in queue), default=0)
                 kept = {name: own[0].facts[name] for name in ("place", "since")} if own else {"place": last + 1}
@@ -204,7 +204,7 @@ class Ledger:
         """The features that another sweep waits for, or of which more are held than a cap now allows."""
         with _locked(self.folder) as entries:
             caps, held = _caps(entries), _held(entries)
-        others = [e for e in _of("wait", entries) if e.path not in self._waiting and e.silent_for < _QUEUE_SECONDS]
+        others = [e for e in _of_kind("wait", entries) if e.path not in self._waiting and e.silent_for < _QUEUE_SECONDS]
         over = {name for name in held if held[name] > min(caps.get(name, math.inf), outer_caps.get(name, math.inf))}
         return over | {name for entry in others for name in entry.facts["features"]}
 

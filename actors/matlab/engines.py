@@ -76,9 +76,9 @@ class Engine:
         mounts = [self.root(), *installs.needed_by(Path(sys.executable)), _package(), *self.mounts]
         mounts += [path for path in licences if path.is_absolute()]
         # Some of the benchmark's references are MATLAB's own examples.
-        secluded = [self.root() / "examples", *self.hidden, *hidden]
+        masked = [self.root() / "examples", *self.hidden, *hidden]
         # A licence is checked against the network card or over the network.
-        return Confinement(self.sandbox, network=True, mounts=mounts, hidden=secluded)
+        return Confinement(self.sandbox, network=True, mounts=mounts, hidden=masked)
 
     def command(self, door: Path) -> tuple[list[str], Mapping[str, str]]:
         """The words and the variables that start it."""

@@ -27,7 +27,7 @@ class StartFailed(Exception):
     """It did not start, and waiting will not help."""
 
 
-class Ran(NamedTuple):
+class CallResult(NamedTuple):
     ending: Literal["ok", "error", "timeout", "died"]
     output: str
     """Its end, if it was long."""
@@ -86,7 +86,7 @@ class Instance:
             raise
         self.started_at = time.monotonic()
 
-    async def run(self, code: str, seconds: float) -> Ran:
+    async def run(self, code: str, seconds: float) -> CallResult:
         """Evaluates code in the base workspace. At the deadline it is interrupted, and killed if that fails."""
         self.box.put("call.txt", code.encode(errors="replace"), folder="door")
         # From a file, since an unclosed `if` or quote would swallow whatever followed it on the pipe.
@@ -115,7 +115,7 @@ class Instance:
             ]:
                 process.send_signal(signal.SIGINT)
 
-    async def _exchange(self, line: str, seconds: float) -> Ran:
+    async def _exchange(self, line: str, seconds: float) -> CallResult:
         assert self._process and self._process.stdin and self._process.stdout
         # A new mark for each call, since that of an interrupted call can still arrive.
         mark = secrets.token_hex(8)
@@ -133,11 +133,11 @@ class Instance:
                     del self._output[:-OUTPUT_LIMIT]
                     if f"\n{mark}.\n".encode() in self._output[-len(chunk) - 32 :]:
                         output, failed, error = self._text().partition(f"\n{mark}.")[0].partition(f"\n{mark}!")
-                        return Ran("error" if failed else "ok", output, error)
+                        return CallResult("error" if failed else "ok", output, error)
                 await self._process.wait()
         except TimeoutError:
             ending = "timeout"
-        return Ran(ending, self._text())
+        return CallResult(ending, self._text())
 
     def _message(self) -> str:
         # Only MATLAB's full report holds the causes, among which a licence error may be.

@@ -10,18 +10,18 @@ from typing import ClassVar, Literal
 
 from actors.licences import Licensed, Refused, refusal_in
 from actors.matlab.engines import Engine
-from actors.matlab.instance import Instance, Ran, StartFailed, quoted
+from actors.matlab.instance import CallResult, Instance, StartFailed, quoted
 
 MOST_REFUSALS = 30
 _RESET_SECONDS = 60
 _LARGEST_FILE = 2**28
-_REMEMBER = "setenv('BENCHGRID_PATH', path);"
-_FORGET = """
+_SAVE_PATH = "setenv('BENCHGRID_PATH', path);"
+_RESET = """
 cd({workspace}); path(getenv('BENCHGRID_PATH')); fclose('all');
 if exist('bdclose', 'file') && ~isempty(license('inuse', 'simulink')), bdclose('all'); end
 close all force; clear global; clear functions; clear variables; rng('default');
 """
-_FORGET_IN_OCTAVE = """
+_RESET_IN_OCTAVE = """
 cd({workspace}); if ~strcmp(path, getenv('BENCHGRID_PATH')), path(getenv('BENCHGRID_PATH')); end
 fclose('all'); clear -all; rand('state', 0); randn('state', 0);
 """
@@ -44,7 +44,7 @@ class Matlab(Licensed):
     def __post_init__(self) -> None:
         self._instance: Instance | None = None
         self._uses = self._refusals = 0
-        self._spoilt = False
+        self._unusable = False
 
     def versions(self) -> Mapping[str, str]:
         return {self.engine.name: self.release or self.engine.version()}
@@ -66,13 +66,13 @@ class Matlab(Licensed):
     def give_way(self) -> None:
         if instance := self._instance:
             self._instance = None
-            self._loop.run_until_complete(instance.close(gently=not self._spoilt))
+            self._loop.run_until_complete(instance.close(gently=not self._unusable))
 
     def close(self) -> None:
         self.give_way()
 
-    def _forget(self, instance: Instance) -> Ran:
-        script = _FORGET if self.engine.name == "matlab" else _FORGET_IN_OCTAVE
+    def _reset(self, instance: Instance) -> CallResult:
+        script = _RESET if self.engine.name == "matlab" else _RESET_IN_OCTAVE
         return self._loop.run_until_complete(
             instance.run(script.format(workspace=quoted(instance.box.inside("workspace"))), _RESET_SECONDS)
         )
@@ -82,21 +82,21 @@ class Matlab(Licensed):
             instance.box.empty()
             young = self._uses < self.most_uses and time.monotonic() - instance.started_at < self.most_seconds
             # The reset is also the health check.
-            if not (young and self._forget(instance).ending == "ok"):
+            if not (young and self._reset(instance).ending == "ok"):
                 self.give_way()
         if not self._instance:
             self._loop.run_until_complete((instance := Instance(self.engine)).start())
-            self._instance, self._uses, self._spoilt = instance, 0, False
+            self._instance, self._uses, self._unusable = instance, 0, False
             # Seeded as a reset would leave it, so that both modes give the same numbers.
             self.run(
-                _REMEMBER + ("rand('state', 0); randn('state', 0);" * (self.engine.name == "octave")), _RESET_SECONDS
+                _SAVE_PATH + ("rand('state', 0); randn('state', 0);" * (self.engine.name == "octave")), _RESET_SECONDS
             )
         self._uses += 1
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         self._refusals = self._refusals + 1 if kind is Refused else 0
-        if kind or self._spoilt or self.reuse == "fresh":
+        if kind or self._unusable or self.reuse == "fresh":
             self.give_way()
 
     @property
@@ -132,10 +132,10 @@ class Matlab(Licensed):
         except OSError:
             return None
 
-    def run(self, code: str, seconds: float) -> Ran:
+    def run(self, code: str, seconds: float) -> CallResult:
         """A licence error is never returned: it raises `Refused`, or `StartFailed` if waiting cannot help."""
         ran = self._loop.run_until_complete(self.instance.run(code, seconds))
-        self._spoilt |= ran.ending in ("timeout", "died")
+        self._unusable |= ran.ending in ("timeout", "died")
         said = ran.error or ran.output[-2000:] * (ran.ending == "died")
         if self.engine.name == "matlab" and (refusal := refusal_in(said)):
             # A model can write such a message itself, so the waiting has an end.

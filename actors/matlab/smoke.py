@@ -19,7 +19,7 @@ add_line('smoke', 't/1', 'end/1'); sim('smoke', 'StopTime', '1'); bdclose('smoke
 """
 
 
-async def _try(engine: Engine) -> str:
+async def _start_and_calculate(engine: Engine) -> str:
     began, instance = time.monotonic(), Instance(engine)
     await instance.start()
     try:
@@ -40,6 +40,6 @@ def smoke_test(engine: Engine, ledger: Path) -> str:
             return f"{engine.version()} was not started, since running sweeps have every seat"
         try:
             with held(str(lease), watched=False):
-                return asyncio.run(_try(engine))
+                return asyncio.run(_start_and_calculate(engine))
         except (Refused, StartFailed, SandboxError) as error:
             raise OSError(str(error)) from None

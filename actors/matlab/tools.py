@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from actors.licences import Refused, is_worth_waiting, refusal_in
 from actors.matlab.engines import Engine
-from actors.matlab.instance import Instance, Ran, StartFailed, quoted
+from actors.matlab.instance import CallResult, Instance, StartFailed, quoted
 from actors.matlab.pooled import MOST_REFUSALS
 from actors.sandbox import Sandbox
 
@@ -72,7 +72,7 @@ class _Session:
         self._hidden = hidden
         self._wait = wait
         self._instance: Instance | None = None
-        self._turn = asyncio.Lock()
+        self._one_call_at_a_time = asyncio.Lock()
 
     async def close(self) -> None:
         if instance := self._instance:
@@ -101,7 +101,7 @@ class _Session:
         return self._instance
 
     async def _run(self, code: Callable[[Instance], str], *, silent: bool = False) -> str:
-        async with self._turn:
+        async with self._one_call_at_a_time:
             for tries in range(1, MOST_REFUSALS + 1):
                 instance = await self._started()
                 # Octave notices a changed file only by its time in whole seconds.
@@ -109,13 +109,13 @@ class _Session:
                 if self._octave or not (refusal := refusal_in(ran.error)):
                     if self._tools.access == "batch":
                         await self.close()
-                    return self._said(ran._replace(output="") if silent else ran, instance.alive)
+                    return self._report(ran._replace(output="") if silent else ran, instance.alive)
                 if not is_worth_waiting(refusal, tries):
                     break
                 await self._wait(ran.error)
             raise StartFailed(" ".join(ran.error.split())[:500])
 
-    def _said(self, ran: Ran, alive: bool) -> str:
+    def _report(self, ran: CallResult, alive: bool) -> str:
         lost = "" if alive or self._tools.access == "batch" else " The next call starts afresh, with no variables."
         notes = {
             "ok": "",
@@ -141,14 +141,14 @@ class _Session:
         path = Path(os.path.realpath(workspace / (relative or "")))
         if not (relative and path.is_relative_to(workspace) and os.path.isfile(path) and path.suffix == ".m"):
             return f"Error: {script_path} is not a .m file in the working directory."
-        if runs and self._barred(path.read_text(errors="replace")):
+        if runs and self._is_forbidden(path.read_text(errors="replace")):
             return f"Error: {_NO_SIMULATION}"
         return await self._run(
             lambda instance: call.format(quoted(instance.box.inside("workspace") / relative)),
             silent=runs and self._tools.silent,
         )
 
-    def _barred(self, code: str) -> bool:
+    def _is_forbidden(self, code: str) -> bool:
         return self._tools.access == "no-simulation" and bool(_SIMULATING.search(code))
 
     async def detect_matlab_toolboxes(self) -> str:
@@ -162,7 +162,7 @@ class _Session:
 
     async def evaluate_matlab_code(self, code: str, project_path: str | None = None) -> str:
         """Runs MATLAB code, in project_path if given, and returns what it prints. Variables stay between calls."""
-        if self._barred(code):
+        if self._is_forbidden(code):
             return f"Error: {_NO_SIMULATION}"
         if project_path and self._relative(project_path) is None:
             return f"Error: {project_path} is not within the working directory."

@@ -14,8 +14,8 @@ import sys
 import time
 from collections.abc import Iterator
 
-_LOOK_SECONDS = 0.1
-_GUARD = os.fsencode(os.path.join(os.path.dirname(os.path.abspath(__file__)), "watchdog.py"))
+_POLL_SECONDS = 0.1
+_WATCHDOG = os.fsencode(os.path.join(os.path.dirname(os.path.abspath(__file__)), "watchdog.py"))
 Process = tuple[int, bytes]
 """A process's id and its start time, which together are never reused."""
 
@@ -32,19 +32,19 @@ def _status(pid: int) -> list[bytes]:
     return [] if fields[:1] == [b"Z"] else fields
 
 
-def _is_guard(pid: int) -> bool:
-    return _GUARD in _read(pid, "cmdline").split(b"\0")
+def _is_watchdog(pid: int) -> bool:
+    return _WATCHDOG in _read(pid, "cmdline").split(b"\0")
 
 
-def _is_guarded(pid: int) -> bool:
-    return pid > 1 and (_is_guard(pid) or any(_is_guarded(int(parent)) for parent in _status(pid)[1:2]))
+def _is_under_a_watchdog(pid: int) -> bool:
+    return pid > 1 and (_is_watchdog(pid) or any(_is_under_a_watchdog(int(parent)) for parent in _status(pid)[1:2]))
 
 
 def _descendants(pid: int) -> Iterator[Process]:
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
             for child in map(int, _read(pid, f"task/{thread}/children").split()):
-                if child != os.getpid() and not _is_guard(child) and (status := _status(child)):
+                if child != os.getpid() and not _is_watchdog(child) and (status := _status(child)):
                     yield child, status[19]
                     yield from _descendants(child)
 
@@ -57,7 +57,7 @@ def _left_behind(seen: set[Process], mark: bytes) -> set[int]:
     found = {process[0] for process in seen if _is_alive(process)}
     found |= {pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if mark in _read(pid, "environ")}
     found |= {child for pid in found for child, _ in _descendants(pid)}
-    return {pid for pid in found if _status(pid) and not _is_guarded(pid)}
+    return {pid for pid in found if _status(pid) and not _is_under_a_watchdog(pid)}
 
 
 def main(worker: int, mark: bytes) -> None:
@@ -67,7 +67,7 @@ def main(worker: int, mark: bytes) -> None:
         if looks % 5 == 0:
             seen = {*filter(_is_alive, seen), *_descendants(worker)}
         looks += 1
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)
     # A program may start another just before it is ended.
     for _ in range(20):
         if not (left := _left_behind(seen, mark)):

@@ -96,7 +96,7 @@ async def run_program(
                 is_up.set()
             del stderr[:-output_limit]
 
-    async def ring() -> None:
+    async def expire() -> None:
         with contextlib.suppress(TimeoutError):
             if up:
                 async with clock.timeout(_START_SECONDS):
@@ -104,12 +104,12 @@ async def run_program(
             await (deadline() if callable(deadline) else clock.wait_until(clock.now() + deadline))
 
     ending: asyncio.Future[object] = asyncio.ensure_future(asyncio.gather(process.wait(), read_stdout(), read_stderr()))
-    alarm: asyncio.Future[object] = asyncio.create_task(ring())
+    timer: asyncio.Future[object] = asyncio.create_task(expire())
     try:
-        await asyncio.wait([ending, alarm], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([ending, timer], return_when=asyncio.FIRST_COMPLETED)
         timed_out = not ending.done()
     finally:
-        alarm.cancel()
+        timer.cancel()
         stop()
         await ending
     status = await process.wait()

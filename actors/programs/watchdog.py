@@ -22,7 +22,7 @@ LEASE_SECONDS = 60
 RELAYED = ".relayed"
 """Ends the name of a lease that the driver renews from afar. Its modification time is when it expires."""
 _PR_SET_CHILD_SUBREAPER = 36
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 def lease_stands(path: str) -> bool:
@@ -45,7 +45,7 @@ def join_lease(path: str) -> int:
 def watch_lease(path: str, over: threading.Event, on_loss: Callable[[], object]) -> None:
     """Renews the lease until `over`. It is lost if it is deleted, or cannot be renewed for `LEASE_SECONDS`."""
     if path.endswith(RELAYED):
-        while not over.wait(_LOOK_SECONDS):
+        while not over.wait(_POLL_SECONDS):
             if not lease_stands(path):
                 on_loss()
                 break
@@ -66,9 +66,9 @@ def watch_lease(path: str, over: threading.Event, on_loss: Callable[[], object])
     threading.Thread(target=renew, daemon=True).start()
     doubts = 0
     # After a pause of the whole machine, a renewal gets a moment to succeed.
-    while not over.wait(_LOOK_SECONDS):
+    while not over.wait(_POLL_SECONDS):
         doubts = doubts + 1 if time.time() - renewed > LEASE_SECONDS else 0
-        if not renewed or doubts > 2 / _LOOK_SECONDS:
+        if not renewed or doubts > 2 / _POLL_SECONDS:
             on_loss()
             return
 
@@ -115,7 +115,7 @@ def main(owner: int, grace: float, lease: str, command: list[str]) -> int:
         return CANNOT_RUN
 
     def watch() -> None:
-        while os.getppid() == owner and not stop.wait(_LOOK_SECONDS):
+        while os.getppid() == owner and not stop.wait(_POLL_SECONDS):
             pass
         _signal_group(program, signal.SIGTERM)
         time.sleep(grace)

@@ -6,25 +6,25 @@ import subprocess
 from pathlib import Path
 
 from actors.programs.run import Launch
-from actors.sandbox.confinement import Confinement, Layer, Order, SandboxError, layers
+from actors.sandbox.confinement import Confinement, Mount, RunRequest, SandboxError, mounts_for
 
 _ISOLATED = ("--containall", "--no-eval", "--no-privs", "--no-mount", "hostfs,bind-paths,cwd")
 _NO_NETWORK = ("--net", "--network", "none")
 
 
-def _words(confinement: Confinement) -> list[str]:
+def _exec_command(confinement: Confinement) -> list[str]:
     if not (program := shutil.which("apptainer")):
         raise SandboxError("Apptainer is not on the PATH. On a cluster, try: module load apptainer")
     return [program, "--silent", "exec", *_ISOLATED, *(() if confinement.network else _NO_NETWORK)]
 
 
-def _outside(scratch: Path | str) -> dict[str, str]:
+def _host_environment(scratch: Path | str) -> dict[str, str]:
     """Without the user's APPTAINER_BIND and its like, which would open the sandbox."""
     return {"PATH": os.environ.get("PATH", os.defpath), "APPTAINER_CONFIGDIR": f"{scratch}/apptainer"}
 
 
 def require(confinement: Confinement) -> None:
-    words = _words(confinement)
+    words = _exec_command(confinement)
     if not (confinement.image and os.path.exists(confinement.image)):
         raise SandboxError(f"there is no image {confinement.image}. Make a .sif file with `apptainer build`.")
     command = [*words, confinement.image, "/bin/sh", "-c", ":"]
@@ -33,17 +33,19 @@ def require(confinement: Confinement) -> None:
         raise SandboxError(f"Apptainer cannot run {confinement.image} here: {tried.stderr.strip()}")
 
 
-def _mount(layer: Layer) -> str:
-    fields = ["type=bind", f"source={layer.source}", f"destination={layer.inside}", *["ro"] * (not layer.writable)]
+def _mount_option(mount: Mount) -> str:
+    fields = ["type=bind", f"source={mount.source}", f"destination={mount.inside}", *["ro"] * (not mount.writable)]
     return ",".join('"{}"'.format(field.replace('"', '""')) for field in fields)
 
 
-def launch(confinement: Confinement, order: Order) -> Launch:
-    home = next(layer for layer in order.own if layer.inside.name == "home")
-    words = [*_words(confinement), "--home", f"{home.source}:{home.inside}", "--pwd", str(order.own[0].inside)]
+def launch(confinement: Confinement, request: RunRequest) -> Launch:
+    home = next(mount for mount in request.own if mount.inside.name == "home")
+    words = [*_exec_command(confinement), "--home", f"{home.source}:{home.inside}", "--pwd", str(request.own[0].inside)]
     shown = [*confinement.mounts, *[Path("/etc/resolv.conf")] * confinement.network]
-    for layer in layers(order, shown, confinement.hidden):
-        words += ["--mount", _mount(layer)] * (layer != home)
+    for mount in mounts_for(request, shown, confinement.hidden):
+        words += ["--mount", _mount_option(mount)] * (mount != home)
     # Not as arguments, which every user of the machine could read.
-    env = {f"APPTAINERENV_{name}": value for name, value in order.env.items() if name != "HOME"}
-    return Launch([*words, str(confinement.image), *order.command], env | _outside(order.scratch), order.scratch)
+    env = {f"APPTAINERENV_{name}": value for name, value in request.env.items() if name != "HOME"}
+    return Launch(
+        [*words, str(confinement.image), *request.command], env | _host_environment(request.scratch), request.scratch
+    )

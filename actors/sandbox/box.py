@@ -12,7 +12,7 @@ from typing import Self
 from actors.programs import scratch
 from actors.programs.run import Deadline, Finished, Launch, run_program
 from actors.sandbox import apptainer, bubblewrap, containers, files
-from actors.sandbox.confinement import Confinement, Layer, Order, SandboxError
+from actors.sandbox.confinement import Confinement, Mount, RunRequest, SandboxError
 
 _BACK_ENDS = {"docker": containers, "apptainer": apptainer, "bubblewrap": bubblewrap}
 _INSIDE = {"workspace": "/sandbox/workspace", "home": "/sandbox/home", "door": "/sandbox/door", "tmp": "/tmp"}
@@ -72,7 +72,7 @@ class Sandbox:
         """The same, as programs see it."""
         return self.outside(folder) if self.confinement.kind == "none" else Path(_INSIDE[folder])
 
-    def _place(self, folder: str, name: str | Path) -> Path:
+    def _writable_path(self, folder: str, name: str | Path) -> Path:
         path = self.outside(folder) / name
         if not Path(os.path.realpath(path)).is_relative_to(self.outside(folder)):
             raise SandboxError(f"{name} leads out of the sandbox's {folder}")
@@ -80,12 +80,12 @@ class Sandbox:
         return path
 
     def put(self, name: str, content: bytes, *, folder: str = "workspace", executable: bool = False) -> None:
-        path = self._place(folder, name)
+        path = self._writable_path(folder, name)
         path.unlink(missing_ok=True)
         path.write_bytes(content)
         path.chmod(0o755 if executable else 0o644)
 
-    def launch(self, command: Sequence[str], env: Mapping[str, str], verdict: Path | None = None) -> Launch:
+    def launch(self, command: Sequence[str], env: Mapping[str, str], status_file: Path | None = None) -> Launch:
         """How to start a program in it, for a caller that wants the streams. `env` is all that the program gets."""
         env = {"HOME": str(self.inside("home")), "LANG": "C.UTF-8", **env}
         if self.confinement.kind == "none":
@@ -93,11 +93,11 @@ class Sandbox:
         for mount in self.confinement.mounts:
             # A back end would make this mount point itself: as root, and through any link that a program left.
             if mount.is_relative_to("/tmp") and mount.exists():
-                point = self._place("tmp", mount.relative_to("/tmp"))
+                point = self._writable_path("tmp", mount.relative_to("/tmp"))
                 point.mkdir(exist_ok=True) if mount.is_dir() else point.touch()
-        own = [Layer(self.inside(name), self.outside(name), name != "door") for name in _INSIDE]
-        order = Order(command, env, self._scratch, own, verdict or self._scratch / "verdict")
-        launch: Launch = _BACK_ENDS[self.confinement.kind].launch(self.confinement, order)
+        own = [Mount(self.inside(name), self.outside(name), name != "door") for name in _INSIDE]
+        request = RunRequest(command, env, self._scratch, own, status_file or self._scratch / "verdict")
+        launch: Launch = _BACK_ENDS[self.confinement.kind].launch(self.confinement, request)
         return launch
 
     async def exec(
@@ -109,16 +109,16 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         output_limit: int = 2**20,
     ) -> Finished:
-        verdict = self._scratch / f"verdict-{next(self._numbers)}"
-        launch = self.launch(["/bin/sh", "-c", _ANNOUNCE, _STARTED, *command], env or {}, verdict)
+        status_file = self._scratch / f"verdict-{next(self._numbers)}"
+        launch = self.launch(["/bin/sh", "-c", _ANNOUNCE, _STARTED, *command], env or {}, status_file)
         up = f"{_STARTED}\n".encode()
         finished = await run_program(launch, stdin=stdin, deadline=deadline, output_limit=output_limit, up=up)
         before, started, stderr = finished.stderr.partition(up)
-        if verdict.exists() and (problem := verdict.read_text()):
+        if status_file.exists() and (problem := status_file.read_text()):
             raise SandboxError(problem)
         if not started and len(before) < output_limit:
             raise SandboxError(f"the sandbox did not start: {before.decode(errors='replace').strip()[-500:]}")
-        return dataclasses.replace(finished, stderr=stderr if started else before, out_of_memory=verdict.exists())
+        return dataclasses.replace(finished, stderr=stderr if started else before, out_of_memory=status_file.exists())
 
     async def collect(self, limit: int) -> files.Collected:
         """The workspace's files, once no program is running. Raises `TooLarge` past `limit` bytes."""

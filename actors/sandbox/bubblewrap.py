@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from actors.programs.run import Launch
-from actors.sandbox.confinement import Confinement, Order, SandboxError, layers
+from actors.sandbox.confinement import Confinement, RunRequest, SandboxError, mounts_for
 
 _SYSTEM = (
     *(f"/{name}" for name in ("bin", "sbin", "lib", "lib32", "lib64")),
@@ -28,7 +28,7 @@ def require(confinement: Confinement) -> None:
         raise SandboxError(f"bubblewrap cannot make a sandbox here: {tried.stderr.strip()}")
 
 
-def launch(confinement: Confinement, order: Order) -> Launch:
+def launch(confinement: Confinement, request: RunRequest) -> Launch:
     words = [_program(), *_ISOLATED, "--dev", "/dev"]
     shown = [*map(Path, _SYSTEM), *confinement.mounts]
     if confinement.network:
@@ -37,11 +37,11 @@ def launch(confinement: Confinement, order: Order) -> Launch:
         shown.append(Path("/etc/resolv.conf"))
     else:
         words += ["--hostname", "localhost"]
-    for layer in layers(order, shown, confinement.hidden):
-        if layer.inside.parent == Path("/") and layer.source.parent == Path("/usr"):
-            words += ["--symlink", str(layer.source), str(layer.inside)]
+    for mount in mounts_for(request, shown, confinement.hidden):
+        if mount.inside.parent == Path("/") and mount.source.parent == Path("/usr"):
+            words += ["--symlink", str(mount.source), str(mount.inside)]
         else:
-            words += ["--bind" if layer.writable else "--ro-bind", str(layer.source), str(layer.inside)]
+            words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.inside)]
     # A user who is root outside would otherwise still own the kernel's settings.
-    words += ["--ro-bind", "/proc/sys", "/proc/sys", "--remount-ro", "/", "--chdir", str(order.own[0].inside)]
-    return Launch([*words, "--", *order.command], order.env, order.scratch)
+    words += ["--ro-bind", "/proc/sys", "/proc/sys", "--remount-ro", "/", "--chdir", str(request.own[0].inside)]
+    return Launch([*words, "--", *request.command], request.env, request.scratch)

@@ -35,7 +35,7 @@ class Confinement:
     """Seconds after which a container ends by itself, even with no one left to end it."""
 
 
-class Layer(NamedTuple):
+class Mount(NamedTuple):
     """One mount, in the order of mounting."""
 
     inside: Path
@@ -44,30 +44,30 @@ class Layer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """One program to run, as a back end needs it."""
 
     command: Sequence[str]
     env: Mapping[str, str]
     scratch: Path
-    own: Sequence[Layer]
+    own: Sequence[Mount]
     """The sandbox's own folders. The first is the working directory."""
-    verdict: Path
+    status_file: Path
     """A file out of the program's reach. The back end makes it empty if memory ran out, or writes its own failure."""
 
 
-def layers(order: Order, shown: Iterable[Path], hidden: Iterable[Path]) -> list[Layer]:
+def mounts_for(request: RunRequest, shown: Iterable[Path], hidden: Iterable[Path]) -> list[Mount]:
     """Parents before children, so that a mask lies over the mount that holds it."""
-    mounts = [Layer(path, path.resolve()) for path in dict.fromkeys(shown) if path.exists()]
-    masks = {mask for path in hidden for mask in _masks(path.resolve(), mounts, order.scratch)}
+    mounts = [Mount(path, path.resolve()) for path in dict.fromkeys(shown) if path.exists()]
+    masks = {mask for path in hidden for mask in _masks(path.resolve(), mounts, request.scratch)}
     # Nothing can be mounted within an empty, read-only folder, and nothing there needs masking.
     kept = [mask for mask in masks if not any(other.inside in mask.inside.parents for other in masks)]
     wanted = [mount for mount in mounts if not any(mount.inside.is_relative_to(mask.inside) for mask in kept)]
-    return sorted([*order.own, *wanted, *kept], key=lambda layer: len(layer.inside.parts))
+    return sorted([*request.own, *wanted, *kept], key=lambda mount: len(mount.inside.parts))
 
 
-def _masks(secret: Path, mounts: Sequence[Layer], scratch: Path) -> Iterator[Layer]:
+def _masks(secret: Path, mounts: Sequence[Mount], scratch: Path) -> Iterator[Mount]:
     for mount in mounts:
         if secret.is_relative_to(mount.source) and os.path.exists(secret):
             blank = scratch / ("blank" if secret.is_dir() else "blank.txt")
-            yield Layer(mount.inside / secret.relative_to(mount.source), blank)
+            yield Mount(mount.inside / secret.relative_to(mount.source), blank)

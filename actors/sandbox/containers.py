@@ -12,7 +12,7 @@ from typing import Any
 
 from actors.programs import scratch
 from actors.programs.run import Launch
-from actors.sandbox.confinement import Confinement, Order, SandboxError, layers
+from actors.sandbox.confinement import Confinement, RunRequest, SandboxError, mounts_for
 
 LABEL = "benchgrid.scratch"
 _OWNER = "benchgrid.owner"
@@ -66,21 +66,21 @@ def reap() -> None:
                     client.api.remove_container(container["Id"], force=True, v=True)
 
 
-def launch(confinement: Confinement, order: Order) -> Launch:
+def launch(confinement: Confinement, request: RunRequest) -> Launch:
     mounts = [
-        {"Type": "bind", "Source": str(layer.source), "Target": str(layer.inside), "ReadOnly": not layer.writable}
-        for layer in layers(order, confinement.mounts, confinement.hidden)
+        {"Type": "bind", "Source": str(mount.source), "Target": str(mount.inside), "ReadOnly": not mount.writable}
+        for mount in mounts_for(request, confinement.mounts, confinement.hidden)
     ]
     container = {
         "Image": confinement.image,
         "Entrypoint": ["timeout", "-s", "KILL", str(int(confinement.lifetime) + 1)],
-        "Cmd": list(order.command),
-        "Env": [f"{name}={value}" for name, value in order.env.items()],
+        "Cmd": list(request.command),
+        "Env": [f"{name}={value}" for name, value in request.env.items()],
         # A licence server lists the seats that it takes by this name.
         "Hostname": socket.gethostname() if confinement.network else "localhost",
         "User": f"{os.getuid()}:{os.getgid()}",
-        "WorkingDir": str(order.own[0].inside),
-        "Labels": {LABEL: str(order.scratch), _OWNER: _owner()},
+        "WorkingDir": str(request.own[0].inside),
+        "Labels": {LABEL: str(request.scratch), _OWNER: _owner()},
         **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
         "HostConfig": {
             "Mounts": mounts,
@@ -96,4 +96,6 @@ def launch(confinement: Confinement, order: Order) -> Launch:
     }
     # Not as an argument, which every user of the machine could read.
     env = {**os.environ, "BENCHGRID_CONTAINER": json.dumps(container)}
-    return Launch([sys.executable, "-P", str(_KEEPER), str(order.verdict)], env, order.scratch, _SECONDS_TO_REMOVE)
+    return Launch(
+        [sys.executable, "-P", str(_KEEPER), str(request.status_file)], env, request.scratch, _SECONDS_TO_REMOVE
+    )

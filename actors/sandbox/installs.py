@@ -15,11 +15,11 @@ def find(program: str) -> Path | None:
     """As the shell would. A version manager's shim needs the user's home, so it gives way to what it would run."""
     found = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), SYSTEM_PATH]))
     path = Path(os.path.abspath(found)) if found else None
-    return _behind(path) if path and path.parent.name == "shims" else path
+    return _behind_shim(path) if path and path.parent.name == "shims" else path
 
 
 @functools.cache
-def _behind(shim: Path) -> Path | None:
+def _behind_shim(shim: Path) -> Path | None:
     home = shim.parent.parent
     manager = shutil.which(home.name.lstrip("."), path=os.pathsep.join([str(home / "bin"), *os.get_exec_path()]))
     if not manager:

@@ -1,6 +1,6 @@
 """Runs one container as if it were a program: with its streams and exit status, and removed on SIGTERM.
 
-Usage: BENCHGRID_CONTAINER=JSON python keeper.py VERDICT_FILE
+Usage: BENCHGRID_CONTAINER=JSON python keeper.py STATUS_FILE
 
 The Docker SDK blocks, and leaks descriptors from streams that are left open. Here neither can harm a worker.
 """
@@ -33,7 +33,7 @@ def _in_background(work: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-def keep(api: Any, name: str, verdict: Path) -> int:
+def keep(api: Any, name: str, status_file: Path) -> int:
     events = api.events(since=int(time.time()) - 1, filters={"container": name}, decode=True)
     stream = api.attach_socket(name, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
     channel = stream._sock
@@ -60,7 +60,7 @@ def keep(api: Any, name: str, verdict: Path) -> int:
     draining = _in_background(drain)
     for event in events:
         if event["Action"] == "oom":
-            verdict.touch()
+            status_file.touch()
         elif event["Action"] == "die":
             draining.join()
             return int(event["Actor"]["Attributes"]["exitCode"])
@@ -69,19 +69,19 @@ def keep(api: Any, name: str, verdict: Path) -> int:
 
 def main() -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-    verdict = Path(sys.argv[1])
+    status_file = Path(sys.argv[1])
     try:
         api = docker.from_env(version="auto").api
         name = api.create_container_from_config(json.loads(os.environ["BENCHGRID_CONTAINER"]))["Id"]
         try:
-            return keep(api, name, verdict)
+            return keep(api, name, status_file)
         finally:
             with contextlib.suppress(docker.errors.APIError):
                 api.remove_container(name, force=True, v=True)
             with contextlib.suppress(docker.errors.APIError):
                 api.wait(name, condition="removed")
     except (docker.errors.DockerException, OSError) as error:
-        verdict.write_text(f"Docker failed: {getattr(error, 'explanation', None) or error}")
+        status_file.write_text(f"Docker failed: {getattr(error, 'explanation', None) or error}")
         return _DOCKER_FAILED
 
 

@@ -10,7 +10,7 @@ from actors.symbolic.equivalence.compare import Comparer
 from actors.symbolic.equivalence.reference import Reference, read_reference
 from actors.symbolic.equivalence.sympy_process import SympyProcess
 from actors.symbolic.extraction import extract
-from actors.symbolic.extraction.alternatives import Answer
+from actors.symbolic.extraction.alternatives import FinalAnswer
 from actors.symbolic.extraction.answer import Mismatch, Reader
 from actors.symbolic.parsing import tree
 from actors.symbolic.parsing.lexer import encodable
@@ -63,7 +63,7 @@ class Checker(Resource):
             return Verdict("different", "parser", str(problem), final.text)
 
 
-def _judge(reference: Reference, reply: str, final: Answer, comparer: Comparer) -> Verdict:
+def _judge(reference: Reference, reply: str, final: FinalAnswer, comparer: Comparer) -> Verdict:
     def reader_for(reading: Reference) -> Reader:
         return Reader(reading, lambda: extract.definitions(reply, final.text, reading))
 

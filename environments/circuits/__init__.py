@@ -62,7 +62,7 @@ class Circuits(Environment):
             except Unusable as why:
                 yield Skipped(item.id, str(why))
 
-    def _task(self, item: tree.Item) -> Task:
+    def _task(self, item: tree.ItemFiles) -> Task:
         question = item.text("question", "question.txt")
         truth, tags = truths.truth_of(item, question), {"task": "analysis", **item.tags()}
         if truth.format == "design":
@@ -129,7 +129,7 @@ def _subcategory(question: str, task: str) -> str:
     return "transient_response" if SYMBOLIC_QUESTION.search(question) else "other"
 
 
-def _quantity(item: tree.Item, truth: Truth, question: str) -> dict[str, Any]:
+def _quantity(item: tree.ItemFiles, truth: Truth, question: str) -> dict[str, Any]:
     """A simulated voltage is published without its unit, and a simulated zero as the simulator's rounding error."""
     bare = re.fullmatch(r"[-+\d.eE]+", truth.answer)
     text = f"{truth.answer} V" if bare and re.search(r"\bvalue of U\d*\b", question) else truth.answer

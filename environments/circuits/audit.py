@@ -10,16 +10,16 @@ from typing import Literal
 from actors.symbolic import check
 from environments.circuits import tree, truths
 from environments.circuits.exact.algebra import Unsolvable
-from environments.circuits.exact.questions import Formula, Reading, derive
+from environments.circuits.exact.questions import DerivedFormula, MeterReading, derive
 from environments.graders import quantity
 from orchestrator import Skipped
 
-Derived = Formula | Reading | str
+Derived = DerivedFormula | MeterReading | str
 _UNSOLVED = re.compile(r"\b(?:Vn\w+|I[VLE]\w+)\(s\)\s*[-+*/)]|[-+*/]\s*(?:Vn\w+|I[VLE]\w+)\(s\)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Finding:
+class AuditFinding:
     id: str
     verdict: Literal["agrees", "disagrees", "unchecked"]
     reason: str = ""
@@ -27,7 +27,7 @@ class Finding:
     derived: str = ""
 
 
-def _formula_fault(truth: str, derived: Formula) -> str | None:
+def _formula_fault(truth: str, derived: DerivedFormula) -> str | None:
     if _UNSOLVED.search(truth):
         raise Unsolvable("its truth is an equation that is not solved")
     verdict = check(truth, f"<answer>{derived}</answer>")
@@ -38,7 +38,7 @@ def _formula_fault(truth: str, derived: Formula) -> str | None:
     return "the sign is wrong" if verdict.only == {"sign"} else "the formulas differ"
 
 
-def _reading_fault(truth: str, derived: Reading) -> str | None:
+def _reading_fault(truth: str, derived: MeterReading) -> str | None:
     """A truth may be off by half of its last digit, and by the error of a simulator's doubles."""
     if quantity.truth_problem(truth) or not (digits := re.match(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d{1,2}\b)?", truth)):
         raise Unsolvable("its truth is not a number")
@@ -56,7 +56,7 @@ def _reading_fault(truth: str, derived: Reading) -> str | None:
 def _fault(truth: str, derived: Derived) -> str | None:
     if isinstance(derived, str):
         return None if truth.casefold().split() == derived.casefold().split() else "the answers differ"
-    return _formula_fault(truth, derived) if isinstance(derived, Formula) else _reading_fault(truth, derived)
+    return _formula_fault(truth, derived) if isinstance(derived, DerivedFormula) else _reading_fault(truth, derived)
 
 
 def right_options(options: Mapping[str, str], derived: Derived) -> list[str]:
@@ -64,7 +64,7 @@ def right_options(options: Mapping[str, str], derived: Derived) -> list[str]:
     return [letter for letter, text in options.items() if letter not in others and not _fault(text, derived)] or others
 
 
-def _examine(item: tree.Item) -> Finding:
+def _examine(item: tree.ItemFiles) -> AuditFinding:
     question = item.text("question", "question.txt")
     truth = truths.truth_of(item, question)
     if truth.format == "design":
@@ -79,12 +79,16 @@ def _examine(item: tree.Item) -> Finding:
     else:
         in_full = truth.text and truth.text != truth.options[truth.answer]
         fault = "its answer in full is not that of its option" if in_full and _fault(truth.text, derived) else None
-    return Finding(item.id, "disagrees", fault, truth.answer, str(derived)) if fault else Finding(item.id, "agrees")
+    return (
+        AuditFinding(item.id, "disagrees", fault, truth.answer, str(derived))
+        if fault
+        else AuditFinding(item.id, "agrees")
+    )
 
 
-def findings(root: Path) -> Iterator[Finding]:
+def findings(root: Path) -> Iterator[AuditFinding]:
     for item in tree.items(root):
         try:
-            yield Finding(item.id, "unchecked", item.reason) if isinstance(item, Skipped) else _examine(item)
+            yield AuditFinding(item.id, "unchecked", item.reason) if isinstance(item, Skipped) else _examine(item)
         except (tree.Unusable, Unsolvable) as why:
-            yield Finding(item.id, "unchecked", str(why))
+            yield AuditFinding(item.id, "unchecked", str(why))

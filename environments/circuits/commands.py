@@ -20,7 +20,7 @@ from environments.circuits.synthesis.checks import Lcapy
 from environments.circuits.synthesis.generation import KINDS, LEVELS, Generation
 from orchestrator import BadInput
 
-_SHOWN = 300
+_LONGEST_SHOWN = 300
 _QUESTIONS_A_WORKER = 10
 _REPORT_SECONDS = 10
 
@@ -28,7 +28,9 @@ _REPORT_SECONDS = 10
 def _printable(text: str) -> str:
     """A data set's text is never taken for a terminal's control codes."""
     text = " ".join(text.split())
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_SHOWN]) + "..." * (len(text) > _SHOWN)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST_SHOWN]) + "..." * (
+        len(text) > _LONGEST_SHOWN
+    )
 
 
 def _chosen(option: str, given: list[str], valid: Iterable[object]) -> list[str]:
@@ -56,7 +58,7 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
         yield advance
 
 
-def _claim(out: Path) -> None:
+def _make_empty_folder(out: Path) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         if any(out.iterdir()):
@@ -77,7 +79,7 @@ def generate(
             ngspice.version()
     except OSError as error:
         raise BadInput(str(error)) from None
-    _claim(out)
+    _make_empty_folder(out)
     from actors.workers.map_jobs import WorkerLost, job_mapper
 
     room = min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // Lcapy.memory)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from environments.circuits import svg
-from environments.circuits.tree import Item, Unusable
+from environments.circuits.tree import ItemFiles, Unusable
 from orchestrator import File
 
 ENDINGS = tuple(f"image.{suffix}" for suffix in ("png", "jpg", "jpeg", "webp", "gif", "svg"))
@@ -17,7 +17,7 @@ def _rendered(path: Path) -> bytes:
         raise Unusable(f"its SVG picture cannot be drawn: {error}") from None
 
 
-def picture_of(item: Item) -> dict[str, File]:
+def picture_of(item: ItemFiles) -> dict[str, File]:
     try:
         if not (path := item.find(*ENDINGS)) or not path.stat().st_size:
             advice = "; `input: netlist` needs none" if item.find("netlist.txt") else ""

@@ -27,7 +27,7 @@ def slug(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Item:
+class ItemFiles:
     """One question's folder, whose files are named `<stem>_question.txt`, `<stem>_ta.txt` and so on."""
 
     id: str
@@ -77,7 +77,7 @@ def _natural(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
-def _within(folder: Path, relative: Path, names: list[str]) -> Iterator[Item]:
+def _within(folder: Path, relative: Path, names: list[str]) -> Iterator[ItemFiles]:
     stems: dict[str, dict[str, Path]] = defaultdict(dict)
     for name in names:
         if found := _FILE.fullmatch(name.lower()):
@@ -86,10 +86,10 @@ def _within(folder: Path, relative: Path, names: list[str]) -> Iterator[Item]:
     main = [stem for stem, files in stems.items() if files.keys() & {"question.txt", "ta.txt"}] or list(stems)
     for stem in sorted(stems, key=_natural):
         alone = main == [stem] and relative.parts
-        yield Item((relative if alone else relative / stem).as_posix(), folder, stems[stem])
+        yield ItemFiles((relative if alone else relative / stem).as_posix(), folder, stems[stem])
 
 
-def items(root: Path, relative: Path = Path(), above: tuple[Path, ...] = ()) -> Iterator[Item | Skipped]:
+def items(root: Path, relative: Path = Path(), above: tuple[Path, ...] = ()) -> Iterator[ItemFiles | Skipped]:
     """Every item of which there is any file, with q2 before q10. Hidden files and folders are passed over."""
     folder = root / relative
     if (real := folder.resolve()) in above:

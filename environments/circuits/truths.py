@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from actors.symbolic import reference_problem
-from environments.circuits.tree import Item, Unusable
+from environments.circuits.tree import ItemFiles, Unusable
 from environments.graders import quantity
 from environments.graders.amounts import spelt_plainly
 from environments.graders.statements import plain
@@ -107,7 +107,7 @@ def open_truth(answer: str, question: str) -> Truth:
     return Truth("judge" if not exact and _NO_FORMULA.search(number) else "symbolic", answer)
 
 
-def truth_of(item: Item, question: str) -> Truth:
+def truth_of(item: ItemFiles, question: str) -> Truth:
     if item.find("spec.yaml"):
         return Truth("design", item.text("reference design", "ta.txt"))
     full = item.optional("truth", "ta_exact.txt", "ta_high.txt", "ta.txt")

@@ -9,10 +9,10 @@ from pydantic import Field
 from actors.matlab import Engine, Matlab, MatlabTools
 from environments.simulink import prompts
 from environments.simulink.delivery import delivered
-from environments.simulink.folder import Folder
+from environments.simulink.folder import SimulinkFolder
 from environments.simulink.headline import DIMENSIONS, GATES, TABLES, paper_tables
 from environments.simulink.scoring import score
-from environments.simulink.simulation import HARNESS, LIVES, simulate
+from environments.simulink.simulation import HARNESS, MOST_STARTS, simulate
 from environments.taskfiles import files_in, task_folders
 from orchestrator import BadInput, Environment, InputPath, Output, Ratio, Step, Task
 
@@ -41,13 +41,13 @@ class Simulink(Environment):
 
     def tasks(self) -> Iterator[Task]:
         for name, path in task_folders(self.path or BUNDLED):
-            yield self._task(name, Folder.read(path))
+            yield self._task(name, SimulinkFolder.read(path))
 
     def _engine(self, toolboxes: list[str]) -> Engine:
         hidden = (self.path or BUNDLED, Path(__file__).parents[1])
         return Engine(self.engine, tuple(toolboxes), self.sandbox, tuple(self.mounts), hidden, self.start_limit)
 
-    def _task(self, name: str, folder: Folder) -> Task:
+    def _task(self, name: str, folder: SimulinkFolder) -> Task:
         public, diagram = folder.public, folder.public.model.endswith(".slx")
         toolboxes = sorted({*public.toolboxes, *["SIMULINK"] * diagram})
         limit = self.simulation_limit or folder.hidden.simulation_limit or (1800 if diagram else 60)
@@ -80,7 +80,7 @@ class Simulink(Environment):
             raise BadInput(f'"{task.id}" is a Simulink model, and Octave has no Simulink. Use `engine: matlab`.')
         plan = task.hidden["scenarios"]
         # Each simulation has its own deadline. This one only catches a worker that hangs.
-        limit = LIVES * (self.start_limit + len(plan["runs"]) * (plan["simulation_limit"] + 30))
+        limit = MOST_STARTS * (self.start_limit + len(plan["runs"]) * (plan["simulation_limit"] + 30))
         matlab = Matlab(self._engine(task.hidden["toolboxes"]), self.reuse, self.release)
         return [
             Step(delivered, reads=["model", "files"]),

@@ -72,7 +72,7 @@ class Scenario(Changes):
     family: Family
 
 
-class Public(Strict):
+class SimulinkTaskFile(Strict):
     domain: str
     model: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,50}\.(m|slx)$")
     toolboxes: list[Name] = Field(default_factory=list)
@@ -133,16 +133,16 @@ class Scoring(Strict):
 
 
 @dataclass(frozen=True)
-class Folder:
+class SimulinkFolder:
     path: Path
     spec: str
-    public: Public
+    public: SimulinkTaskFile
     hidden: Scenarios
     scoring: Scoring
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        public = read_yaml(path / "task.yaml", Public)
+        public = read_yaml(path / "task.yaml", SimulinkTaskFile)
         hidden, scoring = (
             read_yaml(path / "hidden/scenarios.yaml", Scenarios),
             read_yaml(path / "hidden/scoring.yaml", Scoring),

@@ -2,7 +2,7 @@
 
 import json
 
-from environments.simulink.folder import Public
+from environments.simulink.folder import SimulinkTaskFile
 
 _FUNCTION_V1 = """\
 Deliver the file {model} in the working directory, with any helper files beside it. It must run in {engine}, and \
@@ -35,7 +35,7 @@ graded on its behaviour. A replayed or fitted trace earns nothing.
 """
 
 
-def render(spec: str, public: Public, engine: str) -> str:
+def render(spec: str, public: SimulinkTaskFile, engine: str) -> str:
     interface = (_DIAGRAM_V1 if public.model.endswith(".slx") else _FUNCTION_V1).format(
         model=public.model,
         name=public.model.partition(".")[0],

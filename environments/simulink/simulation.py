@@ -13,21 +13,21 @@ from orchestrator import File, Inputs, Outcome, Output
 
 HARNESS = Path(__file__).with_name("benchgrid_simulate.m")
 EVIDENCE = "evidence.json"
-LIVES = 3
+MOST_STARTS = 3
 """An instance may be killed from outside, so a model is blamed only when this many die in the same scenario."""
 
 
-class _Died(Exception):
+class _InstanceDied(Exception):
     """In that scenario."""
 
 
 def simulate(given: Inputs) -> Output | Outcome:
     deaths = []
-    for _ in range(LIVES):
+    for _ in range(MOST_STARTS):
         try:
             with given.resource as matlab:
                 return _observe(matlab, given)
-        except _Died as death:
+        except _InstanceDied as death:
             deaths.append(death.args[0])
     if len(set(deaths)) > 1:
         return Outcome.error(f"its instances keep dying, in {', '.join(deaths)}")
@@ -57,7 +57,7 @@ def _observe(matlab: Matlab, given: Inputs) -> Output | Outcome:
         ran = matlab.run(f"clear global; {matlab.forget_functions} addpath({quoted(harness)}); {call}", seconds)
         transcript += f"== {scenario}\n{ran.output[-5000:]}{ran.error}\n"
         if ran.ending == "died":
-            raise _Died(scenario)
+            raise _InstanceDied(scenario)
         if ran.ending != "ok":
             return _failed(scenario, ran.error or f"the simulation takes more than {seconds:g} s", transcript)
         try:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _AGENT_LIMIT = 4 * 3600
-_TIDYING = 120
+_CLEANUP_SECONDS = 120
 
 
 class SimuVerity(Environment):
@@ -98,14 +98,14 @@ class SimuVerity(Environment):
                 settings={"simulation_limit": self.simulation_limit, "release": self.release},
                 needs=Evaluator(root, self.python, self.evaluation_limit),
                 licences=dict.fromkeys(["MATLAB", *task.hidden["toolboxes"]], 1),
-                time_limit=self.evaluation_limit + _TIDYING,
+                time_limit=self.evaluation_limit + _CLEANUP_SECONDS,
             ),
             Step(
                 score,
                 after=evaluate,
                 reads=["id", "scorer"],
                 needs=Program(root, self.python, SCORING_LIMIT),
-                time_limit=SCORING_LIMIT + _TIDYING,
+                time_limit=SCORING_LIMIT + _CLEANUP_SECONDS,
             ),
         ]
 

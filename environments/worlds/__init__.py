@@ -11,9 +11,9 @@ from actors.sandbox import WITH_IMAGES, Kind, kind_of
 from environments.taskfiles import Strict, task_folders
 from environments.worlds import prompts
 from environments.worlds.building import SCRIPT, build
-from environments.worlds.folder import Folder
+from environments.worlds.folder import WorldFolder
 from environments.worlds.headline import STAGES, TABLES, paper_tables
-from environments.worlds.observation import LIVES, baseline, control, observe
+from environments.worlds.observation import MOST_STARTS, baseline, control, observe
 from environments.worlds.scoring import score
 from environments.worlds.similarity import Dino, Similarity
 from environments.worlds.visuals import natives_of, visual
@@ -87,9 +87,9 @@ class Worlds(Environment):
     def tasks(self) -> Iterator[Task]:
         for root in [self.path] if self.path else [BUNDLED / game for game in self.games]:
             for name, path in task_folders(root):
-                yield self._task(name, Folder.read(path))
+                yield self._task(name, WorldFolder.read(path))
 
-    def _task(self, name: str, folder: Folder) -> Task:
+    def _task(self, name: str, folder: WorldFolder) -> Task:
         public, checks, solution = folder.public, folder.checks, folder.solution(self.solution)
         natives = self._install(public.game).natives or _DEBIAN_TEXTURES
         visuals = {asset.file: natives_of(asset, natives) for asset in checks.visuals if self.visual}
@@ -120,7 +120,9 @@ class Worlds(Environment):
         boot, building = self.boot_limit or game.boot_limit, {"build_limit": self.build_limit}
         serving = {"seed": self.world_seed, "boot_limit": boot, "check_limit": self.check_limit}
         # Builds, boots and checks have deadlines of their own. This one only catches a worker that hangs.
-        limit = 3 * self.build_limit + LIVES * sum(boot + self.check_limit + probe["wait"] + 60 for probe in probes * 2)
+        limit = 3 * self.build_limit + MOST_STARTS * sum(
+            boot + self.check_limit + probe["wait"] + 60 for probe in probes * 2
+        )
         in_game: dict[str, Any] = {"needs": game, "sources": game.sources, "time_limit": limit}
         both = building | serving
         judging = {"false_failure": self.false_failure, "side_effects": self.side_effects}

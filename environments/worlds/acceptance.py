@@ -43,7 +43,7 @@ def _happened(value: Any) -> bool:
     return value not in (None, False, 0, "", [], {})
 
 
-def _breaches(value: Any, rule: Mapping[str, Any]) -> Iterator[str]:
+def _violations(value: Any, rule: Mapping[str, Any]) -> Iterator[str]:
     number = value if _is_number(value) else math.nan
     if "equals" in rule and not same(value, rule["equals"]):
         yield f"expected {shown(rule['equals'])}"
@@ -91,8 +91,8 @@ def objection(seen: Mapping[str, Any], criterion: Mapping[str, Any], false_failu
     test, rule = (criterion.get("random") or {}).get("test", "parameter"), criterion.get("accept")
     if test == "parameter":
         value = extracted(seen["value"], criterion.get("extract"))
-        breach = next(_breaches(value, rule or {}), None)
-        return breach and f"got {shown(value)}, {breach}"
+        violation = next(_violations(value, rule or {}), None)
+        return violation and f"got {shown(value)}, {violation}"
     values = [extracted(value, criterion.get("extract")) for value in seen["value"]]
     if test != "boundary":
         return next(_repeated(values, rule or {}, test == "sample", false_failure), None)

@@ -15,7 +15,7 @@ from orchestrator import BadInput, File, read_yaml
 FLAWED = "flawed/"
 
 
-class Public(Strict):
+class WorldTaskFile(Strict):
     game: Literal["luanti", "minecraft", "terraria"]
     level: Literal["L1", "L2", "L3", "L4"]
     mod: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")
@@ -51,15 +51,15 @@ class Flaws(RootModel[dict[str, Flaw]]):
 
 
 @dataclass(frozen=True)
-class Folder:
+class WorldFolder:
     path: Path
-    public: Public
+    public: WorldTaskFile
     checks: Checks
     scaffold: dict[str, File]
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        public = read_yaml(path / "task.yaml", Public)
+        public = read_yaml(path / "task.yaml", WorldTaskFile)
         checks = read_yaml(path / "hidden/checks.yaml", Checks)
         scaffold = files_in(path / "scaffold")
         if public.game == "luanti":

@@ -36,7 +36,7 @@ Shares = Mapping[str, tuple[float, float]]
 """By figure, what one task adds to its numerator and to its denominator."""
 
 
-def _shares(trial: Mapping[str, Any]) -> Shares:
+def _contributions(trial: Mapping[str, Any]) -> Shares:
     # An agent that fails by itself, as by running out of time, has delivered nothing that builds.
     stage = "" if trial["status"] == "scored" else trial["stage"] if trial["stage"] in STAGES else "build"
     pooled = {
@@ -53,7 +53,7 @@ def paper_tables(trials: "pa.Table") -> dict[str, Ratio]:
     edges = np.quantile(list({row["task"]: int(row["tags"]["criteria"]) for row in rows}.values()), [0.25, 0.5, 0.75])
     groups: dict[tuple[int, str], dict[str, Ratio]] = defaultdict(lambda: defaultdict(Ratio))
     for row in rows:
-        shares, tags = _shares(row), row["tags"]
+        shares, tags = _contributions(row), row["tags"]
         quartile = np.searchsorted(edges, int(tags["criteria"])) + 1
         names = {"": list(shares), f"_{tags['level']}": _BY_GROUP, f"_{tags['game']}": _BY_GROUP}
         for order, (suffix, figures) in enumerate([*names.items(), (f"_{tags['level']}_Q{quartile}", ["WSR"])]):

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from actors.games import CheckRaised, Died, GameError, Hung, Killed, ModFault, ModRaised, Server
+from actors.games import CheckRaised, GameError, Killed, ModFault, ModRaised, Server, ServerDied, ServerHung
 from environments.worlds.building import built_from, contents
 from environments.worlds.draws import draws_for
 from environments.worlds.evidence import Seen, write_evidence
 from orchestrator import Inputs, Outcome, Output
 
-LIVES = 3
+MOST_STARTS = 3
 """A server may be ended from outside, so a mod is blamed only when this many die at the same point."""
 
 
@@ -29,14 +29,14 @@ class _World:
         if self._server:
             return self._server
         killed = False
-        for _ in range(LIVES):
+        for _ in range(MOST_STARTS):
             try:
                 server: Server = self._start()
                 self._server = server
                 return server
-            except Hung as hang:
+            except ServerHung as hang:
                 raise ModFault(f"it takes more than {self._limits['boot_limit']:g} s to load", str(hang)) from None
-            except Died as death:
+            except ServerDied as death:
                 killed, log = killed or isinstance(death, Killed), str(death)
         if killed:
             raise GameError("the server keeps being ended from outside")
@@ -44,7 +44,7 @@ class _World:
 
     def see(self, look: Callable[[Server], Any], seconds: float = 0) -> Seen:
         killed, limit = False, self._limits["check_limit"] + seconds
-        for _ in range(LIVES):
+        for _ in range(MOST_STARTS):
             server = self._booted()
             try:
                 server.begin(limit)
@@ -53,10 +53,10 @@ class _World:
                 if isinstance(error, ModRaised):
                     self.stop()
                 return {"problem": str(error)[:300]}
-            except Hung:
+            except ServerHung:
                 self.stop()
                 return {"problem": f"the server hangs for more than {limit:g} s"}
-            except Died as death:
+            except ServerDied as death:
                 self.stop()
                 killed = killed or isinstance(death, Killed)
         if killed:
@@ -70,7 +70,7 @@ class _World:
             self.log += server.log
 
 
-def _carry_out(probe: Mapping[str, Any], server: Server) -> Any:
+def _run_probe(probe: Mapping[str, Any], server: Server) -> Any:
     server.act(probe["fixture"])
     if draws := probe["random"] and draws_for(**probe["random"]):
         return server.trials(probe["trigger"], probe["measure"], draws)
@@ -86,7 +86,7 @@ def _watch(given: Inputs, built: Mapping[str, bytes], parts: Sequence[str]) -> t
     try:
         observed = {
             part: {
-                probe["name"]: world.see(functools.partial(_carry_out, probe), probe["wait"])
+                probe["name"]: world.see(functools.partial(_run_probe, probe), probe["wait"])
                 for probe in given.hidden[part]
             }
             for part in parts

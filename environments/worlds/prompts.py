@@ -1,7 +1,7 @@
 """What the agent is told. A released template never changes, since users have paid for replies to it."""
 
 from environments.worlds.building import SCRIPT
-from environments.worlds.folder import Public
+from environments.worlds.folder import WorldTaskFile
 
 _GAMES_V1 = {
     "luanti": "Luanti (Minetest) 5.6 with Minetest Game",
@@ -29,7 +29,7 @@ unmodded world, so change nothing that is not asked for.{remarks}
 """
 
 
-def render(public: Public) -> str:
+def render(public: WorldTaskFile) -> str:
     kept = [
         f'"{entry.partition("#")[2]}" in {entry.partition("#")[0]}' if "#" in entry else entry
         for entry in public.protected

@@ -10,7 +10,7 @@ from environments.worlds.acceptance import same, shown
 _ABSENT: Any = object()
 
 
-class Change(NamedTuple):
+class RegistryChange(NamedTuple):
     path: tuple[str, ...]
     """The kind, the name, and the fields within it."""
     before: Any
@@ -23,7 +23,7 @@ class Change(NamedTuple):
         return f"{place} went from {shown(self.before)} to {shown(self.after)}"
 
 
-def _changes(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[Change]:
+def _changes(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[RegistryChange]:
     if before == after:
         return
     # A table that is new within an entry is told field by field, as it would be had it been there and empty.
@@ -34,10 +34,10 @@ def _changes(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[Change]
         for key in sorted(one.keys() | other.keys()):
             yield from _changes(one.get(key, _ABSENT), other.get(key, _ABSENT), (*path, key))
     elif not same(before, after):
-        yield Change(path, before, after)
+        yield RegistryChange(path, before, after)
 
 
-def _asked_for(change: Change, patterns: Sequence[str]) -> bool:
+def _asked_for(change: RegistryChange, patterns: Sequence[str]) -> bool:
     places = ["/".join(change.path[:depth]) for depth in range(1, len(change.path) + 1)]
     return any(fnmatchcase(place, pattern) for place in places for pattern in patterns)
 
@@ -47,7 +47,7 @@ def _code(value: Any) -> str | None:
     return found[0] if found else None
 
 
-def _is_means(change: Change, mod: str, groups: set[str], level: str) -> bool:
+def _is_harmless(change: RegistryChange, mod: str, groups: set[str], level: str) -> bool:
     """Whether a right mod might make this change to do its work, with no effect of its own on the game."""
     kind, name, *fields = (*change.path, "")
     if change.before is _ABSENT:
@@ -62,14 +62,14 @@ def _is_means(change: Change, mod: str, groups: set[str], level: str) -> bool:
 
 def unasked(
     before: Mapping[str, Any], after: Mapping[str, Any], may_change: Sequence[str], mod: str, level: str
-) -> tuple[list[Change], list[Change]]:
+) -> tuple[list[RegistryChange], list[RegistryChange]]:
     """The side effects, and the changes that are only worth a remark."""
     items = [item for item in before.get("items", {}).values() if isinstance(item, dict)]
     groups = {group for item in items for group in item.get("groups") or ()}
     groups |= {"bouncy", "disable_jump", "disable_repair", "fall_damage_add_percent", "float", "immortal"}
-    effects: list[Change] = []
-    remarks: list[Change] = []
+    effects: list[RegistryChange] = []
+    remarks: list[RegistryChange] = []
     for change in _changes(before, after, ()):
         if not _asked_for(change, may_change):
-            (remarks if _is_means(change, mod, groups, level) else effects).append(change)
+            (remarks if _is_harmless(change, mod, groups, level) else effects).append(change)
     return effects, remarks

@@ -10,7 +10,7 @@ from orchestrator.api import File, Output
 
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD)S?(_|$)", re.IGNORECASE)
 # Shorter values are placeholders such as "dummy" or "1", and replacing those would corrupt honest replies.
-_SHORTEST = 12
+_SHORTEST_SECRET = 12
 
 
 class Redactor:
@@ -21,7 +21,7 @@ class Redactor:
         secret = {
             value: f"[{name}]"
             for name, value in sorted((name, value.strip()) for name, value in os.environ.items())
-            if len(value) >= _SHORTEST and (name in named or (_SECRET_NAME.search(name) and value[0] != "/"))
+            if len(value) >= _SHORTEST_SECRET and (name in named or (_SECRET_NAME.search(name) and value[0] != "/"))
         }
         self._secrets = sorted(secret.items(), key=lambda item: -len(item[0]))
 

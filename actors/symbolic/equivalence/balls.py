@@ -28,7 +28,7 @@ def ball(value: complex) -> Ball:
     return acb(value.real, value.imag) if isinstance(value, complex) else acb(value)
 
 
-class Evaluator:
+class BallEvaluator:
     def __init__(
         self, point: Mapping[str, Ball], *, blurred: frozenset[Node] = frozenset(), impulses: bool = False
     ) -> None:
@@ -80,6 +80,6 @@ class Evaluator:
         if name == "impulse":
             if not (self._impulses and value.contains(0)):
                 return acb(0)
-            later = Evaluator({**self._point, "t": self._point.get("t", 0) + 1})
+            later = BallEvaluator({**self._point, "t": self._point.get("t", 0) + 1})
             return 1 / acb(abs(later(argument) - value))
         return getattr(value, name)()

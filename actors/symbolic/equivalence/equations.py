@@ -6,7 +6,7 @@ from typing import Any
 from flint import nmod_poly
 
 from actors.symbolic.equivalence import exact, sampling
-from actors.symbolic.equivalence.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.equivalence.balls import Ball, BallEvaluator, ball, precision
 from actors.symbolic.parsing import limits
 from actors.symbolic.parsing.limits import Unreadable
 from actors.symbolic.parsing.tree import Expression, Node
@@ -89,14 +89,14 @@ def numerically(reference: Expression, answer: Expression, unknowns: list[str]) 
 
 
 def _vanishes(equation: Node, points: list[dict[str, Ball]], held: dict[str, Ball]) -> bool | None:
-    values = [value for point in points if (value := Evaluator(point | held)(equation)).is_finite()]
+    values = [value for point in points if (value := BallEvaluator(point | held)(equation)).is_finite()]
     return all(value.contains(0) for value in values) if values else None
 
 
 def _proportional(reference: Node, answer: Node, points: list[dict[str, Ball]], unknowns: list[str]) -> bool:
     settled = 0
     for point, other in pairwise(points):
-        here, there = Evaluator(point), Evaluator(point | {name: other[name] for name in unknowns})
+        here, there = BallEvaluator(point), BallEvaluator(point | {name: other[name] for name in unknowns})
         left, right = here(reference) * there(answer), there(reference) * here(answer)
         if not left.overlaps(right):
             return False
@@ -109,9 +109,9 @@ def _solutions_satisfy(solved: Node, other: Node, points: list[dict[str, Ball]],
     for power in (1, -1):
         settled = 0
         for point in points:
-            one, two, far = (Evaluator(point | {name: ball(place) ** power})(solved) for place in (1, 2, 8))
+            one, two, far = (BallEvaluator(point | {name: ball(place) ** power})(solved) for place in (1, 2, 8))
             root = (1 + one / (one - two)) ** power
-            rest = Evaluator(point | {name: root})(other)
+            rest = BallEvaluator(point | {name: root})(other)
             if far.overlaps(7 * two - 6 * one) and root.rel_accuracy_bits() > 100 and rest.is_finite():
                 if not rest.contains(0):
                     return False

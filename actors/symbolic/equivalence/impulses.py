@@ -1,7 +1,7 @@
 """Compares the Dirac impulses of two formulas, which no sample point would land on."""
 
 from actors.symbolic.equivalence import sampling
-from actors.symbolic.equivalence.balls import Evaluator, ball, precision
+from actors.symbolic.equivalence.balls import BallEvaluator, ball, precision
 from actors.symbolic.equivalence.sampling import Sample
 from actors.symbolic.parsing import tree
 from actors.symbolic.parsing.tree import Node
@@ -23,7 +23,10 @@ def signs(
                 if "t" not in point or (instant := sampling.crossing(argument, point, "t")) is None:
                     return None
                 values = {name: ball(value) for name, value in point.items()} | {"t": instant}
-                firing, quiet = Evaluator(values, blurred=blurred, impulses=True), Evaluator(values, blurred=blurred)
+                firing, quiet = (
+                    BallEvaluator(values, blurred=blurred, impulses=True),
+                    BallEvaluator(values, blurred=blurred),
+                )
                 wanted, given = (firing(root) - quiet(root) for root in (reference, answer))
                 if not (quiet(argument).contains(0) and wanted.is_finite() and given.is_finite()):
                     return None

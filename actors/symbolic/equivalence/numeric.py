@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from actors.symbolic.equivalence import impulses, sampling
-from actors.symbolic.equivalence.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.equivalence.balls import Ball, BallEvaluator, ball, precision
 from actors.symbolic.equivalence.sampling import Sample
 from actors.symbolic.parsing.tree import Expression, Node
 
@@ -67,7 +67,7 @@ def _signs_at(reference: Node, answer: Node, point: Sample, bits: int) -> tuple[
     """Which of 1 and -1 can be their ratio here, or None if it is not settled; and whether only the answer failed."""
     for attempt in (bits, 4 * bits):
         with precision(attempt):
-            evaluate = Evaluator({name: ball(value) for name, value in point.items()})
+            evaluate = BallEvaluator({name: ball(value) for name, value in point.items()})
             wanted, given = evaluate(reference), evaluate(answer)
             if not (wanted.is_finite() and given.is_finite()):
                 continue

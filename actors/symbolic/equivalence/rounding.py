@@ -3,7 +3,7 @@
 import cmath
 
 from actors.symbolic.equivalence import impulses, sampling
-from actors.symbolic.equivalence.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.equivalence.balls import Ball, BallEvaluator, ball, precision
 from actors.symbolic.equivalence.sampling import Sample
 from actors.symbolic.parsing import tree
 from actors.symbolic.parsing.tree import Expression, Node
@@ -62,5 +62,5 @@ def _within(reference: Expression, answer: Expression, blurred: frozenset[Node])
 
 def _values(reference: Expression, answer: Expression, point: Sample, blurred: frozenset[Node]) -> tuple[Ball, Ball]:
     with precision(_BITS):
-        evaluate = Evaluator({name: ball(value) for name, value in point.items()}, blurred=blurred)
+        evaluate = BallEvaluator({name: ball(value) for name, value in point.items()}, blurred=blurred)
         return evaluate(reference.tree), evaluate(answer.tree)

@@ -6,7 +6,7 @@ import random
 from itertools import pairwise
 from typing import TypeAlias
 
-from actors.symbolic.equivalence.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.equivalence.balls import Ball, BallEvaluator, ball, precision
 from actors.symbolic.parsing import limits, tree
 from actors.symbolic.parsing.tree import CONSTANTS, Expression, Node
 
@@ -84,7 +84,7 @@ def _short(value: float) -> float:
 def crossing(argument: Node, point: Sample, variable: str) -> Ball | None:
     """Where an argument that is linear in the variable passes through zero, as a ball."""
     values = {name: ball(value) for name, value in point.items()}
-    at_zero, at_one = (Evaluator({**values, variable: ball(place)})(argument) for place in (0, 1))
+    at_zero, at_one = (BallEvaluator({**values, variable: ball(place)})(argument) for place in (0, 1))
     root = at_zero / (at_zero - at_one)
     return root if root.is_finite() and root.imag.contains(0) else None
 

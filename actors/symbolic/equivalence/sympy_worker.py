@@ -61,7 +61,7 @@ def _is_zero(expression: Any) -> bool | None:
     return None
 
 
-def _finding(reference: Any, answer: Any, unknowns: list[str] | None) -> int | str:
+def _comparison(reference: Any, answer: Any, unknowns: list[str] | None) -> int | str:
     import sympy
 
     wanted, given = _build(reference), _build(answer)
@@ -97,7 +97,7 @@ def main() -> None:
     os.write(1, b"ready\n")
     for line in sys.stdin.buffer:
         try:
-            finding = _finding(*json.loads(line))
+            finding = _comparison(*json.loads(line))
         except Exception as error:
             finding = f"SymPy raised {type(error).__name__}"
         os.write(1, json.dumps(finding).encode() + b"\n")

@@ -16,7 +16,7 @@ _CAUSAL = re.compile(r"t ?(?:>=?|[≥⩾]|\\geq?|\\geqslant|\\gt) ?0(?!\.?0*[1-9
 
 
 @dataclass(slots=True)
-class Answer:
+class FinalAnswer:
     text: str
     rivals: tuple[str, ...] = ()
     """Alternatives that the reply offers beside it."""
@@ -36,11 +36,13 @@ def index(found: list[Statement], wanted: Statement) -> int:
     return next(at for at, statement in enumerate(found) if statement is wanted)
 
 
-def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> Answer:
+def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> FinalAnswer:
     formula = chosen.formula
     at = index(found, chosen)
     _check_standing(chosen, found[at + 1 :])
-    answer = Answer(formula.text, causal=any(_CAUSAL.match(s.formula.text) for s in found[max(0, at - 1) : at + 3]))
+    answer = FinalAnswer(
+        formula.text, causal=any(_CAUSAL.match(s.formula.text) for s in found[max(0, at - 1) : at + 3])
+    )
     reach = 4 * limits.ALTERNATIVES
     undecided = _is_undecided(found[max(0, at - reach) : at + 1], found[at : at + reach])
     for step, others in ((-1, found[max(0, at - reach) : at][::-1]), (1, found[at + 1 : at + reach])):

@@ -23,7 +23,7 @@ class Mismatch(Exception):
 
 
 @dataclass(slots=True)
-class Reading:
+class ParsedAnswer:
     value: Expression
     is_equation: bool = False
     unrounded: str | None = None
@@ -38,7 +38,7 @@ class Reader:
         self._find_definitions = find_definitions
         self._definitions: dict[str, str] | None = None
 
-    def read(self, formula: str) -> Reading:
+    def read(self, formula: str) -> ParsedAnswer:
         reference = self._reference
         if len(formula) > limits.FORMULA_LENGTH:
             raise Unreadable(f"the formula is longer than {limits.FORMULA_LENGTH:,} characters")
@@ -48,22 +48,24 @@ class Reader:
         try:
             if reference.is_equation:
                 return self._equation(members, reference.names)
-            return Reading(self.expression(members[0])) if len(members) == 1 else self._chain(members, exact_members)
+            return (
+                ParsedAnswer(self.expression(members[0])) if len(members) == 1 else self._chain(members, exact_members)
+            )
         except Unreadable:
             if _TWO_SIGNS.search(formula):
                 raise Mismatch("± offers two answers") from None
             raise
 
-    def _equation(self, members: list[str], known: frozenset[str]) -> Reading:
+    def _equation(self, members: list[str], known: frozenset[str]) -> ParsedAnswer:
         if len(members) == 1:
             self.expression(members[0])
             raise Mismatch("the reference is an equation, and the answer is not")
         left, right = self.expression(members[0], known), self.expression(members[-1], known)
         if len(members) > 2 and not left.names <= known | CONSTANTS:
             left = self.expression(members[-2], known)
-        return Reading(Expression.of(tree.difference(left.tree, right.tree)), is_equation=True)
+        return ParsedAnswer(Expression.of(tree.difference(left.tree, right.tree)), is_equation=True)
 
-    def _chain(self, members: list[str], exact_members: int) -> Reading:
+    def _chain(self, members: list[str], exact_members: int) -> ParsedAnswer:
         reference = self._reference
         label, last = labels.label(members[0]), labels.label(members[-1])
         wanted = reference.label
@@ -99,7 +101,7 @@ class Reader:
             raise Mismatch(f"it gives {members[0].strip()}, and the reference gives {wanted.name}")
         elif _INPUT_OVER_OUTPUT.fullmatch(f"{label.name}/{label.per}") and not (wanted and wanted.per):
             raise Mismatch("it gives input over output")
-        return Reading(value, unrounded=members[-2] if len(members) > 2 or label is None else None)
+        return ParsedAnswer(value, unrounded=members[-2] if len(members) > 2 or label is None else None)
 
     def _check_head(self, members: list[str], value: Expression) -> None:
         """A chain may start with an earlier form of the answer, but `2 H(s) = x` does not say that H(s) is x."""

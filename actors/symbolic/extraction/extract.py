@@ -6,7 +6,14 @@ import string
 
 from actors.symbolic.equivalence.reference import Reference
 from actors.symbolic.extraction import cues
-from actors.symbolic.extraction.alternatives import Answer, index, objections, same_quantity, with_rivals, withdraws
+from actors.symbolic.extraction.alternatives import (
+    FinalAnswer,
+    index,
+    objections,
+    same_quantity,
+    with_rivals,
+    withdraws,
+)
 from actors.symbolic.extraction.remarks import set_aside
 from actors.symbolic.extraction.statements import CONNECTIVES, LONE, Statement, is_target, statements
 from actors.symbolic.parsing import labels, limits, names
@@ -38,7 +45,7 @@ def visible(reply: str) -> str:
     return rest if rest.strip() or marks[0][1] else reply[: marks[0].start()]
 
 
-def final_answer(reply: str, reference: Reference) -> Answer:
+def final_answer(reply: str, reference: Reference) -> FinalAnswer:
     if len(reply) > limits.REPLY_LENGTH:
         raise Unreadable(f"the reply is longer than {limits.REPLY_LENGTH:,} characters")
     text = visible(reply).strip()
@@ -47,11 +54,11 @@ def final_answer(reply: str, reference: Reference) -> Answer:
     return _untagged(text, reference, tagged=False)
 
 
-def _untagged(text: str, reference: Reference, *, tagged: bool) -> Answer:
+def _untagged(text: str, reference: Reference, *, tagged: bool) -> FinalAnswer:
     if not text:
         raise Unreadable("the answer is empty")
     if alone := _alone(text):
-        return Answer(alone)
+        return FinalAnswer(alone)
     if cues.UNFINISHED.search(text[-60:]) and "\\boxed" not in text:
         raise Unreadable("the reply stops before its answer")
     return _choose(set_aside(statements(text, reference), reference), reference, tagged=tagged)
@@ -88,7 +95,7 @@ def _alone(text: str) -> str | None:
     return None if words or proviso else body
 
 
-def _tagged(text: str, reference: Reference) -> Answer:
+def _tagged(text: str, reference: Reference) -> FinalAnswer:
     blocks: list[tuple[int, int, int]] = []
     tags = list(_TAG.finditer(text))
     for tag, following in zip(tags, [*tags[1:], None], strict=True):
@@ -128,7 +135,7 @@ def _tagged(text: str, reference: Reference) -> Answer:
     return answer
 
 
-def _replacement(afterwards: list[Statement], reference: Reference) -> Answer | None:
+def _replacement(afterwards: list[Statement], reference: Reference) -> FinalAnswer | None:
     """What a reply puts in place of an answer that it has already tagged or boxed."""
     for at, statement in enumerate(afterwards):
         if cues.CORRECTION.search(statement.gap) or cues.MARKER.search(statement.gap):
@@ -149,7 +156,7 @@ def _could_answer(label: Label, reference: Reference) -> bool:
     return label.transfer or label.argument is not None or "s" not in reference.names
 
 
-def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> Answer:
+def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> FinalAnswer:
     boxed = [s for s in found if s.formula.boxed and s.role in ("claim", "aside")]
     if boxed:
         chosen = _last([s for s in boxed if s.role == "claim"] or boxed, reference)

@@ -29,7 +29,7 @@ _NOUNS = {"v": "voltage", "i": "current", "z": "impedance", "r": "resistance", "
 
 
 @dataclass(slots=True)
-class _Stated:
+class _StatedAnswer:
     """An answer, and what the prose has done since."""
 
     text: str
@@ -46,14 +46,14 @@ class _Stated:
     contested: bool = False
     checking: bool = False
 
-    def hear(self, prose: str) -> None:
+    def note_prose(self, prose: str) -> None:
         self.corrected = self.corrected or bool(cues.CORRECTION.search(prose))
         self.contested = self.contested or bool(cues.CONTRAST.search(prose))
         self.checking = self.checking or bool(cues.ASIDE.search(prose) or cues.AT_A_POINT.search(prose))
 
 
 @dataclass(frozen=True, slots=True)
-class _Change:
+class _Difference:
     """How a later formula differs from the stated answer."""
 
     had: frozenset[str]
@@ -72,14 +72,14 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
     """Gives the role `remark` to what only comments on an answer. `tagged` is an answer that came before them all."""
     if len(found) < (1 if tagged else 2):
         return found
-    stated = _Stated(tagged, labels.head(tagged), None, True, _symbols(tagged, reference)) if tagged else None
+    stated = _StatedAnswer(tagged, labels.head(tagged), None, True, _symbols(tagged, reference)) if tagged else None
     defined = {s.label.name for s in found if s.label}
     supposing = False
     last: Statement | None = None
     for statement in found:
         supposing = statement.role == "condition" or (supposing and "." not in statement.formula.gap)
         if stated:
-            stated.hear(statement.gap)
+            stated.note_prose(statement.gap)
         if statement.role != "claim":
             continue
         firm = statement.formula.boxed or is_marked(statement, reference)
@@ -90,7 +90,7 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
         elif firm or _states_an_answer(statement, reference):
             firm = firm or bool(stated and stated.firm and not stated.corrected)
             last, text = statement, statement.formula.text
-            stated = _Stated(text, statement.label, _subject(statement), firm, _symbols(text, reference))
+            stated = _StatedAnswer(text, statement.label, _subject(statement), firm, _symbols(text, reference))
             stated.conditional = bool(cues.IF.search(" ".join([statement.sentence, *statement.formula.after[:2]])))
             stated.bounded = statement.formula.after[:1] == ["for"]
         elif stated and (stated.corrected or not stated.firm) and statement.label is None:
@@ -106,7 +106,7 @@ def is_marked(statement: Statement, reference: Reference) -> bool:
     return _states_an_answer(statement, reference) or not (statement.label or re.search(r"(?i)\bthe\b", match[0]))
 
 
-def _is_worked_from(later: Statement, stated: _Stated, reference: Reference) -> bool:
+def _is_worked_from(later: Statement, stated: _StatedAnswer, reference: Reference) -> bool:
     """The question is about a feature of H(s), such as its cutoff, since the reference has no s."""
     if stated.firm or reference.is_equation or "s" in reference.names or "s" not in (stated.symbols or ()):
         return False
@@ -147,7 +147,7 @@ def _subject(statement: Statement) -> str | None:
     return _MODIFIER.sub("", (match["phrase"] or match["heading"]).strip().lower()).rpartition(" the ")[2]
 
 
-def _is_about_something_else(later: Statement, stated: _Stated, reference: Reference) -> bool:
+def _is_about_something_else(later: Statement, stated: _StatedAnswer, reference: Reference) -> bool:
     if label := later.label:
         if reference.is_equation:
             return label.name not in reference.names
@@ -176,7 +176,9 @@ def _is_qualified(later: Statement) -> bool:
     return qualified and not cues.AT_HAND.search(later.sentence)
 
 
-def _comments(later: Statement, stated: _Stated, reference: Reference, defined: set[str], supposing: bool) -> bool:
+def _comments(
+    later: Statement, stated: _StatedAnswer, reference: Reference, defined: set[str], supposing: bool
+) -> bool:
     if _is_an_alternative(later, stated):
         return False
     had, has = stated.symbols, _symbols(later.formula.text, reference)
@@ -185,7 +187,7 @@ def _comments(later: Statement, stated: _Stated, reference: Reference, defined: 
     if had is None or has is None or (_puts_in_values(had, has, reference) and not at_a_point):
         return stated.firm and elsewhere and not stated.corrected
     new = has - had - reference.names
-    change = _Change(had, has, frozenset(name for name in new if not _PART.fullmatch(name)), elsewhere)
+    change = _Difference(had, has, frozenset(name for name in new if not _PART.fullmatch(name)), elsewhere)
     if stated.corrected:
         # Words such as "wait" and "should be" also open a check, which arrives at a number.
         named = elsewhere and bool(cues.OTHER_QUANTITY.search(later.sentence))
@@ -193,7 +195,7 @@ def _comments(later: Statement, stated: _Stated, reference: Reference, defined: 
     return (_follows_a_final_answer if stated.firm else _follows_working)(later, stated, change, reference, defined)
 
 
-def _is_an_alternative(later: Statement, stated: _Stated) -> bool:
+def _is_an_alternative(later: Statement, stated: _StatedAnswer) -> bool:
     after = " ".join(later.formula.after[:40])
     if cues.RETRACTED.search(after) or cues.UNSURE.search(after) or cues.SEVERAL.search(later.gap):
         return True
@@ -208,7 +210,7 @@ def _puts_in_values(had: frozenset[str], has: frozenset[str], reference: Referen
 
 
 def _follows_a_final_answer(
-    later: Statement, stated: _Stated, change: _Change, reference: Reference, defined: set[str]
+    later: Statement, stated: _StatedAnswer, change: _Difference, reference: Reference, defined: set[str]
 ) -> bool:
     """It is a remark unless it restates the answer outright."""
     if change.elsewhere:
@@ -224,7 +226,7 @@ def _follows_a_final_answer(
 
 
 def _follows_working(
-    later: Statement, stated: _Stated, change: _Change, reference: Reference, defined: set[str]
+    later: Statement, stated: _StatedAnswer, change: _Difference, reference: Reference, defined: set[str]
 ) -> bool:
     """It is the next step, right or wrong, unless both its words and its symbols say that it is a remark."""
     had, has, sentence = change.had, change.has, later.sentence

@@ -32,7 +32,7 @@ _CONTEXT = 60
 
 
 @dataclass(slots=True)
-class Formula:
+class ScannedFormula:
     parts: list[str]
     gap: list[str]
     """The prose and line breaks since the formula before."""
@@ -42,7 +42,7 @@ class Formula:
     """The prose and line breaks up to the next formula."""
 
 
-def scan(text: str, known: frozenset[str]) -> list[Formula]:
+def scan(text: str, known: frozenset[str]) -> list[ScannedFormula]:
     scanner = _Scanner(_CHUNK.findall(flatten(text)), known)
     formulas = scanner.run()
     for formula in formulas:
@@ -74,16 +74,16 @@ class _Scanner:
     def __init__(self, chunks: list[str], known: frozenset[str]) -> None:
         self.chunks = chunks
         self.known = known
-        self.formulas: list[Formula] = []
+        self.formulas: list[ScannedFormula] = []
         self.gap: list[str] = []
-        self.current: Formula | None = None
+        self.current: ScannedFormula | None = None
         """The formula that the next chunk would continue."""
         self.depth = 0
         self.asides = 0
         """Brackets that were opened by prose."""
         self.in_math = self.in_box = False
 
-    def run(self) -> list[Formula]:
+    def run(self) -> list[ScannedFormula]:
         for at, chunk in enumerate(self.chunks):
             if chunk in (BOX, UNBOX, MATH, UNMATH):
                 self.in_box = chunk == BOX or (self.in_box and chunk != UNBOX)
@@ -180,7 +180,7 @@ class _Scanner:
         if self.current is None:
             if len(self.formulas) == limits.FORMULAS:
                 raise Unreadable(f"the reply has more than {limits.FORMULAS:,} formulas")
-            self.current = Formula([], self.gap[-_CONTEXT:], self.in_box)
+            self.current = ScannedFormula([], self.gap[-_CONTEXT:], self.in_box)
             self.formulas.append(self.current)
             self.gap = self.current.after
             self.depth = 0
@@ -196,7 +196,7 @@ class _Scanner:
         if chunk[-1] == "." and self.depth <= 0 and not chunk.endswith(("\\right.", "..")):
             self.prose(".")
 
-    def continued(self, chunk: str, at: int) -> Formula | None:
+    def continued(self, chunk: str, at: int) -> ScannedFormula | None:
         """The last formula, if this chunk carries it on across a line break or the edge of a span."""
         if not self.formulas or len(self.gap) > 4 or any(piece != "\n" for piece in self.gap):
             return None

@@ -6,7 +6,7 @@ from typing import Literal
 
 from actors.symbolic.equivalence.reference import Reference
 from actors.symbolic.extraction import cues
-from actors.symbolic.extraction.scan import PROVISO, Formula, scan
+from actors.symbolic.extraction.scan import PROVISO, ScannedFormula, scan
 from actors.symbolic.parsing import labels, names
 from actors.symbolic.parsing.labels import Label
 
@@ -29,7 +29,7 @@ GAIN = re.compile(r"A(?:[0dv]|ol|OL)?|E(?:int)?[0-9]*|mu")
 
 @dataclass(slots=True)
 class Statement:
-    formula: Formula
+    formula: ScannedFormula
     label: Label | None
     gap: str
     """The prose since the formula before."""
@@ -80,9 +80,9 @@ def statements(text: str, reference: Reference) -> list[Statement]:
     return found
 
 
-def _joined(formulas: list[Formula]) -> list[Formula]:
+def _joined(formulas: list[ScannedFormula]) -> list[ScannedFormula]:
     """Reads `where τ is RC` as `where τ = RC`."""
-    found: list[Formula] = []
+    found: list[ScannedFormula] = []
     defining = False
     for formula in formulas:
         if (

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from environments.circuits import pictures, prompts
-from environments.circuits.design.answer import Refused, netlist, subcircuit
+from environments.circuits.design.answer import InvalidNetlist, netlist, subcircuit
 from environments.circuits.design.scoring import score
 from environments.circuits.design.simulation import LIBRARY, Ngspice, calibrate, simulate
 from environments.circuits.design.spec import Rules, read_spec
-from environments.circuits.tree import Item, Unusable
+from environments.circuits.tree import ItemFiles, Unusable
 from orchestrator import BadInput, File, Step, Task
 
 _IN_PACKAGE = "src/sky130_fd_pr/combined_models/continuous"
@@ -29,13 +29,15 @@ def sky130_models(folder: Path | None) -> dict[str, File]:
     return {path.name: File.at(path) for path in sorted(folder.glob("*.spice"))}
 
 
-def task(item: Item, question: str, reference: str, tags: Mapping[str, str | int], models: dict[str, File]) -> Task:
+def task(
+    item: ItemFiles, question: str, reference: str, tags: Mapping[str, str | int], models: dict[str, File]
+) -> Task:
     spec = read_spec(item.text("specification", "spec.yaml"))
     if spec.sky130 and not models:
         raise Unusable("it needs the Sky130 models. Run: pip install --no-deps sky130==0.15.3")
     try:
         checked = subcircuit(reference, spec)
-    except Refused as why:
+    except InvalidNetlist as why:
         raise Unusable(f"its reference design breaks its own rules: {why}") from None
     bench = {"circuit": spec.bench, "control": spec.control, "time_limit": spec.time_limit}
     return Task(

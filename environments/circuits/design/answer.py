@@ -13,7 +13,7 @@ _FENCE = re.compile(r"```[\w-]*[ \t]*\n(.*?)(?:```|\Z)", re.DOTALL)
 _HARMLESS = (".title", ".end", ".ends")
 
 
-class Refused(Exception):
+class InvalidNetlist(Exception):
     """Why it is not a netlist that the task allows."""
 
 
@@ -22,7 +22,7 @@ def _netlist_in(reply: str) -> str:
     reply = re.sub(r"(?i)</?answer>", lambda tag: tag[0].lower(), reply.rpartition("</think>")[2])
     text = reply if (tagged := answers.tagged(reply)) is None else tagged
     if len(text := [text, *_FENCE.findall(text)][-1]) > _LONGEST:
-        raise Refused(f"the netlist is longer than {_LONGEST:,} characters")
+        raise InvalidNetlist(f"the netlist is longer than {_LONGEST:,} characters")
     return text
 
 
@@ -31,7 +31,7 @@ def _lines(netlist: str, rules: Rules) -> Iterator[list[str]]:
     for line in map(str.strip, netlist.lower().splitlines()):
         # To ngspice, a comment that starts so is a command.
         if line.startswith("*#"):
-            raise Refused(f"{line[:60]!r} is a control command")
+            raise InvalidNetlist(f"{line[:60]!r} is a control command")
         line = re.split(r"^[*#]|;|//|(?<!\S)[$*#]", line)[0].strip()
         if line.startswith("+") and lines:
             lines[-1] += f" {line[1:]}"
@@ -45,18 +45,20 @@ def _lines(netlist: str, rules: Rules) -> Iterator[list[str]]:
 
 def _positive(word: str, part: str) -> float:
     if (value := number(word)) is None or value <= 0:
-        raise Refused(f"the value {word[:30]!r} of {part[:30]} is not a positive number")
+        raise InvalidNetlist(f"the value {word[:30]!r} of {part[:30]} is not a positive number")
     return float(value)
 
 
 def _parameters(words: list[str], device: Device, part: str) -> list[str]:
     given = {name: value for name, _, value in (word.partition("=") for word in words)}
     if len(given) != len(words) or given.keys() != device.parameters.keys():
-        raise Refused(f"{part[:30]} must have {' and '.join(device.parameters) or 'no parameter'} after its model")
+        raise InvalidNetlist(
+            f"{part[:30]} must have {' and '.join(device.parameters) or 'no parameter'} after its model"
+        )
     values = {name: _positive(word, part) for name, word in given.items()}
     for name, allowed in device.parameters.items():
         if values[name] not in allowed:
-            raise Refused(f"{name} of {part[:30]} must be {allowed}")
+            raise InvalidNetlist(f"{name} of {part[:30]} must be {allowed}")
     return [f"{name}={values[name]!r}" for name in device.parameters]
 
 
@@ -70,7 +72,7 @@ def _part(words: list[str], rules: Rules) -> tuple[list[str], list[str]]:
         if name[0] == "x" and fields[pins : pins + 1] == [model]:
             return fields[:pins], [model, *_parameters(fields[pins + 1 :], device, name)]
     what = "a control command" if name[0] == "." else "not a part in a form that the task allows"
-    raise Refused(f"{' '.join(words)[:60]!r} is {what}")
+    raise InvalidNetlist(f"{' '.join(words)[:60]!r} is {what}")
 
 
 def subcircuit(reply: str, rules: Rules) -> str:
@@ -80,16 +82,16 @@ def subcircuit(reply: str, rules: Rules) -> str:
     for words in _lines(_netlist_in(reply), rules):
         nodes, rest = _part(words, rules)
         if len(lines) == rules.most_parts:
-            raise Refused(f"it has more than {rules.most_parts} parts")
+            raise InvalidNetlist(f"it has more than {rules.most_parts} parts")
         renamed = [known.setdefault(node, str(len(known))) for node in nodes]
         lines.append(" ".join([f"{words[0][0]}{len(lines) + 1}", *renamed, *rest]))
     if not lines:
-        raise Refused("no netlist was delivered")
+        raise InvalidNetlist("no netlist was delivered")
     return "\n".join([f".subckt design {' '.join(rules.ports)}", *lines, ".ends"])
 
 
 def netlist(given: Inputs) -> Output | Outcome:
     try:
         return Output(subcircuit(given.reply.text, Rules.model_validate(given.hidden["rules"])))
-    except Refused as why:
+    except InvalidNetlist as why:
         return Outcome.failed(str(why))

@@ -10,11 +10,11 @@ from orchestrator import BadInput, parse_yaml
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", to_lower=True)]
 
 
-class _Section(BaseModel):
+class _SpecModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Range(_Section):
+class Range(_SpecModel):
     min: float | None = None
     max: float | None = None
 
@@ -34,14 +34,14 @@ class Range(_Section):
         return " and ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
 
 
-class Device(_Section):
+class Device(_SpecModel):
     """A subcircuit that the bench or the Sky130 models define."""
 
     pins: list[Name] = Field(min_length=1)
     parameters: dict[Name, Range] = Field(default_factory=dict)
 
 
-class Rules(_Section):
+class Rules(_SpecModel):
     """What an answer may hold. The prompt states all of it."""
 
     ports: list[Name] = Field(min_length=1)

@@ -32,7 +32,7 @@ def times(first: Polynomial, second: Polynomial) -> Polynomial:
 
 
 @dataclass(frozen=True)
-class Ratio:
+class RationalFunction:
     """Made by `of`, it is in lowest terms, and equal functions are equal and have equal texts."""
 
     top: Polynomial
@@ -46,20 +46,20 @@ class Ratio:
         common = top.gcd(bottom) * bottom.leading_coefficient()
         return cls(top / common, bottom / common)
 
-    def __neg__(self) -> "Ratio":
-        return Ratio(-self.top, self.bottom)
+    def __neg__(self) -> "RationalFunction":
+        return RationalFunction(-self.top, self.bottom)
 
-    def __add__(self, other: "Ratio") -> "Ratio":
+    def __add__(self, other: "RationalFunction") -> "RationalFunction":
         return self.of(times(self.top, other.bottom) + times(other.top, self.bottom), times(self.bottom, other.bottom))
 
-    def __sub__(self, other: "Ratio") -> "Ratio":
+    def __sub__(self, other: "RationalFunction") -> "RationalFunction":
         return self + -other
 
-    def __mul__(self, other: "Ratio") -> "Ratio":
+    def __mul__(self, other: "RationalFunction") -> "RationalFunction":
         return self.of(times(self.top, other.top), times(self.bottom, other.bottom))
 
-    def __truediv__(self, other: "Ratio") -> "Ratio":
-        return self * Ratio(other.bottom, other.top)
+    def __truediv__(self, other: "RationalFunction") -> "RationalFunction":
+        return self * RationalFunction(other.bottom, other.top)
 
     @property
     def names(self) -> set[str]:
@@ -71,7 +71,7 @@ class Ratio:
         point = [flint.fmpq(values.get(name, 0)) for name in self.top.context().names()]
         return self.top(*point) / self.bottom(*point)
 
-    def at_infinite(self, name: str) -> "Ratio":
+    def at_infinite(self, name: str) -> "RationalFunction":
         top, bottom = self.top, self.bottom
         while (lower := bottom.derivative(name)) != 0:
             top, bottom = top.derivative(name), lower

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import flint
 
-from environments.circuits.exact.algebra import Polynomial, Ratio, Unsolvable, solve, symbols
+from environments.circuits.exact.algebra import Polynomial, RationalFunction, Unsolvable, solve, symbols
 from environments.circuits.exact.netlist import OP_AMP_GAIN, Part
 
 Terms = Mapping[str, Polynomial]
@@ -60,7 +60,7 @@ class Circuit:
         for column, weight in terms.items():
             entries[column] += factor * weight
 
-    def _solve(self, output: Terms, drive: Terms) -> Ratio:
+    def _solve(self, output: Terms, drive: Terms) -> RationalFunction:
         # Branch rows first: their pivots are single terms, which keeps the minors small.
         unknowns = sorted(self._rows, key=lambda name: not name.startswith("i "))
         if not set(output) <= {*unknowns, "0"}:
@@ -71,18 +71,18 @@ class Circuit:
         ]
         if not rows:
             raise Unsolvable("its equations have no unique solution")
-        ratio = Ratio.of(*solve(rows, [self._zero + output.get(name, 0) for name in unknowns]))
+        ratio = RationalFunction.of(*solve(rows, [self._zero + output.get(name, 0) for name in unknowns]))
         return ratio.at_infinite(OP_AMP_GAIN) if OP_AMP_GAIN in self._symbols else ratio
 
-    def transfer(self, source: str, output: Terms) -> Ratio:
+    def transfer(self, source: str, output: Terms) -> RationalFunction:
         """With every other source at zero."""
         if source not in self.parts or self.parts[source].kind not in "VI":
             raise Unsolvable(f"the netlist has no source {source}")
         return self._solve(output, {source: 1})
 
-    def response(self, output: Terms) -> Ratio:
+    def response(self, output: Terms) -> RationalFunction:
         """With every source at its value."""
         return self._solve(output, {name: self._value(part) for name, part in self.parts.items() if part.kind in "VI"})
 
-    def step_response(self, output: Terms) -> Ratio:
-        return self.response(output) / Ratio.of(self._symbols["s"])
+    def step_response(self, output: Terms) -> RationalFunction:
+        return self.response(output) / RationalFunction.of(self._symbols["s"])

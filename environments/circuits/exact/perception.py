@@ -64,7 +64,7 @@ def _which_parts(netlist: str, node: str) -> str:
     return listed(part.name for part in parts if part.kind in "RLC" and node in (part.plus, part.minus))
 
 
-def _fed(netlist: str) -> list[tuple[str, str]]:
+def _block_inputs(netlist: str) -> list[tuple[str, str]]:
     """Each block, with the signal that enters it."""
     formulas = signals.read_equations(netlist).values()
     return [pair for formula in formulas for pair in re.findall(r"\b([GH]\d+)\s*\*\s*(\w+)", formula)]
@@ -72,12 +72,12 @@ def _fed(netlist: str) -> list[tuple[str, str]]:
 
 def _how_many_sums(netlist: str) -> str:
     equations = signals.read_equations(netlist)
-    flowing = {signals.INPUT, *equations} - {block for block, _ in _fed(netlist)}
+    flowing = {signals.INPUT, *equations} - {block for block, _ in _block_inputs(netlist)}
     return str(sum(len(flowing.intersection(signals.names_in(formula))) > 1 for formula in equations.values()))
 
 
 def _which_signal(netlist: str, name: str) -> str:
-    return _only([signal for block, signal in _fed(netlist) if block == name], f"blocks named {name}")
+    return _only([signal for block, signal in _block_inputs(netlist) if block == name], f"blocks named {name}")
 
 
 _ANSWERS: dict[str, Callable[..., str]] = {
@@ -85,7 +85,7 @@ _ANSWERS: dict[str, Callable[..., str]] = {
     WHAT_KIND: _what_kind,
     WHICH_NODES: _which_nodes,
     WHICH_PARTS: _which_parts,
-    HOW_MANY_BLOCKS: lambda netlist: str(len(_fed(netlist))),
+    HOW_MANY_BLOCKS: lambda netlist: str(len(_block_inputs(netlist))),
     HOW_MANY_SUMS: _how_many_sums,
     WHICH_SIGNAL: _which_signal,
 }

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from environments.circuits.exact import perception, signals
-from environments.circuits.exact.algebra import Ratio, Unsolvable
+from environments.circuits.exact.algebra import RationalFunction, Unsolvable
 from environments.circuits.exact.netlist import Part, is_deck, read_netlist
 from environments.circuits.exact.nodal import Circuit, Terms, between
 
@@ -17,16 +17,16 @@ _PRINT = r"(?im)^\s*print\s+(-?)([iv])\((\w+)(?:,\s*(\w+))?\)\s*;\s*measurement 
 
 
 @dataclass(frozen=True)
-class Formula:
+class DerivedFormula:
     label: str
-    value: Ratio
+    value: RationalFunction
 
     def __str__(self) -> str:
         return f"{self.label}(s) = {self.value}"
 
 
 @dataclass(frozen=True)
-class Reading:
+class MeterReading:
     """Of a meter, at the operating point."""
 
     value: float
@@ -37,15 +37,15 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Asked:
+class AskedQuantity:
     label: str
     output: Terms
     source: str | None = None
     """For a transfer function. Without one, it is the response to steps in all the sources."""
 
-    def of(self, circuit: Circuit) -> Formula:
+    def of(self, circuit: Circuit) -> DerivedFormula:
         value = circuit.transfer(self.source, self.output) if self.source else circuit.step_response(self.output)
-        return Formula(self.label, value)
+        return DerivedFormula(self.label, value)
 
 
 def _named(name: str, parts: Mapping[str, Part]) -> Part:
@@ -54,19 +54,19 @@ def _named(name: str, parts: Mapping[str, Part]) -> Part:
     raise Unsolvable(f"the netlist has no {name[:80]}")
 
 
-def asked(question: str, parts: Mapping[str, Part]) -> Asked:
+def asked(question: str, parts: Mapping[str, Part]) -> AskedQuantity:
     if found := _TRANSFER.search(question):
         target = _named(found[2], parts)
-        return Asked("H", between(target.plus, target.minus), _named(found[1], parts).name)
+        return AskedQuantity("H", between(target.plus, target.minus), _named(found[1], parts).name)
     if found := _CURRENT.search(question):
         name = _named(found[1] or found[2], parts).name
-        return Asked(f"I{name}", {f"i {name}": 1})
+        return AskedQuantity(f"I{name}", {f"i {name}": 1})
     if found := _VOLTAGE.search(question):
-        return Asked(f"Vn{found[1] or found[2]}", {found[1] or found[2]: 1})
+        return AskedQuantity(f"Vn{found[1] or found[2]}", {found[1] or found[2]: 1})
     raise Unsolvable("the question is of a kind that cannot be derived")
 
 
-def _reading(netlist: str, question: str) -> Reading:
+def _reading(netlist: str, question: str) -> MeterReading:
     """A deck's `print` lines say what each meter in the picture measures."""
     name = _MEASURED.search(question)
     if not name or not (meters := set(re.findall(_PRINT.format(name[1]), netlist))):
@@ -77,12 +77,12 @@ def _reading(netlist: str, question: str) -> Reading:
     output = {f"i {first}": 1} if kind == "I" else between(first, second or "0")
     value = Circuit(read_netlist(netlist), at_dc=True).response(output).at({})
     try:
-        return Reading(float(-value if sign else value), "A" if kind == "I" else "V")
+        return MeterReading(float(-value if sign else value), "A" if kind == "I" else "V")
     except OverflowError:
         raise Unsolvable("the value is too large") from None
 
 
-def derive(netlist: str, question: str, *, at_dc: bool = False) -> Formula | Reading | str:
+def derive(netlist: str, question: str, *, at_dc: bool = False) -> DerivedFormula | MeterReading | str:
     """The answer, which is plain text for a question of perception. Raises `Unsolvable` if it cannot be had."""
     question = " ".join(question.split())
     if (seen := perception.observe(netlist, question)) is not None:
@@ -91,7 +91,9 @@ def derive(netlist: str, question: str, *, at_dc: bool = False) -> Formula | Rea
         if "C(s)/R(s)" not in question:
             raise Unsolvable("the question does not ask for C(s)/R(s)")
         value = signals.transfer(signals.read_equations(netlist))
-        return Formula("H", Ratio.of(value.top.subs({"s": 0}), value.bottom.subs({"s": 0})) if at_dc else value)
+        return DerivedFormula(
+            "H", RationalFunction.of(value.top.subs({"s": 0}), value.bottom.subs({"s": 0})) if at_dc else value
+        )
     if is_deck(netlist):
         return _reading(netlist, question)
     parts = read_netlist(netlist)

@@ -12,7 +12,7 @@ import operator
 import re
 from collections.abc import Mapping
 
-from environments.circuits.exact.algebra import Ratio, Unsolvable, solve, symbols
+from environments.circuits.exact.algebra import RationalFunction, Unsolvable, solve, symbols
 from environments.circuits.exact.netlist import MOST_PARTS
 
 INPUT, OUTPUT = "R", "C"
@@ -40,21 +40,21 @@ def names_in(formula: str) -> list[str]:
     return _NAME.findall(formula)
 
 
-def value_of(formula: str, known: Mapping[str, Ratio]) -> Ratio:
+def value_of(formula: str, known: Mapping[str, RationalFunction]) -> RationalFunction:
     """`known` holds `s` and every other name."""
 
-    def value(node: ast.expr) -> Ratio:
+    def value(node: ast.expr) -> RationalFunction:
         match node:
             case ast.Name(name) if name in known:
                 return known[name]
             case ast.Constant(int(whole)):
-                return Ratio.of(known["s"].top * 0 + int(whole))
+                return RationalFunction.of(known["s"].top * 0 + int(whole))
             case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
                 return -value(operand) if isinstance(sign, ast.USub) else value(operand)
             case ast.BinOp(ast.Name("s"), ast.Pow(), ast.Constant(int(power))) if power < 10:
-                return Ratio.of(known["s"].top ** power)
+                return RationalFunction.of(known["s"].top ** power)
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-                result: Ratio = _OPERATORS[type(sign)](value(left), value(right))
+                result: RationalFunction = _OPERATORS[type(sign)](value(left), value(right))
                 return result
         raise SyntaxError
 
@@ -64,10 +64,10 @@ def value_of(formula: str, known: Mapping[str, Ratio]) -> Ratio:
         raise Unsolvable(f"cannot read {formula[:80]!r} in the netlist") from None
 
 
-def transfer(equations: Mapping[str, str]) -> Ratio:
+def transfer(equations: Mapping[str, str]) -> RationalFunction:
     """C/R, by solving the equations together."""
     names = symbols([INPUT, *equations, *(name for formula in equations.values() for name in names_in(formula))])
-    known = {name: Ratio.of(symbol) for name, symbol in names.items()}
+    known = {name: RationalFunction.of(symbol) for name, symbol in names.items()}
     blocks = {name: formula for name, formula in equations.items() if set(names_in(formula)) <= {"s"}}
     known |= {name: value_of(formula, known) for name, formula in blocks.items()}
     signals = [name for name in equations if name not in blocks]
@@ -81,4 +81,4 @@ def transfer(equations: Mapping[str, str]) -> Ratio:
         if rest != 0 or any(balance.bottom.derivative(name) != 0 for name in columns):
             raise Unsolvable(f"the equation of {signal} is not linear in the signals")
         rows.append([*row[:-1], -row[-1]])
-    return Ratio.of(*solve(rows, [names["s"] * 0 + int(name == OUTPUT) for name in signals]))
+    return RationalFunction.of(*solve(rows, [names["s"] * 0 + int(name == OUTPUT) for name in signals]))

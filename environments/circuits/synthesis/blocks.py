@@ -9,7 +9,7 @@ from random import Random
 
 import networkx as nx
 
-from environments.circuits.exact.algebra import Ratio, symbols
+from environments.circuits.exact.algebra import RationalFunction, symbols
 from environments.circuits.exact.signals import INPUT, OUTPUT, value_of
 from environments.circuits.synthesis import Rejected
 
@@ -25,7 +25,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Path:
+class SignalPath:
     """From a signal to a summing junction's stage: feedback if that is not after it, and otherwise feed-forward."""
 
     signal: int
@@ -43,7 +43,7 @@ class Path:
 @dataclass(frozen=True)
 class Diagram:
     stages: Sequence[Stage]
-    paths: Sequence[Path]
+    paths: Sequence[SignalPath]
     contents: Mapping[str, str]
     """Each block's formula in s. Empty if the blocks stay symbols."""
 
@@ -54,9 +54,9 @@ class Diagram:
     def blocks(self) -> list[str]:
         return [each.block for group in (self.stages, self.paths) for each in group if each.block]
 
-    def arrows(self) -> Iterator[Path]:
+    def arrows(self) -> Iterator[SignalPath]:
         """The signal-flow graph: the main path's steps, and then the other paths."""
-        yield from (Path(n, n + 1, stage.sign, stage.block, False) for n, stage in enumerate(self.stages))
+        yield from (SignalPath(n, n + 1, stage.sign, stage.block, False) for n, stage in enumerate(self.stages))
         yield from self.paths
 
     def netlist(self) -> str:
@@ -74,22 +74,22 @@ class Diagram:
         return self.netlist()
 
 
-def _clash(first: Path, second: Path) -> bool:
+def _clash(first: SignalPath, second: SignalPath) -> bool:
     """Whether they would repeat each other, cross, or enter a junction from the same side."""
     (a, b), (c, d) = sorted([first.span, second.span])
     same_side = first.above == second.above and (first.stage == second.stage or a < c < b < d)
     return same_side or first.span == second.span
 
 
-def _paths(random: Random, stages: list[Stage]) -> list[Path]:
+def _paths(random: Random, stages: list[Stage]) -> list[SignalPath]:
     junctions = [number for number, stage in enumerate(stages, 1) if not stage.block]
-    paths: list[Path] = []
+    paths: list[SignalPath] = []
     for stage in [*junctions, *random.choices(junctions, k=random.randint(0, 2))]:
         forward = stage > 1 and random.random() < 0.4
         signal = random.randrange(stage - 1) if forward else random.randint(stage, len(stages))
         sign = random.choice([1, 1, -1] if forward else [-1, -1, 1])
         bypassed = stages[signal : stage - 1] if forward else stages[stage:signal]
-        options = [Path(signal, stage, sign, "", above) for above in (forward, not forward)]
+        options = [SignalPath(signal, stage, sign, "", above) for above in (forward, not forward)]
         if any(each.block for each in bypassed):
             paths += [path for path in options if not any(_clash(path, other) for other in paths)][:1]
     if {path.stage for path in paths} != set(junctions) or all(path.signal < path.stage for path in paths):
@@ -114,18 +114,18 @@ def sample(random: Random) -> Diagram:
     return replace(diagram, contents=contents)
 
 
-def mason(diagram: Diagram) -> Ratio:
+def mason(diagram: Diagram) -> RationalFunction:
     """The sum of each forward path's gain times the determinant of the loops that it misses, over the determinant."""
-    known = {name: Ratio.of(symbol) for name, symbol in symbols(diagram.blocks).items()}
+    known = {name: RationalFunction.of(symbol) for name, symbol in symbols(diagram.blocks).items()}
     graph = nx.DiGraph()
     for arrow in diagram.arrows():
         gain = value_of(diagram.contents.get(arrow.block, arrow.block) or "1", known)
         graph.add_edge(arrow.signal, arrow.stage, gain=gain if arrow.sign > 0 else -gain)
 
-    def gain_along(signals: list[int]) -> Ratio:
+    def gain_along(signals: list[int]) -> RationalFunction:
         return reduce(mul, (graph.edges[step]["gain"] for step in itertools.pairwise(signals)))  # type: ignore[no-any-return]
 
-    def determinant(loops: list[list[int]]) -> Ratio:
+    def determinant(loops: list[list[int]]) -> RationalFunction:
         """Each set of loops that do not touch either lacks the first loop, or holds it and none that it touches."""
         if not loops:
             return value_of("1", known)
@@ -136,7 +136,7 @@ def mason(diagram: Diagram) -> Ratio:
         return [loop for loop in loops if set(loop).isdisjoint(signals)]
 
     loops, forward = list(nx.simple_cycles(graph)), nx.all_simple_paths(graph, 0, len(diagram.stages))
-    total: Ratio = reduce(add, (gain_along(path) * determinant(apart(loops, path)) for path in forward))
+    total: RationalFunction = reduce(add, (gain_along(path) * determinant(apart(loops, path)) for path in forward))
     return total / determinant(loops)
 
 

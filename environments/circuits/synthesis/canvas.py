@@ -17,7 +17,7 @@ POINTS, PIXELS = 36, 55
 _ANCHORS = {"left": "start", "center": "middle", "right": "end"}
 
 
-class Label(NamedTuple):
+class TextLabel(NamedTuple):
     at: XY
     text: str
     align: str
@@ -28,7 +28,7 @@ class Label(NamedTuple):
 class Sheet:
     def __init__(self, low: XY, high: XY) -> None:
         self.low, self.high = low, high
-        self.labels: list[Label] = []
+        self.labels: list[TextLabel] = []
         self._drawing = schemdraw.Drawing(show=False, lw=1.8, inches_per_unit=POINTS / 72)
 
     def add(self, element: Any) -> Any:
@@ -44,7 +44,7 @@ class Sheet:
         self.add(elements.Dot(radius=0.09).at(at))
 
     def text(self, at: XY, text: str, align: str = "center", color: str = "black", size: float = 14) -> None:
-        self.labels.append(Label(at, text, align, color, size))
+        self.labels.append(TextLabel(at, text, align, color, size))
 
     def node(self, at: XY, name: str) -> None:
         self.add(elements.Dot(radius=0.32, open=True).at(at).color(BLUE).zorder(8))

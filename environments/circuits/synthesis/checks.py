@@ -16,9 +16,9 @@ from typing import ClassVar
 import flint
 
 from environments.circuits import ngspice
-from environments.circuits.exact.algebra import Ratio
+from environments.circuits.exact.algebra import RationalFunction
 from environments.circuits.exact.netlist import OP_AMP_GAIN, Part, written
-from environments.circuits.exact.questions import Asked
+from environments.circuits.exact.questions import AskedQuantity
 from environments.circuits.synthesis import Rejected
 from orchestrator import Resource
 
@@ -30,7 +30,7 @@ def _symbols(parts: Mapping[str, Part]) -> list[str]:
     return sorted({part.value for part in parts.values() if isinstance(part.value, str)})
 
 
-def _complex_value(ratio: Ratio, values: Mapping[str, complex]) -> complex:
+def _complex_value(ratio: RationalFunction, values: Mapping[str, complex]) -> complex:
     point = [values[name] for name in ratio.top.context().names()]
     top, bottom = (
         sum(float(weight) * math.prod(map(pow, point, map(int, powers))) for powers, weight in polynomial.terms())
@@ -39,7 +39,7 @@ def _complex_value(ratio: Ratio, values: Mapping[str, complex]) -> complex:
     return complex(top / bottom)
 
 
-def _card(part: Part, values: Mapping[str, float], asked: Asked) -> str:
+def _card(part: Part, values: Mapping[str, float], asked: AskedQuantity) -> str:
     value = values[part.value] if isinstance(part.value, str) else 0
     size = f"dc {value!r} ac {float(part.name == asked.source) if asked.source else value!r}"
     part = part.reversed() if part.kind in "GI" else part
@@ -50,7 +50,9 @@ def _probe(name: str) -> str:
     return f"i({name[2:]})" if name.startswith("i ") else f"v({name})"
 
 
-def check_with_ngspice(random: Random, parts: Mapping[str, Part], asked: Asked, truth: Ratio) -> None:
+def check_with_ngspice(
+    random: Random, parts: Mapping[str, Part], asked: AskedQuantity, truth: RationalFunction
+) -> None:
     """At random values, it must have an operating point, and its AC analysis must give the truth."""
     values = {name: random.uniform(0.5, 2) for name in [*_symbols(parts), "s"]} | {OP_AMP_GAIN: 1e8}
     hertz = values["s"] / math.tau
@@ -119,7 +121,7 @@ class Lcapy(Resource):
             raise Rejected("Lcapy: out of time")
         raise OSError(f"Lcapy ended with status {status}")
 
-    def check(self, random: Random, parts: Mapping[str, Part], asked: Asked, truth: Ratio) -> None:
+    def check(self, random: Random, parts: Mapping[str, Part], asked: AskedQuantity, truth: RationalFunction) -> None:
         """Two different rational functions all but never agree at a random point of this size."""
         values = {name: random.randrange(2**40, 2**41) for name in [*_symbols(parts), "s"]} | {OP_AMP_GAIN: 2**3000}
         if asked.source:

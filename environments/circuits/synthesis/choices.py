@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from actors.symbolic import check
 from environments.circuits.exact import perception
-from environments.circuits.exact.algebra import Ratio, Unsolvable
+from environments.circuits.exact.algebra import RationalFunction, Unsolvable
 from environments.circuits.exact.netlist import Part, written
 from environments.circuits.synthesis import Rejected
 from environments.circuits.synthesis.blocks import Diagram
@@ -22,7 +22,7 @@ _TRIES = 60
 
 
 @dataclass(frozen=True)
-class Question:
+class GeneratedQuestion:
     text: str
     truth: str
     subcategory: str
@@ -49,14 +49,17 @@ def misread(random: Random, parts: Mapping[str, Part]) -> dict[str, Part]:
     return {**parts, **{each.name: each for each in changed}}
 
 
-def _plausible_and_wrong(value: Ratio, truth: Ratio) -> bool:
-    """The checker's word is a second proof, since it reads the texts and shares no code with `Ratio`."""
+def _plausible_and_wrong(value: RationalFunction, truth: RationalFunction) -> bool:
+    """The checker's word is a second proof, since it reads the texts and shares no code with `RationalFunction`."""
     alike = bool(value.names) and 1 / 3 < len(str(value)) / len(str(truth)) < 3
     return alike and check(str(truth), str(value)).verdict == "different"
 
 
 def formulas(
-    random: Random, subject: Subject, slip: Callable[[Random, Subject], Subject], solve: Callable[[Subject], Ratio]
+    random: Random,
+    subject: Subject,
+    slip: Callable[[Random, Subject], Subject],
+    solve: Callable[[Subject], RationalFunction],
 ) -> dict[str, str]:
     """Each distractor is the right answer for a misread circuit, and differs from the others by more than its sign.
 
@@ -83,14 +86,16 @@ def _near(random: Random, count: str) -> list[str]:
     return [str(number) for number in range(first, first + 4)]
 
 
-def _seen(random: Random, netlist: str, text: str, subcategory: str, others: list[str] | None = None) -> Question:
+def _perception_question(
+    random: Random, netlist: str, text: str, subcategory: str, others: list[str] | None = None
+) -> GeneratedQuestion:
     truth = str(perception.observe(netlist, text))
-    return Question(
+    return GeneratedQuestion(
         text, truth, subcategory, _options(random, truth, _near(random, truth) if others is None else others)
     )
 
 
-def of_schematic(random: Random, schematic: Schematic) -> Question:
+def of_schematic(random: Random, schematic: Schematic) -> GeneratedQuestion:
     """A question of perception. It avoids the ammeters, which the netlist has and the picture has not."""
     parts = schematic.parts()
     netlist, metered = written(parts.values()), [each.part for each in schematic.branches if each.current]
@@ -105,26 +110,28 @@ def of_schematic(random: Random, schematic: Schematic) -> Question:
             part = random.choice(alone)
             text = perception.WHAT_KIND.format(*sorted([part.plus, part.minus], key=int))
             kinds = [perception.KINDS[kind] for kind in ("EFGH" if part.kind in "EFGH" else "RLCVI")]
-            return _seen(random, netlist, text, "component_detection", kinds)
+            return _perception_question(random, netlist, text, "component_detection", kinds)
         case 1 if passive and len(nodes) > 3:
             text = perception.WHICH_NODES.format(random.choice(passive).name)
             others = [f"nodes {perception.listed(pair)}" for pair in itertools.combinations(nodes, 2)]
-            return _seen(random, netlist, text, "connection_identification", others)
+            return _perception_question(random, netlist, text, "connection_identification", others)
         case 1 | 2 if clear and len(names := [part.name for part in parts.values() if part.kind in "RLC"]) > 3:
             node = random.choice(clear)
             touching = {name for name in names if node in (parts[name].plus, parts[name].minus)}
             # Every option differs in one part from a common list, which is itself not offered.
             common = touching ^ {random.choice(names)}
             others = [perception.listed(common ^ {name}) for name in names if common != {name}]
-            return _seen(random, netlist, perception.WHICH_PARTS.format(node), "connection_identification", others)
+            return _perception_question(
+                random, netlist, perception.WHICH_PARTS.format(node), "connection_identification", others
+            )
     kind = random.choice([perception.kind_of(part) for part in parts.values() if part.kind in "RLC"])
-    return _seen(random, netlist, perception.HOW_MANY.format(kind), "component_detection")
+    return _perception_question(random, netlist, perception.HOW_MANY.format(kind), "component_detection")
 
 
-def of_diagram(random: Random, diagram: Diagram) -> Question:
+def of_diagram(random: Random, diagram: Diagram) -> GeneratedQuestion:
     if random.random() < 0.5:
         text = random.choice([perception.HOW_MANY_BLOCKS, perception.HOW_MANY_SUMS])
-        return _seen(random, diagram.netlist(), text, "component_detection")
+        return _perception_question(random, diagram.netlist(), text, "component_detection")
     text = perception.WHICH_SIGNAL.format(random.choice(diagram.blocks))
     signals = [diagram.signal(number) for number in range(len(diagram.stages) + 1)]
-    return _seen(random, diagram.netlist(), text, "connection_identification", signals)
+    return _perception_question(random, diagram.netlist(), text, "connection_identification", signals)

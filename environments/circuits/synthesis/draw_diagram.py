@@ -4,7 +4,7 @@ import re
 
 from schemdraw import flow
 
-from environments.circuits.synthesis.blocks import Diagram, Path
+from environments.circuits.synthesis.blocks import Diagram, SignalPath
 from environments.circuits.synthesis.canvas import BLUE, RED, XY, Sheet
 
 _LINK, _PICK_OFF = 2.1, 1.05
@@ -30,9 +30,9 @@ def _block(sheet: Sheet, diagram: Diagram, name: str, at: XY) -> None:
         sheet.text((at[0], at[1] - 0.34), bottom)
 
 
-def _lanes(diagram: Diagram) -> dict[Path, float]:
+def _lanes(diagram: Diagram) -> dict[SignalPath, float]:
     """Each path's height, beyond that of every path that it encloses."""
-    lanes: dict[Path, float] = {}
+    lanes: dict[SignalPath, float] = {}
     for path in sorted(diagram.paths, key=lambda path: path.span[1] - path.span[0]):
         low, high = path.span
         inside = [abs(y) for p, y in lanes.items() if p.above == path.above and low <= p.span[0] and p.span[1] <= high]

@@ -11,7 +11,7 @@ from typing import Any
 
 from environments.circuits.synthesis import Rejected, blocks, grid
 from environments.circuits.synthesis.checks import Lcapy
-from environments.circuits.synthesis.choices import Question
+from environments.circuits.synthesis.choices import GeneratedQuestion
 from environments.circuits.truths import lettered
 
 LEVELS = {0: "level0", 1: "level1", 2: "level2", 4: "level4", 5: "level5_bd"}
@@ -27,7 +27,7 @@ _LONGEST_STREAK = 20_000
 class Made:
     netlist: str
     picture: bytes
-    questions: Mapping[str, Question]
+    questions: Mapping[str, GeneratedQuestion]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _kinds_by_circuit(count: int, level: int, kinds: Sequence[str]) -> Iterator[
         count -= len(group)
 
 
-def _write(folder: Path, question: Question, made: Made) -> None:
+def _write(folder: Path, question: GeneratedQuestion, made: Made) -> None:
     """A folder appears whole or not at all."""
     texts = {"question": question.text, "ta": question.truth, "netlist": made.netlist, "category": question.subcategory}
     if question.options:

@@ -6,14 +6,14 @@ from functools import partial
 from random import Random
 
 from environments.circuits.exact import signals
-from environments.circuits.exact.algebra import Ratio, Unsolvable
+from environments.circuits.exact.algebra import RationalFunction, Unsolvable
 from environments.circuits.exact.netlist import OP_AMP_GAIN, Part, written
 from environments.circuits.exact.nodal import Circuit
-from environments.circuits.exact.questions import Formula, asked
+from environments.circuits.exact.questions import DerivedFormula, asked
 from environments.circuits.synthesis import Rejected, blocks, choices, draw_diagram, draw_schematic, grid
 from environments.circuits.synthesis.canvas import Sheet
 from environments.circuits.synthesis.checks import Lcapy, check_with_ngspice
-from environments.circuits.synthesis.choices import Question
+from environments.circuits.synthesis.choices import GeneratedQuestion
 
 LONGEST_TRUTH = 2400
 """Characters, as in the longest that the authors' generator is known to have written."""
@@ -24,12 +24,12 @@ _ESSENTIAL = {0: ("R",), 1: ("L", "C"), 2: ("x", "y", "k", "z"), 4: ("Rint", "Ci
 @dataclass(frozen=True)
 class Problem:
     netlist: str
-    questions: Mapping[str, Question]
+    questions: Mapping[str, GeneratedQuestion]
     """By kind: `symbolic`, `choice` and `perception`."""
     draw: Callable[[], Sheet]
 
 
-def _require_substance(truth: Ratio, parts: Mapping[str, Part], level: int) -> None:
+def _reject_if_trivial_or_long(truth: RationalFunction, parts: Mapping[str, Part], level: int) -> None:
     names = truth.names - {"s", *(part.name for part in parts.values() if part.kind in "VI")}
     if len(names) < 2 or not any(name.startswith(_ESSENTIAL[level]) for name in names):
         raise Rejected("trivial truth")
@@ -37,14 +37,14 @@ def _require_substance(truth: Ratio, parts: Mapping[str, Part], level: int) -> N
         raise Rejected("truth too long")
 
 
-def verified(random: Random, parts: Mapping[str, Part], question: str, level: int, lcapy: Lcapy) -> Formula:
+def verified(random: Random, parts: Mapping[str, Part], question: str, level: int, lcapy: Lcapy) -> DerivedFormula:
     """The cheapest checks come first."""
     wanted = asked(question, parts)
     try:
         truth = wanted.of(Circuit(parts))
     except Unsolvable:
         raise Rejected("no unique solution") from None
-    _require_substance(truth.value, parts, level)
+    _reject_if_trivial_or_long(truth.value, parts, level)
     check_with_ngspice(random, parts, wanted, truth.value)
     lcapy.check(random, parts, wanted, truth.value)
     return truth
@@ -81,18 +81,18 @@ def _of_schematic(random: Random, schematic: grid.Schematic, level: int, lcapy: 
     truth, wanted = verified(random, parts, question, level, lcapy), asked(question, parts)
     givens = _givens(parts, stepped=not wanted.source)
     subcategory = "transfer_function" if wanted.source else "transient_response"
-    symbolic = Question(question + givens, str(truth.value if wanted.source else truth), subcategory)
+    symbolic = GeneratedQuestion(question + givens, str(truth.value if wanted.source else truth), subcategory)
     options = choices.formulas(
         random, parts, choices.misread, lambda each: asked(question, each).of(Circuit(each)).value
     )
-    choice = Question(
+    choice = GeneratedQuestion(
         f"Which expression is {quantity} in this circuit?{givens}", str(truth.value), subcategory, options
     )
     questions = {"symbolic": symbolic, "choice": choice, "perception": choices.of_schematic(random, schematic)}
     return Problem(written(parts.values()), questions, draw)
 
 
-def _solved(diagram: blocks.Diagram) -> Ratio:
+def _solved(diagram: blocks.Diagram) -> RationalFunction:
     return signals.transfer(signals.read_equations(diagram.netlist()))
 
 
@@ -107,7 +107,7 @@ def _of_diagram(random: Random, diagram: blocks.Diagram) -> Problem:
         raise Rejected("trivial truth")
     terms = "s alone" if diagram.contents else "the names of the blocks"
     quantity = f"the transfer function C(s)/R(s) of this block diagram, in terms of {terms}?"
-    symbolic = Question(f"What is {quantity}", str(truth), "transfer_function")
+    symbolic = GeneratedQuestion(f"What is {quantity}", str(truth), "transfer_function")
     options = choices.formulas(random, diagram, blocks.misread, _solved)
     choice = replace(symbolic, text=f"Which expression is {quantity}", options=options)
     questions = {"symbolic": symbolic, "choice": choice, "perception": choices.of_diagram(random, diagram)}

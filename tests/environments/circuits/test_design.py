@@ -6,7 +6,7 @@ import pytest
 
 import orchestrator
 from environments.circuits import BUNDLED, Circuits
-from environments.circuits.design.answer import Refused, subcircuit
+from environments.circuits.design.answer import InvalidNetlist, subcircuit
 from environments.circuits.design.simulation import Ngspice, simulate
 from environments.circuits.design.spec import Rules
 from orchestrator import Inputs, Output
@@ -136,7 +136,7 @@ def test_a_netlist_is_written_anew_however_it_is_typed(reply):
     ],
 )
 def test_what_the_rules_do_not_allow_is_refused(line, cause):
-    with pytest.raises(Refused, match=cause):
+    with pytest.raises(InvalidNetlist, match=cause):
         subcircuit(line, RULES)
 
 

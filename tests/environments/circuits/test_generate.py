@@ -9,7 +9,7 @@ import pytest
 import orchestrator
 from actors.symbolic import check
 from environments.circuits import audit, truths
-from environments.circuits.exact.algebra import Ratio
+from environments.circuits.exact.algebra import RationalFunction
 from environments.circuits.exact.netlist import read_netlist
 from environments.circuits.exact.nodal import Circuit
 from environments.circuits.exact.questions import asked
@@ -141,7 +141,7 @@ def test_the_circuit_that_lcapys_transfer_gets_wrong_has_the_right_truth(lcapy):
 def test_ngspice_and_lcapy_each_reject_a_wrong_truth(lcapy, fault):
     wanted = asked(TO_R2, TRAP)
     right = wanted.of(Circuit(TRAP)).value
-    wrong = -right if fault == "sign" else Ratio.of(right.top.subs({"C3": 0}), right.bottom.subs({"C3": 0}))
+    wrong = -right if fault == "sign" else RationalFunction.of(right.top.subs({"C3": 0}), right.bottom.subs({"C3": 0}))
     for name, opinion in (("ngspice", check_with_ngspice), ("Lcapy", lcapy.check)):
         with pytest.raises(Rejected, match=f"{name}: another value"):
             opinion(Random(0), TRAP, wanted, wrong)

@@ -7,7 +7,7 @@ import pytest
 
 from environments.simulink import BUNDLED, Simulink, files_in
 from environments.simulink.delivery import delivered
-from environments.simulink.folder import Family, Folder
+from environments.simulink.folder import Family, SimulinkFolder
 from environments.simulink.scoring import score
 from environments.simulink.simulation import simulate
 from orchestrator import Inputs, Outcome, Output
@@ -50,7 +50,7 @@ def verify():
 
 
 def test_there_is_a_task_for_each_domain_with_all_four_families():
-    folders = {path.parent.name: Folder.read(path.parent) for path in BUNDLED.rglob("task.yaml")}
+    folders = {path.parent.name: SimulinkFolder.read(path.parent) for path in BUNDLED.rglob("task.yaml")}
     assert folders.keys() == FLAWS.keys()
     assert len({folder.public.domain for folder in folders.values()}) == 10
     for name, folder in folders.items():
@@ -76,7 +76,7 @@ def test_a_valid_design_scores_well(verify, name, solution, floor):
 def test_a_missing_signal_path_fails_one_of_the_tasks_own_gate_checks(verify, name):
     outcome = verify(name, f"flawed/{FLAWS[name][0]}")
     assert (outcome.status, outcome.stage) == ("failed", "G")
-    assert outcome.reason.startswith(tuple(Folder.read(BUNDLED / name).scoring.gate))
+    assert outcome.reason.startswith(tuple(SimulinkFolder.read(BUNDLED / name).scoring.gate))
 
 
 @pytest.mark.parametrize("name", FLAWS)

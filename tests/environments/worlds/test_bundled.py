@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from environments.worlds import BUNDLED, Worlds
-from environments.worlds.folder import Folder
+from environments.worlds.folder import WorldFolder
 from tests.support.worlds import LUANTI, Judge
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs(LUANTI, "bwrap")]
-FOLDERS = {path.name: Folder.read(path) for path in sorted((BUNDLED / "luanti").iterdir())}
+FOLDERS = {path.name: WorldFolder.read(path) for path in sorted((BUNDLED / "luanti").iterdir())}
 FLAWS = [(name, flaw) for name, folder in FOLDERS.items() for flaw in folder.flaws()]
 _baselines = {}
 
