@@ -25,6 +25,7 @@ from orchestrator.text.settings_files import explain_validation_error, explain_y
 from orchestrator.text.suggest import suggest
 
 MOST_VARIANTS = 1000
+_LONGEST_NAME_BYTES = 200
 
 ExperimentSource = str | os.PathLike[str] | Mapping[str, Any]
 Seats = Annotated[int, Field(ge=0)]
@@ -111,7 +112,7 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
     folder = path.absolute().parent
     settings = written(source, overrides, resolve=True)
     file = _validate(_ExperimentFile, {"name": path.stem, **settings}, f"{path}: ", folder)
-    if len(file.name.encode(errors="replace")) > 200:
+    if len(file.name.encode(errors="replace")) > _LONGEST_NAME_BYTES:
         raise BadInput(f"{path}: name: too long for a folder's name")
     if file.mlflow.uri and not re.match(r"(?!file:)[\w+-]+://|databricks", file.mlflow.uri):
         raise BadInput(f"{path}: mlflow.uri: expected a database or a server, such as sqlite:///mlruns/mlflow.db")

@@ -76,7 +76,10 @@ class Console:
 
     def _wait(self, *, writing: bool) -> None:
         poller = select.poll()
-        poller.register(*((self._in, select.POLLOUT) if writing else (self._out, select.POLLIN)))
+        if writing:
+            poller.register(self._in, select.POLLOUT)
+        else:
+            poller.register(self._out, select.POLLIN)
         while (left := self._deadline - clock.now()) > 0:
             if poller.poll(1000 * left):
                 return

@@ -16,6 +16,8 @@ from actors.sandbox.confinement import Kind
 
 Files = Mapping[str, bytes]
 _LARGEST_BUILD = 2**28
+_CONTAINER_LIFETIME = 6 * 3600
+_VERSION_SECONDS = 120
 
 
 class ModFault(Exception):
@@ -159,7 +161,7 @@ class Game(External, ABC):
     def _confinement(self) -> Confinement:
         java = Path("/etc").glob("java-*") if self.sandbox == "bubblewrap" else ()
         shown = [*self.mounts, *filter(None, [self.folder]), *java]
-        return Confinement(self.sandbox, self.image, mounts=shown, hidden=self.hidden, lifetime=6 * 3600)
+        return Confinement(self.sandbox, self.image, mounts=shown, hidden=self.hidden, lifetime=_CONTAINER_LIFETIME)
 
     def _env(self) -> dict[str, str]:
         game = self.folder or Path("/opt/game")
@@ -197,7 +199,7 @@ class Game(External, ABC):
         return made
 
     def _output_of(self, script: str, remedy: str) -> str:
-        finished, _ = self._run(script, 120, {})
+        finished, _ = self._run(script, _VERSION_SECONDS, {})
         if finished.status or not finished.stdout.strip():
             where = f"the image {self.image}" if self.image else "the sandbox"
             raise OSError(f"{self.name} cannot run in {where}. {remedy}")

@@ -17,6 +17,7 @@ EVALUATOR = Path(__file__).with_name("fabric_mod")
 _LONGEST_COMMAND = 1446
 _PASSWORD = secrets.token_hex(16)
 _BUILD = 'cp -r "$BENCHGRID_GAME/gradle-home" "$HOME/gradle" && gradle -g "$HOME/gradle" --offline --no-daemon build'
+_EVALUATOR_BUILD_SECONDS = 1800
 _COPY = 'cp -rn "$BENCHGRID_GAME/server/." .'
 # The sandbox has no network, so RCON is carried on the standard streams, once the server listens.
 _SERVE = f"""{_COPY} && echo 'benchgrid: starting' >&2 || exit
@@ -130,7 +131,7 @@ class Minecraft(Game):
     @cached_property
     def _evaluator(self) -> Files:
         try:
-            return self.build(files_of(EVALUATOR), "benchgrid", 1800)
+            return self.build(files_of(EVALUATOR), "benchgrid", _EVALUATOR_BUILD_SECONDS)
         except ModFault as fault:
             raise GameError(f"the evaluator mod does not build: {fault}") from None
 

@@ -14,6 +14,7 @@ from actors.games.game import CheckRaised, Files, Game, GameError, ModFault, Ser
 from actors.sandbox import Sandbox
 
 EVALUATOR = Path(__file__).with_name("BenchgridEvaluator")
+_EVALUATOR_BUILD_SECONDS = 1800
 # tModLoader writes its logs beside itself, so each use gets a copy.
 _COPY = 'cp -r "$BENCHGRID_GAME/tModLoader" "$HOME/game" && cd "$HOME/game"'
 _DOTNET = 'DOTNET_CLI_TELEMETRY_OPTOUT=1 dotnet tModLoader.dll -server -nosteam -tmlsavedirectory "$here/save"'
@@ -103,7 +104,7 @@ class Terraria(Game):
     @cached_property
     def _evaluator(self) -> Files:
         try:
-            return self.build(files_of(EVALUATOR), EVALUATOR.name, 1800)
+            return self.build(files_of(EVALUATOR), EVALUATOR.name, _EVALUATOR_BUILD_SECONDS)
         except ModFault as fault:
             raise GameError(f"the evaluator mod does not build: {fault}") from None
 

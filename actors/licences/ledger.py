@@ -30,6 +30,7 @@ REISSUE_SECONDS = LEASE_SECONDS + 90
 _QUEUE_SECONDS = 15
 """A sweep that has been silent for this long, as after Ctrl-Z, holds up no one, but keeps its place."""
 _LOCK_SECONDS = 0.5
+_CLOSING_TRIES, _CLOSING_PAUSE = 40, 0.05
 
 
 def default_folder() -> Path:
@@ -56,7 +57,8 @@ class LedgerEntry:
 def _remove_if_unused(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
     """Removes an entry that nothing can be using."""
     elsewhere = facts.get("machine") not in (None, _machine())
-    if silent_for < (facts.get("silence") or REISSUE_SECONDS * elsewhere):
+    silence_needed = facts.get("silence") or (REISSUE_SECONDS if elsewhere else 0)
+    if silent_for < silence_needed:
         return False
     with open(path, "r+") as probe:
         try:
@@ -79,7 +81,8 @@ def _locked(folder: Path) -> Iterator[list[LedgerEntry]]:
                 facts: dict[str, Any] = {}
                 with contextlib.suppress(ValueError):
                     facts = json.loads(path.read_text())
-                if not _remove_if_unused(path, silent_for := now - path.stat().st_mtime, facts) and facts:
+                silent_for = now - path.stat().st_mtime
+                if not _remove_if_unused(path, silent_for, facts) and facts:
                     entries.append(LedgerEntry(path, facts, silent_for))
         if any(entry.facts["format"] > FORMAT for entry in entries):
             raise OSError(0, "a newer Benchgrid is using it", str(folder))
@@ -168,6 +171,7 @@ class Ledger:
                 return min(caps.get(name, math.inf), outer_caps.get(name, math.inf))
 
             own = [e for e in queue if e.path in self._waiting and features.keys() & e.facts["features"].keys()]
+            # Seats that sweeps ahead in the queue are waiting for count as taken.
             for earlier in queue:
                 if earlier in own:
                     break
@@ -220,9 +224,9 @@ class Ledger:
         ours = list(self._open)
         for path in ours:
             self.release(path)
-        # Only this machine can tell at once that they are free.
-        for _ in range(40):
+        # Only this machine can tell at once that the entries are unused, so it waits briefly to remove them.
+        for _ in range(_CLOSING_TRIES):
             with contextlib.suppress(OSError), _locked(self.folder):
                 if not any(path.exists() for path in ours):
                     return
-            time.sleep(0.05)
+            time.sleep(_CLOSING_PAUSE)

@@ -26,7 +26,8 @@ def parse(report: str, user: str, hosts: Iterable[str]) -> dict[str, Feature]:
     for name, block in re.findall(r"^Users of (\S+):(.*?)(?=^Users of |\Z)", report, re.MULTILINE | re.DOTALL):
         if totals := _TOTALS.search(block.partition("\n")[0]):
             lines = [line for line in block.splitlines() if ours.match(line) and ", start " in line]
-            mine = sum(int(found[1]) if (found := _COUNT.search(line)) else 1 for line in lines)
+            counts = map(_COUNT.search, lines)
+            mine = sum(int(count[1]) if count else 1 for count in counts)
             # Several servers each list their own pool of a feature.
             before = features.get(name.lower(), Feature(0, 0, 0))
             features[name.lower()] = Feature(

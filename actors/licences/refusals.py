@@ -39,7 +39,8 @@ def refusal_in(message: str) -> Refusal | None:
     """Whether an error is about a licence, and of which kind. Only the first licence error's own number counts."""
     if not _ANY_REFUSAL.search(message):
         return None
-    number = int(found[1]) if (found := _NUMBER.search(message)) else None
+    found = _NUMBER.search(message)
+    number = int(found[1]) if found else None
     if number in _LASTING:
         return "lasting"
     return "busy" if number in _BUSY or _NO_FREE_SEAT.search(message) else "unexplained"

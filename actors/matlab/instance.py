@@ -110,10 +110,9 @@ class Instance:
         with contextlib.suppress(psutil.Error):
             family = psutil.Process(self._process.pid).children(recursive=True) if self._process else []
             # The sandbox's own processes repeat the command line, and would die of the signal.
-            for process in [each for each in family if each.name() != "bwrap" and word in " ".join(each.cmdline())][
-                -1:
-            ]:
-                process.send_signal(signal.SIGINT)
+            engines = [each for each in family if each.name() != "bwrap" and word in " ".join(each.cmdline())]
+            if engines:
+                engines[-1].send_signal(signal.SIGINT)
 
     async def _exchange(self, line: str, seconds: float) -> CallResult:
         assert self._process and self._process.stdin and self._process.stdout
@@ -154,7 +153,7 @@ class Instance:
         process.stdin.close()
         # A MATLAB that quits by itself hands its seats back at once.
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), _QUIT_SECONDS[self.engine.name] * gently)
+            await asyncio.wait_for(process.wait(), _QUIT_SECONDS[self.engine.name] if gently else 0)
         if process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(process.pid, signal.SIGTERM)

@@ -85,12 +85,12 @@ class Matlab(Licensed):
             if not (young and self._reset(instance).ending == "ok"):
                 self.give_way()
         if not self._instance:
-            self._loop.run_until_complete((instance := Instance(self.engine)).start())
+            instance = Instance(self.engine)
+            self._loop.run_until_complete(instance.start())
             self._instance, self._uses, self._unusable = instance, 0, False
             # Seeded as a reset would leave it, so that both modes give the same numbers.
-            self.run(
-                _SAVE_PATH + ("rand('state', 0); randn('state', 0);" * (self.engine.name == "octave")), _RESET_SECONDS
-            )
+            seeding = "rand('state', 0); randn('state', 0);" if self.engine.name == "octave" else ""
+            self.run(_SAVE_PATH + seeding, _RESET_SECONDS)
         self._uses += 1
         return self
 
@@ -136,7 +136,7 @@ class Matlab(Licensed):
         """A licence error is never returned: it raises `Refused`, or `StartFailed` if waiting cannot help."""
         ran = self._loop.run_until_complete(self.instance.run(code, seconds))
         self._unusable |= ran.ending in ("timeout", "died")
-        said = ran.error or ran.output[-2000:] * (ran.ending == "died")
+        said = ran.error or (ran.output[-2000:] if ran.ending == "died" else "")
         if self.engine.name == "matlab" and (refusal := refusal_in(said)):
             # A model can write such a message itself, so the waiting has an end.
             message = " ".join(said.split())[:500]

@@ -24,7 +24,8 @@ async def _start_and_calculate(engine: Engine) -> str:
     await instance.start()
     try:
         seconds, simulink = time.monotonic() - began, engine.name == "matlab" and "SIMULINK" in engine.toolboxes
-        ran = await instance.run(_SIMULATION * simulink + _CALCULATION, engine.start_limit)
+        code = _SIMULATION + _CALCULATION if simulink else _CALCULATION
+        ran = await instance.run(code, engine.start_limit)
     finally:
         await instance.close()
     if not ran.output.endswith("7"):

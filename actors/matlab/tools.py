@@ -105,7 +105,8 @@ class _Session:
             for tries in range(1, MOST_REFUSALS + 1):
                 instance = await self._started()
                 # Octave notices a changed file only by its time in whole seconds.
-                ran = await instance.run("clear -f; rehash; " * self._octave + code(instance), self._tools.call_limit)
+                reload = "clear -f; rehash; " if self._octave else ""
+                ran = await instance.run(reload + code(instance), self._tools.call_limit)
                 if self._octave or not (refusal := refusal_in(ran.error)):
                     if self._tools.access == "batch":
                         await self.close()
@@ -128,10 +129,10 @@ class _Session:
     def _relative(self, written: str) -> PurePosixPath | None:
         """Within the workspace. The agent may know that by another path than its instance does."""
         path = Path(os.path.normpath(self._box.inside("workspace") / written))
-        for root in (
-            self._box.inside("workspace"),
-            *([self._instance.box.inside("workspace")] if self._instance else []),
-        ):
+        roots = [self._box.inside("workspace")]
+        if self._instance:
+            roots.append(self._instance.box.inside("workspace"))
+        for root in roots:
             if path.is_relative_to(root):
                 return PurePosixPath(path.relative_to(root))
         return None
@@ -169,7 +170,7 @@ class _Session:
 
         def whole(instance: Instance) -> str:
             folder = instance.box.inside("workspace") / (self._relative(project_path or ".") or "")
-            return f"cd({quoted(folder)}); " * bool(project_path) + code
+            return f"cd({quoted(folder)}); {code}" if project_path else code
 
         return await self._run(whole, silent=self._tools.silent)
 

@@ -1,10 +1,10 @@
-"""Waits for a worker to end, and then ends the programs that its plug-ins started, even those in sessions of their own.
+"""Waits for a worker to end, and then ends the programs that its plug-ins started, even in sessions of their own.
 
 Usage: python -I -S reaper.py WORKER_PID NAME=VALUE
 
 A program is the worker's if it inherited that variable, or if it was seen among the worker's descendants. What runs
-under `watchdog.py` is left to its guard, which may have a container to remove. This file runs alone, so that it starts in
-milliseconds: it imports only the standard library.
+under `watchdog.py` is left to that watchdog, which may have a container to remove. This file runs alone, so that it
+starts in milliseconds: it imports only the standard library.
 """
 
 import contextlib
@@ -15,6 +15,10 @@ import time
 from collections.abc import Iterator
 
 _POLL_SECONDS = 0.1
+_POLLS_BETWEEN_SCANS = 5
+_KILLING_ROUNDS = 20
+_START_TIME = 19
+"""Where a process's start time is among the fields that `_status` gives."""
 _WATCHDOG = os.fsencode(os.path.join(os.path.dirname(os.path.abspath(__file__)), "watchdog.py"))
 Process = tuple[int, bytes]
 """A process's id and its start time, which together are never reused."""
@@ -45,12 +49,12 @@ def _descendants(pid: int) -> Iterator[Process]:
         for thread in os.listdir(f"/proc/{pid}/task"):
             for child in map(int, _read(pid, f"task/{thread}/children").split()):
                 if child != os.getpid() and not _is_watchdog(child) and (status := _status(child)):
-                    yield child, status[19]
+                    yield child, status[_START_TIME]
                     yield from _descendants(child)
 
 
 def _is_alive(process: Process) -> bool:
-    return _status(process[0])[19:20] == [process[1]]
+    return _status(process[0])[_START_TIME : _START_TIME + 1] == [process[1]]
 
 
 def _left_behind(seen: set[Process], mark: bytes) -> set[int]:
@@ -62,14 +66,14 @@ def _left_behind(seen: set[Process], mark: bytes) -> set[int]:
 
 def main(worker: int, mark: bytes) -> None:
     seen: set[Process] = set()
-    looks = 0
+    polls = 0
     while os.getppid() == worker:
-        if looks % 5 == 0:
+        if polls % _POLLS_BETWEEN_SCANS == 0:
             seen = {*filter(_is_alive, seen), *_descendants(worker)}
-        looks += 1
+        polls += 1
         time.sleep(_POLL_SECONDS)
     # A program may start another just before it is ended.
-    for _ in range(20):
+    for _ in range(_KILLING_ROUNDS):
         if not (left := _left_behind(seen, mark)):
             return
         for pid in left:

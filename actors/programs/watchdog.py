@@ -3,7 +3,7 @@
 Usage: python -I -S watchdog.py OWNER_PID GRACE_SECONDS LEASE PROGRAM [ARG...]
 
 The program gets SIGTERM first, and SIGKILL after the grace period. LEASE is empty, or the file of a licence lease:
-then this is the watchdog, which ends the program if the lease is lost, and the seat is taken until both have ended.
+then the watchdog also ends the program if the lease is lost, and the seat is taken until both have ended.
 This file runs alone, so that it starts in milliseconds: it imports only the standard library.
 """
 
@@ -23,6 +23,7 @@ RELAYED = ".relayed"
 """Ends the name of a lease that the driver renews from afar. Its modification time is when it expires."""
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_SECONDS = 0.1
+_LAST_CHANCE_SECONDS = 2
 
 
 def lease_stands(path: str) -> bool:
@@ -50,7 +51,7 @@ def watch_lease(path: str, over: threading.Event, on_loss: Callable[[], object])
                 on_loss()
                 break
         return
-    renewed = time.time()
+    renewed = time.time()  # 0 once the lease has been deleted.
 
     def renew() -> None:
         # On a thread of its own, since a call to a network file system can hang.
@@ -61,14 +62,15 @@ def watch_lease(path: str, over: threading.Event, on_loss: Callable[[], object])
                 os.utime(path)
                 renewed = began
             except OSError as error:
-                renewed *= not isinstance(error, FileNotFoundError)
+                if isinstance(error, FileNotFoundError):
+                    renewed = 0
 
     threading.Thread(target=renew, daemon=True).start()
-    doubts = 0
+    overdue_polls = 0
     # After a pause of the whole machine, a renewal gets a moment to succeed.
     while not over.wait(_POLL_SECONDS):
-        doubts = doubts + 1 if time.time() - renewed > LEASE_SECONDS else 0
-        if not renewed or doubts > 2 / _POLL_SECONDS:
+        overdue_polls = overdue_polls + 1 if time.time() - renewed > LEASE_SECONDS else 0
+        if not renewed or overdue_polls > _LAST_CHANCE_SECONDS / _POLL_SECONDS:
             on_loss()
             return
 

@@ -34,16 +34,21 @@ def require(confinement: Confinement) -> None:
 
 
 def _mount_option(mount: Mount) -> str:
-    fields = ["type=bind", f"source={mount.source}", f"destination={mount.inside}", *["ro"] * (not mount.writable)]
+    fields = ["type=bind", f"source={mount.source}", f"destination={mount.inside}"]
+    if not mount.writable:
+        fields.append("ro")
     return ",".join('"{}"'.format(field.replace('"', '""')) for field in fields)
 
 
 def launch(confinement: Confinement, request: RunRequest) -> Launch:
     home = next(mount for mount in request.own if mount.inside.name == "home")
     words = [*_exec_command(confinement), "--home", f"{home.source}:{home.inside}", "--pwd", str(request.own[0].inside)]
-    shown = [*confinement.mounts, *[Path("/etc/resolv.conf")] * confinement.network]
+    shown = list(confinement.mounts)
+    if confinement.network:
+        shown.append(Path("/etc/resolv.conf"))
     for mount in mounts_for(request, shown, confinement.hidden):
-        words += ["--mount", _mount_option(mount)] * (mount != home)
+        if mount != home:
+            words += ["--mount", _mount_option(mount)]
     # Not as arguments, which every user of the machine could read.
     env = {f"APPTAINERENV_{name}": value for name, value in request.env.items() if name != "HOME"}
     return Launch(

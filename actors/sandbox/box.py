@@ -16,7 +16,7 @@ from actors.sandbox.confinement import Confinement, Mount, RunRequest, SandboxEr
 
 _BACK_ENDS = {"docker": containers, "apptainer": apptainer, "bubblewrap": bubblewrap}
 _INSIDE = {"workspace": "/sandbox/workspace", "home": "/sandbox/home", "door": "/sandbox/door", "tmp": "/tmp"}
-# Without this word from inside, a back end's own failure would look like the program's.
+# A shell in the sandbox prints `_STARTED` first. Otherwise a back end's own failure would look like the program's.
 _ANNOUNCE = 'printf "%s\\n" "$0" >&2; exec "$@"'
 _STARTED = "benchgrid: the sandbox is up"
 
@@ -94,9 +94,12 @@ class Sandbox:
             # A back end would make this mount point itself: as root, and through any link that a program left.
             if mount.is_relative_to("/tmp") and mount.exists():
                 point = self._writable_path("tmp", mount.relative_to("/tmp"))
-                point.mkdir(exist_ok=True) if mount.is_dir() else point.touch()
+                if mount.is_dir():
+                    point.mkdir(exist_ok=True)
+                else:
+                    point.touch()
         own = [Mount(self.inside(name), self.outside(name), name != "door") for name in _INSIDE]
-        request = RunRequest(command, env, self._scratch, own, status_file or self._scratch / "verdict")
+        request = RunRequest(command, env, self._scratch, own, status_file or self._scratch / "status")
         launch: Launch = _BACK_ENDS[self.confinement.kind].launch(self.confinement, request)
         return launch
 
@@ -109,7 +112,7 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         output_limit: int = 2**20,
     ) -> Finished:
-        status_file = self._scratch / f"verdict-{next(self._numbers)}"
+        status_file = self._scratch / f"status-{next(self._numbers)}"
         launch = self.launch(["/bin/sh", "-c", _ANNOUNCE, _STARTED, *command], env or {}, status_file)
         up = f"{_STARTED}\n".encode()
         finished = await run_program(launch, stdin=stdin, deadline=deadline, output_limit=output_limit, up=up)

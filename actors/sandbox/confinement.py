@@ -11,7 +11,11 @@ WITH_IMAGES = ("docker", "apptainer")
 
 
 def kind_of(chosen: Kind | None, image: str | None) -> Kind:
-    return chosen or ("bubblewrap" if not image else "apptainer" if image.endswith(".sif") else "docker")
+    if chosen:
+        return chosen
+    if not image:
+        return "bubblewrap"
+    return "apptainer" if image.endswith(".sif") else "docker"
 
 
 class SandboxError(Exception):

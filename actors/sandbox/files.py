@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MOST_FILES = 10_000
-_NOT_WORK = {".git", "node_modules", "__pycache__"}
+_SKIPPED_FOLDERS = {".git", "node_modules", "__pycache__"}
 
 
 class TooLarge(Exception):
@@ -26,11 +26,12 @@ def _entries(workspace: Path) -> Iterator[Path]:
     folders, seen = [workspace], 0
     while folders:
         for path in sorted(folders.pop().iterdir()):
-            if (seen := seen + 1) > MOST_FILES:
+            seen += 1
+            if seen > MOST_FILES:
                 raise TooLarge(f"it left more than {MOST_FILES:,} files and folders")
             if path.is_symlink() or not path.is_dir():
                 yield path
-            elif path.name not in _NOT_WORK and not (path / "pyvenv.cfg").exists():
+            elif path.name not in _SKIPPED_FOLDERS and not (path / "pyvenv.cfg").exists():
                 folders.append(path)
 
 

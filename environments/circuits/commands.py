@@ -28,9 +28,8 @@ _REPORT_SECONDS = 10
 def _printable(text: str) -> str:
     """A data set's text is never taken for a terminal's control codes."""
     text = " ".join(text.split())
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST_SHOWN]) + "..." * (
-        len(text) > _LONGEST_SHOWN
-    )
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST_SHOWN])
+    return f"{shown}..." if len(text) > _LONGEST_SHOWN else shown
 
 
 def _chosen(option: str, given: list[str], valid: Iterable[object]) -> list[str]:
@@ -75,6 +74,7 @@ def generate(
     chosen = [int(level) for level in _chosen("level", levels, LEVELS)] or list(LEVELS)
     generation = Generation(out, count, seed, chosen, _chosen("kind", kinds, KINDS))
     try:
+        # Level 5 is block diagrams, which need no simulator.
         if chosen != [5]:
             ngspice.version()
     except OSError as error:

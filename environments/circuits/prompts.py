@@ -95,12 +95,13 @@ Reason as much as you need. Then end with the netlist between answer tags: <answ
 
 
 def _fields(question: str, netlist: str | None, pictured: bool) -> dict[str, str]:
-    shown = " and ".join(["in the picture"] * pictured + ["in the netlist below"] * bool(netlist))
+    places = ["in the picture"] if pictured else []
     listing = ""
     if netlist:
+        places.append("in the netlist below")
         template = _SIGNALS_V1 if is_diagram(netlist) else _DECK_V1 if is_deck(netlist) else _NETLIST_V1
         listing = template.format(netlist=netlist)
-    return {"shown": shown, "question": question, "netlist": listing}
+    return {"shown": " and ".join(places), "question": question, "netlist": listing}
 
 
 def symbolic(name: Name, question: str, netlist: str | None, *, pictured: bool) -> str:
@@ -109,7 +110,8 @@ def symbolic(name: Name, question: str, netlist: str | None, *, pictured: bool) 
 
 
 def choice(question: str, netlist: str | None, *, pictured: bool, conventions: bool) -> str:
-    return _CHOICE_V1.format(conventions=f"{_CONVENTIONS_V1}\n" * conventions, **_fields(question, netlist, pictured))
+    stated = f"{_CONVENTIONS_V1}\n" if conventions else ""
+    return _CHOICE_V1.format(conventions=stated, **_fields(question, netlist, pictured))
 
 
 def open_ended(question: str, netlist: str | None, *, pictured: bool) -> str:

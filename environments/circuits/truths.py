@@ -93,7 +93,8 @@ def _choice(options: Mapping[str, str], answers: list[str]) -> Truth:
 def open_truth(answer: str, question: str) -> Truth:
     """A measured number, a formula, or else words, which only a judge can grade."""
     number = spelt_plainly(plain(answer)).removesuffix(".")
-    number = number[label.end() :] if (label := _LABEL.match(number)) else number
+    if label := _LABEL.match(number):
+        number = number[label.end() :]
     exact = SYMBOLIC_QUESTION.search(question)
     measure = _MEASURE.fullmatch(number)
     if measure and not (exact and measure["unit"] in (None, "s")) and not quantity.truth_problem(number):

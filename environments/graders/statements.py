@@ -16,6 +16,7 @@ _MARK = re.compile(
 _WRAPPERS = re.compile(r"\\(?:text|textbf|mathrm|mathbf|operatorname)\s*\{((?:[^{}]|\{[^{}]*\})*)\}")
 _MARKUP = re.compile(r"\\[()\[\]]|\\(?:left|right|displaystyle)\b|[$`]|(?<![\w)*])\*+(?=\S)|(?<=\S)\*+(?![\w(*-])")
 _LONGEST = 20_000
+_MOST_MARKS = 20
 
 
 class Statements(NamedTuple):
@@ -34,7 +35,8 @@ def plain(text: str) -> str:
 def _lines(text: str) -> list[str]:
     """Without bullets. A line that carries on an equation is joined to it."""
     whole = re.sub(r"\n\s*&?(?=[=≈])", " ", re.sub(r"(?<=\n)[ \t]*[-•*] +", "", text))
-    return [line for raw in whole.splitlines() if (line := plain(raw).lstrip("*_:# "))]
+    lines = (plain(line).lstrip("*_:# ") for line in whole.splitlines())
+    return [line for line in lines if line]
 
 
 def statements(reply: str) -> Statements:
@@ -46,4 +48,5 @@ def statements(reply: str) -> Statements:
     # A unit or an alternative may follow a box, so the statement runs from a line's first box to its end.
     boxes = {text.rfind("\n", 0, box.start()): box.start() for box in reversed([*_BOXED.finditer(text)])}
     starts |= set(boxes.values())
-    return Statements([line for start in sorted(starts)[:-21:-1] for line in _lines(text[start:])[:1]], _lines(text))
+    latest_first = sorted(starts, reverse=True)[:_MOST_MARKS]
+    return Statements([line for start in latest_first for line in _lines(text[start:])[:1]], _lines(text))

@@ -65,9 +65,11 @@ class Questions(Environment):
 
     def _problem_with(self, answer: str) -> str | None:
         if self.grader == "symbolic":
-            return (problem := reference_problem(answer)) and f"the answer cannot be read as a formula: {problem}"
+            problem = reference_problem(answer)
+            return problem and f"the answer cannot be read as a formula: {problem}"
         examine = {"choice": choice.truth_problem, "quantity": quantity.truth_problem}.get(self.grader)
-        return f"the answer {answer[:50]!r} cannot be read: {why}" if examine and (why := examine(answer)) else None
+        problem = examine(answer) if examine else None
+        return f"the answer {answer[:50]!r} cannot be read: {problem}" if problem else None
 
     @functools.cached_property
     def _grading(self) -> Step:

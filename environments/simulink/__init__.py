@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 BUNDLED = Path(__file__).parent / "bundled"
+_SLX_SECONDS, _M_SECONDS = 1800, 60
+"""The default limits on one simulation, of a Simulink model and of a plain function."""
 
 
 class Simulink(Environment):
@@ -49,8 +51,8 @@ class Simulink(Environment):
 
     def _task(self, name: str, folder: SimulinkFolder) -> Task:
         public, diagram = folder.public, folder.public.model.endswith(".slx")
-        toolboxes = sorted({*public.toolboxes, *["SIMULINK"] * diagram})
-        limit = self.simulation_limit or folder.hidden.simulation_limit or (1800 if diagram else 60)
+        toolboxes = sorted({*public.toolboxes, "SIMULINK"} if diagram else set(public.toolboxes))
+        limit = self.simulation_limit or folder.hidden.simulation_limit or (_SLX_SECONDS if diagram else _M_SECONDS)
         tools = {}
         if self.access != "none":
             silent = self.access == "no-simulation" and not diagram
@@ -79,7 +81,7 @@ class Simulink(Environment):
         if task.hidden["model"].endswith(".slx") and self.engine == "octave":
             raise BadInput(f'"{task.id}" is a Simulink model, and Octave has no Simulink. Use `engine: matlab`.')
         plan = task.hidden["scenarios"]
-        # Each simulation has its own deadline. This one only catches a worker that hangs.
+        # Each simulation has its own deadline. The step's limit only catches a worker that hangs.
         limit = MOST_STARTS * (self.start_limit + len(plan["runs"]) * (plan["simulation_limit"] + 30))
         matlab = Matlab(self._engine(task.hidden["toolboxes"]), self.reuse, self.release)
         return [

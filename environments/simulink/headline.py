@@ -29,11 +29,15 @@ def paper_tables(trials: "pa.Table") -> dict[str, Ratio]:
     for trial in rows:
         reported[trial["task"]] |= trial["metrics"].keys() & set(DIMENSIONS)
     for trial in rows:
-        passed = 3 if trial["status"] == "scored" else GATES.index(trial["stage"]) if trial["stage"] in GATES else 0
-        found = {gate: float(passed > index) for index, gate in enumerate(GATES)}
+        passed_all = trial["status"] == "scored"
+        if passed_all:
+            gates_passed = len(GATES)
+        else:
+            gates_passed = GATES.index(trial["stage"]) if trial["stage"] in GATES else 0
+        found = {gate: float(gates_passed > index) for index, gate in enumerate(GATES)}
         for name in trial["tags"].get("dimensions") or reported[trial["task"]]:
-            found[name] = trial["metrics"].get(name, 0) * (passed == 3)
-            if passed == 3:
+            found[name] = trial["metrics"].get(name, 0) if passed_all else 0
+            if passed_all:
                 found[f"{name}_after_G"] = found[name]
         found[f"domain_{trial['tags'].get('domain', 'other')}"] = trial["score"]
         for name, value in found.items():

@@ -57,7 +57,8 @@ def _parts(content: bytes) -> Iterator[Element]:
                 raise ValueError("not compressed as Simulink does it")
             with archive.open(entry) as stream:
                 text = stream.read(left + 1)
-            if (left := left - len(text)) < 0 or b"<!DOCTYPE" in text or b"\0" in text:
+            left -= len(text)
+            if left < 0 or b"<!DOCTYPE" in text or b"\0" in text:
                 raise ValueError("too large, or it may expand")
             yield ElementTree.fromstring(text)
 
@@ -67,7 +68,8 @@ def _measure(systems: Sequence[Element]) -> Layout:
     allowance = iter(range(MOST_PAIRS))
     for system in systems:
         found = system.findall("Block")
-        placed = {block: box for block in found if (box := _box(block))}
+        positions = {block: _box(block) for block in found}
+        placed = {block: box for block, box in positions.items() if box}
         boxes = list(placed.values())
         blocks += len(found)
         overlaps += sum(_overlap(boxes[i], boxes[j]) for i, j in _near(boxes, allowance))
@@ -88,7 +90,8 @@ def _numbers(element: Element, name: str) -> list[float]:
 
 
 def _box(block: Element) -> _Box | None:
-    return _Box(*corners) if len(corners := _numbers(block, "Position")) == 4 else None
+    corners = _numbers(block, "Position")
+    return _Box(*corners) if len(corners) == 4 else None
 
 
 class _Ports(NamedTuple):
@@ -103,7 +106,9 @@ class _Ports(NamedTuple):
         counts = dict(zip(kinds, _numbers(block, "Ports"), strict=False))
         if (listed := block.find("PortCounts")) is not None:
             counts = {kind.lower(): float(count) for kind, count in listed.items() if count.isdecimal()}
-        turns = int(sum(_numbers(block, "BlockRotation")) // 90) + 2 * (_parameter(block, "BlockMirror") == "on")
+        turns = int(sum(_numbers(block, "BlockRotation")) // 90)
+        if _parameter(block, "BlockMirror") == "on":
+            turns += 2
         return cls(box, counts, _TURNS.get(_parameter(block, "Orientation"), turns))
 
     def at(self, kind: str, number: int) -> Point:

@@ -51,12 +51,11 @@ def _gate_failure(rules: Mapping[str, Any], runs: Values, evidence: Values, valu
     if changed and all(same(scenario, name) for scenario in changed for name in evidence[scenario]):
         return "its outputs are the same in every scenario"
     for name, check in rules["gate"].items():
-        low, high = (
-            (-math.inf if check["min"] is None else check["min"]),
-            (math.inf if check["max"] is None else check["max"]),
-        )
+        low = -math.inf if check["min"] is None else check["min"]
+        high = math.inf if check["max"] is None else check["max"]
         for scenario in check["scenarios"]:
-            if not low <= (value := _measured(check, scenario, values)) <= high:
+            value = _measured(check, scenario, values)
+            if not low <= value <= high:
                 return f"{name}, in {scenario}: {value:.4g} is not within {low:g} and {high:g}"
     return None
 
@@ -83,7 +82,8 @@ def score(given: Inputs) -> Outcome:
     lines = []
     for name, metric in rules["metrics"].items():
         for scenario in metric["scenarios"]:
-            worth = utility(value := _measured(metric, scenario, values), metric["good"], metric["bad"])
+            value = _measured(metric, scenario, values)
+            worth = utility(value, metric["good"], metric["bad"])
             utilities[metric["dimension"]][scenario].append((worth, metric["weight"]))
             lines.append(f"{metric['dimension']}  {name}, in {scenario}: {value:.4g}, worth {worth:.2f}")
     weights = rules["weights"]

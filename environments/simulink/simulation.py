@@ -71,6 +71,7 @@ def _outputs(matlab: Matlab, plan: Mapping[str, Any], t: signals.Signal) -> dict
     found = {}
     for index, name in enumerate(plan["outputs"], 1):
         content = matlab.take(f"benchgrid-{index}.bin")
+        # The file holds doubles: one that says whether the signal is held, then its times, then as many values.
         if not content or len(content) % 16 != 8 or len(content) == 8:
             raise ValueError(f"the output {name} is missing, or is not one real value for each time")
         numbers = np.frombuffer(content)

@@ -33,13 +33,15 @@ def evaluate(given: Inputs) -> Output | Outcome:
     with evaluator.called(files, *words) as call:
         logs = call.logs(*_LOGS)
         kept = Output(transcript=logs)
-        # They blame a refused toolbox on the candidate, and an extractor may record one as a failed scenario.
+        # SimuVerity blames a refused toolbox on the candidate, and an extractor may record one as a failed scenario.
         evidence = "".join(path.read_text(errors="replace") for path in call.folder.glob("extraction/evidence.json"))
-        if refusal := refusal_in(said := logs + _mentions_of_licences(evidence)):
+        said = logs + _mentions_of_licences(evidence)
+        if refusal := refusal_in(said):
             reason = next((line.strip()[:300] for line in said.splitlines() if refusal_in(line)), "no licence")
             # Once MATLAB is up, the words may be the model's own, and must not hold the trial for ever.
             submission = repr([given.hidden["id"], sorted(file.digest for file in files.values())])
-            evaluator.refusals[submission] += (call.folder / "clean_replay/phase.json").exists()
+            matlab_was_up = (call.folder / "clean_replay/phase.json").exists()
+            evaluator.refusals[submission] += 1 if matlab_was_up else 0
             if refusal != "lasting" and evaluator.refusals[submission] < MOST_REFUSALS:
                 raise Refused(reason, refusal)
             del evaluator.refusals[submission]
@@ -52,7 +54,7 @@ def evaluate(given: Inputs) -> Output | Outcome:
         if call.timed_out:
             reason = f"the evaluation did not end within evaluation_limit ({evaluator.limit:g} s)"
             return Outcome.error(reason, retry=False, output=kept)
-        # They blame the candidate for this only if the evidence has the public task id, and extractors write others.
+        # SimuVerity blames the candidate for this only if the evidence has the public task id, which some lack.
         if problem := _invalid_for_scoring(evidence):
             return Outcome.failed(problem, stage="G", output=kept)
         return _without_evidence(call, kept)
@@ -89,7 +91,7 @@ def _without_evidence(call: Call, kept: Output) -> Outcome:
     for path in call.folder.glob("clean_replay/clean_replay_receipt.json"):
         replay = json.loads(path.read_bytes())
         reason += f" ({replay.get('error_message', '')})"
-        # They blame the candidate even for an error before its model is loaded.
+        # SimuVerity blames the candidate even for an error before its model is loaded.
         if replay.get("failed_phase") == "startup":
             return Outcome.error(reason, output=kept)
     return Outcome.failed(reason, stage="executable", output=kept)

@@ -61,7 +61,8 @@ class Program(External):
         with tempfile.TemporaryDirectory(prefix="sv-", ignore_cleanup_errors=True) as temporary:
             scratch = Path(temporary)
             for name, file in files.items():
-                (path := scratch / "given" / name).parent.mkdir(parents=True, exist_ok=True)
+                path = scratch / "given" / name
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(file.read_bytes())
                 path.chmod(0o755 if file.executable else 0o644)
             command = [self.python or sys.executable, "-m", "simuverity.cli", "--repo", str(self.root), *words]
@@ -71,7 +72,7 @@ class Program(External):
             try:
                 finished = asyncio.run(run_program(launch, stdin=b"", deadline=self.limit, output_limit=2**28))
             finally:
-                # It leaves this behind when it is stopped.
+                # SimuVerity leaves this folder behind when it is stopped.
                 shutil.rmtree(Path.home() / ".svr" / f"sv-score-{run}", ignore_errors=True)
             receipt = {}
             with contextlib.suppress(OSError, ValueError):

@@ -30,10 +30,11 @@ def verdict(result: Mapping[str, Any]) -> Outcome:
         return Outcome.error(f"{status}: {reason}", retry=False, output=kept)
     if not (all(map(math.isfinite, groups.values())) and 0 <= total <= 100 + _ROUNDING):
         return Outcome.error(f"their scorer gave {total} with the dimensions {groups}", retry=False, output=kept)
-    # They report G as true when a scorer gives no gate. Such a scorer closes it by making every dimension 0.
+    # SimuVerity reports G as true when a scorer gives no gate. Such a scorer closes it by making every dimension 0.
     if not result["G"] or result.get("protocol_zero") or not (total or any(groups.values())):
         return Outcome.failed(reason or "it did not qualify", stage="G", output=kept)
-    # They take dimensions for percentages only if one exceeds 1. A mean lies among its terms, which shows the rest.
+    # SimuVerity takes dimensions for percentages only if one exceeds 1. The total is a mean of the dimensions and so
+    # lies among them, which shows the other cases in which they are percentages.
     converted = "groups_scale" in (result.get("normalization") or {})
     low, high = min(groups.values(), default=0), max(groups.values(), default=0)
     in_percent = not converted and 0 < total <= high + _ROUNDING and total < 100 * low - _ROUNDING

@@ -119,7 +119,7 @@ class Worlds(Environment):
         game, probes = self._game(task.hidden["game"]), [*task.hidden["criteria"], *task.hidden["regression"]]
         boot, building = self.boot_limit or game.boot_limit, {"build_limit": self.build_limit}
         serving = {"seed": self.world_seed, "boot_limit": boot, "check_limit": self.check_limit}
-        # Builds, boots and checks have deadlines of their own. This one only catches a worker that hangs.
+        # Builds, boots and checks have deadlines of their own. The step's limit only catches a worker that hangs.
         limit = 3 * self.build_limit + MOST_STARTS * sum(
             boot + self.check_limit + probe["wait"] + 60 for probe in probes * 2
         )

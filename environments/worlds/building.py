@@ -38,7 +38,8 @@ def _kept(content: bytes, name: str, key: str) -> Any:
 
 def build(given: Inputs) -> Output | Outcome:
     scaffold = contents(given.hidden["scaffold"])
-    sources = contents(files := given.reply.applied_to(given.hidden["scaffold"]))
+    files = given.reply.applied_to(given.hidden["scaffold"])
+    sources = contents(files)
     if sources == scaffold:
         return Outcome.failed("no mod was delivered: the scaffold is unchanged")
     for entry in given.hidden["protected"]:

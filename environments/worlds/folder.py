@@ -96,6 +96,5 @@ class WorldFolder:
         )
         if flaw.old and text.count(flaw.old) != 1:
             raise BadInput(f"{self.path}/hidden/flaws.yaml: {name}: `old` must occur once in reference/{flaw.file}")
-        return files | {
-            flaw.file: File.of((text.replace(flaw.old, flaw.new) if flaw.old else text + flaw.new).encode())
-        }
+        flawed = text.replace(flaw.old, flaw.new) if flaw.old else text + flaw.new
+        return files | {flaw.file: File.of(flawed.encode())}

@@ -37,10 +37,10 @@ def score(given: Inputs) -> Outcome:
     rules = given.hidden["rules"]
     (usual, native), (observed, registry) = (read_evidence(given.outputs[step]) for step in ("baseline", "observe"))
     criteria = _criteria(rules["criteria"], observed["criteria"], given.settings["false_failure"])
-    regression = {
-        (name := rule["name"]): _regression(usual["regression"][name], observed["regression"][name], rule["extract"])
-        for rule in rules["regression"]
-    }
+    regression: Verdicts = {}
+    for rule in rules["regression"]:
+        name = rule["name"]
+        regression[name] = _regression(usual["regression"][name], observed["regression"][name], rule["extract"])
     if "problem" in registry:
         effects, remarks = [f"the registry cannot be read: {registry['problem']}"], []
     else:

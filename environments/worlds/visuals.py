@@ -69,7 +69,10 @@ def visual(given: Inputs) -> Output:
     metrics, lines = dict.fromkeys(("visuals_passed", "style_passed", "identity_passed"), 0), []
     for name, natives in assets.items():
         passed, figures = _judge(given.reply.files.get(name), list(map(_picture, natives.values())), given.resource)
-        for counted in (*passed, *["visuals"] * (len(passed) == 2)):
-            metrics[f"{counted}_passed"] += 1
-        lines.append(f"{'pass' if len(passed) == 2 else 'FAIL'} {name}: {figures}")
+        for aspect in passed:
+            metrics[f"{aspect}_passed"] += 1
+        passed_both = len(passed) == 2
+        if passed_both:
+            metrics["visuals_passed"] += 1
+        lines.append(f"{'pass' if passed_both else 'FAIL'} {name}: {figures}")
     return Output(metrics=metrics, transcript="\n".join(lines))

@@ -102,7 +102,8 @@ def _json_lines(path: Path) -> _Pairs:
 
 def _delimited(path: Path, required: Sequence[str]) -> _Pairs:
     csv.field_size_limit(max(LONGEST_ROW, csv.field_size_limit()))
-    top = list(itertools.islice(rest := _lines(path), _HEADER_WITHIN))
+    rest = _lines(path)
+    top = list(itertools.islice(rest, _HEADER_WITHIN))
     separator, above = _find_header(path, top, required)
     lines = itertools.chain(top[above:], rest)
     reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)

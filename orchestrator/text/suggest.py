@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_MOST_LISTED = 20
+
 
 def suggest(word: str, valid: Iterable[str]) -> str:
     """The nearest valid word, or else the first few of them."""
@@ -10,4 +12,5 @@ def suggest(word: str, valid: Iterable[str]) -> str:
     by_case = {choice.lower(): choice for choice in valid}
     if close := difflib.get_close_matches(word.lower(), by_case, n=1):
         return f'Did you mean "{by_case[close[0]]}"?'
-    return f"Choose from: {', '.join(sorted(valid)[:20]) or 'nothing'}{', ...' if len(valid) > 20 else ''}."
+    listed = ", ".join(sorted(valid)[:_MOST_LISTED]) or "nothing"
+    return f"Choose from: {listed}{', ...' if len(valid) > _MOST_LISTED else ''}."

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_WIDTH_WHEN_PIPED = 400
 
 
 def plain(text: str) -> str:
@@ -18,7 +19,7 @@ def plain(text: str) -> str:
 def console(*, stderr: bool = False) -> Console:
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not made.is_terminal:
-        made.width = 400
+        made.width = _WIDTH_WHEN_PIPED
     return made
 
 
@@ -39,7 +40,9 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, text
 def money(usd: float | None) -> str:
     if usd is None:
         return "unknown"
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}" if usd >= 0.0001 else "<$0.0001"
+    if usd >= 0.1 or not usd:
+        return f"${usd:,.2f}"
+    return f"${usd:.4f}" if usd >= 0.0001 else "<$0.0001"
 
 
 def duration(seconds: float | None) -> str:

@@ -96,9 +96,8 @@ class Comparer:
                 if method == "sympy":
                     same = self._sympy.ask(reference.tree, answer.tree, ordered)
                 else:
-                    same = (equations.exactly if method == "exact" else equations.numerically)(
-                        reference, answer, ordered
-                    )
+                    compare = equations.exactly if method == "exact" else equations.numerically
+                    same = compare(reference, answer, ordered)
             except ZeroDivisionError:
                 return self._undefined(method, reference)
             if isinstance(same, str):

@@ -12,6 +12,8 @@ from actors.symbolic.parsing.limits import Unreadable
 from actors.symbolic.parsing.tree import Expression, Node
 
 _POINTS = 48
+_SHARP_BITS = 100
+"""A point counts as settled only if its values are known to more bits than this."""
 
 
 def exactly(reference: Expression, answer: Expression, unknowns: list[str]) -> bool:
@@ -37,7 +39,7 @@ def _along(node: Node, line: dict[str, Any], point: exact.Point) -> tuple[Any, A
         case str() if node in line:
             return line[node], one
         case ("+" | "*" as tag, first, second):
-            top, bottom = one * int(tag == "*"), one
+            top, bottom = one * (1 if tag == "*" else 0), one
             for index, child in enumerate((*first, *second)):
                 a, b = _along(child, line, point)
                 if tag == "+":
@@ -89,7 +91,8 @@ def numerically(reference: Expression, answer: Expression, unknowns: list[str]) 
 
 
 def _vanishes(equation: Node, points: list[dict[str, Ball]], held: dict[str, Ball]) -> bool | None:
-    values = [value for point in points if (value := BallEvaluator(point | held)(equation)).is_finite()]
+    at_points = (BallEvaluator(point | held)(equation) for point in points)
+    values = [value for value in at_points if value.is_finite()]
     return all(value.contains(0) for value in values) if values else None
 
 
@@ -100,7 +103,8 @@ def _proportional(reference: Node, answer: Node, points: list[dict[str, Ball]], 
         left, right = here(reference) * there(answer), there(reference) * here(answer)
         if not left.overlaps(right):
             return False
-        settled += left.rel_accuracy_bits() > 100 and right.rel_accuracy_bits() > 100 and not left.contains(0)
+        if left.rel_accuracy_bits() > _SHARP_BITS and right.rel_accuracy_bits() > _SHARP_BITS and not left.contains(0):
+            settled += 1
     return 4 * settled >= len(points)
 
 
@@ -112,7 +116,7 @@ def _solutions_satisfy(solved: Node, other: Node, points: list[dict[str, Ball]],
             one, two, far = (BallEvaluator(point | {name: ball(place) ** power})(solved) for place in (1, 2, 8))
             root = (1 + one / (one - two)) ** power
             rest = BallEvaluator(point | {name: root})(other)
-            if far.overlaps(7 * two - 6 * one) and root.rel_accuracy_bits() > 100 and rest.is_finite():
+            if far.overlaps(7 * two - 6 * one) and root.rel_accuracy_bits() > _SHARP_BITS and rest.is_finite():
                 if not rest.contains(0):
                     return False
                 settled += 1

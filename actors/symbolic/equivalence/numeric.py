@@ -34,7 +34,7 @@ def _doubles(node: Node, columns: Mapping[str, Any]) -> Any:
         case ("decimal", digits, exponent):
             return np.complex128(float(f"{digits}e{exponent}"))
         case ("+" | "*" as tag, first, second):
-            total = np.complex128(tag == "*")
+            total = np.complex128(1 if tag == "*" else 0)
             for child in first:
                 total = (np.add if tag == "+" else np.multiply)(total, _doubles(child, columns))
             for child in second:
@@ -94,7 +94,8 @@ def ratio(reference: Expression, answer: Expression) -> int | str:
         return 0 if differs else "the formulas are too large to evaluate at the precision that they need"
     for point in points:
         here, answer_failed = _signs_at(reference.tree, answer.tree, point, bits)
-        undefined += answer_failed
+        if answer_failed:
+            undefined += 1
         if here is not None:
             settled += 1
             signs &= here

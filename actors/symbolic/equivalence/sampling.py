@@ -13,6 +13,7 @@ from actors.symbolic.parsing.tree import CONSTANTS, Expression, Node
 Sample: TypeAlias = dict[str, complex]
 POINTS = 100
 LEAST_BITS = 320
+_MOST_BITS = 80_000
 _MOST_DECADES = 250
 _MOST_EDGES = 24
 
@@ -35,7 +36,7 @@ def bits_needed(*expressions: Expression) -> int:
     trees = [expression.tree for expression in expressions]
     decades = [abs(decade) for decade in _literals(trees)]
     digits = [n[1].bit_length() for root in trees for n in tree.walk(root) if type(n) is tuple and n[0] == "decimal"]
-    return min(LEAST_BITS + int(7 * max(decades, default=0)) + max(digits, default=0), 80_000)
+    return min(LEAST_BITS + int(7 * max(decades, default=0)) + max(digits, default=0), _MOST_BITS)
 
 
 def affordable(points: int, bits: int, *expressions: Expression) -> bool:

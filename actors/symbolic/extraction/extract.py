@@ -266,10 +266,10 @@ def definitions(reply: str, answer: str, reference: Reference) -> dict[str, str]
     at = max((at for at, s in enumerate(found) if "".join(s.formula.text.split()) == squeezed), default=None)
     ordered = found if at is None else found[:at] + found[:at:-1]
     return {
-        label.name: s.formula.text
+        s.label.name: s.formula.text
         for s in ordered
-        if (label := s.label) and label.per is None and not label.particular
+        if s.label and s.label.per is None and not s.label.particular
         if s.role == "definition"
-        or (s.role in ("claim", "aside") and label.name not in ("s", "t", "omega"))
-        or (s.role == "condition" and label.argument == "s")
+        or (s.role in ("claim", "aside") and s.label.name not in ("s", "t", "omega"))
+        or (s.role == "condition" and s.label.argument == "s")
     }

@@ -154,7 +154,7 @@ def _boxes(text: str) -> str:
             if not depth:
                 pieces += [_one_line(text[done : match.start()]), UNBOX]
                 done = match.end()
-    return "".join(pieces) + "{" * bool(depth) + text[done:]
+    return "".join(pieces) + ("{" if depth else "") + text[done:]
 
 
 def _one_line(mathematics: str) -> str:

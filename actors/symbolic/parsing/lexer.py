@@ -79,6 +79,7 @@ _STEP = re.compile(r"(?<![\w.^{])(?<!\*\*)1(?=\(t\))")
 _RAISED_LETTER = re.compile("[ᵗˢᵃᵇᵏⁿˣʲ]")
 _SUPERSCRIPT = re.compile("[⁺⁻⁰¹²³⁴-⁹ᵗˢᵃᵇᵏⁿˣʲ]+")
 _MOST_LEXEMES = 4096
+_LONGEST_CACHED = 80
 
 
 class Token:
@@ -141,7 +142,7 @@ def monomial(lexeme: str) -> tuple[Token, ...]:
     for word in match[2].replace("**", "^").replace("*", " ").replace("·", " ").split():
         factors += factors_of(word)
     token = Token("name", factors[0]) if len(factors) == 1 else Token("monomial", ("*", factors, []))
-    token.names = factors[type(factors[0]) is int :]
+    token.names = factors[1:] if type(factors[0]) is int else factors
     return (*_SIGNS[match[1]], token)
 
 
@@ -180,14 +181,14 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         return f'at the end, after "{text[-20:]}"'
 
     def __missing__(self, lexeme: str) -> tuple[Token, ...]:
-        tokens = monomial(lexeme) if len(lexeme) <= 80 else monomial.__wrapped__(lexeme)
+        tokens = monomial(lexeme) if len(lexeme) <= _LONGEST_CACHED else monomial.__wrapped__(lexeme)
         if not tokens:
             # A space after a command only ends its name, so it is part of the command's lexeme.
             text = lexeme.strip()
             tokens = tuple(self._read(text)) if text != "\\" or lexeme[-1] == "\\" else ()
             if tokens and lexeme[0].isspace():
                 tokens[0].spaced = True
-        if len(self) < _MOST_LEXEMES and len(lexeme) <= 80:
+        if len(self) < _MOST_LEXEMES and len(lexeme) <= _LONGEST_CACHED:
             self[lexeme] = tokens
         return tokens
 

@@ -295,8 +295,11 @@ class _Parser:
             self.at += 1
         token = tokens[self.at]
         if token.kind == "number" and tokens[self.at + 1].kind != "^":
-            exponent = self.argument() if type(token.value) is not int else token.value
-            self.at += type(token.value) is int
+            if type(token.value) is int:
+                exponent = token.value
+                self.at += 1
+            else:
+                exponent = self.argument()
         elif token.kind == "(":
             exponent = self.group()
             if tokens[self.at].kind == "^":

@@ -21,6 +21,7 @@ from actors.symbolic.parsing.limits import Unreadable
 
 Node: TypeAlias = Any
 CONSTANTS = frozenset({"j", "pi", "e"})
+_MOST_BITS = 40_000
 
 
 @dataclass(slots=True)
@@ -124,7 +125,7 @@ def constant(node: Node) -> Fraction | None:
                 return None
             return Fraction(value**exponent)
         case ("+" | "*" as tag, first, second):
-            total = Fraction(tag == "*")
+            total = Fraction(1 if tag == "*" else 0)
             for index, child in enumerate([*first, *second]):
                 value = constant(child)
                 if value is None or _bits(total) > _MOST_BITS:
@@ -139,9 +140,6 @@ def constant(node: Node) -> Fraction | None:
                     return None
             return total
     return None
-
-
-_MOST_BITS = 40_000
 
 
 def _bits(value: Fraction) -> int:

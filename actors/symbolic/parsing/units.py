@@ -59,7 +59,7 @@ _INFIX = re.compile(r"(?<![\w.])([0-9]{1,3})([kM])([0-9]{1,2})(?![\w.])")
 def upright(content: str, text: str, at: int) -> str:
     """What stands for the content of `\\text{...}` at this place in the text."""
     after_command = at > 0 and text[at - 1].isalpha() and content.strip().isalpha()
-    return " " * after_command + UPRIGHT + content.rstrip()
+    return (" " if after_command else "") + UPRIGHT + content.rstrip()
 
 
 def is_unit(word: str) -> bool:

@@ -56,7 +56,7 @@ def task(
 
 
 def steps(task: Task, sandbox: Literal["bubblewrap", "none"]) -> list[Step]:
-    # The simulation has a deadline of its own. This one only catches a worker that hangs.
+    # The simulation has a deadline of its own. The step's limit only catches a worker that hangs.
     simulated = functools.partial(Step, needs=Ngspice(sandbox), time_limit=task.hidden["bench"]["time_limit"] + 180)
     return [
         Step(netlist, reads=["rules"]),

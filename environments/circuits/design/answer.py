@@ -21,7 +21,9 @@ def _netlist_in(reply: str) -> str:
     """The last answer block; or else the last code block; or else the whole reply."""
     reply = re.sub(r"(?i)</?answer>", lambda tag: tag[0].lower(), reply.rpartition("</think>")[2])
     text = reply if (tagged := answers.tagged(reply)) is None else tagged
-    if len(text := [text, *_FENCE.findall(text)][-1]) > _LONGEST:
+    if fenced := _FENCE.findall(text):
+        text = fenced[-1]
+    if len(text) > _LONGEST:
         raise InvalidNetlist(f"the netlist is longer than {_LONGEST:,} characters")
     return text
 

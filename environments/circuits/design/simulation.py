@@ -1,6 +1,7 @@
 """The costly steps: ngspice measures the task's reference once, and then each design."""
 
 import math
+import signal
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -36,14 +37,14 @@ def _measure(design: str, bench: Mapping[str, Any], simulator: Ngspice) -> Outpu
     models = {f"sky130/{name}": file.read_bytes() for name, file in bench["models"].items()}
     library = [f".lib sky130/{LIBRARY} tt"] if models else []
     deck = ["bench", *library, design, bench["circuit"], ".control", bench["control"], "quit", ".endc", ".end", ""]
-    settings = "set num_threads=1\n" + _SKY130_SETTINGS * bool(models)
+    settings = "set num_threads=1\n" + (_SKY130_SETTINGS if models else "")
     files = {**models, "bench.cir": "\n".join(deck).encode(), ".spiceinit": settings.encode()}
     ran = simulator.run(files, bench["time_limit"])
     said, errors = ran.stdout.decode(errors="replace"), ran.stderr.decode(errors="replace")
     evidence = Output(transcript=f"{design}\n\n{said[-5000:]}\n{errors[-5000:]}")
     if ran.timed_out or ran.overflowed:
         return Outcome.failed(f"the simulation does not end within {bench['time_limit']:g} s", output=evidence)
-    if ran.status in (128 + 9, 128 + 15):
+    if ran.status in (128 + signal.SIGKILL, 128 + signal.SIGTERM):
         return Outcome.error("ngspice was killed", output=evidence)
     # What is measured after an analysis has broken off comes from a part of it, or from the one before.
     if ran.status or any(words in errors for words in _ABORTED):

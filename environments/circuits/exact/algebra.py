@@ -88,9 +88,11 @@ class RationalFunction:
             return "0"
         (above, top), (below, bottom) = _factors(self.top), _factors(self.bottom)
         scale = above / below
-        top = [str(abs(scale.p))] * (abs(scale.p) != 1 or not top) + top
-        bottom = [str(scale.q)] * (scale.q != 1) + bottom
-        text = "-" * (scale < 0) + "*".join(top)
+        if abs(scale.p) != 1 or not top:
+            top.insert(0, str(abs(scale.p)))
+        if scale.q != 1:
+            bottom.insert(0, str(scale.q))
+        text = ("-" if scale < 0 else "") + "*".join(top)
         return f"{text}/({'*'.join(bottom)})" if len(bottom) > 1 else "/".join([text, *bottom])
 
 

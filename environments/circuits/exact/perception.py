@@ -29,7 +29,9 @@ KINDS = {
 
 def kind_of(part: Part) -> str:
     """An op-amp and an ammeter are written as sources, but are not drawn as such."""
-    return "op-amp" if part.value == OP_AMP_GAIN else KINDS[part.kind] if part.value else "ammeter"
+    if part.value == OP_AMP_GAIN:
+        return "op-amp"
+    return KINDS[part.kind] if part.value else "ammeter"
 
 
 def listed(names: Iterable[str]) -> str:

@@ -63,7 +63,7 @@ class Diagram:
         lines = [f"{name} = {formula}" for name, formula in self.contents.items()]
         for number in range(1, len(self.stages) + 1):
             terms = [
-                f"{'+' if arrow.sign > 0 else '-'} {arrow.block}{'*' * bool(arrow.block)}{self.signal(arrow.signal)}"
+                f"{'+' if arrow.sign > 0 else '-'} {arrow.block + '*' if arrow.block else ''}{self.signal(arrow.signal)}"
                 for arrow in self.arrows()
                 if arrow.stage == number
             ]

@@ -131,5 +131,6 @@ class Lcapy(Resource):
             raise Rejected("Lcapy: no solution")
         found = sum(weight * flint.fmpq(solution[name]) for name, weight in asked.output.items() if name != "0")
         # The slack is for the op-amps' finite gain.
-        if abs(found - (expected := truth.at(values))) > abs(expected) / 2**1500:
+        expected = truth.at(values)
+        if abs(found - expected) > abs(expected) / 2**1500:
             raise Rejected("Lcapy: another value")

@@ -23,7 +23,7 @@ def _block(sheet: Sheet, diagram: Diagram, name: str, at: XY) -> None:
         return
     top, _, bottom = re.sub(r"[()*]", "", formula).replace("^2", "²").partition("/")
     sheet.text((at[0], at[1] + _HEIGHT / 2 + 0.3), name, size=12)
-    sheet.text((at[0], at[1] + 0.3 * bool(bottom)), top)
+    sheet.text((at[0], at[1] + (0.3 if bottom else 0)), top)
     if bottom:
         half = 0.11 * max(len(top), len(bottom)) + 0.1
         sheet.wire((at[0] - half, at[1]), (at[0] + half, at[1]))

@@ -40,12 +40,13 @@ def _branch(sheet: Sheet, branch: Branch, plus: XY, minus: XY, voltage: str, cur
         return (middle[0] + aside, middle[1] + along) if upright else (middle[0] + along, middle[1] + aside)
 
     if part.kind in "VEH":
-        # Those of schemdraw's own symbol turn with it, and a minus sign on end is hard to recognise.
+        # The signs in schemdraw's own symbol turn with it, and a minus sign on end is hard to recognise.
         sheet.text(at(0.21, 0), "+", size=11)
         sheet.text(at(-0.21, 0), "−", size=11)
     label = f"{part.value}·{branch.controlled_by}" if branch.controlled_by else part.name
-    clearance = (0.52 if part.kind in "RLC" else 0.68) + 0.2 * (not upright)
-    sheet.text(at(0, clearance + 0.1 * (part.kind == "L" and not upright)), label, "left" if upright else "center")
+    clearance = (0.52 if part.kind in "RLC" else 0.68) + (0 if upright else 0.2)
+    over_the_coils = 0.1 if part.kind == "L" and not upright else 0
+    sheet.text(at(0, clearance + over_the_coils), label, "left" if upright else "center")
     side = "right" if upright else "center"
     if voltage:
         sheet.text(at(0.95, -0.45), "+", color=RED, size=16)
@@ -86,7 +87,7 @@ def draw(schematic: Schematic, *, output: str = "", source_current: bool = False
     wide = {each.start[0] for each in amplifiers}
     widths = [_AMPLIFIER_COLUMN if column in wide else _COLUMN for column in columns]
     above = {row: max((len(a.feedback) * _RUNG for a in amplifiers if a.start[1] == row), default=0) for row in rows}
-    below = {row: 1.6 * any(each.start[1] == row for each in amplifiers) for row in rows}
+    below = {row: 1.6 if any(each.start[1] == row for each in amplifiers) else 0.0 for row in rows}
     heights = [max(_ROW, above[row] + below.get(row + 1, 0) + 2.6) for row in rows]
     xs = dict(zip(columns, itertools.accumulate(widths, initial=0.0), strict=False))
     ys = dict(zip(rows, itertools.accumulate(heights, initial=0.0), strict=False))

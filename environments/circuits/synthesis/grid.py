@@ -152,6 +152,7 @@ def _control(random: Random, branches: list[Branch]) -> None:
 def sample(random: Random, level: int) -> Schematic:
     wires, held = _edges(random)
     nodes, ground = _nodes(random, wires, held)
+    # The number of controlled sources at level 2, and of op-amps at level 4.
     special = random.choice([1, 1, 1, 2])
     amplifiers = []
     if level == 4:
@@ -161,7 +162,7 @@ def sample(random: Random, level: int) -> Schematic:
         chosen = sorted(random.sample(level_edges, special))
         amplifiers = [_amplifier(random, edge, nodes, number) for number, edge in enumerate(chosen, 1)]
         held = [edge for edge in held if edge not in chosen]
-    kinds = ["V", *random.choices(list(_GAINS), k=special * (level == 2))]
+    kinds = ["V", *random.choices(list(_GAINS), k=special if level == 2 else 0)]
     kinds += [_pick(random, _PARTS[level]) for _ in range(len(held) - len(kinds))]
     random.shuffle(kinds)
     branches, counts = [], Counter[str]()

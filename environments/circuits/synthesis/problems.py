@@ -69,9 +69,10 @@ def _wording(random: Random, schematic: grid.Schematic) -> tuple[str, str, Calla
 
 def _givens(parts: Mapping[str, Part], *, stepped: bool) -> str:
     """What neither a picture nor a netlist says by itself."""
-    givens = ["Every independent source is a step at t = 0."] * stepped
+    givens = ["Every independent source is a step at t = 0."] if stepped else []
     givens += [f"{part.name} drives its current into node {part.plus}." for part in parts.values() if part.kind == "I"]
-    givens += ["Op-amps are ideal: their gain Ad is infinite."] * any(p.value == OP_AMP_GAIN for p in parts.values())
+    if any(part.value == OP_AMP_GAIN for part in parts.values()):
+        givens.append("Op-amps are ideal: their gain Ad is infinite.")
     return "".join(f" {given}" for given in givens)
 
 
