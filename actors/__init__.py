@@ -1,1 +1,4 @@
-"""What is costly, scarce or unsafe, kept warm in Ray actors. Knows nothing of experiments."""
+"""Runs what is costly, scarce or unsafe: workers, licensed tools, game servers and sandboxes.
+
+Nothing here knows of experiments.
+"""

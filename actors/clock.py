@@ -20,6 +20,8 @@ _SOURCE = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class _Sample(NamedTuple):
+    """One reading of the clocks: the real time, the processor time used, and the seconds suspended so far."""
+
     at: float
     cpu_seconds: float
     suspended: float
@@ -29,7 +31,7 @@ _last: _Sample | None = None
 
 
 def real() -> float:
-    """Seconds that go on through a suspension, for what the outside world times."""
+    """Seconds from an arbitrary start, suspensions included. Use it for deadlines that the outside world keeps."""
     return time.clock_gettime(_SOURCE)
 
 
@@ -58,7 +60,7 @@ def _start() -> _Sample:
 
 
 def _forget() -> None:
-    """A forked child has no reading thread, so it starts one of its own."""
+    """Drops the last sample in a forked child, which has no sampling thread and so must start its own."""
     global _last
     _last = None
 

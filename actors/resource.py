@@ -14,22 +14,25 @@ class Resource:
     cpus: ClassVar[float] = 1
     """Cores that one copy keeps busy. With `memory`, it sets how many copies a machine runs."""
     memory: ClassVar[int] = 0
-    """Bytes that one copy needs."""
+    """Bytes of memory that one copy needs."""
     start_limit: ClassVar[float] = 120
     """Seconds that `start` may take. They count against no step."""
 
     def versions(self) -> Mapping[str, str]:
-        """The versions of the tools behind it, found without starting it. They are part of its steps' keys."""
+        """The versions of the tools behind the resource, found without starting it. Its steps' keys hold them."""
         return {}
 
     def start(self) -> None:
-        """Gets ready, once, in the worker."""
+        """Gets the resource ready. Called once for each copy, in its worker."""
 
     def reset(self) -> None:
         """Forgets the last step, before the next one."""
 
     def healthy(self) -> bool:
-        """Asked before each reuse. A copy that says no is closed, and a new one takes its place."""
+        """Whether this copy can serve another step.
+
+        Asked before each reuse; a copy that says no is closed and replaced.
+        """
         return True
 
     def close(self) -> None:
@@ -40,4 +43,4 @@ class External(Resource):
     """A resource that needs programs which the user installs."""
 
     def require(self) -> None:
-        """Raises `OSError` if it could not start. Called before any work that may need it."""
+        """Raises `OSError` if the resource could not start here. Called before any work that may need it."""

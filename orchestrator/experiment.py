@@ -1,4 +1,4 @@
-"""The experiment file: read, overridden, swept and validated."""
+"""Loads an experiment file: applies overrides, expands sweeps, and validates every agent and environment."""
 
 from __future__ import annotations
 
@@ -33,18 +33,24 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class Rates(Settings):
+    """The limits on calls to one model endpoint."""
+
     concurrency: int | None = Field(None, ge=1)
     requests_per_minute: float | None = Field(None, gt=0)
     tokens_per_minute: int | None = Field(None, ge=1)
 
 
 class Lmstat(Settings):
+    """How to ask a FlexNet server for its free seats, how often, and how many to leave for other people."""
+
     command: list[str] = Field(["lmutil", "lmstat", "-a"], min_length=1)
     reserve: Seats | dict[str, Seats] = 0
     every: float = Field(30, ge=0.1)
 
 
 class Limits(Settings):
+    """The `limits:` section: what a sweep may use of licences, money, endpoints and workers."""
+
     licences: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
     ledger: Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())] | None = None
     lmstat: Lmstat | None = None
@@ -57,11 +63,13 @@ class Limits(Settings):
 
     @property
     def caps(self) -> dict[str, int]:
-        """FlexNet's names for features are the same in any letter case."""
+        """The licence caps by lower-case name, since FlexNet ignores the letter case of a feature's name."""
         return {name.lower(): cap for name, cap in self.licences.items()}
 
 
 class Tracking(Settings):
+    """The `mlflow:` section."""
+
     uri: str | None = None
     enabled: bool = True
     trial_runs: Literal["auto"] | bool = "auto"
@@ -74,6 +82,8 @@ def _fit_for_a_folder(name: str) -> str:
 
 
 class _ExperimentFile(Settings):
+    """The file's top level, with its agents and environments not yet expanded or validated."""
+
     name: Annotated[str, Field(max_length=100), AfterValidator(_fit_for_a_folder)]
     environments: dict[str, dict[str, Any]] = Field(min_length=1)
     agents: dict[str, dict[str, Any]] = Field(min_length=1)
@@ -85,18 +95,21 @@ class _ExperimentFile(Settings):
 
 @dataclass(frozen=True)
 class Variant(Generic[Model]):
-    """One agent or environment, after sweeping."""
+    """One agent or environment, with one value for each setting that is swept."""
 
     name: str
     written_as: str
-    """Its name in the file, which a sweep's variants share."""
+    """The name in the file, which all the variants of one sweep share."""
     kind: str
     place: str
+    """The file and the key that define it, for messages."""
     value: Model
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """A validated experiment, with every sweep expanded into its variants."""
+
     name: str
     environments: Sequence[Variant[Environment]]
     agents: Sequence[Variant[Agent]]
@@ -107,7 +120,7 @@ class Experiment:
 
 
 def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
-    """Reads a file, or a mapping of the same shape whose paths are relative to the working directory."""
+    """Reads an experiment from a file, or from a mapping whose paths are relative to the working directory."""
     path = Path("experiment") if isinstance(source, Mapping) else Path(source)
     folder = path.absolute().parent
     settings = written(source, overrides, resolve=True)
@@ -172,7 +185,10 @@ def written(source: ExperimentSource, overrides: Sequence[str], *, resolve: bool
 
 
 def _override(config: DictConfig, key: str, value: Any, place: str) -> None:
-    """Names such as `gpt-5.5` hold dots, so a name that the file has is matched before the key is split."""
+    """Sets one dotted key.
+
+    Names such as `gpt-5.5` hold dots, so the file's names are matched before the key is split.
+    """
     group, _, rest = key.partition(".")
     entries = config.get(group) if group in ("agents", "environments") else None
     if not isinstance(entries, DictConfig) or not rest:
@@ -190,6 +206,7 @@ def _override(config: DictConfig, key: str, value: Any, place: str) -> None:
 
 
 def _axes(value: Any, path: tuple[str, ...], place: str) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    """Finds each `{sweep: [...]}` in nested settings, and gives the path to it and its values."""
     if not isinstance(value, dict):
         return
     if "sweep" not in value:
@@ -202,10 +219,12 @@ def _axes(value: Any, path: tuple[str, ...], place: str) -> Iterator[tuple[tuple
 
 
 def _replaced(settings: dict[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
+    """A copy of nested settings with the value at one path replaced."""
     return {**settings, path[0]: _replaced(settings[path[0]], path[1:], value) if path[1:] else value}
 
 
 def _sweep(name: str, settings: dict[str, Any], place: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The name and the settings of each combination of the swept values."""
     axes = dict(_axes(settings, (), place))
     for count, values in enumerate(itertools.product(*axes.values())):
         if count == MOST_VARIANTS:
@@ -221,6 +240,10 @@ def _sweep(name: str, settings: dict[str, Any], place: str) -> Iterator[tuple[st
 def _build(
     base: type[Model], settings: dict[str, Any], kinds: Mapping[str, str], place: str, folder: Path
 ) -> tuple[str, str, Model]:
+    """Loads the class that `kind` names and validates the settings with it.
+
+    Gives the kind, the place and the object.
+    """
     settings = dict(settings)
     kind = settings.pop("kind", None)
     if not isinstance(kind, str):

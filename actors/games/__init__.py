@@ -1,4 +1,7 @@
-"""Game servers in sandboxes, behind one interface. See docs/games.md."""
+"""Builds mods and runs game servers in sandboxes, behind one interface. See docs/games.md.
+
+Plug-ins may use the names in `__all__`.
+"""
 
 from actors.games.console import Killed, ServerDied, ServerHung
 from actors.games.game import CheckRaised, Game, GameError, ModFault, ModRaised, Server

@@ -1,4 +1,4 @@
-"""A server's process in a sandbox. Its standard input and output are the channel, and standard error is its log."""
+"""Talks to a game server in a sandbox, over its standard input and output. Its standard error is the log."""
 
 import contextlib
 import os
@@ -26,11 +26,14 @@ class ServerDied(Exception):
 
 
 class Killed(ServerDied):
-    """SIGKILL ended it, which came from outside."""
+    """SIGKILL ended the server, or a signal ended a build. The cause is outside the mod."""
 
 
 class Console:
-    """`recv` and `sendall` are a socket's, so that a protocol's client can use the channel as one."""
+    """A running server's process, with a deadline on every read and write.
+
+    `recv` and `sendall` behave as a socket's do, so that a protocol's client can use the console as one.
+    """
 
     def __init__(self, box: Sandbox, command: Sequence[str], env: Mapping[str, str]) -> None:
         launch, pipe = box.launch(command, env), subprocess.PIPE
@@ -59,6 +62,7 @@ class Console:
             self.note(chunk)
 
     def note(self, text: bytes) -> None:
+        """Adds to the log, of which only the start and the end are kept."""
         with self._log_lock:
             self._log += text
             self._left_out += max(len(self._log) - 2 * LOG_LIMIT, 0)
@@ -66,12 +70,12 @@ class Console:
 
     @property
     def log(self) -> str:
-        """Its start and its end, if it was long. It is whole only after `close`."""
+        """The server's log, without its middle if it was long. It is complete only after `close`."""
         gap = f"\n[{self._left_out:,} bytes left out]\n".encode() if self._left_out else b""
         return (self._log[:LOG_LIMIT] + gap + self._log[LOG_LIMIT:]).decode(errors="replace")
 
     def allow(self, seconds: float) -> None:
-        """Sets the deadline for all that follows."""
+        """Sets the deadline, that many seconds from now, for all the reads and writes that follow."""
         self._deadline = clock.now() + seconds
 
     def _wait(self, *, writing: bool) -> None:
@@ -86,6 +90,7 @@ class Console:
         raise ServerHung
 
     def _exit_error(self) -> ServerDied:
+        """The error to raise for a server that has closed its streams, by how its process ended."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_END)
         return Killed() if self._process.returncode in (128 + signal.SIGKILL, -signal.SIGKILL) else ServerDied()
@@ -121,7 +126,7 @@ class Console:
                 raise self._exit_error() from None
 
     def close(self) -> None:
-        """Returns when all its processes, and its container, are gone."""
+        """Ends the server, and returns when all its processes and its container are gone."""
         self._in.close()
         self._out.close()
         with contextlib.suppress(ProcessLookupError):

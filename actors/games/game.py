@@ -1,4 +1,4 @@
-"""What every game offers: build, start, query, act and stop."""
+"""The interface that every game implements: build a mod, start a server, query it, act in it and stop it."""
 
 import asyncio
 import time
@@ -21,7 +21,7 @@ _VERSION_SECONDS = 120
 
 
 class ModFault(Exception):
-    """The mod is to blame beyond doubt."""
+    """A build or a load failed, and the mod is to blame beyond doubt."""
 
     def __init__(self, reason: str, log: str = "") -> None:
         super().__init__(reason)
@@ -37,7 +37,10 @@ class CheckRaised(Exception):
 
 
 class ModRaised(CheckRaised):
-    """The error arose in the game or the mod, and would have ended a real server. This one is left half-way."""
+    """An error arose in the game or the mod while a check ran.
+
+    It would have ended a real server, so this server's state cannot be trusted afterwards.
+    """
 
 
 class Server(ABC):
@@ -54,21 +57,22 @@ class Server(ABC):
 
     @abstractmethod
     def blame(self) -> Exception | None:
-        """After a boot that died or hung: a `ModFault` or a `GameError`, if the log tells which."""
+        """Who is at fault for a failed boot: a `ModFault` or a `GameError`, or None if the log does not tell."""
 
     @abstractmethod
     def query(self, code: str) -> Any:
-        """The JSON value of code in the game's own language."""
+        """Evaluates code in the game's own language, and gives its value as JSON."""
 
     @abstractmethod
     def registry(self) -> dict[str, dict[str, Any]]:
-        """By kind and then by name, every item, recipe and entity."""
+        """Every item, recipe and entity that the game has, by kind and then by name."""
 
     def act(self, code: str) -> None:
+        """Runs code for its effect on the world."""
         self.query(code)
 
     def begin(self, seconds: float) -> None:
-        """Starts a check, which has that long."""
+        """Starts a check, which may take that many seconds."""
         self.console.allow(seconds)
 
     def wait(self, seconds: float) -> None:
@@ -76,7 +80,10 @@ class Server(ABC):
         time.sleep(seconds)
 
     def trials(self, trigger: str, measure: str, draws: Sequence[float | None]) -> list[Any]:
-        """Repeats a trigger and a measurement. A draw, in a game that `rigs`, is what every random call returns."""
+        """Runs the trigger and then the measure once for each draw, and gives the measured values.
+
+        In a game that `rigs`, a draw is what every random call returns in that trial; None leaves it to chance.
+        """
         values = []
         for _ in draws:
             self.act(trigger)
@@ -94,7 +101,10 @@ class Server(ABC):
 
 @dataclass(frozen=True)
 class Game(External, ABC):
-    """A pool of these runs as many servers as the machine has room for. No server outlives its evaluation."""
+    """A game as a step's resource, which builds mods and starts servers.
+
+    A pool of these runs as many servers as the machine has room for. No server outlives its evaluation.
+    """
 
     sandbox: Kind = "bubblewrap"
     image: str | None = None
@@ -107,17 +117,20 @@ class Game(External, ABC):
 
     name: ClassVar[str]
     sources: ClassVar[tuple[Path, ...]]
-    """The evaluator mod's code."""
+    """The folders that hold the code of the evaluator mod, which runs the checks inside the game."""
     boot_limit: ClassVar[float]
     rigs: ClassVar[bool] = False
-    """Whether checks can fix its random draws."""
+    """Whether checks can dictate the game's random numbers."""
     try_script: ClassVar[str]
     """A shell script that builds and loads the mod in the working directory, for the agent."""
     _server: ClassVar[type[Server]]
 
     @abstractmethod
     def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
-        """What the server loads. `executable` names the sources that the build may run. Raises `ModFault`."""
+        """Builds a mod's sources into the files that the server loads, or raises `ModFault`.
+
+        `executable` names the sources that the build may run.
+        """
 
     @abstractmethod
     def _install(self, box: Sandbox, built: Files, mod: str, seed: int) -> Sequence[str]:
@@ -125,7 +138,7 @@ class Game(External, ABC):
 
     @abstractmethod
     def _version(self) -> str:
-        """Raises `OSError` if the game is not there."""
+        """The version of the installed game. Raises `OSError` if the game is not there."""
 
     def versions(self) -> Mapping[str, str]:
         try:
@@ -141,7 +154,10 @@ class Game(External, ABC):
             raise OSError(str(error)) from None
 
     def serve(self, built: Files, mod: str, seed: int, seconds: float) -> Server:
-        """Starts a fresh world. `ServerHung` and `ServerDied` carry the log, and mean that the mod had begun to load."""
+        """Starts a server with a fresh world and the built mod.
+
+        `ServerHung` and `ServerDied` carry the log, and mean that the mod had begun to load.
+        """
         box = Sandbox(self._confinement()).open()
         try:
             server = self._server(box, Console(box, self._install(box, built, mod, seed), self._env()), mod)
@@ -183,7 +199,10 @@ class Game(External, ABC):
         return asyncio.run(run())
 
     def _compile(self, script: str, sources: Files, seconds: float, keep: str, executable: Set[str]) -> Files:
-        """Raises `Killed` for a build that a signal from outside ended."""
+        """Runs a build script, and gives the files that it made in the folder `keep`.
+
+        Raises `ModFault` if the build fails, and `Killed` if a signal from outside ended it.
+        """
         try:
             finished, made = self._run(f"exec >&2; {script}", seconds, sources, keep, executable)
         except TooLarge as error:
@@ -199,6 +218,7 @@ class Game(External, ABC):
         return made
 
     def _output_of(self, script: str, remedy: str) -> str:
+        """What a shell script prints in the game's sandbox. Raises `OSError`, with the remedy, if the script fails."""
         finished, _ = self._run(script, _VERSION_SECONDS, {})
         if finished.status or not finished.stdout.strip():
             where = f"the image {self.image}" if self.image else "the sandbox"

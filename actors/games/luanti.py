@@ -51,11 +51,15 @@ grep -q LOADED "$world/log"
 
 
 class _LuantiServer(Server):
-    """The world stands still between calls, so that a busy machine cannot change what a check sees."""
+    """A Luanti server, driven by lines of JSON to and from the evaluator mod.
+
+    The world stands still between calls, so that a busy machine cannot change what a check sees.
+    """
 
     _evaluator_loaded = False
 
     def _receive(self) -> Any:
+        """The value in the evaluator's next reply. Raises the error that the reply reports, if it reports one."""
         try:
             reply = json.loads(self.console.readline().decode(errors="replace"))
         except (ValueError, RecursionError):
@@ -121,7 +125,7 @@ class Luanti(Game):
         )
 
     def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
-        """Lua is not compiled. The mod is made to depend on the evaluator, which must load before it."""
+        """Rewrites mod.conf so that the mod depends on the evaluator, which must load first. Lua is not compiled."""
         if "init.lua" not in sources:
             raise ModFault("init.lua is missing")
         if pack := {"modpack.conf", "modpack.txt"} & sources.keys():

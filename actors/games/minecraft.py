@@ -73,7 +73,7 @@ class _MinecraftServer(Server):
         return ModFault(fault[0][:500], self.log) if fault else None
 
     def query(self, code: str) -> Any:
-        """Each line is a command. The value is the last one's reply."""
+        """Sends each line as a command, and gives the reply to the last."""
         from mctools.errors import RCONError
 
         reply = ""

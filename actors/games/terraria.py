@@ -37,12 +37,16 @@ grep -q 'Server started' log && ! grep -q 'An error occurred while loading' log
 
 
 class _TerrariaServer(Server):
-    """Replies share the console with the log, so each carries a mark that was made for its command."""
+    """A Terraria server, driven through its console.
+
+    Replies share the console with the log, so each reply carries a random mark that was sent with its command.
+    """
 
     _load_fault = ""
-    """Noted as it passes, since generating the world then prints more than the log keeps."""
+    """The first loading error, noted as it is read: generating the world then prints more than the log keeps."""
 
     def _until(self, mark: bytes) -> bytes:
+        """Reads up to the line that holds the mark, and gives the rest of that line. Earlier lines go to the log."""
         while mark not in (line := self.console.readline()):
             self.console.note(line)
             if not self._load_fault and (fault := re.search(_MOD_FAULTS, line.decode(errors="replace"))):
@@ -61,7 +65,7 @@ class _TerrariaServer(Server):
         return None if "Finding Mods" in self.log else GameError(f"Terraria did not start: {self.log[-300:]}")
 
     def query(self, code: str) -> Any:
-        """Each line is a command. The value is the last one's."""
+        """Sends each line as a command, and gives the value of the last."""
         reply = {}
         for command in filter(None, map(str.strip, code.splitlines())):
             mark = secrets.token_hex(8)

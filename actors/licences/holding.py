@@ -1,4 +1,4 @@
-"""A worker's side of a lease."""
+"""Holds a lease on licence seats in a worker, for as long as the worker's programs may use them."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from actors.resource import External
 
 
 class Licensed(External):
-    """A resource whose processes take seats. It starts them within a step, never in `start`."""
+    """A resource whose processes take licence seats. It starts those processes within a step, never in `start`."""
 
     def licences(self, capped: Set[str]) -> Mapping[str, int]:
         """The seats that one copy takes. `capped` are the features, in lower case, that the experiment limits."""
@@ -22,14 +22,15 @@ class Licensed(External):
         return False
 
     def give_way(self) -> None:
-        """Ends that process."""
+        """Ends the process that is `warm`, so that its seats become free."""
 
 
 @contextlib.contextmanager
 def held(path: str, *, watched: bool) -> Iterator[threading.Event]:
-    """Programs that start in the block hold the lease too. If `watched`, losing the lease ends this process.
+    """Holds the lease at `path` during the block, as does every program that starts in it.
 
-    After the block, the event tells whether the lease was lost, and so whether its programs may have been killed.
+    If `watched`, losing the lease ends this process. After the block, the event tells whether the lease was lost, and
+    so whether its programs may have been killed.
     """
     descriptor, token, over, lost = watchdog.join_lease(path), lease.set(path), threading.Event(), threading.Event()
     try:

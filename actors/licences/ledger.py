@@ -27,6 +27,7 @@ Features = Mapping[str, int]
 
 FORMAT = 1
 REISSUE_SECONDS = LEASE_SECONDS + 90
+"""How long another machine's entry must have been silent before its seats are given out again."""
 _QUEUE_SECONDS = 15
 """A sweep that has been silent for this long, as after Ctrl-Z, holds up no one, but keeps its place."""
 _LOCK_SECONDS = 0.5
@@ -39,15 +40,19 @@ def default_folder() -> Path:
 
 
 def _machine() -> str:
+    """An id for this machine's running kernel, within which file locks can be trusted."""
     boot = Path("/proc/sys/kernel/random/boot_id")
     return boot.read_text().strip() if boot.exists() else socket.gethostname()
 
 
 @dataclass(frozen=True)
 class LedgerEntry:
+    """One file of the ledger: a running `sweep`, a `lease`, or a `wait` in the queue."""
+
     path: Path
     facts: dict[str, Any]
     silent_for: float
+    """Seconds since the file was last touched."""
 
     @property
     def kind(self) -> str:
@@ -55,7 +60,7 @@ class LedgerEntry:
 
 
 def _remove_if_unused(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
-    """Removes an entry that nothing can be using."""
+    """Removes an entry if nothing can be using it, and says whether that was so."""
     elsewhere = facts.get("machine") not in (None, _machine())
     silence_needed = facts.get("silence") or (REISSUE_SECONDS if elsewhere else 0)
     if silent_for < silence_needed:
@@ -72,7 +77,7 @@ def _remove_if_unused(path: Path, silent_for: float, facts: Mapping[str, Any]) -
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[list[LedgerEntry]]:
-    """The live entries, which no one else changes during the block. Raises `TimeoutError` if the ledger is busy."""
+    """Locks the ledger for the block, and gives its live entries. Raises `TimeoutError` if the ledger is busy."""
     with FileLock(folder / "ledger.lock", mode=0o666).acquire(_LOCK_SECONDS, poll_interval=0.002):
         # Machines' clocks differ, so ages are measured by the file system's.
         now, entries = _touched(folder / "clock"), []
@@ -90,6 +95,7 @@ def _locked(folder: Path) -> Iterator[list[LedgerEntry]]:
 
 
 def _touched(path: Path) -> float:
+    """Touches a file, and gives the time by the file system's clock."""
     if not path.exists():
         path.touch()
         path.chmod(0o666)
@@ -98,6 +104,7 @@ def _touched(path: Path) -> float:
 
 
 def _of_kind(kind: str, entries: list[LedgerEntry]) -> list[LedgerEntry]:
+    """The entries of one kind. Waiting ones come in the order of the queue."""
     return sorted((entry for entry in entries if entry.kind == kind), key=lambda entry: entry.facts.get("place", 0))
 
 
@@ -106,6 +113,7 @@ def _held(entries: list[LedgerEntry]) -> Counter[str]:
 
 
 def _caps(entries: list[LedgerEntry]) -> dict[str, int]:
+    """For each feature, the lowest cap that any running sweep sets."""
     caps: dict[str, int] = {}
     for sweep in _of_kind("sweep", entries):
         caps |= {name: min(cap, caps.get(name, cap)) for name, cap in sweep.facts["caps"].items()}
@@ -113,7 +121,7 @@ def _caps(entries: list[LedgerEntry]) -> dict[str, int]:
 
 
 def snapshot(folder: Path) -> dict[str, Any]:
-    """Who runs, who holds and who waits."""
+    """The ledger as JSON values: the running sweeps, the seats held and capped, the leases and the queue."""
     entries: list[LedgerEntry] = []
     if folder.is_dir():
         with _locked(folder) as entries:
@@ -132,7 +140,11 @@ class Ledger:
     """One sweep's part in a ledger. For each feature it has one place in the queue, so sweeps take turns."""
 
     def __init__(self, folder: Path, name: str, caps: Features, silence: float = 0) -> None:
-        """With `silence`, leases are used where no lock shows it, and last that many seconds past their last touch."""
+        """Enters the sweep in the ledger.
+
+        `silence` is for leases that are used where no file lock shows it: they last that many seconds past their last
+        touch.
+        """
         self.folder = folder
         self._silence = silence
         self._owner = {"sweep": name, "host": socket.gethostname(), "pid": os.getpid()}
@@ -146,7 +158,10 @@ class Ledger:
                 return
 
     def _write(self, kind: str, facts: Mapping[str, Any], path: Path | None = None) -> Path:
-        """Only under the ledger's lock, so that no one reads half an entry."""
+        """Writes a new entry, or rewrites the one at `path`.
+
+        Call it only under the ledger's lock, so that no one reads half an entry.
+        """
         if path not in self._open or not path.exists():
             self.release(path)
             path = self.folder / f"{kind}-{uuid.uuid4().hex}.json"
@@ -160,9 +175,10 @@ class Ledger:
         return path
 
     def take(self, features: Features, purpose: str, outer_caps: Mapping[str, float], host: str = "") -> Path | None:
-        """A lease on all the features, or else None and a place in the queue, which asking again keeps.
+        """Takes a lease on all the features, or else returns None and keeps the sweep's place in the queue.
 
-        `host` names the machine that will use the seats, if it is not this one.
+        `outer_caps` are limits from outside the ledger, such as the licence server's. `host` names the machine that
+        will use the seats, if it is not this one.
         """
         with _locked(self.folder) as entries:
             caps, taken, queue = _caps(entries), _held(entries), _of_kind("wait", entries)
@@ -190,7 +206,7 @@ class Ledger:
             return None
 
     def withdraw(self, still_wanted: Set[str] = frozenset()) -> None:
-        """Gives up its places in the queue, but for those features."""
+        """Gives up this sweep's places in the queue, except those for the features that are `still_wanted`."""
         self._leave([path for path, wanted in self._waiting.items() if still_wanted.isdisjoint(wanted["features"])])
 
     def _leave(self, places: Iterable[Path]) -> None:
@@ -200,7 +216,7 @@ class Ledger:
             path.unlink(missing_ok=True)
 
     def release(self, lease: Path | None) -> None:
-        """Its seats are free once every process that has it has ended."""
+        """Lets go of a lease. Its seats are free once every process that holds it has ended."""
         if lease in self._open:
             self._open.pop(lease).close()
 
@@ -221,6 +237,7 @@ class Ledger:
                     os.utime(path)
 
     def close(self) -> None:
+        """Takes this sweep out of the ledger, with its leases and its places in the queue."""
         ours = list(self._open)
         for path in ours:
             self.release(path)

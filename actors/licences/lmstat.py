@@ -1,4 +1,4 @@
-"""What a FlexNet server has left, from `lmstat -a`."""
+"""Asks a FlexNet server how many seats it has left, through `lmstat -a`."""
 
 import getpass
 import re
@@ -13,14 +13,19 @@ _COUNT = re.compile(r", (\d+) licenses")
 
 
 class Feature(NamedTuple):
+    """The server's counts of the seats of one licence feature."""
+
     issued: int
     in_use: int
     ours: int
-    """Of those in use, the ones that this user has on the given hosts."""
+    """How many of the seats in use this user has on the given hosts."""
 
 
 def parse(report: str, user: str, hosts: Iterable[str]) -> dict[str, Feature]:
-    """By name in lower case. Uncounted features, and those that the server reports an error for, are left out."""
+    """The features in a report, by lower-case name.
+
+    Uncounted features, and those that the server reports an error for, are left out.
+    """
     ours = re.compile(rf"\s+{re.escape(user)} ({'|'.join(re.escape(host.split('.')[0]) for host in hosts)})[. ]", re.I)
     features: dict[str, Feature] = {}
     for name, block in re.findall(r"^Users of (\S+):(.*?)(?=^Users of |\Z)", report, re.MULTILINE | re.DOTALL):

@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 Refusal = Literal["busy", "lasting", "unexplained"]
+"""Why a licence was refused: no seat for now, a cause that waiting cannot mend, or no stated cause."""
 MOST_UNEXPLAINED = 5
 """How often a refusal that gives no cause is tried. The same words stand for no free seat and for no licence at all."""
 
@@ -21,7 +22,7 @@ _LASTING = {1, 2, 5, 8, 9, 10, 18, 21, 38, 39}
 
 
 class Refused(Exception):
-    """The licence server gives no seat for now. The step waits, and runs again; it uses no attempt."""
+    """The licence server gives no seat for now. A step that raises this waits and runs again, using no attempt."""
 
     def __init__(self, message: str, refusal: Refusal = "busy") -> None:
         super().__init__(message)
@@ -36,7 +37,7 @@ def is_worth_waiting(refusal: Refusal, tries: int) -> bool:
 
 
 def refusal_in(message: str) -> Refusal | None:
-    """Whether an error is about a licence, and of which kind. Only the first licence error's own number counts."""
+    """The kind of licence refusal that a message reports, or None. Only its first licence error number counts."""
     if not _ANY_REFUSAL.search(message):
         return None
     found = _NUMBER.search(message)

@@ -1,4 +1,4 @@
-"""Where MATLAB or Octave is installed, and how to start it in a sandbox."""
+"""Finds MATLAB or Octave on this machine, and says how to start it in a sandbox."""
 
 import hashlib
 import importlib.util
@@ -20,18 +20,24 @@ _LICENCE_VARIABLES = ("MLM_LICENSE_FILE", "LM_LICENSE_FILE")
 
 @dataclass(frozen=True)
 class Engine:
-    """Fields that are not compared cannot change a result, and stay out of keys."""
+    """Which engine to run, MATLAB or Octave, and in what sandbox.
+
+    Fields that are not compared cannot change a result, and stay out of keys.
+    """
 
     name: Literal["matlab", "octave"]
     toolboxes: tuple[str, ...] = field(default=(), compare=False)
-    """Their licence features, such as SIMULINK."""
+    """The licence features of the toolboxes in use, such as SIMULINK."""
     sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
     mounts: tuple[Path, ...] = field(default=(), compare=False)
     hidden: tuple[Path, ...] = field(default=(), compare=False)
     start_limit: float = field(default=300, compare=False)
 
     def licences(self, capped: Set[str]) -> dict[str, int]:
-        """Octave needs none, and takes only those that the experiment limits, so that a limit can be rehearsed."""
+        """The seats that one instance takes, by feature.
+
+        Octave needs none, but takes those that the experiment caps, so that a cap can be rehearsed without MATLAB.
+        """
         wanted = [name.lower() for name in ("MATLAB", *self.toolboxes)]
         return {name: 1 for name in wanted if self.name == "matlab" or name in capped}
 
@@ -46,7 +52,7 @@ class Engine:
         return self.program().resolve().parent.parent
 
     def version(self) -> str:
-        """Found without starting it."""
+        """The installed version, found without starting the engine."""
         if self.name == "matlab" and (info := self.root() / "VersionInfo.xml").is_file():
             return " ".join(re.findall(r"<(?:release|version)>([^<]+)<", info.read_text(errors="replace")))
         if releases := sorted(path.name for path in self.root().glob("share/octave/[0-9]*")):
@@ -54,7 +60,7 @@ class Engine:
         return hashlib.sha256(self.program().read_bytes()).hexdigest()[:12]
 
     def own_files(self) -> list[Path]:
-        """What an agent's shell must not reach, since it would take a seat that no one counts."""
+        """The engine's files, to hide from an agent's shell: started from there, it would take an uncounted seat."""
         if self.name == "matlab":
             return [self.root()]
         return [*self.program().parent.glob("octave*"), *self.root().glob("libexec/octave")]
@@ -81,7 +87,10 @@ class Engine:
         return Confinement(self.sandbox, network=True, mounts=mounts, hidden=masked)
 
     def command(self, door: Path) -> tuple[list[str], Mapping[str, str]]:
-        """The words and the variables that start it."""
+        """The command and the environment variables that start the engine.
+
+        `door` is where the sandbox has bridge.py.
+        """
         env = {"PATH": installs.search_path([self.program().resolve()], installs.SYSTEM_PATH)}
         if self.name == "octave":
             bounded = ["/bin/sh", "-c", f'ulimit -v {_OCTAVE_MEMORY >> 10}; exec "$0" "$@"']
@@ -95,7 +104,10 @@ class Engine:
 
 
 def how_to_install_engine(version: str, python: tuple[int, int] = sys.version_info[:2]) -> str:
-    """The engine's version must be MATLAB's, and those up to R2025a refuse Python 3.13."""
+    """Advice on installing MATLAB's engine for Python.
+
+    The engine's version must be MATLAB's, and those up to R2025a refuse Python 3.13.
+    """
     number = re.search(r"\b(\d+)\.(\d)\.", version)
     command = f"pip install 'matlabengine=={f'{number[1]}.{number[2]}' if number else '<its version>'}.*'"
     if number and (int(number[1]), int(number[2])) <= (25, 1) and python >= (3, 13):
@@ -104,6 +116,7 @@ def how_to_install_engine(version: str, python: tuple[int, int] = sys.version_in
 
 
 def _package() -> Path:
+    """The folder of the Python package `matlab`."""
     spec = importlib.util.find_spec("matlab")
     if not (spec and spec.submodule_search_locations):
         raise OSError("MATLAB's engine for Python is missing")

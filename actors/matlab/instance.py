@@ -24,13 +24,15 @@ _OCTAVE_SETTINGS = "crash_dumps_octave_core(false); more off; page_screen_output
 
 
 class StartFailed(Exception):
-    """It did not start, and waiting will not help."""
+    """The engine did not start or was refused a licence, and waiting will not help."""
 
 
 class CallResult(NamedTuple):
+    """How one piece of code ended, and what it printed."""
+
     ending: Literal["ok", "error", "timeout", "died"]
     output: str
-    """Its end, if it was long."""
+    """What the code printed; only the end, if that was long."""
     error: str = ""
 
 
@@ -41,10 +43,14 @@ def quoted(text: str | Path) -> str:
 
 
 class Instance:
-    """Calls must not overlap. After `timeout` it may still be `alive`, with its variables; after `died` it is not."""
+    """One running engine.
+
+    Calls to it must not overlap. After a `timeout` the instance may still be `alive`, with its variables; after `died`
+    it is not.
+    """
 
     def __init__(self, engine: Engine, workspace: Path | None = None, hidden: Sequence[Path] = ()) -> None:
-        """It works in that folder of this machine, or else in one of its own."""
+        """Prepares an instance that works in the folder `workspace` of this machine, or else in one of its own."""
         self.engine = engine
         self.box = Sandbox(engine.confinement(hidden), workspace)
         self.started_at = 0.0
@@ -57,7 +63,10 @@ class Instance:
         return self._process is not None and self._process.returncode is None
 
     async def start(self) -> None:
-        """Raises `Refused` if the licence server has no seat for now, and otherwise `StartFailed`."""
+        """Starts the engine.
+
+        Raises `Refused` if the licence server has no seat for now, and otherwise `StartFailed`.
+        """
         await self._stack.enter_async_context(self.box)
         try:
             self.box.put(BRIDGE.name, BRIDGE.read_bytes(), folder="door")
@@ -101,6 +110,7 @@ class Instance:
         return ran
 
     async def _recover(self) -> None:
+        """Interrupts the running code, and ends the engine if it does not answer afterwards."""
         self._interrupt()
         if (await self._exchange("", INTERRUPT_SECONDS)).ending != "ok":
             await self._end(gently=False)
@@ -115,6 +125,7 @@ class Instance:
                 engines[-1].send_signal(signal.SIGINT)
 
     async def _exchange(self, line: str, seconds: float) -> CallResult:
+        """Sends one line of code, and reads the output up to the mark that is printed after it."""
         assert self._process and self._process.stdin and self._process.stdout
         # A new mark for each call, since that of an interrupted call can still arrive.
         mark = secrets.token_hex(8)
@@ -139,6 +150,7 @@ class Instance:
         return CallResult(ending, self._text())
 
     def _message(self) -> str:
+        """A MATLAB expression for the message of the error that was caught."""
         # Only MATLAB's full report holds the causes, among which a licence error may be.
         full = "getReport(benchgrid_error, 'extended', 'hyperlinks', 'off')"
         return full if self.engine.name == "matlab" else "benchgrid_error.message"
@@ -162,6 +174,6 @@ class Instance:
         await process.wait()
 
     async def close(self, *, gently: bool = True) -> None:
-        """Returns when all its processes have ended."""
+        """Ends the engine, and returns when all its processes have ended. `gently` lets MATLAB quit by itself."""
         await self._end(gently=gently)
         await self._stack.aclose()

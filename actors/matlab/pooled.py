@@ -13,6 +13,7 @@ from actors.matlab.engines import Engine
 from actors.matlab.instance import CallResult, Instance, StartFailed, quoted
 
 MOST_REFUSALS = 30
+"""How many licence errors in a row, from code that runs, are waited out before giving up."""
 _RESET_SECONDS = 60
 _LARGEST_FILE = 2**28
 _SAVE_PATH = "setenv('BENCHGRID_PATH', path);"
@@ -29,7 +30,11 @@ fclose('all'); clear -all; rand('state', 0); randn('state', 0);
 
 @dataclass
 class Matlab(Licensed):
-    """A step calls `put` and `run` within `with resource:`. The instance is new, unless `reuse` is `reset`."""
+    """MATLAB or Octave as a step's resource.
+
+    A step calls `put` and `run` within `with resource:`. Each `with` block gets a new instance, unless `reuse` is
+    `reset`: then a running one is cleared and used again.
+    """
 
     engine: Engine
     reuse: Literal["fresh", "reset"] = "fresh"
@@ -37,7 +42,7 @@ class Matlab(Licensed):
     """The version to key results by, so that they can be re-scored where the engine is not installed."""
     most_uses: int = field(default=50, compare=False)
     most_seconds: float = field(default=4 * 3600, compare=False)
-    """After these, a warm instance is replaced: an old MATLAB can lose the power to check out toolboxes."""
+    """The age, like `most_uses`, at which an instance is replaced: an old MATLAB can fail to check out toolboxes."""
 
     memory: ClassVar[int] = 2**30
 
@@ -106,7 +111,7 @@ class Matlab(Licensed):
 
     @property
     def workspace(self) -> Path:
-        """As the instance sees it."""
+        """The workspace's path, as the instance sees it."""
         return self.instance.box.inside("workspace")
 
     @property
@@ -115,6 +120,7 @@ class Matlab(Licensed):
         return "clear -f;" if self.engine.name == "octave" else "clear functions;"
 
     def put(self, name: str, content: bytes, *, executable: bool = False) -> None:
+        """Writes a file into the workspace."""
         self.instance.box.put(name, content, executable=executable)
 
     def show(self, name: str, content: bytes) -> Path:
@@ -133,7 +139,10 @@ class Matlab(Licensed):
             return None
 
     def run(self, code: str, seconds: float) -> CallResult:
-        """A licence error is never returned: it raises `Refused`, or `StartFailed` if waiting cannot help."""
+        """Evaluates code, with a deadline.
+
+        A licence error is never returned: it raises `Refused`, or `StartFailed` if waiting cannot help.
+        """
         ran = self._loop.run_until_complete(self.instance.run(code, seconds))
         self._unusable |= ran.ending in ("timeout", "died")
         said = ran.error or (ran.output[-2000:] if ran.ending == "died" else "")

@@ -1,4 +1,4 @@
-"""A real start and a real calculation, for `benchgrid doctor`."""
+"""Tries the engine for `benchgrid doctor`, with a real start and a real calculation."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,10 @@ async def _start_and_calculate(engine: Engine) -> str:
 
 
 def smoke_test(engine: Engine, ledger: Path) -> str:
-    """What it found. Raises `OSError` if the engine does not work. It takes its seats as a sweep would."""
+    """Tries the engine, and says in a line how it went.
+
+    Raises `OSError` if the engine does not work. The test takes its seats from the ledger, as a sweep would.
+    """
     engine.require()
     with contextlib.closing(Ledger(ledger, "doctor", {})) as seats:
         if not (lease := seats.take(engine.licences(set()), "smoke test", {})):

@@ -27,12 +27,15 @@ _NO_SIMULATION = "Simulation is not available in this trial."
 
 @dataclass(frozen=True)
 class MatlabTools:
-    """For `Task.tools`. Each trial gets a new instance in the agent's workspace, which starts at the first call."""
+    """The toolkit that gives an agent a MATLAB, for `Task.tools`.
+
+    Each trial gets a new instance in the agent's workspace, which starts at the first call.
+    """
 
     engine: Engine
     access: Access = "full"
     silent: bool = False
-    """Withhold what code prints. Without simulation, that is how a model that is a plain function stays untried."""
+    """Whether to withhold what code prints. When simulation is forbidden, this keeps a plain function untried."""
     call_limit: float = 1800
 
     def licences(self, capped: Set[str]) -> Mapping[str, int]:
@@ -42,12 +45,14 @@ class MatlabTools:
         self.engine.require()
 
     def conceals(self) -> Sequence[Path]:
+        """The paths to hide from the agent's own sandbox."""
         return self.engine.own_files()
 
     @contextlib.asynccontextmanager
     async def opened(
         self, box: Sandbox, hidden: Sequence[Path], wait: Callable[[str], Awaitable[None]]
     ) -> AsyncIterator[list[Callable[..., Awaitable[str]]]]:
+        """Gives the tools for one trial, whose sandbox is `box`. They await `wait` when a licence is refused."""
         session = _Session(self, box, hidden, wait)
         every: list[Any] = [
             session.detect_matlab_toolboxes,
@@ -63,6 +68,8 @@ class MatlabTools:
 
 
 class _Session:
+    """One trial's tools and its instance. The docstrings of the tools are shown to the agent."""
+
     def __init__(
         self, tools: MatlabTools, box: Sandbox, hidden: Sequence[Path], wait: Callable[[str], Awaitable[None]]
     ) -> None:
@@ -80,6 +87,7 @@ class _Session:
             await asyncio.shield(instance.close())
 
     async def _started(self) -> Instance:
+        """The running instance. One is started, waiting for a seat if need be, when there is none."""
         refusals = 0
         while not (self._instance and self._instance.alive):
             await self.close()
@@ -101,6 +109,7 @@ class _Session:
         return self._instance
 
     async def _run(self, code: Callable[[Instance], str], *, silent: bool = False) -> str:
+        """Runs the code that `code` writes for the instance, again after a licence error, and words the result."""
         async with self._one_call_at_a_time:
             for tries in range(1, MOST_REFUSALS + 1):
                 instance = await self._started()
@@ -117,6 +126,7 @@ class _Session:
             raise StartFailed(" ".join(ran.error.split())[:500])
 
     def _report(self, ran: CallResult, alive: bool) -> str:
+        """The text that the agent gets for a call."""
         lost = "" if alive or self._tools.access == "batch" else " The next call starts afresh, with no variables."
         notes = {
             "ok": "",
@@ -127,7 +137,10 @@ class _Session:
         return f"{ran.output[-_LONGEST_OUTPUT:].strip()}\n{notes[ran.ending]}".strip() or "(no output)"
 
     def _relative(self, written: str) -> PurePosixPath | None:
-        """Within the workspace. The agent may know that by another path than its instance does."""
+        """A path that the agent wrote, relative to the workspace; None if it lies outside.
+
+        The agent may know the workspace by another path than the instance does.
+        """
         path = Path(os.path.normpath(self._box.inside("workspace") / written))
         roots = [self._box.inside("workspace")]
         if self._instance:
@@ -138,6 +151,10 @@ class _Session:
         return None
 
     async def _with_file(self, script_path: str, call: str, *, runs: bool) -> str:
+        """Runs `call` with the path of one of the agent's .m files for its `{0}`.
+
+        `runs` says that it executes the file.
+        """
         workspace, relative = self._box.outside("workspace"), self._relative(script_path)
         path = Path(os.path.realpath(workspace / (relative or "")))
         if not (relative and path.is_relative_to(workspace) and os.path.isfile(path) and path.suffix == ".m"):

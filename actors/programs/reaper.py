@@ -31,7 +31,7 @@ def _read(pid: int, name: str) -> bytes:
 
 
 def _status(pid: int) -> list[bytes]:
-    """The fields of its `stat` that follow its name; none if it has ended."""
+    """The fields of a process's `stat` file that follow its name. Empty if the process has ended."""
     fields = _read(pid, "stat").rpartition(b")")[2].split()
     return [] if fields[:1] == [b"Z"] else fields
 
@@ -45,6 +45,7 @@ def _is_under_a_watchdog(pid: int) -> bool:
 
 
 def _descendants(pid: int) -> Iterator[Process]:
+    """A process's descendants, apart from this reaper, the watchdogs and what runs under them."""
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
             for child in map(int, _read(pid, f"task/{thread}/children").split()):
@@ -58,6 +59,7 @@ def _is_alive(process: Process) -> bool:
 
 
 def _left_behind(seen: set[Process], mark: bytes) -> set[int]:
+    """The live processes to end: those `seen`, those with the mark in their environment, and their descendants."""
     found = {process[0] for process in seen if _is_alive(process)}
     found |= {pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if mark in _read(pid, "environ")}
     found |= {child for pid in found for child, _ in _descendants(pid)}

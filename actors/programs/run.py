@@ -1,4 +1,4 @@
-"""Running a program with a deadline and bounded output, leaving nothing behind."""
+"""Runs a program with a deadline and bounded output, and leaves no process behind."""
 
 import asyncio
 import contextlib
@@ -33,34 +33,40 @@ class Launch:
     env: Mapping[str, str]
     folder: Path
     grace: float = 1
-    """Seconds that it gets between SIGTERM and SIGKILL."""
+    """Seconds that the program gets between SIGTERM and SIGKILL."""
 
     def guarded(self) -> list[str]:
-        """The words that run it so that it and its descendants end on SIGTERM, or when this process dies."""
+        """The command that runs the program under `watchdog.py`.
+
+        The watchdog ends the program and its descendants on SIGTERM, or when this process dies.
+        """
         terms = str(os.getpid()), str(self.grace), lease.get()
         return [sys.executable, "-I", "-S", watchdog.__file__, *terms, *self.command]
 
 
 @dataclass(frozen=True)
 class Finished:
+    """How a program ended, and what it printed."""
+
     status: int
     """The exit status, or 128 plus the signal that ended it."""
     stdout: bytes
     stderr: bytes
-    """Its end, if it was longer than the limit."""
+    """Standard error; only its end, if it was longer than the limit."""
     timed_out: bool
     overflowed: bool
-    """It was stopped for writing more than the limit to standard output."""
+    """Whether the program was stopped for writing more than the limit to standard output."""
     out_of_memory: bool = False
-    """One of its processes was killed at the sandbox's memory limit."""
+    """Whether one of its processes was killed at the memory limit of a Docker container."""
 
 
 async def run_program(
     launch: Launch, *, stdin: bytes, deadline: Deadline, output_limit: int, up: bytes = b""
 ) -> Finished:
-    """The program and its descendants end at the deadline, on cancellation, and if this process dies.
+    """Runs a program, without a sandbox, and gives its status and output.
 
-    With `up`, the time starts only when standard error shows those bytes.
+    The program and its descendants end at the deadline, on cancellation, and if this process dies. With `up`, the time
+    starts only when standard error shows those bytes.
     """
     with tempfile.TemporaryFile() as given:
         given.write(stdin)
@@ -118,7 +124,10 @@ async def run_program(
 
 
 def end_descendants_with_this_process() -> None:
-    """For a worker that runs plug-ins, which start programs without a guard."""
+    """Starts `reaper.py`, which ends this process's descendants once it has ended.
+
+    A worker that runs plug-ins needs that, since they start programs without a watchdog.
+    """
     mark = uuid.uuid4().hex
     command = [sys.executable, "-I", "-S", reaper.__file__, str(os.getpid()), f"{_WORKER_MARK}={mark}"]
     subprocess.Popen(command, stdin=subprocess.DEVNULL, env={}, cwd="/", start_new_session=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 # Ray and sandboxes keep Unix sockets in their folders, and a socket's whole path must fit in 107 bytes.
 _LONGEST_TEMP_PATH = 20
 _LOCKED_WITHIN = 10
+"""Seconds for which a new folder is spared, since its owner may not have locked it yet."""
 
 
 def _root() -> Path:
@@ -21,7 +22,7 @@ def _root() -> Path:
 
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:
-    """A folder that only this user can enter."""
+    """Makes a temporary folder that only this user can enter, and removes it after the block."""
     folder = Path(tempfile.mkdtemp(prefix="bg-", dir=_root()))
     with open(folder / "benchgrid.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -32,6 +33,7 @@ def scratch() -> Iterator[Path]:
 
 
 def in_use(folder: Path) -> bool:
+    """Whether some process still holds a folder that `scratch` made."""
     try:
         with open(folder / "benchgrid.lock") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -41,6 +43,7 @@ def in_use(folder: Path) -> bool:
 
 
 def remove_abandoned() -> None:
+    """Removes this user's scratch folders whose owners have died."""
     for lock in _root().glob("bg-*/benchgrid.lock"):
         with contextlib.suppress(OSError):
             found = lock.stat()
@@ -53,7 +56,7 @@ def remove_abandoned() -> None:
 
 
 def unlock(folder: Path) -> None:
-    """Gives back the rights that a program took from its own files."""
+    """Gives back the permissions that a program took from its own files, so that they can be read and removed."""
     subprocess.run(["chmod", "-R", "u+rwX", "--", folder], capture_output=True, check=False)
 
 

@@ -20,13 +20,14 @@ from collections.abc import Callable
 CANNOT_RUN = 127
 LEASE_SECONDS = 60
 RELAYED = ".relayed"
-"""Ends the name of a lease that the driver renews from afar. Its modification time is when it expires."""
+"""The suffix of a lease that the driver renews from another machine. Its modification time is its expiry."""
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_SECONDS = 0.1
 _LAST_CHANCE_SECONDS = 2
 
 
 def lease_stands(path: str) -> bool:
+    """Whether a lease is still valid: its file exists and, if it is relayed, has not expired."""
     try:
         return os.stat(path).st_mtime > time.time() or not path.endswith(RELAYED)
     except FileNotFoundError:
@@ -34,7 +35,10 @@ def lease_stands(path: str) -> bool:
 
 
 def join_lease(path: str) -> int:
-    """A descriptor that keeps the lease's seats taken while it is open. Raises `OSError` if they are given away."""
+    """Opens a descriptor that keeps the lease's seats taken until it is closed.
+
+    Raises `OSError` if the lease has ended.
+    """
     descriptor = os.open(path, os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_SH)
     if not lease_stands(path):
@@ -44,7 +48,10 @@ def join_lease(path: str) -> int:
 
 
 def watch_lease(path: str, over: threading.Event, on_loss: Callable[[], object]) -> None:
-    """Renews the lease until `over`. It is lost if it is deleted, or cannot be renewed for `LEASE_SECONDS`."""
+    """Renews the lease until `over` is set, and calls `on_loss` if it is lost.
+
+    A lease is lost if it is deleted, or cannot be renewed for `LEASE_SECONDS`. A relayed lease is only watched.
+    """
     if path.endswith(RELAYED):
         while not over.wait(_POLL_SECONDS):
             if not lease_stands(path):
@@ -90,7 +97,10 @@ def _signal_group(leader: int, number: int) -> None:
 
 
 def _end_orphans() -> None:
-    """Each death hands its children to this process, so this reaches those that left the group too."""
+    """Kills every remaining descendant, even those that left the program's process group.
+
+    This process is a subreaper, so it inherits the children of each one that dies.
+    """
     with contextlib.suppress(ChildProcessError):
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
@@ -100,7 +110,7 @@ def _end_orphans() -> None:
 
 
 def main(owner: int, grace: float, lease: str, command: list[str]) -> int:
-    """Gives the program's exit status, or 128 plus the signal that ended it."""
+    """Runs the program, and gives its exit status, or 128 plus the signal that ended it."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     stop = threading.Event()

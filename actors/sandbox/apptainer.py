@@ -19,7 +19,7 @@ def _exec_command(confinement: Confinement) -> list[str]:
 
 
 def _host_environment(scratch: Path | str) -> dict[str, str]:
-    """Without the user's APPTAINER_BIND and its like, which would open the sandbox."""
+    """Apptainer's own environment, without the user's APPTAINER_BIND and its like, which would open the sandbox."""
     return {"PATH": os.environ.get("PATH", os.defpath), "APPTAINER_CONFIGDIR": f"{scratch}/apptainer"}
 
 

@@ -1,4 +1,4 @@
-"""A workspace, and programs that can touch nothing else."""
+"""The sandbox itself: a workspace, and programs that can touch nothing else."""
 
 import asyncio
 import contextlib
@@ -28,13 +28,14 @@ def require(confinement: Confinement) -> None:
 
 
 class Sandbox:
-    """Use it with `async with`. Its programs share the workspace, a home and /tmp, and no process outlives its `exec`.
+    """One sandbox, to use with `async with`.
 
-    The *door* is a folder that programs can read but not change, for sockets and settings from outside.
+    Its programs share the workspace, a home and /tmp, and no process outlives its `exec`. The *door* is a folder that
+    programs can read but not change, for sockets and settings from outside.
     """
 
     def __init__(self, confinement: Confinement, workspace: Path | None = None) -> None:
-        """With `workspace`, it shares that folder, such as another sandbox's."""
+        """Prepares a sandbox. `workspace` is an existing folder to work in, such as another sandbox's."""
         self.confinement = confinement
         self._shared = workspace
         self._stack = contextlib.ExitStack()
@@ -69,10 +70,11 @@ class Sandbox:
         scratch.empty(self.outside("workspace"))
 
     def inside(self, folder: str) -> Path:
-        """The same, as programs see it."""
+        """The path of `workspace`, `home` or `door` as the sandbox's programs see it."""
         return self.outside(folder) if self.confinement.kind == "none" else Path(_INSIDE[folder])
 
     def _writable_path(self, folder: str, name: str | Path) -> Path:
+        """This machine's path for a name in one of the folders, with its parents made. Refuses one that leads out."""
         path = self.outside(folder) / name
         if not Path(os.path.realpath(path)).is_relative_to(self.outside(folder)):
             raise SandboxError(f"{name} leads out of the sandbox's {folder}")
@@ -86,7 +88,10 @@ class Sandbox:
         path.chmod(0o755 if executable else 0o644)
 
     def launch(self, command: Sequence[str], env: Mapping[str, str], status_file: Path | None = None) -> Launch:
-        """How to start a program in it, for a caller that wants the streams. `env` is all that the program gets."""
+        """How to start a program in the sandbox, for a caller that wants its streams.
+
+        The program's environment is `env`, HOME and LANG, and what an image sets.
+        """
         env = {"HOME": str(self.inside("home")), "LANG": "C.UTF-8", **env}
         if self.confinement.kind == "none":
             return Launch(command, env, self.outside("workspace"))
@@ -112,6 +117,7 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         output_limit: int = 2**20,
     ) -> Finished:
+        """Runs a program until it ends or its time is up. Raises `SandboxError` if the sandbox itself fails."""
         status_file = self._scratch / f"status-{next(self._numbers)}"
         launch = self.launch(["/bin/sh", "-c", _ANNOUNCE, _STARTED, *command], env or {}, status_file)
         up = f"{_STARTED}\n".encode()

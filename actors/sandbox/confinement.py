@@ -1,4 +1,4 @@
-"""What a sandbox allows."""
+"""Describes what a sandbox allows, and works out the mounts that a back end needs for that."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ WITH_IMAGES = ("docker", "apptainer")
 
 
 def kind_of(chosen: Kind | None, image: str | None) -> Kind:
+    """The kind of sandbox to use: the chosen one, or else the one that suits the image, or else bubblewrap."""
     if chosen:
         return chosen
     if not image:
@@ -24,13 +25,15 @@ class SandboxError(Exception):
 
 @dataclass(frozen=True)
 class Confinement:
+    """What the programs in a sandbox may see and use."""
+
     kind: Kind
     image: str | None = None
     network: bool = False
     cpus: float | None = None
     memory_mb: int = 4096
     processes: int = 1024
-    """This and the two limits above hold in Docker only."""
+    """The most processes at once. This, `cpus` and `memory_mb` hold in Docker only."""
     mounts: Sequence[Path] = ()
     """Files and folders of this machine to show, read-only and at the same paths."""
     hidden: Sequence[Path] = ()
@@ -40,7 +43,7 @@ class Confinement:
 
 
 class Mount(NamedTuple):
-    """One mount, in the order of mounting."""
+    """A file or folder of this machine, and where the sandbox shows it."""
 
     inside: Path
     source: Path
@@ -57,11 +60,11 @@ class RunRequest:
     own: Sequence[Mount]
     """The sandbox's own folders. The first is the working directory."""
     status_file: Path
-    """A file out of the program's reach. The back end makes it empty if memory ran out, or writes its own failure."""
+    """A file out of the program's reach, which the back end creates empty if memory ran out, or with its own error."""
 
 
 def mounts_for(request: RunRequest, shown: Iterable[Path], hidden: Iterable[Path]) -> list[Mount]:
-    """Parents before children, so that a mask lies over the mount that holds it."""
+    """Every mount of a run, parents before children, so that a mask lies over the mount that holds it."""
     mounts = [Mount(path, path.resolve()) for path in dict.fromkeys(shown) if path.exists()]
     masks = {mask for path in hidden for mask in _masks(path.resolve(), mounts, request.scratch)}
     # Nothing can be mounted within an empty, read-only folder, and nothing there needs masking.
@@ -71,6 +74,7 @@ def mounts_for(request: RunRequest, shown: Iterable[Path], hidden: Iterable[Path
 
 
 def _masks(secret: Path, mounts: Sequence[Mount], scratch: Path) -> Iterator[Mount]:
+    """An empty file or folder to mount over each place at which the mounts would show the secret."""
     for mount in mounts:
         if secret.is_relative_to(mount.source) and os.path.exists(secret):
             blank = scratch / ("blank" if secret.is_dir() else "blank.txt")

@@ -1,4 +1,4 @@
-"""The Docker back end. Each program gets a container, which a process of its own looks after."""
+"""The Docker back end. Each program gets a container, which a `keeper.py` process looks after."""
 
 import contextlib
 import functools
@@ -56,7 +56,7 @@ def require(confinement: Confinement) -> None:
 
 @functools.cache
 def reap() -> None:
-    """Once in a process: removes this user's containers whose sandboxes no process holds any more."""
+    """Removes this user's containers whose sandboxes no process holds any more. It acts once in each process."""
     import docker
 
     with _client() as client:

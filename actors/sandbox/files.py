@@ -1,4 +1,4 @@
-"""Taking files out of a workspace that an untrusted program has had."""
+"""Takes the files out of a workspace in which an untrusted program has run."""
 
 import errno
 import os
@@ -16,6 +16,8 @@ class TooLarge(Exception):
 
 
 class Collected(NamedTuple):
+    """A workspace's files by name, the names that were refused, and the names of the executable files."""
+
     files: dict[str, bytes]
     refused: list[str]
     """Links that lead outside or to a folder, and whatever else is not a plain file."""
@@ -36,14 +38,17 @@ def _entries(workspace: Path) -> Iterator[Path]:
 
 
 def _target(path: Path, workspace: Path, inside: Path) -> Path:
-    """Where a link leads, in the sandbox's view of the workspace's place."""
+    """This machine's real path of a file. A link may name the workspace by its path `inside` the sandbox."""
     if path.is_symlink() and (written := path.readlink()).is_relative_to(inside):
         path = workspace / written.relative_to(inside)
     return Path(os.path.realpath(path))
 
 
 def collect(workspace: Path, inside: Path, limit: int) -> Collected:
-    """No process may be at work in it. Installed packages and version control are left out."""
+    """Reads a workspace's files, apart from installed packages and version control.
+
+    No process may be running in the workspace. Raises `TooLarge` past `limit` bytes or `MOST_FILES` entries.
+    """
     found, room = Collected({}, [], set()), limit
     try:
         for path in _entries(workspace):

@@ -1,4 +1,4 @@
-"""Which folders a sandbox has to show for one of this machine's programs to run."""
+"""Finds this machine's programs, and the folders that a sandbox has to show for them to run."""
 
 import functools
 import os
@@ -12,7 +12,10 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
 
 def find(program: str) -> Path | None:
-    """As the shell would. A version manager's shim needs the user's home, so it gives way to what it would run."""
+    """The path of a program on the PATH or in the system's folders, or None.
+
+    A version manager's shim needs the user's home, so the program that the shim would run is given instead.
+    """
     found = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), SYSTEM_PATH]))
     path = Path(os.path.abspath(found)) if found else None
     return _behind_shim(path) if path and path.parent.name == "shims" else path
@@ -20,6 +23,7 @@ def find(program: str) -> Path | None:
 
 @functools.cache
 def _behind_shim(shim: Path) -> Path | None:
+    """The program that a shim of pyenv or its like would run, according to the version manager."""
     home = shim.parent.parent
     manager = shutil.which(home.name.lstrip("."), path=os.pathsep.join([str(home / "bin"), *os.get_exec_path()]))
     if not manager:
@@ -37,6 +41,7 @@ def search_path(programs: Iterable[Path], usual: str) -> str:
 
 
 def interpreter(script: Path) -> Path | None:
+    """The program that a script's `#!` line names, if it has one and that is installed."""
     with open(script, "rb") as stream:
         line = os.fsdecode(stream.readline(256))
     words = line.removeprefix("#!").split() if line.startswith("#!") else []
@@ -57,12 +62,12 @@ def _install(path: Path) -> list[Path]:
 
 
 def is_installed(program: Path) -> bool:
-    """Whether it is a tool of the system or of a language's environment, such as an interpreter."""
+    """Whether a program belongs to the system or to a language's environment, as an interpreter does."""
     return str(program.parent) in SYSTEM_PATH.split(":") or _install(program) != [program]
 
 
 def needed_by(program: Path, *, with_interpreter: bool = True) -> list[Path]:
-    """The installs of the program, of each link on the way to it, and of its interpreter."""
+    """The paths to mount for a program: its install, and those of each link on the way to it and of its interpreter."""
     chain = [program]
     while chain[-1].is_symlink():
         chain.append(Path(os.path.normpath(chain[-1].parent / chain[-1].readlink())))

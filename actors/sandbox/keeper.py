@@ -34,6 +34,7 @@ def _in_background(work: Callable[[], None]) -> threading.Thread:
 
 
 def keep(api: Any, name: str, status_file: Path) -> int:
+    """Starts the container, relays its streams, and gives its exit status. Creates `status_file` if memory runs out."""
     events = api.events(since=int(time.time()) - 1, filters={"container": name}, decode=True)
     stream = api.attach_socket(name, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
     channel = stream._sock

@@ -1,4 +1,4 @@
-"""From two texts to a verdict."""
+"""The checker's entry point, which takes a reference and a reply and gives a verdict."""
 
 import contextlib
 from collections.abc import Mapping
@@ -64,6 +64,8 @@ class Checker(Resource):
 
 
 def _judge(reference: Reference, reply: str, final: FinalAnswer, comparer: Comparer) -> Verdict:
+    """The verdict on a final answer. A right answer is still `different` if the reply also offers a wrong one."""
+
     def reader_for(reading: Reference) -> Reader:
         return Reader(reading, lambda: extract.definitions(reply, final.text, reading))
 
@@ -94,6 +96,7 @@ def _judge(reference: Reference, reply: str, final: FinalAnswer, comparer: Compa
 
 
 def _one(reference: Reference, reader: Reader, text: str, causal: bool, comparer: Comparer) -> Verdict:
+    """The verdict on one formula. `causal` says that the reply states it for t ≥ 0 only."""
     reading = reader.read(text)
     value = reading.value
     if reading.is_equation and reference.equation:

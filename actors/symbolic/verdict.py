@@ -8,6 +8,8 @@ Method = Literal["auto", "exact", "numeric", "sympy"]
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether an answer equals its reference, and how that was decided."""
+
     verdict: Literal["equivalent", "different", "unparseable", "undecided"]
     method: str
     """What settled it: `exact`, `numeric` or `sympy`, or `parser` when reading the two texts was enough."""

@@ -30,14 +30,14 @@ _RUBRIC = (
 
 
 class Circuits(Environment):
-    """The items of a CircuitSense tree, each graded as the form of its truth demands."""
+    """The CircuitSense benchmark, whose items are each graded as the form of their truth demands."""
 
     tables = TABLES
 
     path: InputPath | None = None
     bundled: Literal["questions", "design"] = "questions"
     input: Literal["image", "netlist", "both"] | None = None
-    """By default the picture, as in the paper; for the bundled set, the netlist."""
+    """What the agent is shown. By default the picture, as in the paper; for the bundled set, the netlist."""
     prompt: prompts.Name = "symbolic-v1"
     choices: bool = True
     accept: list[symbolic.Leniency] = Field(default_factory=list)
@@ -121,7 +121,7 @@ class Circuits(Environment):
 
 
 def _subcategory(question: str, task: str) -> str:
-    """For an item that names none. The paper calls a response in the s-domain transient."""
+    """Guesses the subcategory of an item that names none. The paper calls a response in the s-domain transient."""
     if task != "analysis":
         return "other"
     if "transfer function" in question.lower():
@@ -130,7 +130,10 @@ def _subcategory(question: str, task: str) -> str:
 
 
 def _quantity(item: tree.ItemFiles, truth: Truth, question: str) -> dict[str, Any]:
-    """A simulated voltage is published without its unit, and a simulated zero as the simulator's rounding error."""
+    """The hidden truth of a numeric item, with the allowances that its grader needs.
+
+    A simulated voltage is published without its unit, and a simulated zero as the simulator's rounding error.
+    """
     bare = re.fullmatch(r"[-+\d.eE]+", truth.answer)
     text = f"{truth.answer} V" if bare and re.search(r"\bvalue of U\d*\b", question) else truth.answer
     simulated = re.fullmatch(r"([-+]?[\d.]+(?:[eE][-+]?\d+)?) ([VA])", text)

@@ -1,4 +1,4 @@
-"""Holds each truth of a tree against what its netlist gives."""
+"""Checks each truth of a CircuitSense data set against the answer that is derived from its netlist."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,6 +20,8 @@ _UNSOLVED = re.compile(r"\b(?:Vn\w+|I[VLE]\w+)\(s\)\s*[-+*/)]|[-+*/]\s*(?:Vn\w+|
 
 @dataclass(frozen=True)
 class AuditFinding:
+    """Whether one item's truth agrees with the derived answer."""
+
     id: str
     verdict: Literal["agrees", "disagrees", "unchecked"]
     reason: str = ""
@@ -39,7 +41,10 @@ def _formula_fault(truth: str, derived: DerivedFormula) -> str | None:
 
 
 def _reading_fault(truth: str, derived: MeterReading) -> str | None:
-    """A truth may be off by half of its last digit, and by the error of a simulator's doubles."""
+    """How a numeric truth disagrees with the derived value, or None if it agrees.
+
+    A truth may be off by half of its last digit, and by the error of a simulator's doubles.
+    """
     if quantity.truth_problem(truth) or not (digits := re.match(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d{1,2}\b)?", truth)):
         raise Unsolvable("its truth is not a number")
     size, half_digit = abs(float(digits[0])), 0.5 * 10.0 ** int(Decimal(digits[0]).as_tuple().exponent)
@@ -54,12 +59,14 @@ def _reading_fault(truth: str, derived: MeterReading) -> str | None:
 
 
 def _fault(truth: str, derived: Derived) -> str | None:
+    """How a truth disagrees with the derived answer, or None. Raises `Unsolvable` if they cannot be compared."""
     if isinstance(derived, str):
         return None if truth.casefold().split() == derived.casefold().split() else "the answers differ"
     return _formula_fault(truth, derived) if isinstance(derived, DerivedFormula) else _reading_fault(truth, derived)
 
 
 def right_options(options: Mapping[str, str], derived: Derived) -> list[str]:
+    """The letters of the options that equal the derived answer, or else that of "none of the above"."""
     others = [letter for letter, text in options.items() if text.lower().startswith(truths.NONE_OF_THE_ABOVE.lower())]
     return [letter for letter, text in options.items() if letter not in others and not _fault(text, derived)] or others
 

@@ -12,7 +12,7 @@ _FREE = Usage(cost_usd=0)
 
 
 class Nodal(Agent):
-    """Full nodal analysis, in exact arithmetic."""
+    """An agent that answers by full nodal analysis, in exact arithmetic."""
 
     at_dc: ClassVar[bool] = False
 
@@ -29,6 +29,6 @@ class Nodal(Agent):
 
 
 class DcOnly(Nodal):
-    """The shortcut of opening every capacitor and shorting every inductor."""
+    """An agent that takes the shortcut of opening every capacitor and shorting every inductor."""
 
     at_dc = True

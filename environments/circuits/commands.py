@@ -26,13 +26,14 @@ _REPORT_SECONDS = 10
 
 
 def _printable(text: str) -> str:
-    """A data set's text is never taken for a terminal's control codes."""
+    """A data set's text on one short line, with nothing that a terminal would take for a control code."""
     text = " ".join(text.split())
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST_SHOWN])
     return f"{shown}..." if len(text) > _LONGEST_SHOWN else shown
 
 
 def _chosen(option: str, given: list[str], valid: Iterable[object]) -> list[str]:
+    """The values that an option was given, repeated or with commas, in the order of `valid`."""
     words, names = {word.strip() for each in given for word in each.split(",")}, list(map(str, valid))
     if unknown := sorted(words - {*names}):
         raise BadInput(f'--{option}: "{unknown[0]}" cannot be generated. Choose from: {", ".join(names)}.')
@@ -41,7 +42,7 @@ def _chosen(option: str, given: list[str], valid: Iterable[object]) -> list[str]
 
 @contextlib.contextmanager
 def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, and elsewhere a line now and then."""
+    """Gives a function that counts finished questions, shown as a bar on a terminal and elsewhere as lines."""
     console, due = Console(stderr=True), 0.0
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:

@@ -1,4 +1,4 @@
-"""Finding ngspice, and reading what it prints."""
+"""Finds ngspice, and reads what it prints."""
 
 import functools
 import re
@@ -26,5 +26,8 @@ def version() -> str:
 
 
 def printed(output: str) -> dict[str, complex]:
-    """The last value that `meas` or `print` gave for each name. Only this tells a failure: the exit status does not."""
+    """The last value that `meas` or `print` gave for each name.
+
+    A failed measurement shows only by its absence here: the exit status does not tell.
+    """
     return {name: complex(float(real), float(imaginary or 0)) for name, real, imaginary in _PRINTED.findall(output)}

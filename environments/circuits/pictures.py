@@ -1,4 +1,4 @@
-"""An item's picture, in a form that models take."""
+"""Gives an item's picture in a format that models accept."""
 
 from pathlib import Path
 

@@ -1,4 +1,7 @@
-"""The prompts. A released template never changes, since users have paid for replies to it: add a new name."""
+"""The prompts of the circuit tasks.
+
+A released template never changes, since users have paid for replies to it: add one with a new name.
+"""
 
 import re
 from typing import Literal
@@ -124,6 +127,6 @@ def design(question: str, ports: list[str], most: int, forms: list[str]) -> str:
 
 
 def question_and_netlist(prompt: str) -> tuple[str, str] | None:
-    """What went into a prompt that shows a netlist."""
+    """Takes the question and the netlist back out of a prompt. None if the prompt shows no netlist."""
     found = re.search(r"(?s)\n\n(.*?)\n\n(?:Each netlist line|The netlist is) [^\n]*\n\n```netlist\n(.*?)\n```", prompt)
     return (found[1], found[2]) if found else None

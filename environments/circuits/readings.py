@@ -5,6 +5,7 @@ from orchestrator import Inputs, Outcome
 
 
 def read_off(given: Inputs) -> Outcome:
+    """The step that grades a numeric reply, both strictly and without regard to its sign."""
     truth = given.hidden["quantity"]
     if not (reply := answers.delivered(given)).strip():
         return Outcome.failed(answers.missing(given))

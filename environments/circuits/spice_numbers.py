@@ -10,6 +10,9 @@ _NUMBER = re.compile(
 
 
 def number(word: str) -> Fraction | None:
-    """`4.7k`, `4k7`, `10nF` or `1Meg`. As in SPICE, letter case does not count, so `1M` is a thousandth."""
+    """The value of a word such as `4.7k`, `4k7`, `10nF` or `1Meg`, or None if it is no number.
+
+    As in SPICE, letter case does not count, so `1M` is a thousandth.
+    """
     found = _NUMBER.fullmatch(re.sub(r"^(\d+)(meg|[kunp])(\d+)$", r"\1.\3\2", word.lower()))
     return Fraction(found[1]) * Fraction(10) ** _SCALES.get(found[2], 0) if found else None

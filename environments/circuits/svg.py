@@ -13,7 +13,10 @@ def _files(font: str) -> list[str]:
 
 
 def rendered(svg: str, font: str, size: int | None = None) -> bytes:
-    """On white, with all text in `font`, fitted to a square of `size` pixels. Raises `ValueError` for bad SVG."""
+    """Renders SVG as PNG: on white, with all text in `font`, fitted to a square of `size` pixels.
+
+    Raises `ValueError` for bad SVG.
+    """
     import resvg_py
 
     families = dict.fromkeys(("font_family", "serif_family", "sans_serif_family", "monospace_family"), font)

@@ -18,28 +18,28 @@ _LONGEST = 2**20
 
 
 class Unusable(Exception):
-    """Why an item cannot become a task."""
+    """An item cannot become a task. The message says why."""
 
 
 def slug(text: str) -> str:
-    """`CMR & PSRR` is `cmr_psrr`, which can name a metric."""
+    """The text in a form that can name a metric: `CMR & PSRR` is `cmr_psrr`."""
     return "_".join(re.findall(r"[^\W_]+", text.lower()))[:60]
 
 
 @dataclass(frozen=True)
 class ItemFiles:
-    """One question's folder, whose files are named `<stem>_question.txt`, `<stem>_ta.txt` and so on."""
+    """One question's files, which are named `<stem>_question.txt`, `<stem>_ta.txt` and so on."""
 
     id: str
     folder: Path
     files: dict[str, Path]
-    """By what follows the stem, in lower case."""
+    """The paths, by the ending that follows the stem, in lower case."""
 
     def find(self, *endings: str) -> Path | None:
         return next((self.files[ending] for ending in endings if ending in self.files), None)
 
     def optional(self, what: str, *endings: str) -> str:
-        """The text of the first such file that there is, or else nothing."""
+        """The text of the first file with one of these endings, or "" if there is none. Messages call it `what`."""
         if not (path := self.find(*endings)):
             return ""
         try:
@@ -52,12 +52,13 @@ class ItemFiles:
             raise Unusable(f"its {what} cannot be read: {error.strerror}") from None
 
     def text(self, what: str, *endings: str) -> str:
+        """The same as `optional`, but raises `Unusable` if the file is missing or empty."""
         if not (text := self.optional(what, *endings)):
             raise Unusable(f"its {what} is empty" if self.find(*endings) else f"it has no {what} (*_{endings[-1]})")
         return text
 
     def tags(self) -> dict[str, str | int]:
-        """From its category file and the folders above it, which may lie above the chosen `path` too."""
+        """The item's tags, from its category file and the names of the folders above it, even above `path`."""
         tags: dict[str, str | int] = {}
         for name in self.folder.parts[-5:]:
             if level := _LEVEL.match(name):
@@ -74,10 +75,12 @@ class ItemFiles:
 
 
 def _natural(name: str) -> list[str | int]:
+    """A sort key that puts q2 before q10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _within(folder: Path, relative: Path, names: list[str]) -> Iterator[ItemFiles]:
+    """The items that the files of one folder make up."""
     stems: dict[str, dict[str, Path]] = defaultdict(dict)
     for name in names:
         if found := _FILE.fullmatch(name.lower()):

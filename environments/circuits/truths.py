@@ -1,4 +1,4 @@
-"""What an item's files say its answer is, and so how a reply to it is graded."""
+"""Reads an item's answer from its files, and decides from its form how a reply is to be graded."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from environments.graders.statements import plain
 Format = Literal["symbolic", "choice", "quantity", "judge", "design"]
 NONE_OF_THE_ABOVE = "None of the above"
 NOISE = 1e-10
-"""Volts or amperes, below which a simulated truth is zero."""
+"""The volts or amperes below which a simulated truth counts as zero."""
 SYMBOLIC_QUESTION = re.compile(r"transfer function|s-domain|\(s\)", re.IGNORECASE)
 
 _KEY = re.compile(r"(?i:(?:the )?(?:correct )?(?:answer|option|choice)(?: is)?[:\s]*)?[(\[]?([A-Ja-j])[.)\]]?\.?")
@@ -37,16 +37,18 @@ _NO_FORMULA = re.compile(rf"\d\.\d|√Hz|[\d)]\s+(?:{_UNIT}|{_PREFIX})\Z|Ω|\A[A
 
 @dataclass(frozen=True)
 class Truth:
+    """An item's right answer, and the format that chooses its grader."""
+
     format: Format
     answer: str
-    """For multiple choice, the letter."""
+    """The answer as text; for multiple choice, its letter."""
     options: Mapping[str, str] = field(default_factory=dict)
     text: str = ""
     """For multiple choice, the answer in full, if the item gives it."""
 
 
 def options_in(text: str) -> dict[str, str]:
-    """By letter, from A on. Lines without letters get them in order."""
+    """The options in a text, by letter from A on. Lines without letters get them in order."""
     marks: list[re.Match[str]] = []
     for found in _OPTION.finditer(text):
         if (found[1] or found[2]).upper() == chr(ord("A") + len(marks)):
@@ -67,7 +69,7 @@ def _bare(text: str) -> str:
 
 
 def _choice(options: Mapping[str, str], answers: list[str]) -> Truth:
-    """Either of an item's two answer files may hold the letter, the option's text, or both."""
+    """The truth of a multiple-choice item. Either answer file may hold the letter, the option's text, or both."""
     letters, texts = set[str](), []
     for answer in answers:
         quoted = {letter for letter, text in options.items() if _bare(text) == _bare(answer)}
@@ -91,7 +93,7 @@ def _choice(options: Mapping[str, str], answers: list[str]) -> Truth:
 
 
 def open_truth(answer: str, question: str) -> Truth:
-    """A measured number, a formula, or else words, which only a judge can grade."""
+    """The truth of an item without options: a measured number, a formula, or else words for a judge to grade."""
     number = spelt_plainly(plain(answer)).removesuffix(".")
     if label := _LABEL.match(number):
         number = number[label.end() :]
@@ -130,7 +132,7 @@ def truth_of(item: ItemFiles, question: str) -> Truth:
 
 
 def without_options(truth: Truth, question: str) -> Truth:
-    """A multiple-choice item, to be asked as an open question."""
+    """The truth of a multiple-choice item that is to be asked as an open question."""
     answer = truth.text or truth.options[truth.answer]
     if re.search(r"(?i)of the above|of these", answer) or re.search(r"(?i)of the following|of these", question):
         raise Unusable("it cannot be asked without its options")

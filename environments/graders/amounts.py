@@ -33,7 +33,7 @@ _FUNCTIONS = re.compile(r"[π√]|(?<![a-z])(?:pi|sqrt|ln|log|exp|sin|cos|tan)(?
 class Amount(NamedTuple):
     value: float
     unit: Any
-    """None if it has none."""
+    """A Pint unit, or None for a bare number."""
     text: str
 
 
@@ -45,11 +45,12 @@ def units() -> Any:
 
 
 def _without_margin(found: re.Match[str]) -> str:
-    """The unit may stand before the margin, after it, or both."""
+    """A number and its unit without the ± margin. The unit may stand before the margin, after it, or both."""
     return f"{found[1]} {found[2].strip() or found[3] or ''}"
 
 
 def spelt_plainly(text: str) -> str:
+    """The text with LaTeX, superscripts and words for powers in one plain spelling, and without ± margins."""
     for written, meant in _SPELLINGS.items():
         text = text.replace(written, meant)
     text = re.sub("[⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda found: "^" + found[0].translate(_SUPERSCRIPTS), text)
@@ -65,7 +66,7 @@ def spelt_plainly(text: str) -> str:
 
 
 def unit_named(name: str) -> Any:
-    """A unit is looked up by its name alone, so that Pint's expression parser never sees a reply."""
+    """The Pint unit with that name, or None. Only names are looked up, so that Pint's parser never sees a reply."""
     name = _ALIASES.get(name.replace(" ", ""), name)
     for spelling in (name, name.lower()) if len(name) > 3 else (name,):
         if units().parse_unit_name(spelling):
@@ -77,6 +78,7 @@ def unit_named(name: str) -> Any:
 
 
 def _unit_at(text: str, start: int) -> tuple[Any, int]:
+    """The unit, simple or compound, that starts at a position, or None; and the position after it."""
     unit, below = None, False
     text = re.sub(r"(?i)degrees? (celsius|fahrenheit|c\b|f\b)", lambda m: f"°{m[1][0].upper()}".rjust(len(m[0])), text)
     while found := _FACTOR.match(text, start):
@@ -95,7 +97,7 @@ def _unit_at(text: str, start: int) -> tuple[Any, int]:
 
 
 def amounts(text: str) -> list[Amount]:
-    """Each number, with its unit. An unfinished calculation gives none."""
+    """Each number in the text, with its unit. An unfinished calculation gives none."""
     if _FUNCTIONS.search(text):
         return []
     found, position = [], 0

@@ -1,4 +1,4 @@
-"""Finding the answer in what an agent delivered."""
+"""Finds the answer in what an agent delivered."""
 
 from orchestrator import Inputs
 
@@ -18,5 +18,6 @@ def tagged(text: str) -> str | None:
 
 
 def missing(given: Inputs) -> str:
+    """The reason to give for a trial that delivered no answer."""
     name = given.settings.get("file")
     return f"{name} was not delivered, or is empty" if name else "no answer was delivered"

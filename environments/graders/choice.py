@@ -1,4 +1,4 @@
-"""Multiple choice: one letter, from A to J."""
+"""Grades multiple choice: one letter, from A to J."""
 
 import re
 
@@ -33,10 +33,12 @@ _CLAUSES = re.compile(r"(?<=[.!?]) |; |,? \b(?:but|while|whereas|although|becaus
 
 
 def truth_problem(truth: str) -> str | None:
+    """Why a truth cannot be graded as a choice, or None if it can."""
     return None if re.fullmatch(r"\(?[A-Ja-j][.)]?", truth) else "a choice is one letter from A to J"
 
 
 def _leading(text: str) -> set[str]:
+    """The letter that the text starts with, and any that it offers as alternatives."""
     if not (found := _LEADING.match(text)):
         return set()
     letters = {next(filter(None, found.groups())), *_LATER_RIVAL.findall(text)}
@@ -46,6 +48,7 @@ def _leading(text: str) -> set[str]:
 
 
 def _letters(pattern: re.Pattern[str], clause: str) -> set[str]:
+    """The letters that the pattern finds in a clause, with their alternatives. Empty if the clause casts doubt."""
     if _DOUBT.search(clause):
         return set()
     found = {letter for groups in pattern.findall(clause) for letter in groups if letter}
@@ -53,6 +56,7 @@ def _letters(pattern: re.Pattern[str], clause: str) -> set[str]:
 
 
 def _unpadded(text: str) -> str:
+    """The text without the punctuation and the filler words, such as "clearly", that it starts with."""
     return text[_PADDING.match(text).end() :].rstrip("\"'} ")  # type: ignore[union-attr]
 
 

@@ -1,4 +1,4 @@
-"""Exact match."""
+"""Grades by exact match."""
 
 import unicodedata
 
@@ -11,7 +11,7 @@ def _normal(text: str) -> str:
 
 
 def match(given: Inputs) -> Outcome:
-    """The whole reply, or its last `<answer>` block, equals the truth but for white space. Letter case counts."""
+    """Scores 1 if the whole reply, or its last `<answer>` block, is the truth but for white space. Case counts."""
     reply, truth = _normal(answers.delivered(given)), _normal(given.hidden["answer"])
     answer = reply if (tagged := answers.tagged(reply)) is None else tagged
     if truth in (reply, answer):

@@ -1,4 +1,4 @@
-"""A model's judgement of a reply against a reference answer."""
+"""Grades by asking a model whether a reply matches a reference answer."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""A number with a unit, within a tolerance."""
+"""Grades a number with a unit, within a tolerance."""
 
 import importlib.metadata
 import math
@@ -34,6 +34,7 @@ class Units(Resource):
 
 
 def truth_problem(truth: str) -> str | None:
+    """Why a truth cannot be graded as a quantity, or None if it can."""
     text = spelt_plainly(plain(truth))
     found = amounts(text)
     whole = len(found) == 1 and found[0].text == text and math.isfinite(found[0].value)
@@ -41,6 +42,7 @@ def truth_problem(truth: str) -> str | None:
 
 
 def _given_in(sentence: str) -> list[Amount]:
+    """The amounts that a sentence gives as its result, without those in remarks, conditions and working."""
     sentence = spelt_plainly(sentence)
     if NUMBER.search(bare := _REMARKS.sub("", sentence)) or not sentence.startswith("("):
         sentence = bare
@@ -65,6 +67,7 @@ def _angular(unit: Any) -> bool:
 
 
 def _in_units_of(truth: Amount, amount: Amount) -> float | None:
+    """The amount's value in the truth's unit, or None if it cannot be converted."""
     import pint
 
     plain_number = units().dimensionless
@@ -83,7 +86,10 @@ def _in_units_of(truth: Amount, amount: Amount) -> float | None:
 def compare(
     expected: str, reply: str, tolerance: float, absolute: float, *, sign: int = 1, unit_optional: bool = False
 ) -> Outcome:
-    """With `unit_optional`, a bare number is taken to be in the truth's unit."""
+    """Scores a reply against a true quantity, within a relative `tolerance` or an `absolute` one.
+
+    The reply's values are multiplied by `sign`. With `unit_optional`, a bare number is taken to be in the truth's unit.
+    """
     (truth,) = amounts(spelt_plainly(plain(expected)))
     if not (found := stated(reply)):
         return Outcome.failed("unparseable: it states no number")

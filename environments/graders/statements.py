@@ -1,4 +1,4 @@
-"""Where a reply in prose states its final answer."""
+"""Finds where a reply in prose states its final answer."""
 
 import re
 from typing import NamedTuple
@@ -27,13 +27,13 @@ class Statements(NamedTuple):
 
 
 def plain(text: str) -> str:
-    """Without Markdown's emphasis and LaTeX's wrappers."""
+    """The text without Markdown's emphasis and LaTeX's wrappers."""
     text = _WRAPPERS.sub(r" \1", _BOXED.sub(r"\1", text))
     return " ".join(_MARKUP.sub("", re.sub(r"\\[,;:! ]|~", " ", text)).split())
 
 
 def _lines(text: str) -> list[str]:
-    """Without bullets. A line that carries on an equation is joined to it."""
+    """The text's lines, in plain form and without bullets. A line that carries on an equation is joined to it."""
     whole = re.sub(r"\n\s*&?(?=[=≈])", " ", re.sub(r"(?<=\n)[ \t]*[-•*] +", "", text))
     lines = (plain(line).lstrip("*_:# ") for line in whole.splitlines())
     return [line for line in lines if line]

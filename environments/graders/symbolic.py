@@ -1,4 +1,4 @@
-"""Equivalence of formulas, by the checker pool."""
+"""Grades a formula by its equivalence to the truth, using the pool of checkers."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -29,5 +29,9 @@ def check(given: Inputs) -> Outcome:
 
 
 def check_step(accept: Iterable[Leniency], method: Method, file: str | None = None) -> Step:
+    """The step that grades a formula.
+
+    `accept` lists the differences to forgive, and `file` holds the answer if given.
+    """
     settings = {"accept": sorted(set(accept)), "method": method, "file": file}
     return Step(check, needs=Checker(), reads=["answer"], settings=settings, time_limit=120)

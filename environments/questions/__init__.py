@@ -1,4 +1,4 @@
-"""A table of questions with known answers."""
+"""The `questions` environment: a table of questions with known answers."""
 
 import functools
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _OWN_SETTINGS = {
 
 
 class Questions(Environment):
-    """JSONL, CSV or Parquet with `id`, `question` and `answer`. Other columns become tags."""
+    """Questions from JSONL, CSV or Parquet with `id`, `question` and `answer`. Other columns become tags."""
 
     path: InputPath
     grader: Literal["exact", "symbolic", "choice", "quantity", "judge"] = "exact"
@@ -64,6 +64,7 @@ class Questions(Environment):
             yield Task(name, prompt, hidden=hidden, solution=solution, tags=tags, needs_workspace=in_file)
 
     def _problem_with(self, answer: str) -> str | None:
+        """Why the chosen grader cannot use a true answer, or None if it can."""
         if self.grader == "symbolic":
             problem = reference_problem(answer)
             return problem and f"the answer cannot be read as a formula: {problem}"

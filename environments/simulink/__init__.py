@@ -25,7 +25,7 @@ _SLX_SECONDS, _M_SECONDS = 1800, 60
 
 
 class Simulink(Environment):
-    """Three gates, then a weighted geometric mean of up to six dimensions."""
+    """Text-to-model tasks: three gates, then a weighted geometric mean of up to six dimensions."""
 
     gates = GATES
     tables = TABLES

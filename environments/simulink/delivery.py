@@ -1,4 +1,7 @@
-"""The first gate. It takes no seat, and passes on only the files, so that equal models are simulated once."""
+"""The first gate: the model's file must have been delivered.
+
+The step takes no seat, and passes on only the files, so that equal models are simulated once.
+"""
 
 from environments.simulink.layout import read_layout
 from orchestrator import Inputs, Outcome, Output

@@ -1,4 +1,4 @@
-"""A task's folder, read and checked. docs/simulink.md describes it."""
+"""Reads and checks the folder of a Simulink task. docs/simulink.md describes it."""
 
 import itertools
 import typing
@@ -38,9 +38,11 @@ Points = Annotated[list[tuple[float, float]], AfterValidator(_in_order)]
 
 
 class Waves(Strict):
+    """An input signal that is an offset plus a sum of sines."""
+
     offset: float | Points = 0
     sines: list[tuple[float, float, float]]
-    """Amplitude, hertz and phase."""
+    """Each sine's amplitude, frequency in hertz, and phase."""
 
 
 def _with_one_message(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -57,6 +59,8 @@ InputSignal = Annotated[float | Points | Waves, WrapValidator(_with_one_message)
 
 
 class Changes(Strict):
+    """The settings of one simulation. A scenario gives only those that differ from the nominal case."""
+
     stop: float | None = Field(None, gt=0)
     step: float | None = Field(None, gt=0)
     parameters: dict[Name, float] = Field(default_factory=dict)
@@ -73,6 +77,8 @@ class Scenario(Changes):
 
 
 class SimulinkTaskFile(Strict):
+    """The content of task.yaml, which is not secret from the agent."""
+
     domain: str
     model: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,50}\.(m|slx)$")
     toolboxes: list[Name] = Field(default_factory=list)
@@ -82,11 +88,15 @@ class SimulinkTaskFile(Strict):
 
 
 class Scenarios(Strict):
+    """The content of hidden/scenarios.yaml."""
+
     simulation_limit: float | None = Field(None, gt=0)
     scenarios: dict[Name, Scenario] = Field(min_length=1)
 
 
 class Measure(Strict):
+    """A statistic of a formula over signals, taken in each of some scenarios."""
+
     of: str
     statistic: Literal["mean", "rms", "min", "max", "max_abs", "range", "final", "settling"]
     band: float | None = Field(None, gt=0)
@@ -102,6 +112,8 @@ class Measure(Strict):
 
 
 class Check(Measure):
+    """A measure that must lie within bounds for the model to pass the gate G."""
+
     min: float | None = None
     max: float | None = None
 
@@ -113,6 +125,8 @@ class Check(Measure):
 
 
 class Metric(Measure):
+    """A measure that counts towards a dimension: 1 at the value `good`, 0 at `bad`, and linear between."""
+
     dimension: Dimension
     good: float
     bad: float
@@ -126,14 +140,19 @@ class Metric(Measure):
 
 
 class Scoring(Strict):
+    """The content of hidden/scoring.yaml."""
+
     weights: dict[Dimension, Annotated[float, Field(gt=0)]] = Field(min_length=1)
     worst: list[Dimension] = Field(default=["R", "D"])
+    """The dimensions that take their worst scenario, and not the mean."""
     gate: dict[str, Check] = Field(default_factory=dict)
     metrics: dict[str, Metric] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
 class SimulinkFolder:
+    """One task's files, checked against each other."""
+
     path: Path
     spec: str
     public: SimulinkTaskFile
@@ -154,7 +173,7 @@ class SimulinkFolder:
         return folder
 
     def runs(self) -> dict[str, dict[str, Any]]:
-        """Each scenario in full, after the nominal one."""
+        """The full settings of the nominal case and then of each scenario, by name."""
         nominal = self.public.nominal.model_dump(mode="json")
         runs = {NOMINAL: nominal}
         for name, scenario in self.hidden.scenarios.items():
@@ -163,7 +182,7 @@ class SimulinkFolder:
         return runs
 
     def _chosen(self, measure: Measure) -> list[str]:
-        """A measure names scenarios or whole families, and by default takes every hidden scenario."""
+        """The scenarios that a measure is taken in: those that it names, alone or by family, or else all hidden ones."""
         families = {NOMINAL: ""} | {name: each.family for name, each in self.hidden.scenarios.items()}
         wanted = set(measure.scenarios or typing.get_args(Family))
         return [name for name, family in families.items() if wanted & {name, family}]
@@ -177,6 +196,7 @@ class SimulinkFolder:
         return rules
 
     def _names(self) -> list[str]:
+        """The names that a formula may use."""
         return ["t", "pi", *self.public.outputs, *self.public.nominal.inputs, *self.public.nominal.parameters]
 
     def _scenario_problems(self) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The arithmetic on signals that a task's checks are written in. It is read as a tree, and never run as code."""
+"""Evaluates the formulas over signals in a task's checks. A formula is read as a tree, and never run as code."""
 
 import ast
 import keyword
@@ -66,12 +66,12 @@ def _names(node: ast.expr) -> Iterator[tuple[str | None, str]]:
 
 
 def names(formula: str) -> set[tuple[str | None, str]]:
-    """What it refers to: a name, with the scenario if it names one. Raises `ValueError` if it is no formula."""
+    """The (scenario or None, name) pairs that a formula refers to. Raises `ValueError` if it is not a valid formula."""
     return set(_names(_tree(formula)))
 
 
 def evaluate(formula: str, scenario: str, values: Mapping[str, Mapping[str, Any]]) -> Signal:
-    """On the scenario's time grid. `values` has each scenario's signals and parameters, and `t`."""
+    """A formula's values on the scenario's time grid. `values` has each scenario's signals and parameters, and `t`."""
     t = values[scenario]["t"]
 
     def walk(node: Any) -> Any:

@@ -22,7 +22,10 @@ TABLES = {
 
 
 def paper_tables(trials: "pa.Table") -> dict[str, Ratio]:
-    """Repeats are averaged first. End to end, a trial that failed a gate has 0 in each dimension that applies."""
+    """The paper's figures, by name.
+
+    Repeats are averaged first. End to end, a trial that failed a gate has 0 in each dimension that applies.
+    """
     figures: dict[str, Ratio] = defaultdict(Ratio)
     rows = trials.select(["task", "status", "stage", "score", "metrics", "tags"]).to_pylist(maps_as_pydicts="strict")
     reported: dict[str, set[str]] = defaultdict(set)
@@ -30,10 +33,8 @@ def paper_tables(trials: "pa.Table") -> dict[str, Ratio]:
         reported[trial["task"]] |= trial["metrics"].keys() & set(DIMENSIONS)
     for trial in rows:
         passed_all = trial["status"] == "scored"
-        if passed_all:
-            gates_passed = len(GATES)
-        else:
-            gates_passed = GATES.index(trial["stage"]) if trial["stage"] in GATES else 0
+        failed_at = GATES.index(trial["stage"]) if trial["stage"] in GATES else 0
+        gates_passed = len(GATES) if passed_all else failed_at
         found = {gate: float(gates_passed > index) for index, gate in enumerate(GATES)}
         for name in trial["tags"].get("dimensions") or reported[trial["task"]]:
             found[name] = trial["metrics"].get(name, 0) if passed_all else 0

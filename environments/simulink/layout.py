@@ -1,4 +1,4 @@
-"""How tidy a block diagram is, read from an .slx without MATLAB.
+"""Measures how tidy a block diagram is, from an .slx without MATLAB.
 
 Ports' coordinates are not stored, so they are taken to be evenly spaced and crossings are an estimate.
 """
@@ -23,7 +23,7 @@ Point = tuple[float, float]
 
 
 class Layout(NamedTuple):
-    """Summed over the model's subsystems."""
+    """Counts of a diagram's blocks, overlapping blocks and crossing lines, summed over its subsystems."""
 
     blocks: int
     overlaps: int
@@ -38,7 +38,7 @@ class _Box(NamedTuple):
 
 
 def read_layout(content: bytes) -> Layout | None:
-    """None if it is not an .slx, is damaged, or is too large to measure quickly."""
+    """Measures the layout of an .slx file. None if it is not one, is damaged, or is too large to measure quickly."""
     try:
         systems = [system for part in _parts(content) for system in part.iter("System")]
         return _measure(systems) if systems else None
@@ -47,6 +47,7 @@ def read_layout(content: bytes) -> Layout | None:
 
 
 def _parts(content: bytes) -> Iterator[Element]:
+    """The XML documents in an .slx archive that hold block diagrams."""
     left = MOST_BYTES
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         for entry in archive.infolist():
@@ -95,6 +96,8 @@ def _box(block: Element) -> _Box | None:
 
 
 class _Ports(NamedTuple):
+    """What places a block's ports: its outline, its number of ports of each kind, and its rotation."""
+
     box: _Box
     counts: Mapping[str, float]
     turns: int
@@ -120,6 +123,7 @@ class _Ports(NamedTuple):
 
 
 def _end(line: Element, name: str, blocks: Mapping[str, _Ports]) -> Point | None:
+    """The position of the port that a line names as its `Src` or `Dst`, if it names one."""
     found = _PORT.fullmatch(_parameter(line, name))
     return blocks[found[1]].at(found[2].lower(), int(found[3] or 1)) if found and found[1] in blocks else None
 
@@ -150,7 +154,7 @@ def _legs(line: Element, blocks: Mapping[str, _Ports]) -> Iterator[tuple[Point, 
 
 
 def _near(boxes: Sequence[_Box], allowance: Iterator[int]) -> Iterator[tuple[int, int]]:
-    """The pairs whose spans from left to right meet."""
+    """The pairs of boxes whose spans from left to right meet. Each pair uses up one item of `allowance`."""
     order = sorted(range(len(boxes)), key=boxes.__getitem__)
     for place, one in enumerate(order):
         for later in range(place + 1, len(order)):
@@ -166,7 +170,7 @@ def _overlap(a: _Box, b: _Box) -> bool:
 
 
 def _cross(a: Point, b: Point, c: Point, d: Point) -> bool:
-    """Touching, or running along each other, is not crossing."""
+    """Whether the segments a-b and c-d cross. Touching, or running along each other, is not crossing."""
 
     def side(start: Point, end: Point, point: Point) -> float:
         area = (end[0] - start[0]) * (point[1] - start[1]) - (end[1] - start[1]) * (point[0] - start[0])

@@ -25,6 +25,7 @@ _STATISTICS: dict[str, Callable[[signals.Signal], Any]] = {
 
 
 def _measured(measure: Mapping[str, Any], scenario: str, values: Values) -> float:
+    """The value of a measure in one scenario."""
     chosen = signals.within(measure["window"], values[scenario]["t"])
     t, x = values[scenario]["t"][chosen], formulas.evaluate(measure["of"], scenario, values)[chosen]
     if measure["statistic"] != "settling":
@@ -37,10 +38,13 @@ def _measured(measure: Mapping[str, Any], scenario: str, values: Values) -> floa
 
 
 def utility(value: float, good: float, bad: float) -> float:
+    """A measured value's worth: 1 at `good` or beyond, 0 at `bad` or beyond, and linear between."""
     return min(max((value - bad) / (good - bad), 0), 1) if math.isfinite(value) else 0
 
 
 def _gate_failure(rules: Mapping[str, Any], runs: Values, evidence: Values, values: Values) -> str | None:
+    """Why the model fails the gate G, or None if it passes."""
+
     def same(scenario: str, name: str) -> bool:
         t, base = values[scenario]["t"], values["nominal"]
         return bool(np.allclose(values[scenario][name], np.interp(t, base["t"], base[name]), rtol=1e-9, atol=0))
@@ -61,7 +65,7 @@ def _gate_failure(rules: Mapping[str, Any], runs: Values, evidence: Values, valu
 
 
 def _dimension(by_scenario: Mapping[str, list[tuple[float, float]]], *, worst: bool) -> float:
-    """Each scenario has the weighted mean of its metrics' utilities."""
+    """A dimension's score: the worst or the mean over scenarios of the weighted mean of its metrics' utilities."""
     means = [fmean(*zip(*weighted, strict=True)) for weighted in by_scenario.values()]
     return min(means) if worst else fmean(means)
 

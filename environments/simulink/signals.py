@@ -14,7 +14,11 @@ def times(run: Mapping[str, Any]) -> Signal:
 
 
 def sampled(shape: Any, t: Signal) -> Signal:
-    """A number; `[time, value]` points joined by lines, where a repeated time is a step; or an offset with sines."""
+    """An input's values at the times `t`.
+
+    Its `shape` is a number; `[time, value]` points joined by lines, where a repeated time is a step; or an offset with
+    sines.
+    """
     if isinstance(shape, int | float):
         return np.full_like(t, shape)
     if isinstance(shape, Mapping):
@@ -30,5 +34,6 @@ def sampled(shape: Any, t: Signal) -> Signal:
 
 
 def within(window: Sequence[float] | None, t: Signal) -> npt.NDArray[np.bool_]:
+    """Which of the times lie in the window, give or take rounding. All of them, if there is no window."""
     slack = (t[1] - t[0]) * 1e-6
     return np.asarray((t >= window[0] - slack) & (t <= window[1] + slack)) if window else np.ones_like(t, dtype=bool)

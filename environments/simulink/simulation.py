@@ -14,11 +14,11 @@ from orchestrator import File, Inputs, Outcome, Output
 HARNESS = Path(__file__).with_name("benchgrid_simulate.m")
 EVIDENCE = "evidence.json"
 MOST_STARTS = 3
-"""An instance may be killed from outside, so a model is blamed only when this many die in the same scenario."""
+"""How many instances must die in the same scenario before the model is blamed. One may be killed from outside."""
 
 
 class _InstanceDied(Exception):
-    """In that scenario."""
+    """The MATLAB instance died. The argument is the scenario that it was running."""
 
 
 def simulate(given: Inputs) -> Output | Outcome:
@@ -35,11 +35,13 @@ def simulate(given: Inputs) -> Output | Outcome:
 
 
 def _failed(scenario: str, reason: str, transcript: str, *, ran: bool = False) -> Outcome:
+    """A failed trial: at the gate "executable" if the nominal case did not run, and otherwise at G."""
     stage = "executable" if scenario == "nominal" and not ran else "G"
     return Outcome.failed(f"{scenario}: {reason}", stage=stage, output=Output(transcript=transcript))
 
 
 def _observe(matlab: Matlab, given: Inputs) -> Output | Outcome:
+    """Simulates every scenario in one instance, and gives the outputs as the evidence file."""
     plan, seconds = given.hidden["scenarios"], given.hidden["scenarios"]["simulation_limit"]
     for name, file in given.outputs["delivered"].files.items():
         matlab.put(name, file.read_bytes(), executable=file.executable)
@@ -68,6 +70,7 @@ def _observe(matlab: Matlab, given: Inputs) -> Output | Outcome:
 
 
 def _outputs(matlab: Matlab, plan: Mapping[str, Any], t: signals.Signal) -> dict[str, list[float]]:
+    """Each output of the last simulation at the times `t`. Raises `ValueError` for one that is missing or invalid."""
     found = {}
     for index, name in enumerate(plan["outputs"], 1):
         content = matlab.take(f"benchgrid-{index}.bin")

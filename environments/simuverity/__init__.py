@@ -24,7 +24,7 @@ _CLEANUP_SECONDS = 120
 
 
 class SimuVerity(Environment):
-    """101 text-to-Simulink tasks: their `evaluate` gathers the evidence, and their `rescore` scores it."""
+    """101 text-to-Simulink tasks. SimuVerity's `evaluate` gathers the evidence, and its `rescore` scores it."""
 
     gates = GATES
     tables = TABLES

@@ -1,4 +1,7 @@
-"""Their `evaluate`, which takes seats. Only its evidence is kept, so that a scorer's edit does not repeat it."""
+"""Runs SimuVerity's `evaluate`, which takes licence seats.
+
+Only its evidence is kept, so that an edit to a scorer does not repeat it.
+"""
 
 import json
 import os
@@ -18,6 +21,8 @@ _LOGS = ("clean_replay/*.log", "clean_replay/*_receipt.json", "extraction/*.log"
 
 @dataclass
 class Evaluator(Program, Licensed):
+    """SimuVerity's command line where it needs MATLAB. It counts the licence refusals of each submission."""
+
     refusals: Counter[str] = field(default_factory=Counter, init=False, compare=False, repr=False)
 
     def require(self) -> None:
@@ -73,11 +78,15 @@ def _invalid_for_scoring(evidence: str) -> str | None:
 
 
 def _mentions_of_licences(evidence: str) -> str:
-    """Evidence is mostly numbers on one line, whose other errors must not be read as FlexNet's."""
+    """The strings in the evidence that report a licence error.
+
+    Evidence is mostly numbers on one line, whose other errors must not be read as FlexNet's.
+    """
     return "\n".join(text.replace("\\n", "\n") for text in evidence.split('"') if refusal_in(text))
 
 
 def _without_evidence(call: Call, kept: Output) -> Outcome:
+    """The outcome of an evaluation that left no evidence, by whom its receipt blames and at which stage."""
     if not call.receipt:
         return Outcome.error(f"their evaluate ended with {call.complaint}", output=kept)
     status = call.receipt.get("status")

@@ -1,4 +1,4 @@
-"""One call of SimuVerity's command line."""
+"""Calls SimuVerity's command line."""
 
 import asyncio
 import contextlib
@@ -24,14 +24,18 @@ _LONGEST_LOG = 100_000
 
 @dataclass(frozen=True)
 class Call:
+    """What one call left behind."""
+
     folder: Path
     """The run's own folder."""
     receipt: dict[str, Any]
-    """Empty if it wrote none. The exit status is 0 for failed runs too, so only this tells what happened."""
+    """The call's result file; empty if it wrote none. Failed runs exit with 0 too, so only this tells the outcome."""
     complaint: str
+    """The exit status and the end of standard error, for messages."""
     timed_out: bool
 
     def logs(self, *patterns: str) -> str:
+        """The end of each file in the run's folder that matches one of the patterns, under its name."""
         paths = (path for pattern in patterns for path in sorted(self.folder.glob(pattern)))
         texts = ((path.relative_to(self.folder), path.read_text(errors="replace")[-_LONGEST_LOG:]) for path in paths)
         return "".join(f"--- {name}\n{text}\n" for name, text in texts if text.strip())
@@ -39,14 +43,20 @@ class Call:
 
 @dataclass
 class Program(External):
-    """Where the checkout lies stays out of keys. The steps read the digests of its files instead."""
+    """SimuVerity's command line as a step's resource.
+
+    Where the checkout lies stays out of keys. The steps read the digests of its files instead.
+    """
 
     root: Path = field(compare=False)
     python: str | None = field(compare=False)
     limit: float = field(compare=False)
 
     def require(self) -> None:
-        """Their scorers run under `python -I`, which ignores PYTHONPATH and what `pip install --user` installed."""
+        """Raises `OSError` unless the scorers can import their packages.
+
+        They run under `python -I`, which ignores PYTHONPATH and what `pip install --user` installed.
+        """
         python = self.python or sys.executable
         if subprocess.run([python, "-I", "-c", "import numpy, h5py"], capture_output=True).returncode:
             raise OSError(
@@ -56,7 +66,10 @@ class Program(External):
 
     @contextlib.contextmanager
     def called(self, files: Mapping[str, File], *words: str) -> Iterator[Call]:
-        """Runs in a folder whose `given/` holds the files, with a new run id, since each can be used only once."""
+        """Runs a command in a temporary folder whose `given/` holds the files, and keeps the folder for the block.
+
+        Each call gets a new run id, since one can be used only once.
+        """
         run = f"bg-{uuid.uuid4().hex[:20]}"
         with tempfile.TemporaryDirectory(prefix="sv-", ignore_cleanup_errors=True) as temporary:
             scratch = Path(temporary)

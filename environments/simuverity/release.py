@@ -1,4 +1,4 @@
-"""A checkout on disk, and which of its files decide the evidence and which the score.
+"""Reads a checkout of SimuVerity, and tells which of its files decide the evidence and which the score.
 
 pyproject.toml  src/simuverity/
 tasks/<ID>/  task.json  public_spec.json  official_scenarios.json  extractor/  scorer.py  scorer/  vendor/  reference/
@@ -42,12 +42,16 @@ def _json(path: Path) -> Any:
 
 
 def _path(binding: Any) -> str:
+    """The path in a manifest's entry, which is either the path itself or an object with a `path`."""
     return str(binding["path"] if isinstance(binding, dict) else binding)
 
 
 @dataclass(frozen=True)
 class Released:
-    """One task. `evaluator` and `scorer` are digests by file name."""
+    """One task of the release.
+
+    `evaluator` and `scorer` hold the digests, by name, of the files that each depends on.
+    """
 
     id: str
     domain: str
@@ -78,7 +82,10 @@ class Released:
 
 
 def _only_scoring(folder: Path, task: dict[str, Any]) -> set[str]:
-    """What the scorer's manifest lists and the extractor does not mention. Any other file may affect the evidence."""
+    """The files that only the scorer uses: those that its manifest lists and the extractor does not mention.
+
+    Any other file may affect the evidence.
+    """
     names, mentioned = {_path(task.get("scorer", "scorer.py"))}, json.dumps(task.get("extractor"))
     if (listing := folder / "scorer/manifest.json").is_file():
         names |= {module["path"] for module in _json(listing).get("source_modules", [])}
@@ -88,7 +95,10 @@ def _only_scoring(folder: Path, task: dict[str, Any]) -> set[str]:
 
 
 def _solution(reference: dict[str, Any], model: str, files: dict[str, File]) -> Output | None:
-    """The bundled reference under the candidate's name. Without MATLAB, an .mdl cannot become an .slx."""
+    """The task's reference model under the name that a candidate must have, or None if there is no usable one.
+
+    Without MATLAB, an .mdl cannot become an .slx.
+    """
     entry, prefix = reference.get("entrypoint", ""), f"{reference.get('path', 'reference/files')}/"
     usable = reference.get("materialization") == "bundled" and entry in files
     if not usable or PurePosixPath(entry).suffix != PurePosixPath(model).suffix:
@@ -100,7 +110,7 @@ def _solution(reference: dict[str, Any], model: str, files: dict[str, File]) -> 
 
 @dataclass(frozen=True)
 class Release:
-    """`evaluator` and `scorer` are the digests of the code that all tasks share."""
+    """A checkout of SimuVerity. `evaluator` and `scorer` are the digests of the code that all tasks share."""
 
     root: Path
     evaluator: dict[str, str]

@@ -1,4 +1,4 @@
-"""Their `rescore`, which needs no MATLAB, and what its result means."""
+"""Runs SimuVerity's `rescore`, which needs no MATLAB, and turns its result into an outcome."""
 
 import json
 import math
@@ -23,6 +23,7 @@ def score(given: Inputs) -> Outcome:
 
 
 def verdict(result: Mapping[str, Any]) -> Outcome:
+    """The outcome for a scorer's result, with the total and the dimensions scaled to lie between 0 and 1."""
     total, groups, status = result["total"], result["groups"], str(result.get("status", ""))
     reason = "; ".join(map(str, result.get("failure_reasons", [])))
     kept = Output(transcript=json.dumps(result, indent=1))

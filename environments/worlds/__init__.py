@@ -41,7 +41,10 @@ class Install(Strict):
 
 
 class Worlds(Environment):
-    """Two gates, then state, behaviour and regression checks, all of which must pass. Visuals are reported apart."""
+    """Modding tasks: two gates, then state, behaviour and regression checks, all of which must pass.
+
+    Visuals are reported apart.
+    """
 
     gates = STAGES
     tables = TABLES
@@ -68,7 +71,7 @@ class Worlds(Environment):
         return self
 
     def similarity(self) -> Similarity:
-        """A subclass can give another."""
+        """The measure of likeness for the visual stage. A subclass can give another."""
         return Dino(self.visual_model)
 
     def _install(self, game: Any) -> Install:

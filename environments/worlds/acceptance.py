@@ -1,4 +1,4 @@
-"""Whether an observed value meets its criterion's rule."""
+"""Decides whether an observed value meets its criterion's rule."""
 
 import contextlib
 import json
@@ -9,6 +9,7 @@ from typing import Any
 
 
 def shown(value: Any) -> str:
+    """A value as JSON, shortened for a message."""
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 120 else f"{text[:117]}..."
 
@@ -18,7 +19,10 @@ def _is_number(value: Any) -> bool:
 
 
 def same(one: Any, other: Any) -> bool:
-    """Games keep numbers in single precision. Unlike in Python, true is not 1."""
+    """Whether two observed values are equal.
+
+    Fractions may differ slightly, since games keep numbers in single precision. Unlike in Python, true is not 1.
+    """
     if _is_number(one) and _is_number(other):
         return bool(one == other) or (not (one % 1 == other % 1 == 0) and math.isclose(one, other, rel_tol=1e-6))
     if isinstance(one, list) and isinstance(other, list):
@@ -30,7 +34,10 @@ def same(one: Any, other: Any) -> bool:
 
 
 def extracted(value: Any, pattern: str | None) -> Any:
-    """The pattern's group in a reply, as a number if it is one."""
+    """The pattern's group in a value, read as JSON if it can be; None if it does not match.
+
+    With no pattern, the value.
+    """
     if pattern is None:
         return value
     found = re.search(pattern, value) if isinstance(value, str) else None
@@ -44,6 +51,7 @@ def _happened(value: Any) -> bool:
 
 
 def _violations(value: Any, rule: Mapping[str, Any]) -> Iterator[str]:
+    """A message for each part of the rule that the value breaks."""
     number = value if _is_number(value) else math.nan
     if "equals" in rule and not same(value, rule["equals"]):
         yield f"expected {shown(rule['equals'])}"
@@ -63,6 +71,10 @@ def _violations(value: Any, rule: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _repeated(values: Sequence[Any], rule: Mapping[str, Any], sampled: bool, false_failure: float) -> Iterator[str]:
+    """A message for each way in which repeated trials break the rule's `probability` or `outcomes`.
+
+    `sampled` trials were left to chance, and the others enumerate the draws.
+    """
     from scipy.special import bdtr, bdtrc
 
     count, trials = sum(map(_happened, values)), len(values)

@@ -9,10 +9,11 @@ from actors.games import Game, GameError, Killed, ModFault
 from orchestrator import File, Inputs, Outcome, Output
 
 SCRIPT = "build-and-load.sh"
-"""The agent is given it to try its mod with. It is no part of the mod."""
+"""The name of the script that the agent is given to try its mod with. It is no part of the mod."""
 
 
 def contents(files: Mapping[str, File]) -> dict[str, bytes]:
+    """The bytes of a mod's files, without the build script."""
     return {name: file.read_bytes() for name, file in files.items() if name != SCRIPT}
 
 

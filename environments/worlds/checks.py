@@ -14,7 +14,7 @@ _MOST_TRIALS = 100_000
 
 
 class Rule(Strict):
-    """Every part that is given must hold."""
+    """What a measured value must satisfy. Every part that is given must hold."""
 
     equals: JsonValue = None
     min: float | None = None
@@ -37,6 +37,8 @@ class Rule(Strict):
 
 
 class Random(Strict):
+    """How to test a mechanic that depends on chance."""
+
     test: Literal["sample", "parameter", "boundary", "enumeration"]
     trials: int = Field(1000, ge=2, le=_MOST_TRIALS)
     threshold: float | None = Field(None, gt=0, lt=1)
@@ -71,6 +73,8 @@ class Probe(Strict):
 
 
 class Criterion(Probe):
+    """A probe with the rule that accepts its value. It passes only if the criteria in `after` pass too."""
+
     after: list[Name] = Field(default_factory=list)
     random: Random | None = None
     accept: Rule | None = None
@@ -90,12 +94,16 @@ class Criterion(Probe):
 
 
 class Visual(Strict):
+    """A picture that the mod must deliver."""
+
     file: str
     category: list[str] = Field(min_length=1)
     """Patterns for the names of the native assets to compare it with."""
 
 
 class Checks(Strict):
+    """The content of hidden/checks.yaml."""
+
     fixture: str = ""
     criteria: dict[Name, Criterion] = Field(min_length=1)
     regression: dict[Name, Probe] = Field(default_factory=dict)
@@ -120,10 +128,14 @@ class Checks(Strict):
         )
 
     def probes(self, part: Literal["criteria", "regression"]) -> list[dict[str, Any]]:
-        """All that the game is asked. Nothing here says what is accepted, so a new rule needs no server."""
+        """All that the game is asked for one part.
+
+        Nothing here says what is accepted, so a new rule needs no server.
+        """
         return [self._probe(name, probe) for name, probe in getattr(self, part).items()]
 
     def rules(self) -> dict[str, Any]:
+        """All that the scoring step needs to judge the observations."""
         judged = {"after", "random", "accept", "extract"}
         return {
             "criteria": [

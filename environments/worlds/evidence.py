@@ -9,7 +9,7 @@ from orchestrator import File, Output
 
 OBSERVED, REGISTRY = "observed.json", "registry.json.gz"
 Seen = dict[str, Any]
-"""A `value`, or the `problem` that kept it from being measured."""
+"""One observation: a `value`, or the `problem` that kept it from being measured."""
 
 
 def _encoded(value: Any) -> bytes:

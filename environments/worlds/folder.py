@@ -1,4 +1,4 @@
-"""A task's folder, read and checked."""
+"""Reads and checks the folder of a world-editing task."""
 
 import re
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ FLAWED = "flawed/"
 
 
 class WorldTaskFile(Strict):
+    """The content of task.yaml, which is not secret from the agent."""
+
     game: Literal["luanti", "minecraft", "terraria"]
     level: Literal["L1", "L2", "L3", "L4"]
     mod: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")
@@ -40,7 +42,7 @@ class Flaw(Strict):
 
     file: str = "init.lua"
     old: str = ""
-    """Without it, `new` is appended."""
+    """The text to replace. If it is empty, `new` is appended."""
     new: str
     fails: str
     """The criterion, regression check or registry entry that is to catch it."""
@@ -52,6 +54,8 @@ class Flaws(RootModel[dict[str, Flaw]]):
 
 @dataclass(frozen=True)
 class WorldFolder:
+    """One task's files, checked against each other."""
+
     path: Path
     public: WorldTaskFile
     checks: Checks

@@ -33,7 +33,7 @@ _POOLED = {
 }
 _BY_GROUP = ("WSR", "CPR", "BSR", "regression", "visual")
 Shares = Mapping[str, tuple[float, float]]
-"""By figure, what one task adds to its numerator and to its denominator."""
+"""By figure, what one trial adds to its numerator and to its denominator."""
 
 
 def _contributions(trial: Mapping[str, Any]) -> Shares:
@@ -48,7 +48,10 @@ def _contributions(trial: Mapping[str, Any]) -> Shares:
 
 
 def paper_tables(trials: "pa.Table") -> dict[str, Ratio]:
-    """Repeats are averaged first. CPR and the regression and visual rates are pooled over checks, not over tasks."""
+    """The paper's figures, by name.
+
+    Repeats are averaged first. CPR and the regression and visual rates are pooled over checks, not over tasks.
+    """
     rows = trials.select(["task", "status", "stage", "score", "metrics", "tags"]).to_pylist(maps_as_pydicts="strict")
     edges = np.quantile(list({row["task"]: int(row["tags"]["criteria"]) for row in rows}.values()), [0.25, 0.5, 0.75])
     groups: dict[tuple[int, str], dict[str, Ratio]] = defaultdict(lambda: defaultdict(Ratio))

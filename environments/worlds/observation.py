@@ -11,11 +11,11 @@ from environments.worlds.evidence import Seen, write_evidence
 from orchestrator import Inputs, Outcome, Output
 
 MOST_STARTS = 3
-"""A server may be ended from outside, so a mod is blamed only when this many die at the same point."""
+"""How many servers must die at the same point before the mod is blamed. One may be ended from outside."""
 
 
 class _World:
-    """One evaluation's server. One that hangs or dies gives way to a fresh one, so that later checks count."""
+    """One evaluation's server, which is replaced if it hangs or dies, so that later checks still count."""
 
     def __init__(self, given: Inputs, built: Mapping[str, bytes]) -> None:
         self._limits = given.settings
@@ -26,6 +26,7 @@ class _World:
         self.log = ""
 
     def _booted(self) -> Server:
+        """The running server, which is started if there is none. Raises `ModFault` if the mod does not load."""
         if self._server:
             return self._server
         killed = False
@@ -43,6 +44,7 @@ class _World:
         raise ModFault("it ends the server as it loads", log)
 
     def see(self, look: Callable[[Server], Any], seconds: float = 0) -> Seen:
+        """Makes one observation by calling `look`, which gets `seconds` beyond the usual limit on a check."""
         killed, limit = False, self._limits["check_limit"] + seconds
         for _ in range(MOST_STARTS):
             server = self._booted()
@@ -99,7 +101,10 @@ def _watch(given: Inputs, built: Mapping[str, bytes], parts: Sequence[str]) -> t
 
 
 def baseline(given: Inputs) -> Output | Outcome:
-    """The world with the bare scaffold. It comes before any build, so that a broken game is never an agent's fault."""
+    """The step that observes the world with the bare scaffold.
+
+    It comes before any build, so that a broken game is never an agent's fault.
+    """
     try:
         built = built_from(given.hidden["scaffold"], given)
         observed, registry, log = _watch(given, built, ["regression"])
@@ -114,7 +119,10 @@ def baseline(given: Inputs) -> Output | Outcome:
 
 
 def control(given: Inputs) -> Output | Outcome:
-    """Each criterion must be measurable with the reference mod, or a slip in a check would be every agent's zero."""
+    """The step that checks that each criterion can be measured with the reference mod.
+
+    Without it, a slip in a check would be every agent's zero.
+    """
     if not given.hidden["reference"]:
         return Output()
     try:
@@ -131,6 +139,7 @@ def control(given: Inputs) -> Output | Outcome:
 
 
 def observe(given: Inputs) -> Output | Outcome:
+    """The step that observes the world with the agent's mod."""
     try:
         # Regression checks run first, as they do in the unmodded world.
         return write_evidence(*_watch(given, contents(given.outputs["build"].files), ["regression", "criteria"]))

@@ -23,6 +23,7 @@ def _criteria(rules: Sequence[Mapping[str, Any]], observed: Mapping[str, Seen], 
 
 
 def _regression(before: Seen, after: Seen, pattern: str | None) -> str | None:
+    """Why a regression check fails, or None if the mod left its value as it was."""
     if "problem" in after:
         return str(after["problem"])
     was, now = (extracted(seen["value"], pattern) for seen in (before, after))

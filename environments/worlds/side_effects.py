@@ -1,4 +1,4 @@
-"""What a mod changed among all that is registered, beyond what its task asked for."""
+"""Finds what a mod changed among the game's registered things, beyond what its task asked for."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,8 @@ _ABSENT: Any = object()
 
 
 class RegistryChange(NamedTuple):
+    """One difference between the registries of the unmodded and the modded world."""
+
     path: tuple[str, ...]
     """The kind, the name, and the fields within it."""
     before: Any
@@ -38,11 +40,13 @@ def _changes(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[Registr
 
 
 def _asked_for(change: RegistryChange, patterns: Sequence[str]) -> bool:
+    """Whether one of the task's `may_change` patterns matches the change's path, or a parent of it."""
     places = ["/".join(change.path[:depth]) for depth in range(1, len(change.path) + 1)]
     return any(fnmatchcase(place, pattern) for place in places for pattern in patterns)
 
 
 def _code(value: Any) -> str | None:
+    """The place where a function is defined, if the registry's value describes a function."""
     found = re.match(r"function \S+:-?\d+", value) if isinstance(value, str) else None
     return found[0] if found else None
 
@@ -63,7 +67,7 @@ def _is_harmless(change: RegistryChange, mod: str, groups: set[str], level: str)
 def unasked(
     before: Mapping[str, Any], after: Mapping[str, Any], may_change: Sequence[str], mod: str, level: str
 ) -> tuple[list[RegistryChange], list[RegistryChange]]:
-    """The side effects, and the changes that are only worth a remark."""
+    """The changes that the task did not ask for: the side effects, and those that are only worth a remark."""
     items = [item for item in before.get("items", {}).values() if isinstance(item, dict)]
     groups = {group for item in items for group in item.get("groups") or ()}
     groups |= {"bouncy", "disable_jump", "disable_repair", "fall_damage_add_percent", "float", "immortal"}

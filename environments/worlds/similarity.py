@@ -1,4 +1,4 @@
-"""How alike two pictures are. The default is not the TPIPS of the paper."""
+"""Measures how alike pictures are. The default measure is not the TPIPS of the paper."""
 
 import importlib.metadata
 import importlib.util
@@ -22,6 +22,8 @@ _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.
 
 
 class Similarity(External, ABC):
+    """A measure of likeness between pictures, as the resource of the visual stage."""
+
     @abstractmethod
     def between(self, pictures: Sequence["Image"], aspect: Aspect) -> Matrix:
         """The similarity of each RGBA picture to each other one. Higher is more alike."""

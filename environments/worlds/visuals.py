@@ -22,6 +22,7 @@ _LONGEST_SIDE = 4096
 
 
 def natives_of(asset: Visual, folder: Path) -> dict[str, File]:
+    """The game's own pictures in an asset's category, by name. Raises `BadInput` if there are too few."""
     paths = [path for path in sorted(folder.rglob("*.png")) if any(fnmatchcase(path.name, p) for p in asset.category)]
     if len(paths) <= NEIGHBOURS:
         raise BadInput(
@@ -48,7 +49,7 @@ def standing(alike: Matrix) -> tuple[float, float]:
 
 
 def _judge(file: File | None, natives: Sequence["Image"], similarity: Similarity) -> tuple[set[str], str]:
-    """The aspects in which it passes, and the figures."""
+    """The aspects in which an asset passes, and its figures as text."""
     from PIL import Image
 
     try:

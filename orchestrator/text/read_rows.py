@@ -1,4 +1,4 @@
-"""The one reader of users' tables: questions, saved replies and pairs to check."""
+"""Reads users' tables: questions, saved replies and pairs to check."""
 
 import contextlib
 import csv
@@ -14,6 +14,7 @@ LONGEST_ROW = 64_000_000
 LARGEST_TABLE = 4 * 2**30
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+"""How many lines at the top of a CSV file are searched for its header."""
 
 
 class Number(str):
@@ -28,12 +29,14 @@ class Row(NamedTuple):
 
 
 def check_size(path: Path, most: int) -> None:
+    """Raises `BadInput` if the file has more than `most` bytes."""
     if path.stat().st_size > most:
         raise BadInput(f"{path}: larger than the limit of {most >> 20:,} MiB")
 
 
 @contextlib.contextmanager
 def read_errors_explained(path: Path) -> Iterator[None]:
+    """Turns a failure to read or decode the file into a `BadInput` that names it."""
     try:
         yield
     except UnicodeDecodeError:
@@ -82,6 +85,7 @@ def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ())
 
 
 _Pairs = Iterator[tuple[str, list[tuple[str, object]]]]
+"""For each row, its place and its (column, value) pairs."""
 
 
 def _json_lines(path: Path) -> _Pairs:

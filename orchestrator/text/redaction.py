@@ -14,7 +14,10 @@ _SHORTEST_SECRET = 12
 
 
 class Redactor:
-    """Knows the variables whose names look secret, and those in `names`."""
+    """Replaces each secret's value with `[NAME]`.
+
+    Secrets are the environment variables whose names look secret, and those in `names`.
+    """
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         named = set(names)

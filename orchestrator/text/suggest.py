@@ -7,7 +7,7 @@ _MOST_LISTED = 20
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
-    """The nearest valid word, or else the first few of them."""
+    """A sentence for an error message that names the valid word nearest to `word`, or else lists the valid ones."""
     valid = list(valid)
     by_case = {choice.lower(): choice for choice in valid}
     if close := difflib.get_close_matches(word.lower(), by_case, n=1):

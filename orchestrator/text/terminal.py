@@ -1,4 +1,4 @@
-"""Printing. Users' and agents' text is shown as text: never as markup, never as terminal control codes."""
+"""Prints to the terminal. Users' and agents' text is shown as text: never as markup or as control codes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,7 @@ _WIDTH_WHEN_PIPED = 400
 
 
 def plain(text: str) -> str:
+    """The text with its control characters written as visible escapes."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
@@ -28,7 +29,7 @@ def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> No
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
-    """The first `text_columns` are aligned left, and the rest right."""
+    """Prints a table whose first `text_columns` columns are aligned left, and the rest right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(columns):
         table.add_column(Text(plain(name)), justify="left" if index < text_columns else "right", overflow="fold")
@@ -58,4 +59,5 @@ def percent(fraction: float | None, digits: int = 1) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, in the plural if need be: "1 trial", "2,000 trials"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

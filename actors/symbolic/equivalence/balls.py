@@ -1,4 +1,4 @@
-"""Evaluation in ball arithmetic: every value carries a proven bound on its error."""
+"""Evaluates formulas in ball arithmetic, where every value carries a proven bound on its error."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ _PRECISION_LOCK = threading.RLock()
 
 @contextmanager
 def precision(bits: int) -> Iterator[None]:
-    """FLINT has one precision for the whole process, so threads take turns."""
+    """Sets FLINT's precision for the block. There is one for the whole process, so threads take turns."""
     with _PRECISION_LOCK:
         before, ctx.prec = ctx.prec, bits
         try:
@@ -29,10 +29,16 @@ def ball(value: complex) -> Ball:
 
 
 class BallEvaluator:
+    """Evaluates trees at one point, which gives a value to each symbol."""
+
     def __init__(
         self, point: Mapping[str, Ball], *, blurred: frozenset[Node] = frozenset(), impulses: bool = False
     ) -> None:
-        """`blurred` literals stand for all that rounds to them. With `impulses`, one that fires counts as its area."""
+        """Sets the point and the options.
+
+        A `blurred` literal stands for every number that rounds to it. With `impulses`, an impulse that fires at the
+        point counts as its area.
+        """
         self._point = {"j": acb(0, 1), "pi": acb.pi(), "e": acb(1).exp(), **point}
         self._blurred = blurred
         self._impulses = impulses

@@ -14,10 +14,14 @@ _AGREEMENT = {
     "sympy": "SymPy reduces their difference to zero",
 }
 _UNKNOWNS = "VIvixyzXYU"
+"""The first letters of the names that are taken for an equation's unknowns."""
 
 
 class Comparer:
-    """NumPy and FLINT are imported where they are first needed, which rational answers never reach."""
+    """Compares parsed formulas by the chosen method, and words the verdict.
+
+    NumPy and FLINT are imported where they are first needed, which rational answers never reach.
+    """
 
     def __init__(self, method: Method, sympy: SympyProcess, extracted: str) -> None:
         self._method = method
@@ -32,6 +36,7 @@ class Comparer:
         return ("numeric", "sympy") if self._method == "auto" else ()
 
     def values(self, reference: Expression, answer: Expression) -> Verdict:
+        """The verdict on two expressions, from the first method that can tell."""
         if not (reference.plain or answer.plain):
             wanted, given = units.dimension(reference.tree), units.dimension(answer.tree)
             if wanted and given and wanted != given:
@@ -63,11 +68,13 @@ class Comparer:
         return numeric.ratio(reference, answer)
 
     def _undefined(self, method: str, reference: Expression) -> Verdict:
+        """The verdict when a comparison divided by zero, by whether the reference is at fault."""
         if reference.rational and not exact.is_defined(reference):
             return Verdict("undecided", method, "the reference divides by zero", self._extracted)
         return Verdict("different", method, "the answer has no finite value", self._extracted)
 
     def _different(self, method: str, reference: Expression, answer: Expression) -> Verdict:
+        """The verdict on two unequal expressions, which says whether only rounding, or which symbols, set them apart."""
         if not (reference.plain and answer.plain):
             from actors.symbolic.equivalence import rounding
 
@@ -83,7 +90,10 @@ class Comparer:
         return Verdict("different", method, reason, self._extracted)
 
     def equations(self, reference: Expression, answer: Expression, context: Reference) -> Verdict:
-        """Each is a left side less its right. They may differ by a factor that is free of the unknowns."""
+        """The verdict on two equations, each given as its left side less its right.
+
+        They may differ by a factor that is free of the unknowns.
+        """
         from actors.symbolic.equivalence import equations
 
         symbols = (reference.names | answer.names) - CONSTANTS

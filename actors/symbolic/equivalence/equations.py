@@ -1,4 +1,4 @@
-"""Whether two equations, each given as its left side less its right, are rearrangements of one another."""
+"""Decides whether two equations, each given as its left side less its right, are rearrangements of one another."""
 
 from itertools import pairwise
 from typing import Any
@@ -17,7 +17,7 @@ _SHARP_BITS = 100
 
 
 def exactly(reference: Expression, answer: Expression, unknowns: list[str]) -> bool:
-    """Along a random line through the unknowns, both must have the same zeros, modulo a large prime."""
+    """Whether two rational equations have the same zeros along a random line through the unknowns, modulo a prime."""
     for attempt in range(3):
         point = exact.point_for(reference.tree, answer.tree, attempt=attempt)
         line = {name: nmod_poly([point[name], point[name + " slope"]], point.prime) for name in unknowns}
@@ -34,6 +34,7 @@ def exactly(reference: Expression, answer: Expression, unknowns: list[str]) -> b
 
 
 def _along(node: Node, line: dict[str, Any], point: exact.Point) -> tuple[Any, Any]:
+    """A tree's numerator and denominator, as polynomials in the position along the line."""
     one = nmod_poly([1], point.prime)
     match node:
         case str() if node in line:
@@ -59,6 +60,7 @@ def _along(node: Node, line: dict[str, Any], point: exact.Point) -> tuple[Any, A
 
 
 def _check(top: Any, bottom: Any, power: int) -> None:
+    """Refuses a fraction whose denominator is zero, or whose degree would pass the limit when raised to `power`."""
     if bottom.is_zero():
         raise ZeroDivisionError
     if max(top.degree(), bottom.degree()) * power > limits.EQUATION_DEGREE:
@@ -66,7 +68,10 @@ def _check(top: Any, bottom: Any, power: int) -> None:
 
 
 def numerically(reference: Expression, answer: Expression, unknowns: list[str]) -> bool | str:
-    """Equal if their ratio is free of the unknowns. Otherwise each one's solutions are tried in the other."""
+    """Whether two equations agree at sample points, or why that cannot be told.
+
+    They agree if their ratio is free of the unknowns. Otherwise each one's solutions are tried in the other.
+    """
     points = sampling.samples(reference, answer, count=_POINTS)
     wanted, given = reference.tree, answer.tree
     bits = sampling.bits_needed(reference, answer)
@@ -91,12 +96,14 @@ def numerically(reference: Expression, answer: Expression, unknowns: list[str]) 
 
 
 def _vanishes(equation: Node, points: list[dict[str, Ball]], held: dict[str, Ball]) -> bool | None:
+    """Whether the equation holds at every point, with the `held` values put in. None if it is nowhere finite."""
     at_points = (BallEvaluator(point | held)(equation) for point in points)
     values = [value for value in at_points if value.is_finite()]
     return all(value.contains(0) for value in values) if values else None
 
 
 def _proportional(reference: Node, answer: Node, points: list[dict[str, Ball]], unknowns: list[str]) -> bool:
+    """Whether the ratio of the two equations stays the same when only the unknowns change."""
     settled = 0
     for point, other in pairwise(points):
         here, there = BallEvaluator(point), BallEvaluator(point | {name: other[name] for name in unknowns})
@@ -109,7 +116,10 @@ def _proportional(reference: Node, answer: Node, points: list[dict[str, Ball]], 
 
 
 def _solutions_satisfy(solved: Node, other: Node, points: list[dict[str, Ball]], name: str) -> bool | None:
-    """None if `solved` is linear in neither this unknown nor its reciprocal."""
+    """Whether the solutions of `solved` for one unknown also satisfy `other`.
+
+    None if `solved` is linear in neither that unknown nor its reciprocal.
+    """
     for power in (1, -1):
         settled = 0
         for point in points:

@@ -10,10 +10,10 @@ from hashlib import blake2b
 from actors.symbolic.parsing.tree import Expression, Node
 
 PRIME = 1025447882905866773
-"""Arbitrary, but 5 modulo 8, which makes 2 a non-residue and so gives a square root of -1 for j."""
+"""The first modulus to try. It is 5 modulo 8, which makes 2 a non-residue and so gives a square root of -1 for j."""
 _ATTEMPTS = 3
 _LARGE = 2**400
-"""Reducing costs more than multiplying, so a product is reduced only once it is this large."""
+"""The size at which a product is reduced modulo the prime. Reducing costs more than multiplying."""
 _MOST_NAMES = 4096
 
 
@@ -40,7 +40,7 @@ _FIRST = Point(PRIME, "")
 
 
 def _is_prime(number: int) -> bool:
-    """Miller-Rabin for a number that is 5 modulo 8. These bases make it exact below 3e18."""
+    """The Miller-Rabin test, for a number that is 5 modulo 8. These bases make it exact below 3e18."""
     odd = (number - 1) // 4
     for base in (2, 3, 5, 7, 11, 13, 17, 19, 23):
         power = pow(base, odd, number)
@@ -64,7 +64,7 @@ def point_for(*trees: Node, attempt: int) -> Point:
 
 
 def evaluate(node: Node, point: Point, prime: int) -> tuple[int, int]:
-    """A numerator and a denominator, which saves a modular inverse at every division."""
+    """A tree's value at the point, as a numerator and a denominator, which saves a modular inverse at each division."""
     if type(node) is not tuple:
         return (point[node] if type(node) is str else node % prime), 1
     tag = node[0]
@@ -126,7 +126,7 @@ def evaluate(node: Node, point: Point, prime: int) -> tuple[int, int]:
 
 
 def ratio(reference: Expression, answer: Expression) -> int:
-    """1 if they are equal, -1 if they are opposite, otherwise 0. Raises ZeroDivisionError if one is undefined."""
+    """Compares two formulas: 1 if equal, -1 if opposite, otherwise 0. Raises ZeroDivisionError if one is undefined."""
     found = None
     for attempt in range(_ATTEMPTS + 1):
         point = point_for(reference.tree, answer.tree, attempt=attempt) if attempt else _FIRST
@@ -146,6 +146,7 @@ def ratio(reference: Expression, answer: Expression) -> int:
 
 
 def is_defined(expression: Expression) -> bool:
+    """Whether a rational formula has a value: it does not divide by something that is always zero."""
     try:
         ratio(expression, Expression(0, frozenset(), rational=True, plain=True))
     except ZeroDivisionError:

@@ -12,7 +12,10 @@ _MOST = 64
 def signs(
     reference: Node, answer: Node, points: list[Sample], bits: int, blurred: frozenset[Node] = frozenset()
 ) -> set[int] | None:
-    """Which of 1 and -1 can be the ratio of their areas. None if an impulse is not at an instant linear in t."""
+    """Which of 1 and -1 can be the ratio of the two formulas' impulse areas.
+
+    None if there are too many impulses, or if one has an argument that is not linear in t.
+    """
     possible = {1, -1}
     arguments = {repr(inner): inner for root in (reference, answer) for inner in tree.arguments(root, "impulse")}
     if len(arguments) > _MOST:

@@ -23,9 +23,11 @@ _UFUNCS = {
     "impulse": np.zeros_like,
 }
 _SETTLED_SHARE = 0.25
+"""The share of the sample points that must be settled for the formulas to count as equal."""
 
 
 def _doubles(node: Node, columns: Mapping[str, Any]) -> Any:
+    """A tree's values at all the points at once, in complex doubles."""
     match node:
         case str():
             return columns[node]
@@ -50,6 +52,7 @@ def _doubles(node: Node, columns: Mapping[str, Any]) -> Any:
 
 
 def _most_suspect_first(reference: Node, answer: Node, points: list[Sample]) -> list[Sample]:
+    """The points, ordered by how much the two formulas seem to differ there."""
     columns = {name: np.array([point[name] for point in points]) for name in points[0]}
     constants = {"j": np.complex128(1j), "pi": np.complex128(np.pi), "e": np.complex128(np.e)}
     with np.errstate(all="ignore"):
@@ -60,11 +63,15 @@ def _most_suspect_first(reference: Node, answer: Node, points: list[Sample]) -> 
 
 
 def _sharp(value: Ball, bits: int) -> bool:
+    """Whether a value is known to more than half of the bits."""
     return bool(value.is_finite() and (value.is_zero() or value.rel_accuracy_bits() > bits // 2))
 
 
 def _signs_at(reference: Node, answer: Node, point: Sample, bits: int) -> tuple[set[int] | None, bool]:
-    """Which of 1 and -1 can be their ratio here, or None if it is not settled; and whether only the answer failed."""
+    """Which of 1 and -1 can be the formulas' ratio at a point, or None if that is not settled.
+
+    The second result says whether the answer has no value there though the reference has one.
+    """
     for attempt in (bits, 4 * bits):
         with precision(attempt):
             evaluate = BallEvaluator({name: ball(value) for name, value in point.items()})
@@ -80,7 +87,7 @@ def _signs_at(reference: Node, answer: Node, point: Sample, bits: int) -> tuple[
 
 
 def ratio(reference: Expression, answer: Expression) -> int | str:
-    """1 for equal, -1 for opposite, 0 for neither, or why it cannot tell.
+    """Compares two formulas: 1 if equal, -1 if opposite, 0 if neither, or else why this method cannot tell.
 
     Raises ZeroDivisionError if the answer has no value anywhere that the reference has one.
     """

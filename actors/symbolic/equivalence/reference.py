@@ -23,20 +23,23 @@ _NO_NAMES: frozenset[str] = frozenset()
 
 @dataclass(slots=True)
 class Reference:
+    """A parsed reference answer: a value, with or without a label, or an equation."""
+
     value: Expression
-    """For an equation, its left side less its right."""
+    """The value; for an equation, its left side less its right."""
     is_equation: bool
     label: Label | None
     equation: Expression | None
-    """The same as `value` for an equation. For a labelled value, the equation that it also is."""
+    """The reference as an equation, left side less right. None for a value without a usable label."""
     names: frozenset[str]
     signals: set[str]
+    """The names that the reference writes as functions, like V(s)."""
     lettered: "Reference | None" = None
-    """Another reading, where the text leaves open whether `RC` is one name or two."""
+    """A second reading with each letter as a name, where the text leaves open whether `RC` is one name or two."""
 
 
 def as_chain(formula: str) -> str:
-    """Rewrites SymPy's `Eq(a, b)`."""
+    """The formula with SymPy's `Eq(a, b)` rewritten as `a = b`."""
     if "Eq(" in formula[:8] and formula.count(",") == 1 and (match := _SYMPY_EQUATION.fullmatch(formula)):
         return f"{match[1]} = {match[2]}"
     return formula
@@ -44,6 +47,7 @@ def as_chain(formula: str) -> str:
 
 @lru_cache(maxsize=512)
 def read_reference(text: str) -> Reference:
+    """Parses a reference answer. Raises `Unreadable` if it is not a formula."""
     if len(text) > limits.FORMULA_LENGTH:
         raise Unreadable(f"it is longer than {limits.FORMULA_LENGTH:,} characters")
     text = encodable(text).strip()
@@ -94,12 +98,16 @@ def _read(text: str, words: Lexicon) -> Reference:
 
 
 def _may_have_units(text: str) -> bool:
-    """A letter follows a number or a bracket. Comparing shapes is several times as fast as a regular expression."""
+    """Whether the text has a letter after a number or a bracket, or is not ASCII.
+
+    Comparing shapes is several times as fast as a regular expression.
+    """
     shape = text.encode().translate(_SHAPES)
     return not text.isascii() or b"0 a" in shape or b"0a" in shape
 
 
 def _side(text: str, words: Lexicon, signals: set[str]) -> Expression:
+    """Parses one side of a reference, with its units if it has any."""
     text = unwrap(text)
     if _may_have_units(text):
         # With no names to go by, letters are units only if no parameter is left once they are read so.

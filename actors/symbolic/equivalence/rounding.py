@@ -23,7 +23,7 @@ def _literals(expression: Expression) -> frozenset[Node]:
 
 
 def ratio(reference: Expression, answer: Expression) -> int:
-    """1 if they are equal but for rounding, -1 if opposite but for rounding, otherwise 0."""
+    """Compares two formulas, allowing for rounding: 1 if they are then equal, -1 if opposite, otherwise 0."""
     if (reference.names ^ answer.names) - tree.CONSTANTS:
         return 0
     wanted, given = _literals(reference), _literals(answer)
@@ -37,6 +37,7 @@ def ratio(reference: Expression, answer: Expression) -> int:
 
 
 def _within(reference: Expression, answer: Expression, blurred: frozenset[Node]) -> int:
+    """The formulas' ratio, 1 or -1, when each `blurred` number may be any that rounds to it. 0 if it is neither."""
     signs = {1, -1}
     # Most wrong answers fail at the first point, so the rest are drawn only afterwards.
     for count in (1, _POINTS):

@@ -1,4 +1,7 @@
-"""Where to evaluate. Parameters are positive, t is real and s is complex, and scales come from the formulas."""
+"""Chooses the points at which formulas are compared.
+
+Parameters are positive, t is real and s is complex. The scales come from the numbers in the formulas.
+"""
 
 import cmath
 import math
@@ -19,7 +22,7 @@ _MOST_EDGES = 24
 
 
 def _literals(trees: list[Node]) -> list[float]:
-    """The decimal logarithm of each number, and of each product of numbers."""
+    """The decimal logarithm of each number in the trees, and of each integer power of an integer."""
     found = []
     for node in (node for root in trees for node in tree.walk(root)):
         if type(node) is int:
@@ -40,12 +43,17 @@ def bits_needed(*expressions: Expression) -> int:
 
 
 def affordable(points: int, bits: int, *expressions: Expression) -> bool:
+    """Whether evaluating the formulas at that many points and bits stays within `limits.NUMERIC_WORK`."""
     nodes = [node for expression in expressions for node in tree.walk(expression.tree)]
     operations = sum(10 if type(node) is tuple and node[0] in ("call", "pow") else 1 for node in nodes)
     return bool(points * operations * (bits / LEAST_BITS) ** 1.5 <= limits.NUMERIC_WORK)
 
 
 def samples(*expressions: Expression, count: int = POINTS) -> list[Sample]:
+    """The sample points for the formulas, which are the same on every run.
+
+    There are `count` random ones, and more round the places where a formula jumps or peaks.
+    """
     names = sorted(frozenset().union(*(expression.names for expression in expressions)) - CONSTANTS)
     if not names:
         return [{}]
@@ -78,6 +86,7 @@ def samples(*expressions: Expression, count: int = POINTS) -> list[Sample]:
 
 
 def _short(value: float) -> float:
+    """The value rounded to 30 significant bits."""
     mantissa, exponent = math.frexp(value)
     return math.ldexp(round(mantissa * 2**30), exponent - 30)
 

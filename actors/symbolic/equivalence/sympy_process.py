@@ -1,4 +1,4 @@
-"""SymPy in a child process, since only a process can be stopped in the middle of a simplification."""
+"""Runs SymPy in a child process, since only a process can be stopped in the middle of a simplification."""
 
 import contextlib
 import json
@@ -16,7 +16,10 @@ _WORKER = Path(__file__).resolve().with_name("sympy_worker.py")
 
 
 class SympyProcess:
-    """Starts at the first question, and again after it has been killed. Questions from several threads queue."""
+    """The child process, which starts at the first question and again after it has been killed.
+
+    Questions from several threads queue.
+    """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -28,7 +31,10 @@ class SympyProcess:
         return SympyProcess, (self._seconds,)
 
     def ask(self, reference: Node, answer: Node, unknowns: list[str] | None) -> int | str:
-        """1 for equal, -1 for opposite, 0 for neither, or why SymPy cannot tell. `unknowns` makes them equations."""
+        """Compares two trees: 1 if equal, -1 if opposite, 0 if neither, or else why SymPy cannot tell.
+
+        With `unknowns`, the trees are compared as equations.
+        """
         question = json.dumps([reference, answer, unknowns]).encode() + b"\n"
         with self._lock:
             try:
@@ -90,7 +96,7 @@ def _sympy_folder() -> str:
 
 
 def _line(process: subprocess.Popen[bytes], seconds: float) -> bytes:
-    """The worker writes each short line in one piece."""
+    """The child's next line, within that many seconds. One read is enough, since it writes each line in one piece."""
     assert process.stdout
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)

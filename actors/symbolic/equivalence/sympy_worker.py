@@ -1,4 +1,4 @@
-"""The SymPy process: reads pairs of parsed trees as JSON lines, and writes a finding for each.
+"""The SymPy process: reads pairs of parsed trees as JSON lines, and writes how each pair compares.
 
 It runs as a script and imports nothing of Benchgrid, so no other package named `actors` can get in its way.
 """
@@ -17,6 +17,7 @@ _CANNOT_TELL = "SymPy can neither reduce the difference to zero nor show that it
 
 
 def _build(node: Any) -> Any:
+    """The SymPy expression for a parsed tree."""
     import sympy
 
     match node:
@@ -45,6 +46,7 @@ def _build(node: Any) -> Any:
 
 
 def _is_zero(expression: Any) -> bool | None:
+    """Whether an expression is identically zero, or None if SymPy cannot tell."""
     import sympy
 
     symbols = sorted(expression.free_symbols, key=str)
@@ -62,6 +64,7 @@ def _is_zero(expression: Any) -> bool | None:
 
 
 def _comparison(reference: Any, answer: Any, unknowns: list[str] | None) -> int | str:
+    """The reply to one question, as `SympyProcess.ask` describes it."""
     import sympy
 
     wanted, given = _build(reference), _build(answer)
@@ -82,6 +85,7 @@ def _comparison(reference: Any, answer: Any, unknowns: list[str] | None) -> int 
 
 
 def _end_with(parent: int) -> None:
+    """Ends this process when its parent has ended."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(0)

@@ -1,4 +1,4 @@
-"""What else a reply offers beside its final answer: alternatives, restatements and second thoughts."""
+"""Finds what else a reply offers beside its final answer: alternatives, restatements and second thoughts."""
 
 import re
 from dataclasses import dataclass
@@ -17,26 +17,31 @@ _CAUSAL = re.compile(r"t ?(?:>=?|[≥⩾]|\\geq?|\\geqslant|\\gt) ?0(?!\.?0*[1-9
 
 @dataclass(slots=True)
 class FinalAnswer:
+    """The text of a reply's final answer, and the other formulas that have to agree with it."""
+
     text: str
     rivals: tuple[str, ...] = ()
     """Alternatives that the reply offers beside it."""
     neighbours: tuple[str, ...] = ()
     """Formulas listed with it, which are alternatives if they are complete answers and not steps towards it."""
     causal: bool = False
-    """It is stated for t ≥ 0."""
+    """Whether the reply states the answer for t ≥ 0."""
 
 
 def same_quantity(first: Label | None, second: Label | None) -> bool:
+    """Whether two labels can name one quantity. A missing label can name any."""
     if first is None or second is None:
         return True
     return first.matches(second) and (first.argument == second.argument or None in (first.argument, second.argument))
 
 
 def index(found: list[Statement], wanted: Statement) -> int:
+    """The position of that very statement, and not of an equal one."""
     return next(at for at, statement in enumerate(found) if statement is wanted)
 
 
 def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> FinalAnswer:
+    """The chosen statement as the final answer, with the alternatives that the reply offers before and after it."""
     formula = chosen.formula
     at = index(found, chosen)
     _check_standing(chosen, found[at + 1 :])
@@ -73,7 +78,10 @@ def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> F
 
 
 def withdraws(prose: str) -> bool:
-    """In "one might expect a zero, but that is wrong", the thing that is wrong is not the answer."""
+    """Whether the prose takes the answer back.
+
+    In "one might expect a zero, but that is wrong", it does not: what is wrong there is not the answer.
+    """
     if retracted := cues.RETRACTED.search(prose):
         sentence = re.split(r"[.!?\n]", prose[: retracted.start()][-200:])[-1]
         if not (cues.HYPOTHETICAL.search(sentence) or cues.DENIED.search(sentence)):
@@ -115,7 +123,7 @@ def _relation(first: Statement, second: Statement, link: str, tagged: bool) -> L
 
 
 def _is_unexplained(first: Statement, second: Statement, link: str) -> bool:
-    """A stated answer is followed by another, in words that neither derive it nor correct the first."""
+    """Whether a stated answer is followed by another, in words that neither derive the second nor correct the first."""
     if (second.formula.boxed and not first.formula.boxed) or cues.CORRECTION.search(link) or cues.MARKER.search(link):
         return False
     if cues.PRELIMINARY.search(first.sentence):
@@ -137,7 +145,7 @@ def _is_unexplained(first: Statement, second: Statement, link: str) -> bool:
 
 
 def _is_undecided(up_to: list[Statement], onwards: list[Statement]) -> bool:
-    """The reply announces several readings, or says that it cannot choose, and never settles on one."""
+    """Whether the reply announces several readings, or says that it cannot choose, and never settles on one."""
     if any(cues.UNSURE.search(" ".join(s.formula.after[:60])) for s in onwards):
         return True
     if up_to[-1].formula.boxed:
@@ -151,7 +159,10 @@ def _is_undecided(up_to: list[Statement], onwards: list[Statement]) -> bool:
 
 
 def objections(afterwards: list[Statement], reference: Reference) -> tuple[str, ...]:
-    """What restates a tagged or boxed answer with no word of correction. It cannot replace it, but has to agree."""
+    """The last formula, if any, that restates a tagged or boxed answer with no word of correction.
+
+    Such a formula cannot replace the answer, but has to agree with it.
+    """
     found = []
     prose = ""
     for later in afterwards[: 4 * limits.ALTERNATIVES]:
@@ -167,7 +178,7 @@ def objections(afterwards: list[Statement], reference: Reference) -> tuple[str, 
 
 
 def _has_parameters(statement: Statement, reference: Reference) -> bool:
-    """False for a numerical example of a symbolic answer."""
+    """Whether a statement uses one of the reference's parameters, as a mere numerical example does not."""
     spelled = names.spell(labels.sides(statement.formula.text)[0][-1][:2000])
     parameters = reference.names - units.VARIABLES
     return not parameters or any(name in spelled for name in parameters)

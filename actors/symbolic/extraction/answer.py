@@ -24,6 +24,8 @@ class Mismatch(Exception):
 
 @dataclass(slots=True)
 class ParsedAnswer:
+    """An answer's value; for an equation, its left side less its right."""
+
     value: Expression
     is_equation: bool = False
     unrounded: str | None = None
@@ -39,6 +41,7 @@ class Reader:
         self._definitions: dict[str, str] | None = None
 
     def read(self, formula: str) -> ParsedAnswer:
+        """Parses a formula, which may be a chain such as `H(s) = a = b`. Raises `Unreadable` or `Mismatch`."""
         reference = self._reference
         if len(formula) > limits.FORMULA_LENGTH:
             raise Unreadable(f"the formula is longer than {limits.FORMULA_LENGTH:,} characters")
@@ -66,6 +69,7 @@ class Reader:
         return ParsedAnswer(Expression.of(tree.difference(left.tree, right.tree)), is_equation=True)
 
     def _chain(self, members: list[str], exact_members: int) -> ParsedAnswer:
+        """Parses the member of a chain of equals signs that is the answer, and checks the chain's label."""
         reference = self._reference
         label, last = labels.label(members[0]), labels.label(members[-1])
         wanted = reference.label
@@ -104,7 +108,10 @@ class Reader:
         return ParsedAnswer(value, unrounded=members[-2] if len(members) > 2 or label is None else None)
 
     def _check_head(self, members: list[str], value: Expression) -> None:
-        """A chain may start with an earlier form of the answer, but `2 H(s) = x` does not say that H(s) is x."""
+        """Raises `Mismatch` if a chain is an equation, and not a value with its label or an earlier form.
+
+        A chain may start with an earlier form of the answer, but `2 H(s) = x` does not say that H(s) is x.
+        """
         label = labels.label(members[0])
         if label and (label.transfer or label.argument) and not (label.name in value.names and not label.per):
             return
@@ -158,7 +165,10 @@ class Reader:
         return self._definitions
 
     def _source(self, signal: re.Match[str]) -> str:
-        """`V1(s)` is the reference's V1, unless the reply gives it in terms of V1, as in `V1(s) = V1/s`."""
+        """The text to parse in place of a signal such as `V1(s)`.
+
+        That is the signal itself, unless the reply defines it in terms of V1, as in `V1(s) = V1/s`.
+        """
         name = names.spell(signal[1])
         if name not in self._reference.names or name in self._reference.signals:
             return signal[0]
@@ -170,6 +180,10 @@ class Reader:
     def _expanded(
         self, text: str, known: frozenset[str], helpers: dict[str, str], done: dict[str, Node], path: tuple[str, ...]
     ) -> Node:
+        """The tree of a formula with the reply's helper definitions written out.
+
+        `done` holds the helpers that are expanded already, and `path` those that are being expanded.
+        """
         words = lexicon(known.union(helpers))
         signals = self._reference.signals | {name for name, formula in helpers.items() if "(" in formula.split("=")[0]}
         found = parse(
@@ -193,6 +207,7 @@ class Reader:
 
     @staticmethod
     def _reads(text: str, known: frozenset[str], signals: set[str]) -> bool:
+        """Whether the text parses with the known names alone."""
         try:
             return parse(text, lexicon(known), signals).names <= known | CONSTANTS
         except Unreadable:

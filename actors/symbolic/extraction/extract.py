@@ -46,6 +46,7 @@ def visible(reply: str) -> str:
 
 
 def final_answer(reply: str, reference: Reference) -> FinalAnswer:
+    """Finds the final answer in a reply. Raises `Unreadable` if it gives none."""
     if len(reply) > limits.REPLY_LENGTH:
         raise Unreadable(f"the reply is longer than {limits.REPLY_LENGTH:,} characters")
     text = visible(reply).strip()
@@ -55,6 +56,7 @@ def final_answer(reply: str, reference: Reference) -> FinalAnswer:
 
 
 def _untagged(text: str, reference: Reference, *, tagged: bool) -> FinalAnswer:
+    """The final answer in a text without answer tags. `tagged` says that the text stood between such tags."""
     if not text:
         raise Unreadable("the answer is empty")
     if alone := _alone(text):
@@ -65,7 +67,10 @@ def _untagged(text: str, reference: Reference, *, tagged: bool) -> FinalAnswer:
 
 
 def _alone(text: str) -> str | None:
-    """A short cut for a reply that is one formula, or that ends in its only box with nothing to qualify it."""
+    """The formula, if the text is only that or ends in its only box with nothing to qualify it.
+
+    This is a short cut past the scanner. None means that the text needs the full search.
+    """
     end = len(text.rstrip("$. \n"))
     if text.endswith("\\]"):
         end = len(text[:-2].rstrip())
@@ -96,6 +101,7 @@ def _alone(text: str) -> str | None:
 
 
 def _tagged(text: str, reference: Reference) -> FinalAnswer:
+    """The final answer of a reply with answer tags: its last block, unless what follows replaces or withdraws it."""
     blocks: list[tuple[int, int, int]] = []
     tags = list(_TAG.finditer(text))
     for tag, following in zip(tags, [*tags[1:], None], strict=True):
@@ -151,12 +157,14 @@ def _replacement(afterwards: list[Statement], reference: Reference) -> FinalAnsw
 
 
 def _could_answer(label: Label, reference: Reference) -> bool:
+    """Whether a formula with that label may be what was asked for."""
     if reference.label:
         return is_target(label, reference) or label.transfer or not label.conflicts(reference.label)
     return label.transfer or label.argument is not None or "s" not in reference.names
 
 
 def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> FinalAnswer:
+    """Picks the final answer among statements: a boxed one, or else the last claim, or else a lone mention."""
     boxed = [s for s in found if s.formula.boxed and s.role in ("claim", "aside")]
     if boxed:
         chosen = _last([s for s in boxed if s.role == "claim"] or boxed, reference)
@@ -187,7 +195,7 @@ def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> Fi
 
 
 def _closing(rest: list[Statement]) -> Statement | None:
-    """A formula that ends the reply, in words that no cue knows, still outranks loose working before it."""
+    """The formula that ends the reply in words that no cue knows, if any. It outranks loose working before it."""
     if not rest or (last := rest[-1]).role != "mention" or LONE.fullmatch(last.formula.text):
         return None
     remark = any(
@@ -217,6 +225,7 @@ def _last(claims: list[Statement], reference: Reference) -> Statement:
 
 
 def _mentions(claim: Statement, reference: Reference) -> bool:
+    """Whether a claim uses one of the reference's names, or is announced as an answer or a correction."""
     spelled = names.spell(claim.formula.text[:2000])
     return bool(cues.MARKER.search(claim.gap) or cues.CORRECTION.search(claim.gap)) or any(
         name in spelled for name in reference.names
@@ -224,7 +233,7 @@ def _mentions(claim: Statement, reference: Reference) -> bool:
 
 
 def _is_part(claim: Statement, whole: Statement) -> bool:
-    """It is the gain of one stage or loop, given after that of the whole."""
+    """Whether a claim is the gain of one stage or loop, given after that of the whole."""
     if claim.label and whole.label and claim.label.name == whole.label.name:
         return False
     since_last_clause = re.split("[,;]", claim.sentence)[-1]
@@ -232,7 +241,7 @@ def _is_part(claim: Statement, whole: Statement) -> bool:
 
 
 def _explains(claim: Statement, chosen: Statement) -> bool:
-    """It gives the meaning of a name in the formula before it, in the same sentence: `1/(1 + sτ), τ = RC`."""
+    """Whether a claim defines a name of the formula before it, in the same sentence: `1/(1 + sτ), τ = RC`."""
     if claim.label is None or not CONNECTIVES.issuperset(claim.formula.gap):
         return False
     spelled = names.spell(labels.sides(chosen.formula.text)[0][-1][:2000])
@@ -242,6 +251,7 @@ def _explains(claim: Statement, chosen: Statement) -> bool:
 
 
 def _is_remark(claim: Statement, settled: Statement, reference: Reference) -> bool:
+    """Whether a claim that follows a settled answer is about something else."""
     label, correcting = claim.label, cues.CORRECTION.search(claim.sentence)
     if label and not reference.is_equation:
         renamed = settled.label is not None and label.matches(settled.label) and not label.argument

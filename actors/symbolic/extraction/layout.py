@@ -66,6 +66,10 @@ _RULE = re.compile(r"[-─—_=*]{3,}")
 
 
 def flatten(text: str) -> str:
+    """The text without its layout.
+
+    `BOX` and `UNBOX` stand round what was boxed, and `MATH` and `UNMATH` round mathematics.
+    """
     text = re.sub("[\x02-\x05]", " ", text).replace("\r", "")
     if not text.isascii():
         text = _UNSPACED_PROSE.sub(r" \g<0> ", text.translate(_FULL_WIDTH))
@@ -94,25 +98,33 @@ def flatten(text: str) -> str:
 
 
 def _answer_field(json: re.Match[str]) -> str:
+    """Rewrites a JSON object as a line that states its answer field, if it has one."""
     fields = _JSON.findall(json[0])
     return "\nAnswer: " + fields[-1].replace("\\\\", "\\") + "\n" if fields else json[0]
 
 
 def _table_row(row: re.Match[str]) -> str:
-    """A name beside a formula defines it, and any other row is a heading with its value."""
+    """Rewrites a table's row as a sentence.
+
+    A name beside a formula defines it, and any other row is a heading with its value.
+    """
     cells = [cell.strip() for cell in (row[1] or "").split(" | ")]
     named = len(cells) == 2 and re.fullmatch(r"\$?\\?[^\W\d](?:[0-9]|_\S{1,12})?\$?", cells[0]) and "=" not in cells[1]
     return (" = " if named else " : ").join(cells) + " ." if row[1] else ""
 
 
 def _causal(cases: re.Match[str]) -> str:
-    """A signal that is zero before t = 0 is its other case. Other piecewise forms are left for the parser to refuse."""
+    """Rewrites two cases, of which one is zero before t = 0, as the other case.
+
+    Other piecewise forms are left for the parser to refuse.
+    """
     rows = [row.partition("&") for row in _ROW.split(cases[1]) if row.strip()]
     rest = [row for row in rows if not (row[0].strip(", \n") == "0" and re.search("t ?< ?0|otherwise", row[2]))]
     return f"{rest[0][0]}, {rest[0][2]}" if len(rows) == 2 and len(rest) == 1 else cases[0]
 
 
 def _prose(match: re.Match[str]) -> str:
+    """Takes the words of a LaTeX text command out of the mathematics, unless they are a unit, a function or a name."""
     word = match[1].strip()
     if units.is_unit(word) or word in FUNCTIONS or not _WORDY.search(match[1]):
         return match[0]
@@ -138,7 +150,7 @@ def _stacked_fractions(text: str) -> str:
 
 
 def _boxes(text: str) -> str:
-    """A box that never closes keeps its brace, so that it cannot be parsed."""
+    """Puts `BOX` and `UNBOX` round each outermost box. One that never closes keeps its brace, and cannot be parsed."""
     if "box" not in text:
         return text
     pieces, done, depth = [], 0, 0
@@ -158,11 +170,12 @@ def _boxes(text: str) -> str:
 
 
 def _one_line(mathematics: str) -> str:
-    """In LaTeX a line break is a space, unless the next line plainly starts another formula."""
+    """Joins the lines of LaTeX mathematics, except where the next line plainly starts another formula."""
     return re.sub(r"\n(?![ \t]{0,12}\\?[A-Za-z][\w{}]{0,12}(?:\(\w\))? ?=)", " ", mathematics.replace("$", " "))
 
 
 def _spans(text: str) -> str:
+    """Replaces the delimiters of mathematics, such as dollar signs, with `MATH` and `UNMATH`."""
     pieces, done, at = [], 0, 0
     exhausted = set()
     while match := _OPENER.search(text, at):

@@ -30,23 +30,24 @@ _NOUNS = {"v": "voltage", "i": "current", "z": "impedance", "r": "resistance", "
 
 @dataclass(slots=True)
 class _StatedAnswer:
-    """An answer, and what the prose has done since."""
+    """An answer that the reply has stated, and what the prose has done since."""
 
     text: str
     label: Label | None
     subject: str | None
     firm: bool
-    """It is tagged, boxed or marked as final, so the burden is on whatever would replace it."""
+    """Whether the answer is tagged, boxed or marked as final, which puts the burden on what would replace it."""
     symbols: frozenset[str] | None
     conditional: bool = False
-    """It is given for one case, so a formula for another case is its equal and no remark."""
+    """Whether the answer is given for one case, so that a formula for another case is its equal and no remark."""
     bounded: bool = False
-    """It is given for a range, like `for t ≥ 0`, so a formula for another range is the rest of it."""
+    """Whether the answer is given for a range, like `for t ≥ 0`, so that another range's formula is the rest of it."""
     corrected: bool = False
     contested: bool = False
     checking: bool = False
 
     def note_prose(self, prose: str) -> None:
+        """Notes whether later prose corrects the answer, contests it, or starts to check it."""
         self.corrected = self.corrected or bool(cues.CORRECTION.search(prose))
         self.contested = self.contested or bool(cues.CONTRAST.search(prose))
         self.checking = self.checking or bool(cues.ASIDE.search(prose) or cues.AT_A_POINT.search(prose))
@@ -57,14 +58,16 @@ class _Difference:
     """How a later formula differs from the stated answer."""
 
     had: frozenset[str]
+    """The symbols of the stated answer. `has` holds those of the later formula."""
     has: frozenset[str]
     generic: frozenset[str]
     """New names such as K or τ, which make a standard form. A new part such as R8 is another reading of the diagram."""
     elsewhere: bool
-    """Its label or its sentence is about another quantity."""
+    """Whether the later formula's label or sentence is about another quantity."""
 
     @property
     def constant(self) -> bool:
+        """Whether the later formula has lost every symbol."""
         return bool(self.had) and not self.has
 
 
@@ -99,7 +102,10 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
 
 
 def is_marked(statement: Statement, reference: Reference) -> bool:
-    """A marker leads straight to it. A bare "Answer:" can also head the working, whose first step is no answer."""
+    """Whether words such as "the final answer is" lead straight to the statement.
+
+    A bare "Answer:" can also head the working, whose first step is no answer.
+    """
     match = cues.ANNOUNCES.search(statement.gap[-120:])
     if match is None or re.match("(?i)final|answer is", match[0]):
         return match is not None
@@ -107,7 +113,10 @@ def is_marked(statement: Statement, reference: Reference) -> bool:
 
 
 def _is_worked_from(later: Statement, stated: _StatedAnswer, reference: Reference) -> bool:
-    """The question is about a feature of H(s), such as its cutoff, since the reference has no s."""
+    """Whether a later formula is the real answer, worked out from a stated H(s).
+
+    That is so when it gives a feature such as the cutoff, and the reference has no s.
+    """
     if stated.firm or reference.is_equation or "s" in reference.names or "s" not in (stated.symbols or ()):
         return False
     if later.label:
@@ -116,6 +125,7 @@ def _is_worked_from(later: Statement, stated: _StatedAnswer, reference: Referenc
 
 
 def _states_an_answer(statement: Statement, reference: Reference) -> bool:
+    """Whether a statement's label, or the subject of its sentence, names the kind of thing that was asked for."""
     if reference.is_equation:
         return "=" in statement.formula.text and statement.label is None
     if label := statement.label:
@@ -125,7 +135,7 @@ def _states_an_answer(statement: Statement, reference: Reference) -> bool:
 
 
 def _symbols(formula: str, reference: Reference) -> frozenset[str] | None:
-    """None if it cannot be read."""
+    """The symbols in a formula's value, or None if it cannot be read."""
     members, _ = labels.sides(formula)
     found: frozenset[str] = frozenset()
     for member in members if reference.is_equation else members[-1:]:
@@ -137,7 +147,7 @@ def _symbols(formula: str, reference: Reference) -> frozenset[str] | None:
 
 
 def _subject(statement: Statement) -> str | None:
-    """`input impedance`, for "So the input impedance of the filter is"."""
+    """The subject of a statement's sentence: `input impedance`, for "So the input impedance of the filter is"."""
     *earlier, clause = _CLAUSE.split(statement.sentence[-160:])
     if earlier and clause.strip() in ("is", "are"):
         clause = f"{earlier[0].strip()} is"
@@ -165,12 +175,13 @@ def _is_about_something_else(later: Statement, stated: _StatedAnswer, reference:
 
 
 def _is_rough(later: Statement) -> bool:
+    """Whether a statement is given as an approximation."""
     members, exact = labels.sides(later.formula.text)
     return (exact == 1 and len(members) > 1) or bool(cues.ROUGHLY.search(later.sentence))
 
 
 def _is_qualified(later: Statement) -> bool:
-    """It holds only under a condition, or only roughly."""
+    """Whether a statement holds only under a condition, or only roughly."""
     trailing = later.formula.after[:1] in (["when"], ["for"], ["at"])
     qualified = trailing or _is_rough(later) or bool(cues.QUALIFIES.match(later.sentence))
     return qualified and not cues.AT_HAND.search(later.sentence)
@@ -179,6 +190,7 @@ def _is_qualified(later: Statement) -> bool:
 def _comments(
     later: Statement, stated: _StatedAnswer, reference: Reference, defined: set[str], supposing: bool
 ) -> bool:
+    """Whether a later claim only comments on the stated answer, and does not replace it."""
     if _is_an_alternative(later, stated):
         return False
     had, has = stated.symbols, _symbols(later.formula.text, reference)
@@ -205,14 +217,14 @@ def _is_an_alternative(later: Statement, stated: _StatedAnswer) -> bool:
 
 
 def _puts_in_values(had: frozenset[str], has: frozenset[str], reference: Reference) -> bool:
-    """The question has component values, so a formula in numbers is no mere example."""
+    """Whether a formula in numbers follows one in symbols because the question gives component values."""
     return has <= reference.names <= units.VARIABLES and not had <= units.VARIABLES
 
 
 def _follows_a_final_answer(
     later: Statement, stated: _StatedAnswer, change: _Difference, reference: Reference, defined: set[str]
 ) -> bool:
-    """It is a remark unless it restates the answer outright."""
+    """Whether a claim after a final answer is a remark, as it is unless it restates the answer outright."""
     if change.elsewhere:
         return True
     if _is_qualified(later):
@@ -228,7 +240,10 @@ def _follows_a_final_answer(
 def _follows_working(
     later: Statement, stated: _StatedAnswer, change: _Difference, reference: Reference, defined: set[str]
 ) -> bool:
-    """It is the next step, right or wrong, unless both its words and its symbols say that it is a remark."""
+    """Whether a claim after an answer that is not final is a remark, which both its words and its symbols must say.
+
+    Otherwise the claim is the next step of the working, right or wrong.
+    """
     had, has, sentence = change.had, change.has, later.sentence
     lost = had - has
     ideal = bool(lost) and all(map(GAIN.fullmatch, lost))

@@ -9,7 +9,7 @@ from actors.symbolic.parsing.lexer import SHORT_WORDS
 from actors.symbolic.parsing.limits import Unreadable
 
 PROVISO = "(with"
-"""Stands in the prose for a bracket that opens a remark in symbols."""
+"""The word that stands in the prose for a bracket which opens a remark in symbols."""
 
 _CHUNK = re.compile(r"[\n\x02-\x05]|(?:[^\s\x02-\x05,;:\\—]|\\[^\n\x02-\x05]?|(?<=[0-9{]),(?=[0-9]{3}|\})|:=)++|[,;:—]")
 _WORD = re.compile(r"""[("“'\[]*+((?:[^\W\d_]|(?<=\w)['’.-](?=[A-Za-z]))++)[)"”'\].!?*…]*+""")
@@ -33,6 +33,8 @@ _CONTEXT = 60
 
 @dataclass(slots=True)
 class ScannedFormula:
+    """One formula of a reply, as text, with the prose on either side."""
+
     parts: list[str]
     gap: list[str]
     """The prose and line breaks since the formula before."""
@@ -43,6 +45,7 @@ class ScannedFormula:
 
 
 def scan(text: str, known: frozenset[str]) -> list[ScannedFormula]:
+    """The formulas of a text, in order. The `known` names are never taken for English words."""
     scanner = _Scanner(_CHUNK.findall(flatten(text)), known)
     formulas = scanner.run()
     for formula in formulas:
@@ -51,6 +54,7 @@ def scan(text: str, known: frozenset[str]) -> list[ScannedFormula]:
 
 
 def _depth(text: str) -> int:
+    """How many more brackets the text opens than it closes."""
     return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
 
 
@@ -71,6 +75,8 @@ def _trim(text: str) -> str:
 
 
 class _Scanner:
+    """Goes through the chunks of a flattened text, and adds each to a formula or to the prose."""
+
     def __init__(self, chunks: list[str], known: frozenset[str]) -> None:
         self.chunks = chunks
         self.known = known
@@ -133,7 +139,7 @@ class _Scanner:
         return not self.known.issuperset(names.split(word, self.known)) if self.known else True
 
     def opens_a_proviso(self, at: int) -> bool:
-        """As in `H = 1/(1 + sτ) (τ = RC)`, where the bracket is not a factor."""
+        """Whether the bracket here opens a remark and not a factor, as in `H = 1/(1 + sτ) (τ = RC)`."""
         if (self.current and self.depth > 0) or self.is_english(self.chunks[at]):
             return False
         if self.current and _ENDS_OPEN.search(self.current.parts[-1][-9:]):
@@ -172,9 +178,11 @@ class _Scanner:
         return not (current and re.fullmatch("[A-Z][a-z]{2,4}", word) and not self.is_english(following))
 
     def adjacent(self) -> bool:
+        """Whether no prose has come since the last formula."""
         return bool(self.formulas) and not self.gap
 
     def mathematics(self, chunk: str, at: int) -> None:
+        """Adds a chunk to the current formula, or starts a formula with it."""
         if self.current is None:
             self.current = self.continued(chunk, at)
         if self.current is None:

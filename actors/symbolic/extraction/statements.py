@@ -1,4 +1,4 @@
-"""What each formula in a reply is doing there, judged from its label and the words round it."""
+"""Gives each formula in a reply its role, judged from its label and the words round it."""
 
 import re
 from dataclasses import dataclass
@@ -11,6 +11,12 @@ from actors.symbolic.parsing import labels, names
 from actors.symbolic.parsing.labels import Label
 
 Role = Literal["claim", "aside", "definition", "mention", "condition", "denied", "remark"]
+"""What a formula is doing in a reply.
+
+A `claim` is put forward as a result. An `aside` is a result for a special case or a check. A `definition` gives a
+helper name its meaning. A `mention` is only spoken of. A `condition` is supposed, or is an inequality. A `denied`
+formula is said to be wrong. A `remark` comments on an answer that is already stated.
+"""
 LONE = re.compile(r"[-\w\\{}.']*+(?:\(\w\))?")
 CONNECTIVES = frozenset({",", ";", "and", "\n"})
 
@@ -29,6 +35,8 @@ GAIN = re.compile(r"A(?:[0dv]|ol|OL)?|E(?:int)?[0-9]*|mu")
 
 @dataclass(slots=True)
 class Statement:
+    """A formula of a reply, with its label, the prose before it, and its role."""
+
     formula: ScannedFormula
     label: Label | None
     gap: str
@@ -39,7 +47,7 @@ class Statement:
 
 
 def is_target(label: Label | None, reference: Reference) -> bool:
-    """The label names what was asked for, as far as the reference tells."""
+    """Whether a label names what was asked for, as far as the reference tells."""
     if label is None or label.particular or reference.is_equation:
         return False
     if label.argument in ("jomega", "jw", "j*omega") and "s" in reference.names:
@@ -101,7 +109,7 @@ def _joined(formulas: list[ScannedFormula]) -> list[ScannedFormula]:
 
 
 def _names_a_block(statement: Statement, before: Statement | None, answered: Label) -> bool:
-    """In `T(s) = G/(1 + GH), where H(s) = 1`, H is a part of the answer and not a new one."""
+    """Whether a statement defines a part of the answer, as H is in `T(s) = G/(1 + GH), where H(s) = 1`."""
     label, formula = statement.label, statement.formula
     if label is None or label.per or label.name == answered.name or formula.boxed:
         return False

@@ -1,4 +1,4 @@
-"""The left side of `H(s) = ...`: which quantity a formula claims to give."""
+"""Reads labels. A label is the left side of `H(s) = ...`, which says what quantity a formula gives."""
 
 import re
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ _FAMILIES = {"v": "voltage", "i": "current", "r": "impedance", "z": "impedance",
 
 @dataclass(frozen=True)
 class Label:
+    """The name of a quantity, with its argument if it has one: `H` and `s` in `H(s)`."""
+
     name: str
     argument: str | None
     per: str | None
@@ -31,17 +33,21 @@ class Label:
 
     @property
     def particular(self) -> bool:
-        """It is a value at one point, like H(0)."""
+        """Whether the label is a value at one point, like H(0)."""
         return self.argument is not None and self.argument not in _GENERAL
 
     @property
     def transfer(self) -> bool:
+        """Whether the label names a transfer function, a gain, or simply "the answer"."""
         if self.per is not None:
             return self.name[0] in "VvIiYCU" and self.per[0] in "VvIiXRU" and (self.name[0], self.per[0]) != ("C", "R")
         return bool(_TRANSFER.fullmatch(self.name))
 
     def conflicts(self, other: "Label") -> bool:
-        """They plainly name two quantities. Mere differences of habit, like H and G or Vn3 and V3, do not count."""
+        """Whether the labels plainly name two quantities.
+
+        Mere differences of habit, like H and G or Vn3 and V3, do not count.
+        """
         if self.per and other.per:
             return self.name.lower() == other.per.lower() or Label(self.name, None, None).conflicts(
                 Label(other.name, None, None)
@@ -61,7 +67,7 @@ class Label:
         return self.name in "xyzabc" and other.name in "xyzabc" and not (self.argument or other.argument)
 
     def matches(self, other: "Label") -> bool:
-        """They surely name one quantity."""
+        """Whether the labels surely name one quantity."""
         if self.transfer and other.transfer:
             return not self.conflicts(other)
         return self._key() == other._key()
@@ -71,6 +77,7 @@ class Label:
 
 
 def _is_plain(formula: str) -> bool:
+    """Whether the formula has no Unicode or LaTeX sign that may stand for `=` or `≈`."""
     return (formula.isascii() or not _RELATION_SIGN.search(formula)) and not _RELATION_COMMAND.search(formula)
 
 
@@ -85,11 +92,13 @@ def sides(formula: str) -> tuple[list[str], int]:
 
 
 def head(formula: str) -> Label | None:
+    """The label on the left of a formula's first equals sign, if there is one."""
     members, _ = sides(formula)
     return label(members[0]) if len(members) > 1 else None
 
 
 def label(text: str) -> Label | None:
+    """The text as a label, or None if it is something else."""
     return short_label(text) if len(text) < 120 else None
 
 

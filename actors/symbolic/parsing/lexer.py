@@ -83,6 +83,8 @@ _LONGEST_CACHED = 80
 
 
 class Token:
+    """One token of a formula. `spaced` says that white space precedes it, and `names` lists its symbols."""
+
     __slots__ = ("kind", "names", "spaced", "value", "whole")
 
     def __init__(self, kind: str, value: Any = None) -> None:
@@ -90,7 +92,7 @@ class Token:
         self.value = value
         self.spaced = False
         self.whole = kind == "name" or kind == "monomial" or (type(value) is int and value <= 99)
-        """Its value is a finished node, of a kind that leaves the formula plain."""
+        """Whether the value is a finished node, of a kind that leaves the formula `Expression.plain`."""
         self.names: tuple[str, ...] = (value,) if kind == "name" else ()
 
 
@@ -99,7 +101,7 @@ _SIGNS = {"+": (Token("+"),), "-": (Token("-"),), "−": (Token("-"),), None: ()
 
 
 def encodable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which must not reach a verdict that will be stored."""
+    """The text with `?` for any half of a surrogate pair, which JSON can carry but a stored verdict cannot."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -115,6 +117,7 @@ def unwrap(text: str) -> str:
 
 
 def _respell(text: str) -> str:
+    """Rewrites rare notations, such as a short LaTeX fraction or `2 x 10^3`, into forms that the lexer knows."""
     if "\\" in text:
         if "\\circ" in text:
             text = _DEGREE.sub("°", text)
@@ -148,7 +151,7 @@ def monomial(lexeme: str) -> tuple[Token, ...]:
 
 @lru_cache(maxsize=_MOST_LEXEMES)
 def factors_of(word: str) -> tuple[str | int, ...]:
-    """`R_{1}^2` is R1 twice."""
+    """The factors of one word of a term: `R_{1}^2` is R1 twice."""
     if word.isdigit():
         return (int(word),)
     base, *power = _POWER.split(word)
@@ -162,7 +165,7 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         super().__init__(_COMMON)
         self.known = known
         self.guessing = guessing
-        """It reads a reference, whose words are names whatever they look like."""
+        """Whether the text is a reference, whose words are names whatever they look like."""
         self.letters = letters
 
     def tokens(self, text: str) -> list[Token]:
@@ -171,7 +174,7 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         return found
 
     def place(self, text: str, index: int) -> str:
-        """Says where the token with this index is."""
+        """Where in the text the token with this index is, in words for a message."""
         text = _respell(text)
         for match in _LEXEME.finditer(text):
             index -= len(self[match[0]])
@@ -277,7 +280,7 @@ class Lexicon(dict[str, tuple[Token, ...]]):
 
 
 _COMMON: dict[str, tuple[Token, ...]] = {}
-"""Signs and brackets mean the same to every lexicon, so each starts with them."""
+"""The tokens of signs and brackets, which mean the same to every lexicon, so that each starts with them."""
 _BLANK = Lexicon(frozenset(), guessing=False, letters=False)
 for _sign in (*"+-−*·/^(){}1234", "**", r"\frac", r"\left(", r"\right)"):
     _COMMON.update({lexeme: _BLANK[lexeme] for lexeme in (_sign, " " + _sign)})

@@ -3,13 +3,13 @@
 REPLY_LENGTH = 1_000_000
 FORMULA_LENGTH = 100_000
 FORMULAS = 10_000
-"""In the part of a reply that has to be searched."""
+"""The most formulas in the part of a reply that has to be searched."""
 WORD_LENGTH = 400
 DEPTH = 100
-"""Brackets, fractions, powers and calls inside one another."""
+"""How deep brackets, fractions, powers and calls may lie inside one another."""
 DIGITS = 1_000
 EXPONENT = 10_000
-"""For one constant exponent, for powers of powers multiplied together, and for the power of ten in `1e9`."""
+"""The largest constant exponent, product of the exponents in powers of powers, or power of ten as in `1e9`."""
 NODES = 200_000
 """The size of a formula once its helper definitions are written out."""
 DEFINITIONS = 64

@@ -36,7 +36,7 @@ _JOINED, _FREE, _OPEN, _BESIDE_GREEK, _APART = range(5)
 
 
 def spell(text: str) -> str:
-    """`R_{\\text{in}}` is `Rin`, `ω₀` is `omega0`."""
+    """A name in its one plain spelling: `R_{\\text{in}}` is `Rin`, and `ω₀` is `omega0`."""
     text = _DECORATION.sub("", text)
     if text.isascii():
         return text
@@ -86,6 +86,7 @@ def _known_split(flat: str, gaps: list[int], known: frozenset[str]) -> list[str]
 
 
 def _starts_a_name(flat: str, at: int, gap: int, letters: bool) -> bool:
+    """Guesses whether a new name starts at this place in a word that the known names cannot spell."""
     if gap in (_JOINED, _APART):
         return gap == _APART
     before, here = flat[at - 1], flat[at]

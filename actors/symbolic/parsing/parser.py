@@ -1,4 +1,4 @@
-"""One strict grammar for every notation. It consumes the whole formula or says where it stopped."""
+"""Parses formulas, by one strict grammar for every notation. It consumes the whole text or says where it stopped."""
 
 import re
 from fractions import Fraction
@@ -20,13 +20,18 @@ _DEGREE = ("*", ["pi"], [180])
 
 
 def parse(text: str, lexicon: Lexicon, signals: set[str] | None = None) -> Expression:
-    """`signals` holds the names that are written as functions, like V(s). Reading a reference adds to it."""
+    """Parses a formula, or raises `Unreadable`.
+
+    `signals` holds the names that are written as functions, like V(s). Reading a reference adds to it.
+    """
     if len(text) > limits.FORMULA_LENGTH:
         raise Unreadable(f"the formula is longer than {limits.FORMULA_LENGTH:,} characters")
     return _Parser(text, lexicon, set() if signals is None else signals).whole()
 
 
 class _Parser:
+    """A recursive-descent parser. Each rule's method reads from the token at `at`, and moves `at` past what it read."""
+
     __slots__ = ("at", "bars", "depth", "lexicon", "plain", "powers", "rewritten", "signals", "text", "tokens")
 
     def __init__(self, text: str, lexicon: Lexicon, signals: set[str]) -> None:
@@ -39,7 +44,7 @@ class _Parser:
         """A bound on how far powers of powers multiply."""
         self.plain = True
         self.rewritten = False
-        """The tree has calls or constants that the tokens do not show, so its summary needs a walk."""
+        """Whether the tree has calls or constants that the tokens do not show, so that its summary needs a walk."""
 
     def whole(self) -> Expression:
         node = self.sum()
@@ -95,6 +100,7 @@ class _Parser:
                 return term if len(added) == 1 and not subtracted else ("+", added, subtracted)
 
     def parallel(self, first: Node) -> Node:
+        """Reads the rest of `a || b`, impedances in parallel."""
         branches = [reciprocal(first)]
         while self.tokens[self.at].kind == "||":
             self.at += 1
@@ -103,11 +109,12 @@ class _Parser:
         return reciprocal(("+", branches, []))
 
     def phasor(self, magnitude: Node) -> Node:
+        """Reads the angle of `magnitude ∠ angle`."""
         self.at += 1
         return product(magnitude, self.call("exp", product("j", self.term())))
 
     def term(self) -> Node:
-        """Factors joined by `*`, `/` or nothing. Most of the parser's time is spent in this loop."""
+        """Reads factors joined by `*`, `/` or nothing. Most of the parser's time is spent in this loop."""
         tokens = self.tokens
         over: list[Node] = []
         under: list[Node] = []
@@ -143,7 +150,7 @@ class _Parser:
                 self.fail("an operator is missing before this number")
 
     def denominator(self, under: list[Node]) -> None:
-        """What touches the first factor after a slash is under it too: 1/sC, 1/s(s+1), 1/(s+1)(s+2)."""
+        """Reads the factor after a slash, and what touches it: 1/sC, 1/s(s+1), 1/(s+1)(s+2)."""
         tokens = self.tokens
         first = tokens[self.at].kind
         under.append(self.factor())
@@ -153,6 +160,7 @@ class _Parser:
             under.append(self.factor())
 
     def at_function(self) -> bool:
+        """Whether the next name starts an exponential, a step or an impulse."""
         name, following = self.tokens[self.at].value, self.tokens[self.at + 1].kind
         return bool((name == "e" and following == "^") or (name in ("u", "delta") and following == "("))
 
@@ -187,6 +195,7 @@ class _Parser:
         return node
 
     def rare_factor(self, token: Token) -> Node:
+        """Reads a factor that starts with a sign, a bar, a root or a function."""
         if token.kind not in ("-", "+", "|", "root", "function") or (token.kind == "|" and self.bars > 1):
             self.fail("a value is missing")
         self.deeper()
@@ -247,7 +256,7 @@ class _Parser:
         return node
 
     def argument(self) -> Node:
-        """What a LaTeX command takes: a group, or one symbol."""
+        """Reads what a LaTeX command takes: a group, or one symbol."""
         token = self.tokens[self.at]
         if token.kind == "(":
             return self.group()
@@ -258,7 +267,7 @@ class _Parser:
         return token.value
 
     def applied(self, name: str) -> Node:
-        """A name before a bracket is a factor, except in u(t), δ(t) and signals such as V1(s)."""
+        """Reads a name before a bracket, which is a factor except in u(t), δ(t) and signals such as V1(s)."""
         tokens, at = self.tokens, self.at
         if tokens[at].value != ")":
             return name
@@ -281,7 +290,7 @@ class _Parser:
         return name
 
     def raised_factor(self, name: str, group: Node) -> Node:
-        """A power after `u(a + b)` belongs to the bracket alone."""
+        """Reads any power after `u(a + b)`, which belongs to the bracket alone, and gives the product."""
         if self.tokens[self.at].kind == "^":
             self.at += 1
             group = self.power(group)
@@ -313,7 +322,7 @@ class _Parser:
         return self.raised(base, negative(exponent) if minus else exponent)
 
     def touching_names(self) -> list[Node]:
-        """The rest of the exponent in e^-2t."""
+        """Reads the names that touch an exponent and so belong to it, as t does in e^-2t."""
         found = []
         while (token := self.tokens[self.at]).kind == "name" and not token.spaced and not self.at_function():
             found.append(token.value)
@@ -321,6 +330,7 @@ class _Parser:
         return found
 
     def raised(self, base: Node, exponent: Node) -> Node:
+        """The node for a power. Refuses a constant exponent beyond the limit."""
         if base == "e":
             return self.call("exp", exponent)
         value: int | Fraction | None = exponent if type(exponent) is int else tree.constant(exponent)
@@ -360,6 +370,7 @@ class _Parser:
         return node if exponent is None else self.raised(node, exponent)
 
     def of_two(self, name: str) -> Node:
+        """Reads the arguments of a function that takes two."""
         self.close("(", ")")
         first = self.sum()
         self.close(",", None)

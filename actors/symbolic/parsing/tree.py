@@ -26,13 +26,15 @@ _MOST_BITS = 40_000
 
 @dataclass(slots=True)
 class Expression:
+    """A formula's tree, with the facts about it that choose the method of comparison."""
+
     tree: Node
     names: frozenset[str]
     """Its symbols and constants."""
     rational: bool
-    """It uses only arithmetic and integer powers."""
+    """Whether the formula uses only arithmetic and integer powers."""
     plain: bool
-    """It has no decimals, units, large integers or high powers, so the checks that concern those can be skipped."""
+    """Whether it has no decimals, units, large integers or high powers, so that checks for those can be skipped."""
 
     @classmethod
     def of(cls, tree: Node) -> "Expression":

@@ -1,4 +1,4 @@
-"""SI prefixes and units: telling them from symbols, and their dimensions."""
+"""Tells SI prefixes and units from symbols, and works out their dimensions."""
 
 import re
 from typing import TypeAlias
@@ -9,7 +9,9 @@ Dimension: TypeAlias = tuple[int, ...]
 """Powers of volt, ampere, second, metre, kelvin, cycle and decibel. Counting cycles keeps Hz apart from rad/s."""
 
 UPRIGHT = "\ue000"
+"""A private character that marks text which was set upright, and so may be a unit."""
 MARKED = "⟦[^⟦⟧]{1,30}⟧"
+"""The pattern of a unit that `mark` has bracketed."""
 VARIABLES = frozenset({"s", "t", "omega"}) | CONSTANTS
 
 
@@ -67,6 +69,7 @@ def is_unit(word: str) -> bool:
 
 
 def _read(text: str) -> tuple[int, Dimension] | None:
+    """A unit's power of ten and its dimension, or None if the text is no unit."""
     over, slash, under = text.partition("/")
     if slash:
         top, bottom = _read(over), _read(under)
@@ -133,6 +136,7 @@ def mark(text: str, known: frozenset[str]) -> str:
 
 
 def _only_times_before(found: list[str], body: str) -> bool:
+    """Whether the last unit is the whole formula's, because the earlier ones are only times or frequencies."""
     measures_a_number = _AFTER_NUMBER.search(body[-40:])
     return not measures_a_number and not _is_temporal(found[-1]) and all(map(_is_temporal, found[:-1]))
 
@@ -147,7 +151,7 @@ def _combine(left: Dimension, right: Dimension, times: int) -> Dimension:
 
 
 def dimension(tree: Node) -> Dimension | None:
-    """None when no unit is written, or when symbols of unknown dimension leave it open."""
+    """A formula's dimension. None when no unit is written, or when symbols of unknown dimension leave it open."""
     if not any(type(node) is tuple and node[0] == "unit" for node in walk(tree)):
         return None
     return _dimension(tree)

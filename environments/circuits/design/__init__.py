@@ -18,7 +18,10 @@ _IN_PACKAGE = "src/sky130_fd_pr/combined_models/continuous"
 
 
 def sky130_models(folder: Path | None) -> dict[str, File]:
-    """From that folder, or else from the package `sky130`, which is never imported. Empty if there is none."""
+    """The Sky130 model files in that folder, or else in the package `sky130`, which is never imported.
+
+    The result is empty if no folder is given and the package is not installed.
+    """
     if not folder:
         package = PathFinder.find_spec("sky130")
         folder = Path(package.origin).parent / _IN_PACKAGE if package and package.origin else None
@@ -32,6 +35,7 @@ def sky130_models(folder: Path | None) -> dict[str, File]:
 def task(
     item: ItemFiles, question: str, reference: str, tags: Mapping[str, str | int], models: dict[str, File]
 ) -> Task:
+    """Makes the task of a design item. Raises `Unusable` if its specification or its reference design is faulty."""
     spec = read_spec(item.text("specification", "spec.yaml"))
     if spec.sky130 and not models:
         raise Unusable("it needs the Sky130 models. Run: pip install --no-deps sky130==0.15.3")

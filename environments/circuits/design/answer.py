@@ -14,11 +14,11 @@ _HARMLESS = (".title", ".end", ".ends")
 
 
 class InvalidNetlist(Exception):
-    """Why it is not a netlist that the task allows."""
+    """A reply is not a netlist that the task allows. The message says why."""
 
 
 def _netlist_in(reply: str) -> str:
-    """The last answer block; or else the last code block; or else the whole reply."""
+    """The text of a reply's netlist: its last answer block or else all of it, narrowed to the last code fence."""
     reply = re.sub(r"(?i)</?answer>", lambda tag: tag[0].lower(), reply.rpartition("</think>")[2])
     text = reply if (tagged := answers.tagged(reply)) is None else tagged
     if fenced := _FENCE.findall(text):
@@ -29,6 +29,7 @@ def _netlist_in(reply: str) -> str:
 
 
 def _lines(netlist: str, rules: Rules) -> Iterator[list[str]]:
+    """The words of each line that should be a part, without comments and with continued lines joined."""
     lines: list[str] = []
     for line in map(str.strip, netlist.lower().splitlines()):
         # To ngspice, a comment that starts so is a command.
@@ -52,6 +53,7 @@ def _positive(word: str, part: str) -> float:
 
 
 def _parameters(words: list[str], device: Device, part: str) -> list[str]:
+    """A device's parameters, checked against their allowed ranges and written anew."""
     given = {name: value for name, _, value in (word.partition("=") for word in words)}
     if len(given) != len(words) or given.keys() != device.parameters.keys():
         raise InvalidNetlist(
@@ -65,7 +67,7 @@ def _parameters(words: list[str], device: Device, part: str) -> list[str]:
 
 
 def _part(words: list[str], rules: Rules) -> tuple[list[str], list[str]]:
-    """Its nodes, and what follows them."""
+    """Checks one line against the rules, and gives the part's nodes and the words that follow them."""
     name, *fields = words
     if name[0].upper() in rules.parts and len(fields) == 3:
         return fields[:2], [repr(_positive(fields[2], name))]
@@ -93,6 +95,7 @@ def subcircuit(reply: str, rules: Rules) -> str:
 
 
 def netlist(given: Inputs) -> Output | Outcome:
+    """The step that passes on the reply's design as a checked subcircuit, or fails the trial."""
     try:
         return Output(subcircuit(given.reply.text, Rules.model_validate(given.hidden["rules"])))
     except InvalidNetlist as why:

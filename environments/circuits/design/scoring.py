@@ -1,4 +1,4 @@
-"""A design is right when it meets every limit."""
+"""Scores a design, which is right when it meets every limit."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -18,6 +18,8 @@ _ABORTED = ("simulation(s) aborted", "simulation interrupted")
 
 @dataclass
 class Ngspice(Licensed):
+    """The circuit simulator as a step's resource. Each run gets a sandbox of its own."""
+
     sandbox: Literal["bubblewrap", "none"]
 
     def versions(self) -> Mapping[str, str]:
@@ -34,6 +36,7 @@ class Ngspice(Licensed):
 
 
 def _measure(design: str, bench: Mapping[str, Any], simulator: Ngspice) -> Output | Outcome:
+    """Simulates a design on the bench, and gives the measured values as `data`, or how the simulation failed."""
     models = {f"sky130/{name}": file.read_bytes() for name, file in bench["models"].items()}
     library = [f".lib sky130/{LIBRARY} tt"] if models else []
     deck = ["bench", *library, design, bench["circuit"], ".control", bench["control"], "quit", ".endc", ".end", ""]
@@ -55,7 +58,10 @@ def _measure(design: str, bench: Mapping[str, Any], simulator: Ngspice) -> Outpu
 
 
 def calibrate(given: Inputs) -> Output | Outcome:
-    """A bench that fails on the task's own reference must not turn every design into a zero."""
+    """The step that measures the task's reference design.
+
+    A failure here is an error, since a faulty bench must not turn every design into a zero.
+    """
     found = _measure(given.hidden["reference"], given.hidden["bench"], given.resource)
     if isinstance(found, Outcome) and found.status == "failed":
         return Outcome.error(f"the task's reference design fails: {found.reason}", retry=False, output=found.output)

@@ -15,6 +15,8 @@ class _SpecModel(BaseModel):
 
 
 class Range(_SpecModel):
+    """The allowed values of a measurement or a parameter, with both ends included."""
+
     min: float | None = None
     max: float | None = None
 
@@ -50,6 +52,7 @@ class Rules(_SpecModel):
     most_parts: int = Field(20, ge=1, le=500)
 
     def forms(self) -> list[str]:
+        """The allowed forms of a netlist's line, as the prompt shows them."""
         forms = [f"{kind}<name> <node> <node> <value>" for kind in self.parts]
         for name, device in self.devices.items():
             values = [f"{parameter}=<{allowed}>" for parameter, allowed in device.parameters.items()]
@@ -58,6 +61,8 @@ class Rules(_SpecModel):
 
 
 class Spec(Rules):
+    """The whole specification: the rules, the bench with its ngspice commands, and the limits to meet."""
+
     bench: str
     control: str
     limits: dict[Name, Range] = Field(min_length=1)

@@ -9,14 +9,14 @@ import flint
 
 Polynomial = Any
 _MOST_PRODUCTS = 1_000_000
-"""Pairs of terms in one multiplication. A formula that needs more could not be compared anyway."""
+"""The most pairs of terms in one multiplication. A formula that needs more could not be compared anyway."""
 _MOST_WORK = 10_000_000
-"""The same, over a whole elimination: about a second."""
+"""The most pairs of terms multiplied in a whole elimination, which take about a second."""
 _TOO_LARGE = "its formula is too large to derive"
 
 
 class Unsolvable(Exception):
-    """Why no answer can be derived."""
+    """No answer can be derived. The message says why."""
 
 
 def symbols(names: Iterable[str]) -> dict[str, Polynomial]:
@@ -26,6 +26,7 @@ def symbols(names: Iterable[str]) -> dict[str, Polynomial]:
 
 
 def times(first: Polynomial, second: Polynomial) -> Polynomial:
+    """The product of two polynomials. Raises `Unsolvable` if it would be too large."""
     if len(first) * len(second) > _MOST_PRODUCTS:
         raise Unsolvable(_TOO_LARGE)
     return first * second
@@ -33,7 +34,10 @@ def times(first: Polynomial, second: Polynomial) -> Polynomial:
 
 @dataclass(frozen=True)
 class RationalFunction:
-    """Made by `of`, it is in lowest terms, and equal functions are equal and have equal texts."""
+    """A quotient of two polynomials.
+
+    One that `of` makes is in lowest terms, so that equal functions compare equal and print alike.
+    """
 
     top: Polynomial
     bottom: Polynomial
@@ -67,11 +71,12 @@ class RationalFunction:
         return {name for name, *powers in degrees if max(powers) > 0}
 
     def at(self, values: Mapping[str, Any]) -> Any:
-        """Its exact value, given a rational number for each symbol."""
+        """The exact value, given a rational number for each symbol. A symbol that is not given is 0."""
         point = [flint.fmpq(values.get(name, 0)) for name in self.top.context().names()]
         return self.top(*point) / self.bottom(*point)
 
     def at_infinite(self, name: str) -> "RationalFunction":
+        """The limit as one symbol goes to infinity, by l'Hôpital's rule."""
         top, bottom = self.top, self.bottom
         while (lower := bottom.derivative(name)) != 0:
             top, bottom = top.derivative(name), lower
@@ -97,6 +102,7 @@ class RationalFunction:
 
 
 def _factors(polynomial: Polynomial) -> tuple[Any, list[str]]:
+    """A polynomial's constant factor, and the texts of its other factors in a fixed order."""
     scale, factors = polynomial.factor()
     texts = [
         (f"({factor})" if len(factor) > 1 else str(factor)) + (f"^{power}" if power > 1 else "")
@@ -106,9 +112,10 @@ def _factors(polynomial: Polynomial) -> tuple[Any, list[str]]:
 
 
 def solve(rows: Sequence[Sequence[Polynomial]], output: Sequence[Polynomial]) -> tuple[Polynomial, Polynomial]:
-    """A weighted sum of the unknowns, as a numerator and the determinant. Each row ends with its right-hand side.
+    """Solves a linear system for the sum of its unknowns weighted by `output`, as a numerator and the determinant.
 
-    This is Bareiss's fraction-free elimination of the system, bordered by the weights.
+    Each row ends with its right-hand side. This is Bareiss's fraction-free elimination of the system, bordered by the
+    weights.
     """
     size, zero = len(rows), output[0] * 0
     matrix = [*map(list, rows), [*(-weight for weight in output), zero]]

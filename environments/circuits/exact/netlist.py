@@ -10,7 +10,7 @@ from environments.circuits.spice_numbers import number
 
 MOST_PARTS = 80
 OP_AMP_GAIN = "Ad"
-"""An E source with this gain is an ideal op-amp."""
+"""The gain that makes an E source an ideal op-amp."""
 _CONTROLS = {"R": 0, "L": 0, "C": 0, "V": 0, "I": 0, "E": 2, "G": 2, "F": 1, "H": 1}
 """For each kind of part, how many fields stand between its nodes and its value."""
 _DECK = re.compile(r"^\s*\.(title|control|op|end)\b", re.IGNORECASE | re.MULTILINE)
@@ -18,7 +18,10 @@ _DECK = re.compile(r"^\s*\.(title|control|op|end)\b", re.IGNORECASE | re.MULTILI
 
 @dataclass(frozen=True)
 class Part:
-    """As in Lcapy, G and I sources drive their current out of `plus` into the circuit, and F sources out of `minus`."""
+    """One component of a netlist, whose kind is the first letter of its name.
+
+    As in Lcapy, G and I sources drive their current out of `plus` into the circuit, and F sources out of `minus`.
+    """
 
     name: str
     plus: str
@@ -39,11 +42,12 @@ class Part:
 
 
 def is_deck(text: str) -> bool:
-    """Whether it is for SPICE, whose G and I sources point the other way."""
+    """Whether a netlist is a SPICE deck, whose G and I sources point the other way from Lcapy's."""
     return bool(_DECK.search(text))
 
 
 def written(parts: Iterable[Part]) -> str:
+    """The parts as a netlist in Lcapy's dialect."""
     return "\n".join(map(str, parts))
 
 
@@ -74,6 +78,7 @@ def _part(line: str) -> Part:
 
 
 def read_netlist(text: str) -> dict[str, Part]:
+    """The parts of a netlist in either dialect, by name. Raises `Unsolvable` if it cannot be read."""
     parts: dict[str, Part] = {}
     deck = is_deck(text)
     for part in map(_part, _lines(text, deck)):

@@ -1,4 +1,4 @@
-"""Modified nodal analysis."""
+"""Solves circuits by modified nodal analysis."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,15 +9,22 @@ from environments.circuits.exact.algebra import Polynomial, RationalFunction, Un
 from environments.circuits.exact.netlist import OP_AMP_GAIN, Part
 
 Terms = Mapping[str, Polynomial]
-"""Weights, by a node's name for its voltage, `i <part>` for a current from + to -, or `= <source>` for its drive."""
+"""A weighted sum.
+
+Its keys are a node's name for its voltage, `i <part>` for a current from + to -, or `= <source>` for a source's value.
+"""
 
 
 def between(plus: str, minus: str) -> Terms:
+    """The voltage from one node to another."""
     return {plus: 1, minus: -1} if plus != minus else {}
 
 
 class Circuit:
-    """Every part but a capacitor or a current source gets a branch current, so that all entries are polynomials."""
+    """A circuit's nodal equations.
+
+    Every part but a capacitor or a current source gets a branch current, so that all entries are polynomials.
+    """
 
     def __init__(self, parts: Mapping[str, Part], *, at_dc: bool = False) -> None:
         self.parts = parts
@@ -34,6 +41,7 @@ class Circuit:
         return self._zero + flint.fmpq(part.value.numerator, part.value.denominator)
 
     def _stamp(self, part: Part, s: Polynomial) -> None:
+        """Adds a part's terms to the equations of its nodes, and of its own branch if it has one."""
         value, own, across = self._value(part), f"i {part.name}", between(part.plus, part.minus)
         control = between(*part.control) if part.kind in "EG" else {f"i {name}": 1 for name in part.control}
         if part.kind in "FH" and self.parts[part.control[0]].kind in "CGFI":
@@ -75,13 +83,13 @@ class Circuit:
         return ratio.at_infinite(OP_AMP_GAIN) if OP_AMP_GAIN in self._symbols else ratio
 
     def transfer(self, source: str, output: Terms) -> RationalFunction:
-        """With every other source at zero."""
+        """The transfer function from one source to the output, with every other source at zero."""
         if source not in self.parts or self.parts[source].kind not in "VI":
             raise Unsolvable(f"the netlist has no source {source}")
         return self._solve(output, {source: 1})
 
     def response(self, output: Terms) -> RationalFunction:
-        """With every source at its value."""
+        """The output with every source at its value."""
         return self._solve(output, {name: self._value(part) for name, part in self.parts.items() if part.kind in "VI"})
 
     def step_response(self, output: Terms) -> RationalFunction:

@@ -1,4 +1,4 @@
-"""The questions of perception, and their answers."""
+"""Words and answers the perception questions, which ask what a picture shows and need no analysis."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -28,13 +28,14 @@ KINDS = {
 
 
 def kind_of(part: Part) -> str:
-    """An op-amp and an ammeter are written as sources, but are not drawn as such."""
+    """A part's kind, as the picture shows it. An op-amp and an ammeter are sources only in the netlist."""
     if part.value == OP_AMP_GAIN:
         return "op-amp"
     return KINDS[part.kind] if part.value else "ammeter"
 
 
 def listed(names: Iterable[str]) -> str:
+    """Names in natural order, as English: "R1, R2 and R10"."""
     *first, last = sorted(names, key=lambda name: (name.rstrip("0123456789"), len(name), name)) or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
 
@@ -94,7 +95,7 @@ _ANSWERS: dict[str, Callable[..., str]] = {
 
 
 def observe(netlist: str, question: str) -> str | None:
-    """The answer, if the question is one of these."""
+    """The answer to a perception question, or None if the question is of another kind."""
     for template, answer in _ANSWERS.items():
         if found := re.fullmatch(re.escape(template).replace(r"\{\}", r"([\w -]{1,40})"), question):
             return answer(netlist, *found.groups())

@@ -27,7 +27,7 @@ class DerivedFormula:
 
 @dataclass(frozen=True)
 class MeterReading:
-    """Of a meter, at the operating point."""
+    """What a meter shows at the operating point."""
 
     value: float
     unit: str
@@ -38,10 +38,12 @@ class MeterReading:
 
 @dataclass(frozen=True)
 class AskedQuantity:
+    """The voltage, current or transfer function that a question asks for."""
+
     label: str
     output: Terms
     source: str | None = None
-    """For a transfer function. Without one, it is the response to steps in all the sources."""
+    """The input of a transfer function. Without one, the quantity is the response to steps in all the sources."""
 
     def of(self, circuit: Circuit) -> DerivedFormula:
         value = circuit.transfer(self.source, self.output) if self.source else circuit.step_response(self.output)
@@ -55,6 +57,7 @@ def _named(name: str, parts: Mapping[str, Part]) -> Part:
 
 
 def asked(question: str, parts: Mapping[str, Part]) -> AskedQuantity:
+    """Reads which quantity a symbolic question asks for."""
     if found := _TRANSFER.search(question):
         target = _named(found[2], parts)
         return AskedQuantity("H", between(target.plus, target.minus), _named(found[1], parts).name)
@@ -67,7 +70,7 @@ def asked(question: str, parts: Mapping[str, Part]) -> AskedQuantity:
 
 
 def _reading(netlist: str, question: str) -> MeterReading:
-    """A deck's `print` lines say what each meter in the picture measures."""
+    """The value of the meter that a question names. A deck's `print` lines say what each meter measures."""
     name = _MEASURED.search(question)
     if not name or not (meters := set(re.findall(_PRINT.format(name[1]), netlist))):
         raise Unsolvable("the netlist does not say what the question measures")
@@ -83,7 +86,7 @@ def _reading(netlist: str, question: str) -> MeterReading:
 
 
 def derive(netlist: str, question: str, *, at_dc: bool = False) -> DerivedFormula | MeterReading | str:
-    """The answer, which is plain text for a question of perception. Raises `Unsolvable` if it cannot be had."""
+    """The answer to a question, which is plain text for one of perception. Raises `Unsolvable` if there is none."""
     question = " ".join(question.split())
     if (seen := perception.observe(netlist, question)) is not None:
         return seen

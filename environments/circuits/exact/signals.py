@@ -1,4 +1,4 @@
-"""Block diagrams, whose netlist is their signal equations, from the input R to the output C.
+"""Solves block diagrams, whose netlist is their signal equations, from the input R to the output C.
 
     G1 = 2/(s + 3)
     x1 = R - H1*C
@@ -41,7 +41,7 @@ def names_in(formula: str) -> list[str]:
 
 
 def value_of(formula: str, known: Mapping[str, RationalFunction]) -> RationalFunction:
-    """`known` holds `s` and every other name."""
+    """Evaluates the right side of an equation. `known` holds the value of `s` and of every other name."""
 
     def value(node: ast.expr) -> RationalFunction:
         match node:
@@ -65,7 +65,7 @@ def value_of(formula: str, known: Mapping[str, RationalFunction]) -> RationalFun
 
 
 def transfer(equations: Mapping[str, str]) -> RationalFunction:
-    """C/R, by solving the equations together."""
+    """The transfer function C/R, found by solving the equations together."""
     names = symbols([INPUT, *equations, *(name for formula in equations.values() for name in names_in(formula))])
     known = {name: RationalFunction.of(symbol) for name, symbol in names.items()}
     blocks = {name: formula for name, formula in equations.items() if set(names_in(formula)) <= {"s"}}

@@ -18,7 +18,7 @@ _FORMS = ("{k}", "{k}/s", "{k}/(s + {a})", "{k}/(s + {a})", "(s + {a})/(s + {b})
 
 @dataclass(frozen=True)
 class Stage:
-    """On the main path: a block, or else a summing junction. Stage n, from 1, turns signal n - 1 into signal n."""
+    """A block or a summing junction on the main path. Stage n, from 1, turns signal n - 1 into signal n."""
 
     block: str = ""
     sign: int = 1
@@ -26,7 +26,11 @@ class Stage:
 
 @dataclass(frozen=True)
 class SignalPath:
-    """From a signal to a summing junction's stage: feedback if that is not after it, and otherwise feed-forward."""
+    """An arrow from a signal into a stage.
+
+    Off the main path it enters a summing junction: as feedback if the junction comes before the signal, and otherwise
+    as feed-forward.
+    """
 
     signal: int
     stage: int
@@ -36,6 +40,7 @@ class SignalPath:
 
     @property
     def span(self) -> tuple[float, float]:
+        """Where the path's two ends lie along the main path, left first, counted in stages."""
         ends = self.signal + 0.5, self.stage
         return min(ends), max(ends)
 
@@ -62,11 +67,11 @@ class Diagram:
     def netlist(self) -> str:
         lines = [f"{name} = {formula}" for name, formula in self.contents.items()]
         for number in range(1, len(self.stages) + 1):
-            terms = [
-                f"{'+' if arrow.sign > 0 else '-'} {arrow.block + '*' if arrow.block else ''}{self.signal(arrow.signal)}"
-                for arrow in self.arrows()
-                if arrow.stage == number
-            ]
+            terms = []
+            for arrow in self.arrows():
+                if arrow.stage == number:
+                    gain = f"{arrow.block}*" if arrow.block else ""
+                    terms.append(f"{'+' if arrow.sign > 0 else '-'} {gain}{self.signal(arrow.signal)}")
             lines.append(f"{self.signal(number)} = {' '.join(terms).removeprefix('+ ')}".replace("= - ", "= -"))
         return "\n".join(lines)
 
@@ -75,13 +80,14 @@ class Diagram:
 
 
 def _clash(first: SignalPath, second: SignalPath) -> bool:
-    """Whether they would repeat each other, cross, or enter a junction from the same side."""
+    """Whether two paths would repeat each other, cross, or enter a junction from the same side."""
     (a, b), (c, d) = sorted([first.span, second.span])
     same_side = first.above == second.above and (first.stage == second.stage or a < c < b < d)
     return same_side or first.span == second.span
 
 
 def _paths(random: Random, stages: list[Stage]) -> list[SignalPath]:
+    """Random feedback and feed-forward paths. Raises `Rejected` unless each junction gets one, and one feeds back."""
     junctions = [number for number, stage in enumerate(stages, 1) if not stage.block]
     paths: list[SignalPath] = []
     for stage in [*junctions, *random.choices(junctions, k=random.randint(0, 2))]:
@@ -115,7 +121,10 @@ def sample(random: Random) -> Diagram:
 
 
 def mason(diagram: Diagram) -> RationalFunction:
-    """The sum of each forward path's gain times the determinant of the loops that it misses, over the determinant."""
+    """The diagram's transfer function, by Mason's formula.
+
+    That is the sum of each forward path's gain times the determinant of the loops that it misses, over the determinant.
+    """
     known = {name: RationalFunction.of(symbol) for name, symbol in symbols(diagram.blocks).items()}
     graph = nx.DiGraph()
     for arrow in diagram.arrows():
@@ -126,7 +135,10 @@ def mason(diagram: Diagram) -> RationalFunction:
         return reduce(mul, (graph.edges[step]["gain"] for step in itertools.pairwise(signals)))  # type: ignore[no-any-return]
 
     def determinant(loops: list[list[int]]) -> RationalFunction:
-        """Each set of loops that do not touch either lacks the first loop, or holds it and none that it touches."""
+        """The determinant of these loops, by recursion.
+
+        Each set of loops that do not touch either lacks the first loop, or holds it and none that it touches.
+        """
         if not loops:
             return value_of("1", known)
         first, *rest = loops
@@ -141,7 +153,7 @@ def mason(diagram: Diagram) -> RationalFunction:
 
 
 def misread(random: Random, diagram: Diagram) -> Diagram:
-    """With one slip: a path's sign, where it starts, or two blocks exchanged."""
+    """A copy of the diagram with one mistake: a path's sign, where a path starts, or two blocks exchanged."""
     paths, stages = list(diagram.paths), list(diagram.stages)
     index, slip = random.randrange(len(paths)), random.randrange(3)
     if slip == 0:

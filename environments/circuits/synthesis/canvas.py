@@ -11,9 +11,9 @@ from environments.circuits import svg
 XY = tuple[float, float]
 BLUE, RED = "#0040c0", "#c00000"
 FONT = "DejaVu Serif"
-"""With serifs, so that the I of a current is not taken for an l."""
+"""A font with serifs, so that the I of a current is not taken for an l."""
 POINTS, PIXELS = 36, 55
-"""In one of schemdraw's units."""
+"""The points and the pixels in one of schemdraw's units."""
 _ANCHORS = {"left": "start", "center": "middle", "right": "end"}
 
 
@@ -26,6 +26,8 @@ class TextLabel(NamedTuple):
 
 
 class Sheet:
+    """A drawing whose lower left and upper right corners are `low` and `high`."""
+
     def __init__(self, low: XY, high: XY) -> None:
         self.low, self.high = low, high
         self.labels: list[TextLabel] = []

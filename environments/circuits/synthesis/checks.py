@@ -1,4 +1,4 @@
-"""Two opinions on a truth that share no code with our nodal analysis: ngspice's and Lcapy's."""
+"""Checks a truth with ngspice and with Lcapy, which share no code with our nodal analysis."""
 
 import contextlib
 import json
@@ -40,6 +40,7 @@ def _complex_value(ratio: RationalFunction, values: Mapping[str, complex]) -> co
 
 
 def _card(part: Part, values: Mapping[str, float], asked: AskedQuantity) -> str:
+    """A part's line in the SPICE deck, with numbers for its symbols."""
     value = values[part.value] if isinstance(part.value, str) else 0
     size = f"dc {value!r} ac {float(part.name == asked.source) if asked.source else value!r}"
     part = part.reversed() if part.kind in "GI" else part
@@ -53,7 +54,7 @@ def _probe(name: str) -> str:
 def check_with_ngspice(
     random: Random, parts: Mapping[str, Part], asked: AskedQuantity, truth: RationalFunction
 ) -> None:
-    """At random values, it must have an operating point, and its AC analysis must give the truth."""
+    """Raises `Rejected` unless ngspice, at random values, finds an operating point and an AC result like the truth."""
     values = {name: random.uniform(0.5, 2) for name in [*_symbols(parts), "s"]} | {OP_AMP_GAIN: 1e8}
     hertz = values["s"] / math.tau
     probes = " ".join(f"{weight:+}*{_probe(name)}" for name, weight in asked.output.items() if name != "0")
@@ -122,7 +123,10 @@ class Lcapy(Resource):
         raise OSError(f"Lcapy ended with status {status}")
 
     def check(self, random: Random, parts: Mapping[str, Part], asked: AskedQuantity, truth: RationalFunction) -> None:
-        """Two different rational functions all but never agree at a random point of this size."""
+        """Raises `Rejected` unless Lcapy's solution equals the truth at a random point.
+
+        Two different rational functions all but never agree at a point of this size.
+        """
         values = {name: random.randrange(2**40, 2**41) for name in [*_symbols(parts), "s"]} | {OP_AMP_GAIN: 2**3000}
         if asked.source:
             values |= {str(part.value): 0 for part in parts.values() if part.kind in "VI"}

@@ -1,4 +1,4 @@
-"""Multiple-choice questions: the truth, three distractors, and "none of the above"."""
+"""Makes multiple-choice questions: the truth, three distractors, and "none of the above"."""
 
 import contextlib
 import itertools
@@ -37,7 +37,7 @@ def _options(random: Random, truth: str, distractors: list[str]) -> dict[str, st
 
 
 def misread(random: Random, parts: Mapping[str, Part]) -> dict[str, Part]:
-    """With one slip: two parts exchanged, a source turned round, or a lead on another node."""
+    """A copy of the circuit with one mistake: two parts exchanged, a source turned round, or a lead on another node."""
     part, other = random.sample([each for each in parts.values() if each.kind in "RLC"], 2)
     sources = [each for each in parts.values() if each.kind in "EFGHI"]
     if (slip := random.randrange(4)) == 0 and sources:
@@ -50,7 +50,10 @@ def misread(random: Random, parts: Mapping[str, Part]) -> dict[str, Part]:
 
 
 def _plausible_and_wrong(value: RationalFunction, truth: RationalFunction) -> bool:
-    """The checker's word is a second proof, since it reads the texts and shares no code with `RationalFunction`."""
+    """Whether a distractor is about as long as the truth, and the checker finds it different.
+
+    The checker's word is a second proof, since it reads the texts and shares no code with `RationalFunction`.
+    """
     alike = bool(value.names) and 1 / 3 < len(str(value)) / len(str(truth)) < 3
     return alike and check(str(truth), str(value)).verdict == "different"
 
@@ -61,9 +64,10 @@ def formulas(
     slip: Callable[[Random, Subject], Subject],
     solve: Callable[[Subject], RationalFunction],
 ) -> dict[str, str]:
-    """Each distractor is the right answer for a misread circuit, and differs from the others by more than its sign.
+    """The lettered options of a symbolic question.
 
-    The four form a chain of slips with the truth at any place, so it is not the one that is most like the rest.
+    Each distractor is the right answer for a misread circuit, and differs from the others by more than its sign. The
+    four form a chain of slips with the truth at any place, so it is not the one that is most like the rest.
     """
     truth = solve(subject)
     chain, offered, leftward = deque([subject]), [truth], random.randrange(4)
@@ -96,7 +100,7 @@ def _perception_question(
 
 
 def of_schematic(random: Random, schematic: Schematic) -> GeneratedQuestion:
-    """A question of perception. It avoids the ammeters, which the netlist has and the picture has not."""
+    """A perception question about a schematic. It avoids the ammeters, which are in the netlist but not the picture."""
     parts = schematic.parts()
     netlist, metered = written(parts.values()), [each.part for each in schematic.branches if each.current]
     plain = [each.part for each in schematic.branches if not each.current]
@@ -129,6 +133,7 @@ def of_schematic(random: Random, schematic: Schematic) -> GeneratedQuestion:
 
 
 def of_diagram(random: Random, diagram: Diagram) -> GeneratedQuestion:
+    """A perception question about a block diagram."""
     if random.random() < 0.5:
         text = random.choice([perception.HOW_MANY_BLOCKS, perception.HOW_MANY_SUMS])
         return _perception_question(random, diagram.netlist(), text, "component_detection")

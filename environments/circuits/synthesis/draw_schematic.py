@@ -22,10 +22,11 @@ _SYMBOLS: dict[str, Callable[[], elements.Element2Term]] = {
 _COLUMN, _ROW = 4.8, 4.2
 _AMPLIFIER_COLUMN = 9.0
 _RUNG = 1.4
-"""Between the parts of an op-amp's feedback."""
+"""The distance between the parallel parts of an op-amp's feedback."""
 
 
 def _branch(sheet: Sheet, branch: Branch, plus: XY, minus: XY, voltage: str, current: str) -> None:
+    """Draws one part between its two ends, with its name and any marks for its voltage and its current."""
     part, upright = branch.part, plus[0] == minus[0]
     # An arrow's tip is at the end, and all coils bulge the same way.
     ends = (plus, minus) if part.kind == "F" else (minus, plus)
@@ -81,7 +82,7 @@ def _amplifier(sheet: Sheet, amplifier: Amplifier, start: XY, end: XY) -> None:
 
 
 def draw(schematic: Schematic, *, output: str = "", source_current: bool = False) -> Sheet:
-    """With the polarity of the part `output`, or the direction of V1's current."""
+    """Draws a schematic, marking the polarity of the part `output`, or the direction of V1's current."""
     columns, rows = (range(min(axis), max(axis) + 1) for axis in zip(*schematic.nodes, strict=True))
     amplifiers = schematic.amplifiers
     wide = {each.start[0] for each in amplifiers}

@@ -18,13 +18,17 @@ LEVELS = {0: "level0", 1: "level1", 2: "level2", 4: "level4", 5: "level5_bd"}
 KINDS = {"symbolic": "Analysis/synthetic", "choice": "Analysis/synthetic_mc", "perception": "Perception/synthetic"}
 RECORD = "generation.json"
 _MIX = (("symbolic", "choice"), ("symbolic", "perception"), ("symbolic",))
+"""The kinds of question to ask of successive circuits, unless the user chooses the kinds."""
 _ROUND = 256
-"""Samples that are out with the workers before the next are drawn, and held against the set so far."""
+"""How many samples go to the workers at once. The next are drawn afterwards, and compared with the set so far."""
 _LONGEST_STREAK = 20_000
+"""How many samples of one level may be rejected in a row before the generator gives up."""
 
 
 @dataclass(frozen=True)
 class Made:
+    """A verified sample: its netlist, its picture as PNG, and its questions by kind."""
+
     netlist: str
     picture: bytes
     questions: Mapping[str, GeneratedQuestion]
@@ -36,7 +40,7 @@ class Order:
 
     level: int
     name: str
-    """Seeds its random choices."""
+    """The sample's name, which also seeds its random choices."""
     subject: grid.Schematic | blocks.Diagram
     fingerprint: str
 
@@ -53,7 +57,7 @@ class Order:
 
 
 Results = Callable[[Iterable[Order]], Iterable[Made | Rejected | OSError]]
-"""Does the orders, and gives their results in the same order."""
+"""A function that carries out orders, and gives their results in the same sequence."""
 
 
 def _kinds_by_circuit(count: int, level: int, kinds: Sequence[str]) -> Iterator[Sequence[str]]:
@@ -66,7 +70,7 @@ def _kinds_by_circuit(count: int, level: int, kinds: Sequence[str]) -> Iterator[
 
 
 def _write(folder: Path, question: GeneratedQuestion, made: Made) -> None:
-    """A folder appears whole or not at all."""
+    """Writes one question's folder, which appears whole or not at all."""
     texts = {"question": question.text, "ta": question.truth, "netlist": made.netlist, "category": question.subcategory}
     if question.options:
         (letter,) = (letter for letter, text in question.options.items() if text == question.truth)
@@ -81,14 +85,17 @@ def _write(folder: Path, question: GeneratedQuestion, made: Made) -> None:
 
 @dataclass
 class Generation:
-    """A level's samples are taken in the order of their numbers, so the set does not depend on the workers."""
+    """One run of the generator.
+
+    A level's samples are taken in the order of their numbers, so the set does not depend on the workers.
+    """
 
     out: Path
     count: int
     seed: int
     levels: Sequence[int] = tuple(LEVELS)
     kinds: Sequence[str] = ()
-    """Empty for the usual mix."""
+    """The kinds of question to ask of each circuit. Empty for the usual mix."""
 
     def __post_init__(self) -> None:
         self.written, self.rejections = Counter[str](), Counter[str]()
@@ -100,7 +107,11 @@ class Generation:
         self._streaks[level] += 1
 
     def _orders(self, level: int) -> Iterator[Order]:
-        """Sampling is cheap, so no worker gets a bad topology, or a circuit that the set already has."""
+        """An endless stream of a level's samples.
+
+        Sampling is cheap, so a bad topology, or a circuit that the set already has, is rejected here and not by a
+        worker.
+        """
         for number in itertools.count(1):
             name = f"seed {self.seed}, level {level}, sample {number}"
             try:
@@ -112,6 +123,7 @@ class Generation:
                 self._reject(level, str(cause))
 
     def _accept(self, order: Order, made: Made | Rejected | OSError) -> Made | None:
+        """The worker's result if it is a new, verified sample. Otherwise counts the rejection and gives None."""
         if isinstance(made, OSError):
             raise made
         if isinstance(made, Made):
@@ -127,7 +139,7 @@ class Generation:
         return None
 
     def run(self, results: Results, advance: Callable[[int], Any]) -> None:
-        """Raises `OSError` if it cannot finish."""
+        """Generates and writes the whole set. Raises `OSError` if it cannot finish."""
         shares = {level: len(range(at, self.count, len(self.levels))) for at, level in enumerate(self.levels)}
         wanted = {level: list(_kinds_by_circuit(share, level, self.kinds)) for level, share in shares.items()}
         streams, taken = {level: self._orders(level) for level in wanted}, Counter[int]()

@@ -17,6 +17,7 @@ Point = tuple[int, int]
 Edge = tuple[Point, Point]
 
 _SHAPES = {(2, 2): 1, (3, 2): 6, (2, 3): 2, (4, 2): 4, (3, 3): 5, (4, 3): 2}
+"""The odds of each size of grid, in columns and rows. The next tables give the odds of edges, and of parts."""
 _OUTER = {"part": 72, "wire": 24, "gap": 4}
 _INNER = {"part": 66, "wire": 10, "gap": 24}
 _PARTS = {0: {"R": 20, "I": 1}, 1: {"R": 20, "C": 11, "L": 9, "I": 1}, 2: {"R": 26, "C": 8, "L": 5, "I": 1}}
@@ -36,7 +37,7 @@ class Branch:
     controlled_by: str = ""
     voltage: str = ""
     current: str = ""
-    """The names of its voltage and its current, if a source is controlled by them."""
+    """The name of the part's current, as `voltage` is of its voltage, if that controls a source."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Schematic:
     amplifiers: list[Amplifier]
 
     def parts(self) -> dict[str, Part]:
-        """A controlling current is that of a source of 0 V, in series with its part."""
+        """The netlist's parts, by name. Each controlling current gets an ammeter: a source of 0 V in series."""
         parts, meters = [], itertools.count(1)
         for branch in self.branches:
             if branch.current:
@@ -74,7 +75,7 @@ class Schematic:
         return {part.name: part for part in sorted(parts, key=lambda part: (part.kind != "V", part.name != "V1"))}
 
     def fingerprint(self) -> str:
-        """Equal for circuits that differ only in names, in directions, or in which node is ground."""
+        """A hash that is equal for circuits which differ only in names, in directions, or in which node is ground."""
         graph = nx.Graph()
         for part in self.parts().values():
             graph.add_node(part.name, kind=part.kind)
@@ -105,7 +106,7 @@ def _edges(random: Random) -> tuple[list[Edge], list[Edge]]:
 
 
 def _nodes(random: Random, wires: list[Edge], held: list[Edge]) -> tuple[dict[Point, str], Point]:
-    """The first of the three checks, of the topology. Gives each point's node, and the point that is grounded."""
+    """Gives each point's node, and the point that is grounded. Raises `Rejected` for a bad topology."""
     if not 3 <= len(held) <= MOST_PARTS:
         raise Rejected("topology: too few or too many parts")
     joined = nx.Graph(wires)

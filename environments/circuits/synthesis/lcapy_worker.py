@@ -1,4 +1,4 @@
-"""Lcapy's own equations for a netlist, solved exactly at one point. Runs as a script, a line of JSON each way.
+"""Solves Lcapy's own equations for a netlist, exactly, at one point. Runs as a script, a line of JSON each way.
 
 Lcapy evaluates its netlists as Python, so it is only ever given those that the generator wrote.
 """

@@ -16,16 +16,16 @@ from environments.circuits.synthesis.checks import Lcapy, check_with_ngspice
 from environments.circuits.synthesis.choices import GeneratedQuestion
 
 LONGEST_TRUTH = 2400
-"""Characters, as in the longest that the authors' generator is known to have written."""
+"""The most characters in a truth: as many as in the longest that the authors' generator is known to have written."""
 _ESSENTIAL = {0: ("R",), 1: ("L", "C"), 2: ("x", "y", "k", "z"), 4: ("Rint", "Cint", "Rf")}
-"""At each level, a truth must hold a symbol that starts so."""
+"""By level, prefixes of which one must start some symbol in the truth."""
 
 
 @dataclass(frozen=True)
 class Problem:
     netlist: str
     questions: Mapping[str, GeneratedQuestion]
-    """By kind: `symbolic`, `choice` and `perception`."""
+    """The questions by kind: `symbolic`, `choice` and `perception`."""
     draw: Callable[[], Sheet]
 
 
@@ -38,7 +38,7 @@ def _reject_if_trivial_or_long(truth: RationalFunction, parts: Mapping[str, Part
 
 
 def verified(random: Random, parts: Mapping[str, Part], question: str, level: int, lcapy: Lcapy) -> DerivedFormula:
-    """The cheapest checks come first."""
+    """The truth of a question, once ngspice and Lcapy have confirmed it. The cheapest checks come first."""
     wanted = asked(question, parts)
     try:
         truth = wanted.of(Circuit(parts))
@@ -68,7 +68,7 @@ def _wording(random: Random, schematic: grid.Schematic) -> tuple[str, str, Calla
 
 
 def _givens(parts: Mapping[str, Part], *, stepped: bool) -> str:
-    """What neither a picture nor a netlist says by itself."""
+    """The sentences to add to a question, for what neither a picture nor a netlist says by itself."""
     givens = ["Every independent source is a step at t = 0."] if stepped else []
     givens += [f"{part.name} drives its current into node {part.plus}." for part in parts.values() if part.kind == "I"]
     if any(part.value == OP_AMP_GAIN for part in parts.values()):
@@ -116,7 +116,7 @@ def _of_diagram(random: Random, diagram: blocks.Diagram) -> Problem:
 
 
 def problem(random: Random, subject: grid.Schematic | blocks.Diagram, level: int, lcapy: Lcapy) -> Problem:
-    """Raises `Rejected` unless the sample passes every check."""
+    """Verifies a sample and words its questions. Raises `Rejected` unless the sample passes every check."""
     if isinstance(subject, blocks.Diagram):
         return _of_diagram(random, subject)
     return _of_schematic(random, subject, level, lcapy)
