@@ -182,7 +182,7 @@ class SimulinkFolder:
         return runs
 
     def _chosen(self, measure: Measure) -> list[str]:
-        """The scenarios that a measure is taken in: those that it names, alone or by family, or else all hidden ones."""
+        """The scenarios of a measure: those that it names, alone or by family, or else all hidden ones."""
         families = {NOMINAL: ""} | {name: each.family for name, each in self.hidden.scenarios.items()}
         wanted = set(measure.scenarios or typing.get_args(Family))
         return [name for name, family in families.items() if wanted & {name, family}]

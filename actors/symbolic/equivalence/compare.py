@@ -74,7 +74,7 @@ class Comparer:
         return Verdict("different", method, "the answer has no finite value", self._extracted)
 
     def _different(self, method: str, reference: Expression, answer: Expression) -> Verdict:
-        """The verdict on two unequal expressions, which says whether only rounding, or which symbols, set them apart."""
+        """The verdict on two unequal expressions. It notes if only rounding differs, or else any odd symbols."""
         if not (reference.plain and answer.plain):
             from actors.symbolic.equivalence import rounding
 

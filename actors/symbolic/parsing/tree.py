@@ -30,7 +30,7 @@ class Expression:
 
     tree: Node
     names: frozenset[str]
-    """Its symbols and constants."""
+    """The symbols and constants in the tree."""
     rational: bool
     """Whether the formula uses only arithmetic and integer powers."""
     plain: bool

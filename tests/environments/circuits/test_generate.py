@@ -184,6 +184,10 @@ def test_every_kind_of_part_gets_past_all_three_checks(lcapy):
 
 def test_masons_formula_counts_loops_that_do_not_touch():
     stages = [blocks.Stage(), blocks.Stage("G1"), blocks.Stage(), blocks.Stage("G2")]
-    paths = [blocks.Path(2, 1, -1, "H1", False), blocks.Path(4, 3, 1, "", False), blocks.Path(0, 3, -1, "H2", True)]
+    paths = [
+        blocks.SignalPath(2, 1, -1, "H1", False),
+        blocks.SignalPath(4, 3, 1, "", False),
+        blocks.SignalPath(0, 3, -1, "H2", True),
+    ]
     truth = blocks.mason(blocks.Diagram(stages, paths, {}))
     assert check("(G1/(1 + G1*H1) - H2)*G2/(1 - G2)", str(truth)).verdict == "equivalent"

@@ -76,7 +76,7 @@ def test_an_edit_to_benchgrid_changes_the_keys_that_it_bears_on(lab):
     )
     scorers = [(f"environments/{name}.py", "X = 1\n") for name in ("simulink/scoring", "worlds/acceptance")]
     assert changed_by(*scorers, ("environments/worlds/checks.py", "X = 1\n")) == {"s score", "w score"}
-    by_path = [(f"actors/{name}.py", "X = 1\n") for name in ("symbolic/sympy_worker", "matlab/bridge")]
+    by_path = [(f"actors/{name}.py", "X = 1\n") for name in ("symbolic/equivalence/sympy_worker", "matlab/bridge")]
     assert changed_by(*by_path) == {"s simulate", "c check"}
 
 
