@@ -86,7 +86,7 @@ def test_collecting_refuses_links_that_lead_outside_and_too_much(confined, tmp_p
             box.put("dir/secret", b"overwritten")
         return await box.collect(6)
 
-    files, refused = within(confined, use)
+    files, refused, _ = within(confined, use)
     assert files == {"a": b"a\n", "far": b"a\n", "near": b"a\n"}
     assert refused == ["dir", "me", "out", "pipe", "second", "up"]
 
