@@ -1,4 +1,4 @@
-"""A server's process in a sandbox. Its standard input and output are the channel, and standard error is its log."""
+"""Talks to a game server in a sandbox, over its standard input and output. Its standard error is the log."""
 
 import contextlib
 import os
@@ -17,20 +17,23 @@ _LONGEST_LINE = 2**26
 _SECONDS_TO_END = 10
 
 
-class Hung(Exception):
+class ServerHung(Exception):
     """The server did not answer in time."""
 
 
-class Died(Exception):
+class ServerDied(Exception):
     """The server ended. The mod may have caused that, or something outside."""
 
 
-class Killed(Died):
-    """SIGKILL ended it, which came from outside."""
+class Killed(ServerDied):
+    """SIGKILL ended the server, or a signal ended a build. The cause is outside the mod."""
 
 
 class Console:
-    """`recv` and `sendall` are a socket's, so that a protocol's client can use the channel as one."""
+    """A running server's process, with a deadline on every read and write.
+
+    `recv` and `sendall` behave as a socket's do, so that a protocol's client can use the console as one.
+    """
 
     def __init__(self, box: Sandbox, command: Sequence[str], env: Mapping[str, str]) -> None:
         launch, pipe = box.launch(command, env), subprocess.PIPE
@@ -49,7 +52,7 @@ class Console:
         os.set_blocking(self._in.fileno(), False)
         self._unread, self._log = bytearray(), bytearray()
         self._left_out = 0
-        self._noting = threading.Lock()
+        self._log_lock = threading.Lock()
         self._deadline = 0.0
         self._logger = threading.Thread(target=self._keep_log, args=[self._process.stderr.fileno()], daemon=True)
         self._logger.start()
@@ -59,40 +62,45 @@ class Console:
             self.note(chunk)
 
     def note(self, text: bytes) -> None:
-        with self._noting:
+        """Adds to the log, of which only the start and the end are kept."""
+        with self._log_lock:
             self._log += text
             self._left_out += max(len(self._log) - 2 * LOG_LIMIT, 0)
             del self._log[LOG_LIMIT:-LOG_LIMIT]
 
     @property
     def log(self) -> str:
-        """Its start and its end, if it was long. It is whole only after `close`."""
+        """The server's log, without its middle if it was long. It is complete only after `close`."""
         gap = f"\n[{self._left_out:,} bytes left out]\n".encode() if self._left_out else b""
         return (self._log[:LOG_LIMIT] + gap + self._log[LOG_LIMIT:]).decode(errors="replace")
 
     def allow(self, seconds: float) -> None:
-        """Sets the deadline for all that follows."""
+        """Sets the deadline, that many seconds from now, for all the reads and writes that follow."""
         self._deadline = clock.now() + seconds
 
     def _wait(self, *, writing: bool) -> None:
         poller = select.poll()
-        poller.register(*((self._in, select.POLLOUT) if writing else (self._out, select.POLLIN)))
+        if writing:
+            poller.register(self._in, select.POLLOUT)
+        else:
+            poller.register(self._out, select.POLLIN)
         while (left := self._deadline - clock.now()) > 0:
             if poller.poll(1000 * left):
                 return
-        raise Hung
+        raise ServerHung
 
-    def _death(self) -> Died:
+    def _exit_error(self) -> ServerDied:
+        """The error to raise for a server that has closed its streams, by how its process ended."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_END)
-        return Killed() if self._process.returncode in (128 + signal.SIGKILL, -signal.SIGKILL) else Died()
+        return Killed() if self._process.returncode in (128 + signal.SIGKILL, -signal.SIGKILL) else ServerDied()
 
     def _fill(self) -> None:
         self._wait(writing=False)
         if not (chunk := self._out.read(2**16)):
-            raise self._death()
+            raise self._exit_error()
         if len(self._unread) > _LONGEST_LINE:
-            raise Died
+            raise ServerDied
         self._unread += chunk
 
     def recv(self, most: int) -> bytes:
@@ -115,10 +123,10 @@ class Console:
             try:
                 content = content[self._in.write(content) or 0 :]
             except BrokenPipeError:
-                raise self._death() from None
+                raise self._exit_error() from None
 
     def close(self) -> None:
-        """Returns when all its processes, and its container, are gone."""
+        """Ends the server, and returns when all its processes and its container are gone."""
         self._in.close()
         self._out.close()
         with contextlib.suppress(ProcessLookupError):

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from actors.games.console import Died
+from actors.games.console import ServerDied
 from actors.games.game import CheckRaised, Files, Game, GameError, ModFault, Server, files_of
 from actors.sandbox import Sandbox
 
@@ -17,6 +17,7 @@ EVALUATOR = Path(__file__).with_name("fabric_mod")
 _LONGEST_COMMAND = 1446
 _PASSWORD = secrets.token_hex(16)
 _BUILD = 'cp -r "$BENCHGRID_GAME/gradle-home" "$HOME/gradle" && gradle -g "$HOME/gradle" --offline --no-daemon build'
+_EVALUATOR_BUILD_SECONDS = 1800
 _COPY = 'cp -rn "$BENCHGRID_GAME/server/." .'
 # The sandbox has no network, so RCON is carried on the standard streams, once the server listens.
 _SERVE = f"""{_COPY} && echo 'benchgrid: starting' >&2 || exit
@@ -55,7 +56,7 @@ class _MinecraftServer(Server):
 
         self.console.readline()
         self._client = RCONClient("127.0.0.1", format_method=RCONClient.RAW)
-        self._client.proto.sock, self._client.proto.connected = _Unclosed(self.console), True
+        self._client.proto.sock, self._client.proto.connected = _ConsoleSocket(self.console), True
         if not self._client.login(_PASSWORD):
             raise GameError("the Minecraft server refused the RCON login")
         if self._mod not in self.query("benchgrid mods"):
@@ -72,7 +73,7 @@ class _MinecraftServer(Server):
         return ModFault(fault[0][:500], self.log) if fault else None
 
     def query(self, code: str) -> Any:
-        """Each line is a command. The value is the last one's reply."""
+        """Sends each line as a command, and gives the reply to the last."""
         from mctools.errors import RCONError
 
         reply = ""
@@ -82,7 +83,7 @@ class _MinecraftServer(Server):
             try:
                 reply = self._client.command(command.removeprefix("/"))
             except (RCONError, UnicodeDecodeError):
-                raise Died from None
+                raise ServerDied from None
             # RCON has no status. This is how the game points at what it cannot parse, such as an unknown item.
             if "<--[HERE]" in reply:
                 raise CheckRaised(reply)
@@ -97,7 +98,7 @@ class _MinecraftServer(Server):
         return {kind: self.query(f"benchgrid {kind}") for kind in ("items", "recipes", "entities")}
 
 
-class _Unclosed:
+class _ConsoleSocket:
     """The console as a socket that the client's finaliser cannot close."""
 
     def __init__(self, console: Any) -> None:
@@ -116,7 +117,7 @@ class Minecraft(Game):
     def _version(self) -> str:
         script = """command -v java >/dev/null && command -v gradle >/dev/null && cd "$BENCHGRID_GAME/server" &&
         grep -qi '^eula=true' eula.txt && cat fabric-server-launch.jar mods/*.jar | cksum"""
-        return self._says(
+        return self._output_of(
             script, "It needs java, gradle, and a server folder whose EULA you accepted: see docs/games.md."
         )
 
@@ -130,7 +131,7 @@ class Minecraft(Game):
     @cached_property
     def _evaluator(self) -> Files:
         try:
-            return self.build(files_of(EVALUATOR), "benchgrid", 1800)
+            return self.build(files_of(EVALUATOR), "benchgrid", _EVALUATOR_BUILD_SECONDS)
         except ModFault as fault:
             raise GameError(f"the evaluator mod does not build: {fault}") from None
 

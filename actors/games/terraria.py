@@ -9,11 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from actors.games.console import Died
+from actors.games.console import ServerDied
 from actors.games.game import CheckRaised, Files, Game, GameError, ModFault, Server, files_of
 from actors.sandbox import Sandbox
 
 EVALUATOR = Path(__file__).with_name("BenchgridEvaluator")
+_EVALUATOR_BUILD_SECONDS = 1800
 # tModLoader writes its logs beside itself, so each use gets a copy.
 _COPY = 'cp -r "$BENCHGRID_GAME/tModLoader" "$HOME/game" && cd "$HOME/game"'
 _DOTNET = 'DOTNET_CLI_TELEMETRY_OPTOUT=1 dotnet tModLoader.dll -server -nosteam -tmlsavedirectory "$here/save"'
@@ -36,12 +37,16 @@ grep -q 'Server started' log && ! grep -q 'An error occurred while loading' log
 
 
 class _TerrariaServer(Server):
-    """Replies share the console with the log, so each carries a mark that was made for its command."""
+    """A Terraria server, driven through its console.
+
+    Replies share the console with the log, so each reply carries a random mark that was sent with its command.
+    """
 
     _load_fault = ""
-    """Noted as it passes, since generating the world then prints more than the log keeps."""
+    """The first loading error, noted as it is read: generating the world then prints more than the log keeps."""
 
     def _until(self, mark: bytes) -> bytes:
+        """Reads up to the line that holds the mark, and gives the rest of that line. Earlier lines go to the log."""
         while mark not in (line := self.console.readline()):
             self.console.note(line)
             if not self._load_fault and (fault := re.search(_MOD_FAULTS, line.decode(errors="replace"))):
@@ -60,7 +65,7 @@ class _TerrariaServer(Server):
         return None if "Finding Mods" in self.log else GameError(f"Terraria did not start: {self.log[-300:]}")
 
     def query(self, code: str) -> Any:
-        """Each line is a command. The value is the last one's."""
+        """Sends each line as a command, and gives the value of the last."""
         reply = {}
         for command in filter(None, map(str.strip, code.splitlines())):
             mark = secrets.token_hex(8)
@@ -68,7 +73,7 @@ class _TerrariaServer(Server):
             try:
                 reply = json.loads(self._until(f"{mark}=".encode()))
             except ValueError:
-                raise Died from None
+                raise ServerDied from None
             if "ours" in reply:
                 raise GameError(f"a check is not a command of the evaluator: {reply['ours']}")
             if "raised" in reply:
@@ -90,7 +95,7 @@ class Terraria(Game):
 
     def _version(self) -> str:
         script = 'command -v dotnet >/dev/null && cksum <"$BENCHGRID_GAME/tModLoader/tModLoader.dll"'
-        return self._says(script, "It needs dotnet and tModLoader: see docs/games.md.")
+        return self._output_of(script, "It needs dotnet and tModLoader: see docs/games.md.")
 
     def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
         # A mod takes its name from its folder.
@@ -103,7 +108,7 @@ class Terraria(Game):
     @cached_property
     def _evaluator(self) -> Files:
         try:
-            return self.build(files_of(EVALUATOR), EVALUATOR.name, 1800)
+            return self.build(files_of(EVALUATOR), EVALUATOR.name, _EVALUATOR_BUILD_SECONDS)
         except ModFault as fault:
             raise GameError(f"the evaluator mod does not build: {fault}") from None
 

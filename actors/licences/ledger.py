@@ -27,9 +27,11 @@ Features = Mapping[str, int]
 
 FORMAT = 1
 REISSUE_SECONDS = LEASE_SECONDS + 90
+"""How long another machine's entry must have been silent before its seats are given out again."""
 _QUEUE_SECONDS = 15
 """A sweep that has been silent for this long, as after Ctrl-Z, holds up no one, but keeps its place."""
 _LOCK_SECONDS = 0.5
+_CLOSING_TRIES, _CLOSING_PAUSE = 40, 0.05
 
 
 def default_folder() -> Path:
@@ -38,25 +40,30 @@ def default_folder() -> Path:
 
 
 def _machine() -> str:
+    """An id for this machine's running kernel, within which file locks can be trusted."""
     boot = Path("/proc/sys/kernel/random/boot_id")
     return boot.read_text().strip() if boot.exists() else socket.gethostname()
 
 
 @dataclass(frozen=True)
-class Entry:
+class LedgerEntry:
+    """One file of the ledger: a running `sweep`, a `lease`, or a `wait` in the queue."""
+
     path: Path
     facts: dict[str, Any]
     silent_for: float
+    """Seconds since the file was last touched."""
 
     @property
     def kind(self) -> str:
         return self.path.name.partition("-")[0]
 
 
-def _gone(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
-    """Removes an entry that nothing can be using."""
+def _remove_if_unused(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
+    """Removes an entry if nothing can be using it, and says whether that was so."""
     elsewhere = facts.get("machine") not in (None, _machine())
-    if silent_for < (facts.get("silence") or REISSUE_SECONDS * elsewhere):
+    silence_needed = facts.get("silence") or (REISSUE_SECONDS if elsewhere else 0)
+    if silent_for < silence_needed:
         return False
     with open(path, "r+") as probe:
         try:
@@ -69,8 +76,8 @@ def _gone(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[list[Entry]]:
-    """The live entries, which no one else changes during the block. Raises `TimeoutError` if the ledger is busy."""
+def _locked(folder: Path) -> Iterator[list[LedgerEntry]]:
+    """Locks the ledger for the block, and gives its live entries. Raises `TimeoutError` if the ledger is busy."""
     with FileLock(folder / "ledger.lock", mode=0o666).acquire(_LOCK_SECONDS, poll_interval=0.002):
         # Machines' clocks differ, so ages are measured by the file system's.
         now, entries = _touched(folder / "clock"), []
@@ -79,14 +86,16 @@ def _locked(folder: Path) -> Iterator[list[Entry]]:
                 facts: dict[str, Any] = {}
                 with contextlib.suppress(ValueError):
                     facts = json.loads(path.read_text())
-                if not _gone(path, silent_for := now - path.stat().st_mtime, facts) and facts:
-                    entries.append(Entry(path, facts, silent_for))
+                silent_for = now - path.stat().st_mtime
+                if not _remove_if_unused(path, silent_for, facts) and facts:
+                    entries.append(LedgerEntry(path, facts, silent_for))
         if any(entry.facts["format"] > FORMAT for entry in entries):
             raise OSError(0, "a newer Benchgrid is using it", str(folder))
         yield entries
 
 
 def _touched(path: Path) -> float:
+    """Touches a file, and gives the time by the file system's clock."""
     if not path.exists():
         path.touch()
         path.chmod(0o666)
@@ -94,24 +103,26 @@ def _touched(path: Path) -> float:
     return path.stat().st_mtime
 
 
-def _of(kind: str, entries: list[Entry]) -> list[Entry]:
+def _of_kind(kind: str, entries: list[LedgerEntry]) -> list[LedgerEntry]:
+    """The entries of one kind. Waiting ones come in the order of the queue."""
     return sorted((entry for entry in entries if entry.kind == kind), key=lambda entry: entry.facts.get("place", 0))
 
 
-def _held(entries: list[Entry]) -> Counter[str]:
-    return sum((Counter(lease.facts["features"]) for lease in _of("lease", entries)), Counter())
+def _held(entries: list[LedgerEntry]) -> Counter[str]:
+    return sum((Counter(lease.facts["features"]) for lease in _of_kind("lease", entries)), Counter())
 
 
-def _caps(entries: list[Entry]) -> dict[str, int]:
+def _caps(entries: list[LedgerEntry]) -> dict[str, int]:
+    """For each feature, the lowest cap that any running sweep sets."""
     caps: dict[str, int] = {}
-    for sweep in _of("sweep", entries):
+    for sweep in _of_kind("sweep", entries):
         caps |= {name: min(cap, caps.get(name, cap)) for name, cap in sweep.facts["caps"].items()}
     return caps
 
 
 def snapshot(folder: Path) -> dict[str, Any]:
-    """Who runs, who holds and who waits."""
-    entries: list[Entry] = []
+    """The ledger as JSON values: the running sweeps, the seats held and capped, the leases and the queue."""
+    entries: list[LedgerEntry] = []
     if folder.is_dir():
         with _locked(folder) as entries:
             pass
@@ -119,7 +130,7 @@ def snapshot(folder: Path) -> dict[str, Any]:
 
     def listed(kind: str) -> list[dict[str, Any]]:
         private = ("format", "machine", "place", "silence")
-        return [{k: v for k, v in entry.facts.items() if k not in private} for entry in _of(kind, entries)]
+        return [{k: v for k, v in entry.facts.items() if k not in private} for entry in _of_kind(kind, entries)]
 
     features = {name: {"held": held[name], "cap": caps.get(name)} for name in sorted({*held, *caps})}
     return {"sweeps": listed("sweep"), "features": features, "holding": listed("lease"), "waiting": listed("wait")}
@@ -129,10 +140,14 @@ class Ledger:
     """One sweep's part in a ledger. For each feature it has one place in the queue, so sweeps take turns."""
 
     def __init__(self, folder: Path, name: str, caps: Features, silence: float = 0) -> None:
-        """With `silence`, leases are used where no lock shows it, and last that many seconds past their last touch."""
+        """Enters the sweep in the ledger.
+
+        `silence` is for leases that are used where no file lock shows it: they last that many seconds past their last
+        touch.
+        """
         self.folder = folder
         self._silence = silence
-        self._who = {"sweep": name, "host": socket.gethostname(), "pid": os.getpid()}
+        self._owner = {"sweep": name, "host": socket.gethostname(), "pid": os.getpid()}
         self._open: dict[Path, IO[str]] = {}
         self._waiting: dict[Path, dict[str, Any]] = {}
         self._caps = dict(caps)
@@ -143,7 +158,10 @@ class Ledger:
                 return
 
     def _write(self, kind: str, facts: Mapping[str, Any], path: Path | None = None) -> Path:
-        """Only under the ledger's lock, so that no one reads half an entry."""
+        """Writes a new entry, or rewrites the one at `path`.
+
+        Call it only under the ledger's lock, so that no one reads half an entry.
+        """
         if path not in self._open or not path.exists():
             self.release(path)
             path = self.folder / f"{kind}-{uuid.uuid4().hex}.json"
@@ -152,22 +170,24 @@ class Ledger:
             path.chmod(0o666)
         stream = self._open[path]
         stream.seek(0)
-        json.dump({"format": FORMAT, "machine": _machine(), **self._who, "since": time.time(), **facts}, stream)
+        json.dump({"format": FORMAT, "machine": _machine(), **self._owner, "since": time.time(), **facts}, stream)
         stream.truncate()
         return path
 
     def take(self, features: Features, purpose: str, outer_caps: Mapping[str, float], host: str = "") -> Path | None:
-        """A lease on all the features, or else None and a place in the queue, which asking again keeps.
+        """Takes a lease on all the features, or else returns None and keeps the sweep's place in the queue.
 
-        `host` names the machine that will use the seats, if it is not this one.
+        `outer_caps` are limits from outside the ledger, such as the licence server's. `host` names the machine that
+        will use the seats, if it is not this one.
         """
         with _locked(self.folder) as entries:
-            caps, taken, queue = _caps(entries), _held(entries), _of("wait", entries)
+            caps, taken, queue = _caps(entries), _held(entries), _of_kind("wait", entries)
 
             def cap(name: str) -> float:
                 return min(caps.get(name, math.inf), outer_caps.get(name, math.inf))
 
             own = [e for e in queue if e.path in self._waiting and features.keys() & e.facts["features"].keys()]
+            # Seats that sweeps ahead in the queue are waiting for count as taken.
             for earlier in queue:
                 if earlier in own:
                     break
@@ -177,7 +197,7 @@ class Ledger:
             wanted = {"features": dict(features), "purpose": purpose}
             if all(taken[name] + count <= cap(name) for name, count in features.items()):
                 self._leave(entry.path for entry in own)
-                return self._write("lease", wanted | {"silence": self._silence, "host": host or self._who["host"]})
+                return self._write("lease", wanted | {"silence": self._silence, "host": host or self._owner["host"]})
             if [self._waiting[entry.path] for entry in own] != [wanted]:
                 last = max((entry.facts["place"] for entry in queue), default=0)
                 kept = {name: own[0].facts[name] for name in ("place", "since")} if own else {"place": last + 1}
@@ -186,7 +206,7 @@ class Ledger:
             return None
 
     def withdraw(self, still_wanted: Set[str] = frozenset()) -> None:
-        """Gives up its places in the queue, but for those features."""
+        """Gives up this sweep's places in the queue, except those for the features that are `still_wanted`."""
         self._leave([path for path, wanted in self._waiting.items() if still_wanted.isdisjoint(wanted["features"])])
 
     def _leave(self, places: Iterable[Path]) -> None:
@@ -196,7 +216,7 @@ class Ledger:
             path.unlink(missing_ok=True)
 
     def release(self, lease: Path | None) -> None:
-        """Its seats are free once every process that has it has ended."""
+        """Lets go of a lease. Its seats are free once every process that holds it has ended."""
         if lease in self._open:
             self._open.pop(lease).close()
 
@@ -204,7 +224,7 @@ class Ledger:
         """The features that another sweep waits for, or of which more are held than a cap now allows."""
         with _locked(self.folder) as entries:
             caps, held = _caps(entries), _held(entries)
-        others = [e for e in _of("wait", entries) if e.path not in self._waiting and e.silent_for < _QUEUE_SECONDS]
+        others = [e for e in _of_kind("wait", entries) if e.path not in self._waiting and e.silent_for < _QUEUE_SECONDS]
         over = {name for name in held if held[name] > min(caps.get(name, math.inf), outer_caps.get(name, math.inf))}
         return over | {name for entry in others for name in entry.facts["features"]}
 
@@ -217,12 +237,13 @@ class Ledger:
                     os.utime(path)
 
     def close(self) -> None:
+        """Takes this sweep out of the ledger, with its leases and its places in the queue."""
         ours = list(self._open)
         for path in ours:
             self.release(path)
-        # Only this machine can tell at once that they are free.
-        for _ in range(40):
+        # Only this machine can tell at once that the entries are unused, so it waits briefly to remove them.
+        for _ in range(_CLOSING_TRIES):
             with contextlib.suppress(OSError), _locked(self.folder):
                 if not any(path.exists() for path in ours):
                     return
-            time.sleep(0.05)
+            time.sleep(_CLOSING_PAUSE)

@@ -1,4 +1,4 @@
-"""What a FlexNet server has left, from `lmstat -a`."""
+"""Asks a FlexNet server how many seats it has left, through `lmstat -a`."""
 
 import getpass
 import re
@@ -13,20 +13,26 @@ _COUNT = re.compile(r", (\d+) licenses")
 
 
 class Feature(NamedTuple):
+    """The server's counts of the seats of one licence feature."""
+
     issued: int
     in_use: int
     ours: int
-    """Of those in use, the ones that this user has on the given hosts."""
+    """How many of the seats in use this user has on the given hosts."""
 
 
 def parse(report: str, user: str, hosts: Iterable[str]) -> dict[str, Feature]:
-    """By name in lower case. Uncounted features, and those that the server reports an error for, are left out."""
+    """The features in a report, by lower-case name.
+
+    Uncounted features, and those that the server reports an error for, are left out.
+    """
     ours = re.compile(rf"\s+{re.escape(user)} ({'|'.join(re.escape(host.split('.')[0]) for host in hosts)})[. ]", re.I)
     features: dict[str, Feature] = {}
     for name, block in re.findall(r"^Users of (\S+):(.*?)(?=^Users of |\Z)", report, re.MULTILINE | re.DOTALL):
         if totals := _TOTALS.search(block.partition("\n")[0]):
             lines = [line for line in block.splitlines() if ours.match(line) and ", start " in line]
-            mine = sum(int(found[1]) if (found := _COUNT.search(line)) else 1 for line in lines)
+            counts = map(_COUNT.search, lines)
+            mine = sum(int(count[1]) if count else 1 for count in counts)
             # Several servers each list their own pool of a feature.
             before = features.get(name.lower(), Feature(0, 0, 0))
             features[name.lower()] = Feature(

@@ -10,18 +10,19 @@ from typing import ClassVar, Literal
 
 from actors.licences import Licensed, Refused, refusal_in
 from actors.matlab.engines import Engine
-from actors.matlab.instance import Instance, Ran, StartFailed, quoted
+from actors.matlab.instance import CallResult, Instance, StartFailed, quoted
 
 MOST_REFUSALS = 30
+"""How many licence errors in a row, from code that runs, are waited out before giving up."""
 _RESET_SECONDS = 60
 _LARGEST_FILE = 2**28
-_REMEMBER = "setenv('BENCHGRID_PATH', path);"
-_FORGET = """
+_SAVE_PATH = "setenv('BENCHGRID_PATH', path);"
+_RESET = """
 cd({workspace}); path(getenv('BENCHGRID_PATH')); fclose('all');
 if exist('bdclose', 'file') && ~isempty(license('inuse', 'simulink')), bdclose('all'); end
 close all force; clear global; clear functions; clear variables; rng('default');
 """
-_FORGET_IN_OCTAVE = """
+_RESET_IN_OCTAVE = """
 cd({workspace}); if ~strcmp(path, getenv('BENCHGRID_PATH')), path(getenv('BENCHGRID_PATH')); end
 fclose('all'); clear -all; rand('state', 0); randn('state', 0);
 """
@@ -29,7 +30,11 @@ fclose('all'); clear -all; rand('state', 0); randn('state', 0);
 
 @dataclass
 class Matlab(Licensed):
-    """A step calls `put` and `run` within `with resource:`. The instance is new, unless `reuse` is `reset`."""
+    """MATLAB or Octave as a step's resource.
+
+    A step calls `put` and `run` within `with resource:`. Each `with` block gets a new instance, unless `reuse` is
+    `reset`: then a running one is cleared and used again.
+    """
 
     engine: Engine
     reuse: Literal["fresh", "reset"] = "fresh"
@@ -37,14 +42,14 @@ class Matlab(Licensed):
     """The version to key results by, so that they can be re-scored where the engine is not installed."""
     most_uses: int = field(default=50, compare=False)
     most_seconds: float = field(default=4 * 3600, compare=False)
-    """After these, a warm instance is replaced: an old MATLAB can lose the power to check out toolboxes."""
+    """The age, like `most_uses`, at which an instance is replaced: an old MATLAB can fail to check out toolboxes."""
 
     memory: ClassVar[int] = 2**30
 
     def __post_init__(self) -> None:
         self._instance: Instance | None = None
         self._uses = self._refusals = 0
-        self._spoilt = False
+        self._unusable = False
 
     def versions(self) -> Mapping[str, str]:
         return {self.engine.name: self.release or self.engine.version()}
@@ -66,13 +71,13 @@ class Matlab(Licensed):
     def give_way(self) -> None:
         if instance := self._instance:
             self._instance = None
-            self._loop.run_until_complete(instance.close(gently=not self._spoilt))
+            self._loop.run_until_complete(instance.close(gently=not self._unusable))
 
     def close(self) -> None:
         self.give_way()
 
-    def _forget(self, instance: Instance) -> Ran:
-        script = _FORGET if self.engine.name == "matlab" else _FORGET_IN_OCTAVE
+    def _reset(self, instance: Instance) -> CallResult:
+        script = _RESET if self.engine.name == "matlab" else _RESET_IN_OCTAVE
         return self._loop.run_until_complete(
             instance.run(script.format(workspace=quoted(instance.box.inside("workspace"))), _RESET_SECONDS)
         )
@@ -82,21 +87,21 @@ class Matlab(Licensed):
             instance.box.empty()
             young = self._uses < self.most_uses and time.monotonic() - instance.started_at < self.most_seconds
             # The reset is also the health check.
-            if not (young and self._forget(instance).ending == "ok"):
+            if not (young and self._reset(instance).ending == "ok"):
                 self.give_way()
         if not self._instance:
-            self._loop.run_until_complete((instance := Instance(self.engine)).start())
-            self._instance, self._uses, self._spoilt = instance, 0, False
+            instance = Instance(self.engine)
+            self._loop.run_until_complete(instance.start())
+            self._instance, self._uses, self._unusable = instance, 0, False
             # Seeded as a reset would leave it, so that both modes give the same numbers.
-            self.run(
-                _REMEMBER + ("rand('state', 0); randn('state', 0);" * (self.engine.name == "octave")), _RESET_SECONDS
-            )
+            seeding = "rand('state', 0); randn('state', 0);" if self.engine.name == "octave" else ""
+            self.run(_SAVE_PATH + seeding, _RESET_SECONDS)
         self._uses += 1
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         self._refusals = self._refusals + 1 if kind is Refused else 0
-        if kind or self._spoilt or self.reuse == "fresh":
+        if kind or self._unusable or self.reuse == "fresh":
             self.give_way()
 
     @property
@@ -106,7 +111,7 @@ class Matlab(Licensed):
 
     @property
     def workspace(self) -> Path:
-        """As the instance sees it."""
+        """The workspace's path, as the instance sees it."""
         return self.instance.box.inside("workspace")
 
     @property
@@ -115,6 +120,7 @@ class Matlab(Licensed):
         return "clear -f;" if self.engine.name == "octave" else "clear functions;"
 
     def put(self, name: str, content: bytes, *, executable: bool = False) -> None:
+        """Writes a file into the workspace."""
         self.instance.box.put(name, content, executable=executable)
 
     def show(self, name: str, content: bytes) -> Path:
@@ -132,11 +138,14 @@ class Matlab(Licensed):
         except OSError:
             return None
 
-    def run(self, code: str, seconds: float) -> Ran:
-        """A licence error is never returned: it raises `Refused`, or `StartFailed` if waiting cannot help."""
+    def run(self, code: str, seconds: float) -> CallResult:
+        """Evaluates code, with a deadline.
+
+        A licence error is never returned: it raises `Refused`, or `StartFailed` if waiting cannot help.
+        """
         ran = self._loop.run_until_complete(self.instance.run(code, seconds))
-        self._spoilt |= ran.ending in ("timeout", "died")
-        said = ran.error or ran.output[-2000:] * (ran.ending == "died")
+        self._unusable |= ran.ending in ("timeout", "died")
+        said = ran.error or (ran.output[-2000:] if ran.ending == "died" else "")
         if self.engine.name == "matlab" and (refusal := refusal_in(said)):
             # A model can write such a message itself, so the waiting has an end.
             message = " ".join(said.split())[:500]

@@ -1,4 +1,4 @@
-"""A real start and a real calculation, for `benchgrid doctor`."""
+"""Tries the engine for `benchgrid doctor`, with a real start and a real calculation."""
 
 import asyncio
 import contextlib
@@ -19,12 +19,13 @@ add_line('smoke', 't/1', 'end/1'); sim('smoke', 'StopTime', '1'); bdclose('smoke
 """
 
 
-async def _try(engine: Engine) -> str:
+async def _start_and_calculate(engine: Engine) -> str:
     began, instance = time.monotonic(), Instance(engine)
     await instance.start()
     try:
         seconds, simulink = time.monotonic() - began, engine.name == "matlab" and "SIMULINK" in engine.toolboxes
-        ran = await instance.run(_SIMULATION * simulink + _CALCULATION, engine.start_limit)
+        code = _SIMULATION + _CALCULATION if simulink else _CALCULATION
+        ran = await instance.run(code, engine.start_limit)
     finally:
         await instance.close()
     if not ran.output.endswith("7"):
@@ -33,13 +34,16 @@ async def _try(engine: Engine) -> str:
 
 
 def smoke_test(engine: Engine, ledger: Path) -> str:
-    """What it found. Raises `OSError` if the engine does not work. It takes its seats as a sweep would."""
+    """Tries the engine, and says in a line how it went.
+
+    Raises `OSError` if the engine does not work. The test takes its seats from the ledger, as a sweep would.
+    """
     engine.require()
     with contextlib.closing(Ledger(ledger, "doctor", {})) as seats:
         if not (lease := seats.take(engine.licences(set()), "smoke test", {})):
             return f"{engine.version()} was not started, since running sweeps have every seat"
         try:
             with held(str(lease), watched=False):
-                return asyncio.run(_try(engine))
+                return asyncio.run(_start_and_calculate(engine))
         except (Refused, StartFailed, SandboxError) as error:
             raise OSError(str(error)) from None

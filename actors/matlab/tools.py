@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from actors.licences import Refused, is_worth_waiting, refusal_in
 from actors.matlab.engines import Engine
-from actors.matlab.instance import Instance, Ran, StartFailed, quoted
+from actors.matlab.instance import CallResult, Instance, StartFailed, quoted
 from actors.matlab.pooled import MOST_REFUSALS
 from actors.sandbox import Sandbox
 
@@ -27,12 +27,15 @@ _NO_SIMULATION = "Simulation is not available in this trial."
 
 @dataclass(frozen=True)
 class MatlabTools:
-    """For `Task.tools`. Each trial gets a new instance in the agent's workspace, which starts at the first call."""
+    """The toolkit that gives an agent a MATLAB, for `Task.tools`.
+
+    Each trial gets a new instance in the agent's workspace, which starts at the first call.
+    """
 
     engine: Engine
     access: Access = "full"
     silent: bool = False
-    """Withhold what code prints. Without simulation, that is how a model that is a plain function stays untried."""
+    """Whether to withhold what code prints. When simulation is forbidden, this keeps a plain function untried."""
     call_limit: float = 1800
 
     def licences(self, capped: Set[str]) -> Mapping[str, int]:
@@ -42,12 +45,14 @@ class MatlabTools:
         self.engine.require()
 
     def conceals(self) -> Sequence[Path]:
+        """The paths to hide from the agent's own sandbox."""
         return self.engine.own_files()
 
     @contextlib.asynccontextmanager
     async def opened(
         self, box: Sandbox, hidden: Sequence[Path], wait: Callable[[str], Awaitable[None]]
     ) -> AsyncIterator[list[Callable[..., Awaitable[str]]]]:
+        """Gives the tools for one trial, whose sandbox is `box`. They await `wait` when a licence is refused."""
         session = _Session(self, box, hidden, wait)
         every: list[Any] = [
             session.detect_matlab_toolboxes,
@@ -63,6 +68,8 @@ class MatlabTools:
 
 
 class _Session:
+    """One trial's tools and its instance. The docstrings of the tools are shown to the agent."""
+
     def __init__(
         self, tools: MatlabTools, box: Sandbox, hidden: Sequence[Path], wait: Callable[[str], Awaitable[None]]
     ) -> None:
@@ -72,7 +79,7 @@ class _Session:
         self._hidden = hidden
         self._wait = wait
         self._instance: Instance | None = None
-        self._turn = asyncio.Lock()
+        self._one_call_at_a_time = asyncio.Lock()
 
     async def close(self) -> None:
         if instance := self._instance:
@@ -80,6 +87,7 @@ class _Session:
             await asyncio.shield(instance.close())
 
     async def _started(self) -> Instance:
+        """The running instance. One is started, waiting for a seat if need be, when there is none."""
         refusals = 0
         while not (self._instance and self._instance.alive):
             await self.close()
@@ -101,21 +109,24 @@ class _Session:
         return self._instance
 
     async def _run(self, code: Callable[[Instance], str], *, silent: bool = False) -> str:
-        async with self._turn:
+        """Runs the code that `code` writes for the instance, again after a licence error, and words the result."""
+        async with self._one_call_at_a_time:
             for tries in range(1, MOST_REFUSALS + 1):
                 instance = await self._started()
                 # Octave notices a changed file only by its time in whole seconds.
-                ran = await instance.run("clear -f; rehash; " * self._octave + code(instance), self._tools.call_limit)
+                reload = "clear -f; rehash; " if self._octave else ""
+                ran = await instance.run(reload + code(instance), self._tools.call_limit)
                 if self._octave or not (refusal := refusal_in(ran.error)):
                     if self._tools.access == "batch":
                         await self.close()
-                    return self._said(ran._replace(output="") if silent else ran, instance.alive)
+                    return self._report(ran._replace(output="") if silent else ran, instance.alive)
                 if not is_worth_waiting(refusal, tries):
                     break
                 await self._wait(ran.error)
             raise StartFailed(" ".join(ran.error.split())[:500])
 
-    def _said(self, ran: Ran, alive: bool) -> str:
+    def _report(self, ran: CallResult, alive: bool) -> str:
+        """The text that the agent gets for a call."""
         lost = "" if alive or self._tools.access == "batch" else " The next call starts afresh, with no variables."
         notes = {
             "ok": "",
@@ -126,29 +137,36 @@ class _Session:
         return f"{ran.output[-_LONGEST_OUTPUT:].strip()}\n{notes[ran.ending]}".strip() or "(no output)"
 
     def _relative(self, written: str) -> PurePosixPath | None:
-        """Within the workspace. The agent may know that by another path than its instance does."""
+        """A path that the agent wrote, relative to the workspace; None if it lies outside.
+
+        The agent may know the workspace by another path than the instance does.
+        """
         path = Path(os.path.normpath(self._box.inside("workspace") / written))
-        for root in (
-            self._box.inside("workspace"),
-            *([self._instance.box.inside("workspace")] if self._instance else []),
-        ):
+        roots = [self._box.inside("workspace")]
+        if self._instance:
+            roots.append(self._instance.box.inside("workspace"))
+        for root in roots:
             if path.is_relative_to(root):
                 return PurePosixPath(path.relative_to(root))
         return None
 
     async def _with_file(self, script_path: str, call: str, *, runs: bool) -> str:
+        """Runs `call` with the path of one of the agent's .m files for its `{0}`.
+
+        `runs` says that it executes the file.
+        """
         workspace, relative = self._box.outside("workspace"), self._relative(script_path)
         path = Path(os.path.realpath(workspace / (relative or "")))
         if not (relative and path.is_relative_to(workspace) and os.path.isfile(path) and path.suffix == ".m"):
             return f"Error: {script_path} is not a .m file in the working directory."
-        if runs and self._barred(path.read_text(errors="replace")):
+        if runs and self._is_forbidden(path.read_text(errors="replace")):
             return f"Error: {_NO_SIMULATION}"
         return await self._run(
             lambda instance: call.format(quoted(instance.box.inside("workspace") / relative)),
             silent=runs and self._tools.silent,
         )
 
-    def _barred(self, code: str) -> bool:
+    def _is_forbidden(self, code: str) -> bool:
         return self._tools.access == "no-simulation" and bool(_SIMULATING.search(code))
 
     async def detect_matlab_toolboxes(self) -> str:
@@ -162,14 +180,14 @@ class _Session:
 
     async def evaluate_matlab_code(self, code: str, project_path: str | None = None) -> str:
         """Runs MATLAB code, in project_path if given, and returns what it prints. Variables stay between calls."""
-        if self._barred(code):
+        if self._is_forbidden(code):
             return f"Error: {_NO_SIMULATION}"
         if project_path and self._relative(project_path) is None:
             return f"Error: {project_path} is not within the working directory."
 
         def whole(instance: Instance) -> str:
             folder = instance.box.inside("workspace") / (self._relative(project_path or ".") or "")
-            return f"cd({quoted(folder)}); " * bool(project_path) + code
+            return f"cd({quoted(folder)}); {code}" if project_path else code
 
         return await self._run(whole, silent=self._tools.silent)
 

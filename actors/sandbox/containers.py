@@ -1,4 +1,4 @@
-"""The Docker back end. Each program gets a container, which a process of its own looks after."""
+"""The Docker back end. Each program gets a container, which a `keeper.py` process looks after."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ from typing import Any
 
 from actors.programs import scratch
 from actors.programs.run import Launch
-from actors.sandbox.confinement import Confinement, Order, SandboxError, layers
+from actors.sandbox.confinement import Confinement, RunRequest, SandboxError, mounts_for
 
 LABEL = "benchgrid.scratch"
 _OWNER = "benchgrid.owner"
@@ -24,6 +24,13 @@ def _owner() -> str:
     return f"{os.getuid()}@{socket.gethostname()}"
 
 
+def _is_denied(error: BaseException | None) -> bool:
+    """Whether the error arose from a `PermissionError`, which the Docker SDK wraps in several errors of its own."""
+    while error and not isinstance(error, PermissionError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
 @contextlib.contextmanager
 def _client() -> Iterator[Any]:
     import docker
@@ -32,7 +39,7 @@ def _client() -> Iterator[Any]:
         with contextlib.closing(docker.from_env(version="auto")) as client:
             yield client
     except (docker.errors.DockerException, OSError) as error:
-        cause = "it is not open to this user" if "Permission denied" in str(error) else "it does not answer"
+        cause = "it is not open to this user" if _is_denied(error) else "it does not answer"
         raise SandboxError(f"Docker cannot be used: {cause}. Start it, or set DOCKER_HOST.") from error
 
 
@@ -49,7 +56,7 @@ def require(confinement: Confinement) -> None:
 
 @functools.cache
 def reap() -> None:
-    """Once in a process: removes this user's containers whose sandboxes no process holds any more."""
+    """Removes this user's containers whose sandboxes no process holds any more. It acts once in each process."""
     import docker
 
     with _client() as client:
@@ -59,21 +66,21 @@ def reap() -> None:
                     client.api.remove_container(container["Id"], force=True, v=True)
 
 
-def launch(confinement: Confinement, order: Order) -> Launch:
+def launch(confinement: Confinement, request: RunRequest) -> Launch:
     mounts = [
-        {"Type": "bind", "Source": str(layer.source), "Target": str(layer.inside), "ReadOnly": not layer.writable}
-        for layer in layers(order, confinement.mounts, confinement.hidden)
+        {"Type": "bind", "Source": str(mount.source), "Target": str(mount.inside), "ReadOnly": not mount.writable}
+        for mount in mounts_for(request, confinement.mounts, confinement.hidden)
     ]
     container = {
         "Image": confinement.image,
         "Entrypoint": ["timeout", "-s", "KILL", str(int(confinement.lifetime) + 1)],
-        "Cmd": list(order.command),
-        "Env": [f"{name}={value}" for name, value in order.env.items()],
+        "Cmd": list(request.command),
+        "Env": [f"{name}={value}" for name, value in request.env.items()],
         # A licence server lists the seats that it takes by this name.
         "Hostname": socket.gethostname() if confinement.network else "localhost",
         "User": f"{os.getuid()}:{os.getgid()}",
-        "WorkingDir": str(order.own[0].inside),
-        "Labels": {LABEL: str(order.scratch), _OWNER: _owner()},
+        "WorkingDir": str(request.own[0].inside),
+        "Labels": {LABEL: str(request.scratch), _OWNER: _owner()},
         **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
         "HostConfig": {
             "Mounts": mounts,
@@ -89,4 +96,6 @@ def launch(confinement: Confinement, order: Order) -> Launch:
     }
     # Not as an argument, which every user of the machine could read.
     env = {**os.environ, "BENCHGRID_CONTAINER": json.dumps(container)}
-    return Launch([sys.executable, "-P", str(_KEEPER), str(order.verdict)], env, order.scratch, _SECONDS_TO_REMOVE)
+    return Launch(
+        [sys.executable, "-P", str(_KEEPER), str(request.status_file)], env, request.scratch, _SECONDS_TO_REMOVE
+    )

@@ -1,4 +1,4 @@
-"""From two texts to a verdict."""
+"""The checker's entry point, which takes a reference and a reply and gives a verdict."""
 
 import contextlib
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from actors.symbolic.equivalence.compare import Comparer
 from actors.symbolic.equivalence.reference import Reference, read_reference
 from actors.symbolic.equivalence.sympy_process import SympyProcess
 from actors.symbolic.extraction import extract
-from actors.symbolic.extraction.alternatives import Answer
+from actors.symbolic.extraction.alternatives import FinalAnswer
 from actors.symbolic.extraction.answer import Mismatch, Reader
 from actors.symbolic.parsing import tree
 from actors.symbolic.parsing.lexer import encodable
@@ -63,7 +63,9 @@ class Checker(Resource):
             return Verdict("different", "parser", str(problem), final.text)
 
 
-def _judge(reference: Reference, reply: str, final: Answer, comparer: Comparer) -> Verdict:
+def _judge(reference: Reference, reply: str, final: FinalAnswer, comparer: Comparer) -> Verdict:
+    """The verdict on a final answer. A right answer is still `different` if the reply also offers a wrong one."""
+
     def reader_for(reading: Reference) -> Reader:
         return Reader(reading, lambda: extract.definitions(reply, final.text, reading))
 
@@ -94,6 +96,7 @@ def _judge(reference: Reference, reply: str, final: Answer, comparer: Comparer) 
 
 
 def _one(reference: Reference, reader: Reader, text: str, causal: bool, comparer: Comparer) -> Verdict:
+    """The verdict on one formula. `causal` says that the reply states it for t ≥ 0 only."""
     reading = reader.read(text)
     value = reading.value
     if reading.is_equation and reference.equation:

@@ -1,4 +1,4 @@
-"""Holds each truth of a tree against what its netlist gives."""
+"""Checks each truth of a CircuitSense data set against the answer that is derived from its netlist."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,16 +10,18 @@ from typing import Literal
 from actors.symbolic import check
 from environments.circuits import tree, truths
 from environments.circuits.exact.algebra import Unsolvable
-from environments.circuits.exact.questions import Formula, Reading, derive
+from environments.circuits.exact.questions import DerivedFormula, MeterReading, derive
 from environments.graders import quantity
 from orchestrator import Skipped
 
-Derived = Formula | Reading | str
+Derived = DerivedFormula | MeterReading | str
 _UNSOLVED = re.compile(r"\b(?:Vn\w+|I[VLE]\w+)\(s\)\s*[-+*/)]|[-+*/]\s*(?:Vn\w+|I[VLE]\w+)\(s\)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Finding:
+class AuditFinding:
+    """Whether one item's truth agrees with the derived answer."""
+
     id: str
     verdict: Literal["agrees", "disagrees", "unchecked"]
     reason: str = ""
@@ -27,7 +29,7 @@ class Finding:
     derived: str = ""
 
 
-def _formula_fault(truth: str, derived: Formula) -> str | None:
+def _formula_fault(truth: str, derived: DerivedFormula) -> str | None:
     if _UNSOLVED.search(truth):
         raise Unsolvable("its truth is an equation that is not solved")
     verdict = check(truth, f"<answer>{derived}</answer>")
@@ -38,8 +40,11 @@ def _formula_fault(truth: str, derived: Formula) -> str | None:
     return "the sign is wrong" if verdict.only == {"sign"} else "the formulas differ"
 
 
-def _reading_fault(truth: str, derived: Reading) -> str | None:
-    """A truth may be off by half of its last digit, and by the error of a simulator's doubles."""
+def _reading_fault(truth: str, derived: MeterReading) -> str | None:
+    """How a numeric truth disagrees with the derived value, or None if it agrees.
+
+    A truth may be off by half of its last digit, and by the error of a simulator's doubles.
+    """
     if quantity.truth_problem(truth) or not (digits := re.match(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d{1,2}\b)?", truth)):
         raise Unsolvable("its truth is not a number")
     size, half_digit = abs(float(digits[0])), 0.5 * 10.0 ** int(Decimal(digits[0]).as_tuple().exponent)
@@ -54,17 +59,19 @@ def _reading_fault(truth: str, derived: Reading) -> str | None:
 
 
 def _fault(truth: str, derived: Derived) -> str | None:
+    """How a truth disagrees with the derived answer, or None. Raises `Unsolvable` if they cannot be compared."""
     if isinstance(derived, str):
         return None if truth.casefold().split() == derived.casefold().split() else "the answers differ"
-    return _formula_fault(truth, derived) if isinstance(derived, Formula) else _reading_fault(truth, derived)
+    return _formula_fault(truth, derived) if isinstance(derived, DerivedFormula) else _reading_fault(truth, derived)
 
 
 def right_options(options: Mapping[str, str], derived: Derived) -> list[str]:
+    """The letters of the options that equal the derived answer, or else that of "none of the above"."""
     others = [letter for letter, text in options.items() if text.lower().startswith(truths.NONE_OF_THE_ABOVE.lower())]
     return [letter for letter, text in options.items() if letter not in others and not _fault(text, derived)] or others
 
 
-def _examine(item: tree.Item) -> Finding:
+def _examine(item: tree.ItemFiles) -> AuditFinding:
     question = item.text("question", "question.txt")
     truth = truths.truth_of(item, question)
     if truth.format == "design":
@@ -79,12 +86,16 @@ def _examine(item: tree.Item) -> Finding:
     else:
         in_full = truth.text and truth.text != truth.options[truth.answer]
         fault = "its answer in full is not that of its option" if in_full and _fault(truth.text, derived) else None
-    return Finding(item.id, "disagrees", fault, truth.answer, str(derived)) if fault else Finding(item.id, "agrees")
+    return (
+        AuditFinding(item.id, "disagrees", fault, truth.answer, str(derived))
+        if fault
+        else AuditFinding(item.id, "agrees")
+    )
 
 
-def findings(root: Path) -> Iterator[Finding]:
+def findings(root: Path) -> Iterator[AuditFinding]:
     for item in tree.items(root):
         try:
-            yield Finding(item.id, "unchecked", item.reason) if isinstance(item, Skipped) else _examine(item)
+            yield AuditFinding(item.id, "unchecked", item.reason) if isinstance(item, Skipped) else _examine(item)
         except (tree.Unusable, Unsolvable) as why:
-            yield Finding(item.id, "unchecked", str(why))
+            yield AuditFinding(item.id, "unchecked", str(why))

@@ -20,18 +20,20 @@ from environments.circuits.synthesis.checks import Lcapy
 from environments.circuits.synthesis.generation import KINDS, LEVELS, Generation
 from orchestrator import BadInput
 
-_SHOWN = 300
+_LONGEST_SHOWN = 300
 _QUESTIONS_A_WORKER = 10
 _REPORT_SECONDS = 10
 
 
 def _printable(text: str) -> str:
-    """A data set's text is never taken for a terminal's control codes."""
+    """A data set's text on one short line, with nothing that a terminal would take for a control code."""
     text = " ".join(text.split())
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_SHOWN]) + "..." * (len(text) > _SHOWN)
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST_SHOWN])
+    return f"{shown}..." if len(text) > _LONGEST_SHOWN else shown
 
 
 def _chosen(option: str, given: list[str], valid: Iterable[object]) -> list[str]:
+    """The values that an option was given, repeated or with commas, in the order of `valid`."""
     words, names = {word.strip() for each in given for word in each.split(",")}, list(map(str, valid))
     if unknown := sorted(words - {*names}):
         raise BadInput(f'--{option}: "{unknown[0]}" cannot be generated. Choose from: {", ".join(names)}.')
@@ -40,7 +42,7 @@ def _chosen(option: str, given: list[str], valid: Iterable[object]) -> list[str]
 
 @contextlib.contextmanager
 def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, and elsewhere a line now and then."""
+    """Gives a function that counts finished questions, shown as a bar on a terminal and elsewhere as lines."""
     console, due = Console(stderr=True), 0.0
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -56,7 +58,7 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
         yield advance
 
 
-def _claim(out: Path) -> None:
+def _make_empty_folder(out: Path) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         if any(out.iterdir()):
@@ -73,11 +75,12 @@ def generate(
     chosen = [int(level) for level in _chosen("level", levels, LEVELS)] or list(LEVELS)
     generation = Generation(out, count, seed, chosen, _chosen("kind", kinds, KINDS))
     try:
+        # Level 5 is block diagrams, which need no simulator.
         if chosen != [5]:
             ngspice.version()
     except OSError as error:
         raise BadInput(str(error)) from None
-    _claim(out)
+    _make_empty_folder(out)
     from actors.workers.map_jobs import WorkerLost, job_mapper
 
     room = min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // Lcapy.memory)

@@ -1,18 +1,18 @@
-"""Finding ngspice, and reading what it prints."""
+"""Finds ngspice, and reads what it prints."""
 
 import functools
 import re
 import subprocess
 from pathlib import Path
 
-from actors.sandbox import installs
+from actors.sandbox import find_program
 
 _FLOAT = r"[-+]?\d+\.?\d*(?:e[-+]?\d{1,3})?"
 _PRINTED = re.compile(rf"^(\w+) *= *({_FLOAT})(?:,({_FLOAT}))?(?!\S)", re.MULTILINE | re.IGNORECASE)
 
 
 def program() -> Path:
-    if found := installs.find("ngspice"):
+    if found := find_program("ngspice"):
         return found
     raise OSError("ngspice is not installed. Run: sudo apt-get install ngspice")
 
@@ -26,5 +26,8 @@ def version() -> str:
 
 
 def printed(output: str) -> dict[str, complex]:
-    """The last value that `meas` or `print` gave for each name. Only this tells a failure: the exit status does not."""
+    """The last value that `meas` or `print` gave for each name.
+
+    A failed measurement shows only by its absence here: the exit status does not tell.
+    """
     return {name: complex(float(real), float(imaginary or 0)) for name, real, imaginary in _PRINTED.findall(output)}

@@ -1,4 +1,4 @@
-"""A table of questions with known answers."""
+"""The `questions` environment: a table of questions with known answers."""
 
 import functools
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _OWN_SETTINGS = {
 
 
 class Questions(Environment):
-    """JSONL, CSV or Parquet with `id`, `question` and `answer`. Other columns become tags."""
+    """Questions from JSONL, CSV or Parquet with `id`, `question` and `answer`. Other columns become tags."""
 
     path: InputPath
     grader: Literal["exact", "symbolic", "choice", "quantity", "judge"] = "exact"
@@ -64,10 +64,13 @@ class Questions(Environment):
             yield Task(name, prompt, hidden=hidden, solution=solution, tags=tags, needs_workspace=in_file)
 
     def _problem_with(self, answer: str) -> str | None:
+        """Why the chosen grader cannot use a true answer, or None if it can."""
         if self.grader == "symbolic":
-            return (problem := reference_problem(answer)) and f"the answer cannot be read as a formula: {problem}"
+            problem = reference_problem(answer)
+            return problem and f"the answer cannot be read as a formula: {problem}"
         examine = {"choice": choice.truth_problem, "quantity": quantity.truth_problem}.get(self.grader)
-        return f"the answer {answer[:50]!r} cannot be read: {why}" if examine and (why := examine(answer)) else None
+        problem = examine(answer) if examine else None
+        return f"the answer {answer[:50]!r} cannot be read: {problem}" if problem else None
 
     @functools.cached_property
     def _grading(self) -> Step:

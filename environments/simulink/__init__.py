@@ -9,10 +9,10 @@ from pydantic import Field
 from actors.matlab import Engine, Matlab, MatlabTools
 from environments.simulink import prompts
 from environments.simulink.delivery import delivered
-from environments.simulink.folder import Folder
+from environments.simulink.folder import SimulinkFolder
 from environments.simulink.headline import DIMENSIONS, GATES, TABLES, paper_tables
 from environments.simulink.scoring import score
-from environments.simulink.simulation import HARNESS, LIVES, simulate
+from environments.simulink.simulation import HARNESS, MOST_STARTS, simulate
 from environments.taskfiles import files_in, task_folders
 from orchestrator import BadInput, Environment, InputPath, Output, Ratio, Step, Task
 
@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 BUNDLED = Path(__file__).parent / "bundled"
+_SLX_SECONDS, _M_SECONDS = 1800, 60
+"""The default limits on one simulation, of a Simulink model and of a plain function."""
 
 
 class Simulink(Environment):
-    """Three gates, then a weighted geometric mean of up to six dimensions."""
+    """Text-to-model tasks: three gates, then a weighted geometric mean of up to six dimensions."""
 
     gates = GATES
     tables = TABLES
@@ -41,16 +43,16 @@ class Simulink(Environment):
 
     def tasks(self) -> Iterator[Task]:
         for name, path in task_folders(self.path or BUNDLED):
-            yield self._task(name, Folder.read(path))
+            yield self._task(name, SimulinkFolder.read(path))
 
     def _engine(self, toolboxes: list[str]) -> Engine:
         hidden = (self.path or BUNDLED, Path(__file__).parents[1])
         return Engine(self.engine, tuple(toolboxes), self.sandbox, tuple(self.mounts), hidden, self.start_limit)
 
-    def _task(self, name: str, folder: Folder) -> Task:
+    def _task(self, name: str, folder: SimulinkFolder) -> Task:
         public, diagram = folder.public, folder.public.model.endswith(".slx")
-        toolboxes = sorted({*public.toolboxes, *["SIMULINK"] * diagram})
-        limit = self.simulation_limit or folder.hidden.simulation_limit or (1800 if diagram else 60)
+        toolboxes = sorted({*public.toolboxes, "SIMULINK"} if diagram else set(public.toolboxes))
+        limit = self.simulation_limit or folder.hidden.simulation_limit or (_SLX_SECONDS if diagram else _M_SECONDS)
         tools = {}
         if self.access != "none":
             silent = self.access == "no-simulation" and not diagram
@@ -79,8 +81,8 @@ class Simulink(Environment):
         if task.hidden["model"].endswith(".slx") and self.engine == "octave":
             raise BadInput(f'"{task.id}" is a Simulink model, and Octave has no Simulink. Use `engine: matlab`.')
         plan = task.hidden["scenarios"]
-        # Each simulation has its own deadline. This one only catches a worker that hangs.
-        limit = LIVES * (self.start_limit + len(plan["runs"]) * (plan["simulation_limit"] + 30))
+        # Each simulation has its own deadline. The step's limit only catches a worker that hangs.
+        limit = MOST_STARTS * (self.start_limit + len(plan["runs"]) * (plan["simulation_limit"] + 30))
         matlab = Matlab(self._engine(task.hidden["toolboxes"]), self.reuse, self.release)
         return [
             Step(delivered, reads=["model", "files"]),

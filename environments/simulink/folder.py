@@ -1,24 +1,31 @@
-"""A task's folder, read and checked. docs/simulink.md describes it."""
+"""Reads and checks the folder of a Simulink task. docs/simulink.md describes it."""
 
 import itertools
 import typing
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from environments.simulink import formulas, signals
-from environments.taskfiles import Strict, nearest, read_text, read_yaml
-from orchestrator import BadInput
+from environments.taskfiles import Strict
+from orchestrator import BadInput, read_text, read_yaml, suggest
 
 Dimension = Literal["A", "Q", "M", "C", "R", "D"]
 Family = Literal["envelope", "fault", "temporal", "mechanism"]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,50}$")]
 NOMINAL = "nominal"
 MOST_SAMPLES = 1_000_000
-Part = TypeVar("Part", bound=BaseModel)
 
 
 def _in_order(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
@@ -31,16 +38,33 @@ Points = Annotated[list[tuple[float, float]], AfterValidator(_in_order)]
 
 
 class Waves(Strict):
+    """An input signal that is an offset plus a sum of sines."""
+
     offset: float | Points = 0
     sines: list[tuple[float, float, float]]
-    """Amplitude, hertz and phase."""
+    """Each sine's amplitude, frequency in hertz, and phase."""
+
+
+def _with_one_message(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Validates an input signal. Pydantic would give one error for each of the three forms that it does not fit."""
+    try:
+        return validate(value)
+    except ValidationError as failure:
+        if any(error["type"] == "extra_forbidden" for error in failure.errors()):
+            raise
+        raise ValueError("an input is a number, [time, value] points in order of time, or {offset, sines}") from None
+
+
+InputSignal = Annotated[float | Points | Waves, WrapValidator(_with_one_message)]
 
 
 class Changes(Strict):
+    """The settings of one simulation. A scenario gives only those that differ from the nominal case."""
+
     stop: float | None = Field(None, gt=0)
     step: float | None = Field(None, gt=0)
     parameters: dict[Name, float] = Field(default_factory=dict)
-    inputs: dict[Name, float | Points | Waves] = Field(default_factory=dict)
+    inputs: dict[Name, InputSignal] = Field(default_factory=dict)
 
 
 class Nominal(Changes):
@@ -52,7 +76,9 @@ class Scenario(Changes):
     family: Family
 
 
-class Public(Strict):
+class SimulinkTaskFile(Strict):
+    """The content of task.yaml, which is not secret from the agent."""
+
     domain: str
     model: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,50}\.(m|slx)$")
     toolboxes: list[Name] = Field(default_factory=list)
@@ -62,11 +88,15 @@ class Public(Strict):
 
 
 class Scenarios(Strict):
+    """The content of hidden/scenarios.yaml."""
+
     simulation_limit: float | None = Field(None, gt=0)
     scenarios: dict[Name, Scenario] = Field(min_length=1)
 
 
 class Measure(Strict):
+    """A statistic of a formula over signals, taken in each of some scenarios."""
+
     of: str
     statistic: Literal["mean", "rms", "min", "max", "max_abs", "range", "final", "settling"]
     band: float | None = Field(None, gt=0)
@@ -82,6 +112,8 @@ class Measure(Strict):
 
 
 class Check(Measure):
+    """A measure that must lie within bounds for the model to pass the gate G."""
+
     min: float | None = None
     max: float | None = None
 
@@ -93,6 +125,8 @@ class Check(Measure):
 
 
 class Metric(Measure):
+    """A measure that counts towards a dimension: 1 at the value `good`, 0 at `bad`, and linear between."""
+
     dimension: Dimension
     good: float
     bad: float
@@ -106,35 +140,32 @@ class Metric(Measure):
 
 
 class Scoring(Strict):
+    """The content of hidden/scoring.yaml."""
+
     weights: dict[Dimension, Annotated[float, Field(gt=0)]] = Field(min_length=1)
     worst: list[Dimension] = Field(default=["R", "D"])
+    """The dimensions that take their worst scenario, and not the mean."""
     gate: dict[str, Check] = Field(default_factory=dict)
     metrics: dict[str, Metric] = Field(min_length=1)
 
 
-def _input_problem(place: tuple[int | str, ...]) -> tuple[tuple[int | str, ...], str] | None:
-    if "inputs" not in place[:-2]:
-        return None
-    cause = "an input is a number, [time, value] points in order of time, or {offset, sines}"
-    return place[: place.index("inputs") + 2], cause
-
-
-def _read(path: Path, model: type[Part]) -> Part:
-    return read_yaml(path, model, [Scenario, Check, Metric, Waves], _input_problem)
-
-
 @dataclass(frozen=True)
-class Folder:
+class SimulinkFolder:
+    """One task's files, checked against each other."""
+
     path: Path
     spec: str
-    public: Public
+    public: SimulinkTaskFile
     hidden: Scenarios
     scoring: Scoring
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        public = _read(path / "task.yaml", Public)
-        hidden, scoring = _read(path / "hidden/scenarios.yaml", Scenarios), _read(path / "hidden/scoring.yaml", Scoring)
+        public = read_yaml(path / "task.yaml", SimulinkTaskFile)
+        hidden, scoring = (
+            read_yaml(path / "hidden/scenarios.yaml", Scenarios),
+            read_yaml(path / "hidden/scoring.yaml", Scoring),
+        )
         folder = cls(path, read_text(path / "spec.md").strip(), public, hidden, scoring)
         for name, problems in (("scenarios", folder._scenario_problems), ("scoring", folder._scoring_problems)):
             if problem := next(problems(), None):
@@ -142,7 +173,7 @@ class Folder:
         return folder
 
     def runs(self) -> dict[str, dict[str, Any]]:
-        """Each scenario in full, after the nominal one."""
+        """The full settings of the nominal case and then of each scenario, by name."""
         nominal = self.public.nominal.model_dump(mode="json")
         runs = {NOMINAL: nominal}
         for name, scenario in self.hidden.scenarios.items():
@@ -151,7 +182,7 @@ class Folder:
         return runs
 
     def _chosen(self, measure: Measure) -> list[str]:
-        """A measure names scenarios or whole families, and by default takes every hidden scenario."""
+        """The scenarios of a measure: those that it names, alone or by family, or else all hidden ones."""
         families = {NOMINAL: ""} | {name: each.family for name, each in self.hidden.scenarios.items()}
         wanted = set(measure.scenarios or typing.get_args(Family))
         return [name for name, family in families.items() if wanted & {name, family}]
@@ -165,6 +196,7 @@ class Folder:
         return rules
 
     def _names(self) -> list[str]:
+        """The names that a formula may use."""
         return ["t", "pi", *self.public.outputs, *self.public.nominal.inputs, *self.public.nominal.parameters]
 
     def _scenario_problems(self) -> Iterator[str]:
@@ -176,7 +208,7 @@ class Folder:
             for part in ("parameters", "inputs"):
                 known = getattr(self.public.nominal, part)
                 for unknown in sorted(getattr(scenario, part).keys() - known.keys()):
-                    yield f"scenarios.{name}.{part}.{unknown}: task.yaml has no such one. {nearest(unknown, known)}"
+                    yield f"scenarios.{name}.{part}.{unknown}: task.yaml has no such one. {suggest(unknown, known)}"
         for name, run in self.runs().items():
             if not 2 <= run["stop"] / run["step"] <= MOST_SAMPLES:
                 yield f"{name}: stop / step must lie between 2 and {MOST_SAMPLES:,}"
@@ -190,12 +222,12 @@ class Folder:
             for name, measure in getattr(self.scoring, part).items():
                 place, used = f"{part}.{name}", formulas.names(measure.of)
                 for scenario in {*(measure.scenarios or ())} - {*runs, *typing.get_args(Family)}:
-                    yield f'{place}.scenarios: there is no "{scenario}". {nearest(scenario, runs)}'
+                    yield f'{place}.scenarios: there is no "{scenario}". {suggest(scenario, runs)}'
                 for scenario, signal in used:
                     if scenario and scenario not in runs:
-                        yield f'{place}.of: there is no scenario "{scenario}". {nearest(scenario, runs)}'
+                        yield f'{place}.of: there is no scenario "{scenario}". {suggest(scenario, runs)}'
                     if signal not in names:
-                        yield f'{place}.of: there is no "{signal}". {nearest(signal, names)}'
+                        yield f'{place}.of: there is no "{signal}". {suggest(signal, names)}'
                 if not self._chosen(measure):
                     yield f"{place}.scenarios: no scenario is of that family"
                 for scenario in self._chosen(measure) if measure.window else ():

@@ -13,21 +13,21 @@ from orchestrator import File, Inputs, Outcome, Output
 
 HARNESS = Path(__file__).with_name("benchgrid_simulate.m")
 EVIDENCE = "evidence.json"
-LIVES = 3
-"""An instance may be killed from outside, so a model is blamed only when this many die in the same scenario."""
+MOST_STARTS = 3
+"""How many instances must die in the same scenario before the model is blamed. One may be killed from outside."""
 
 
-class _Died(Exception):
-    """In that scenario."""
+class _InstanceDied(Exception):
+    """The MATLAB instance died. The argument is the scenario that it was running."""
 
 
 def simulate(given: Inputs) -> Output | Outcome:
     deaths = []
-    for _ in range(LIVES):
+    for _ in range(MOST_STARTS):
         try:
             with given.resource as matlab:
                 return _observe(matlab, given)
-        except _Died as death:
+        except _InstanceDied as death:
             deaths.append(death.args[0])
     if len(set(deaths)) > 1:
         return Outcome.error(f"its instances keep dying, in {', '.join(deaths)}")
@@ -35,11 +35,13 @@ def simulate(given: Inputs) -> Output | Outcome:
 
 
 def _failed(scenario: str, reason: str, transcript: str, *, ran: bool = False) -> Outcome:
+    """A failed trial: at the gate "executable" if the nominal case did not run, and otherwise at G."""
     stage = "executable" if scenario == "nominal" and not ran else "G"
     return Outcome.failed(f"{scenario}: {reason}", stage=stage, output=Output(transcript=transcript))
 
 
 def _observe(matlab: Matlab, given: Inputs) -> Output | Outcome:
+    """Simulates every scenario in one instance, and gives the outputs as the evidence file."""
     plan, seconds = given.hidden["scenarios"], given.hidden["scenarios"]["simulation_limit"]
     for name, file in given.outputs["delivered"].files.items():
         matlab.put(name, file.read_bytes(), executable=file.executable)
@@ -57,7 +59,7 @@ def _observe(matlab: Matlab, given: Inputs) -> Output | Outcome:
         ran = matlab.run(f"clear global; {matlab.forget_functions} addpath({quoted(harness)}); {call}", seconds)
         transcript += f"== {scenario}\n{ran.output[-5000:]}{ran.error}\n"
         if ran.ending == "died":
-            raise _Died(scenario)
+            raise _InstanceDied(scenario)
         if ran.ending != "ok":
             return _failed(scenario, ran.error or f"the simulation takes more than {seconds:g} s", transcript)
         try:
@@ -68,9 +70,11 @@ def _observe(matlab: Matlab, given: Inputs) -> Output | Outcome:
 
 
 def _outputs(matlab: Matlab, plan: Mapping[str, Any], t: signals.Signal) -> dict[str, list[float]]:
+    """Each output of the last simulation at the times `t`. Raises `ValueError` for one that is missing or invalid."""
     found = {}
     for index, name in enumerate(plan["outputs"], 1):
         content = matlab.take(f"benchgrid-{index}.bin")
+        # The file holds doubles: one that says whether the signal is held, then its times, then as many values.
         if not content or len(content) % 16 != 8 or len(content) == 8:
             raise ValueError(f"the output {name} is missing, or is not one real value for each time")
         numbers = np.frombuffer(content)

@@ -1,4 +1,7 @@
-"""Their `evaluate`, which takes seats. Only its evidence is kept, so that a scorer's edit does not repeat it."""
+"""Runs SimuVerity's `evaluate`, which takes licence seats.
+
+Only its evidence is kept, so that an edit to a scorer does not repeat it.
+"""
 
 import json
 import os
@@ -7,6 +10,7 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 
+from actors.folders import SkipRule, files_under
 from actors.licences import Licensed, Refused, refusal_in
 from environments.simuverity.program import Call, Program
 from orchestrator import File, Inputs, Outcome, Output
@@ -17,6 +21,8 @@ _LOGS = ("clean_replay/*.log", "clean_replay/*_receipt.json", "extraction/*.log"
 
 @dataclass
 class Evaluator(Program, Licensed):
+    """SimuVerity's command line where it needs MATLAB. It counts the licence refusals of each submission."""
+
     refusals: Counter[str] = field(default_factory=Counter, init=False, compare=False, repr=False)
 
     def require(self) -> None:
@@ -32,26 +38,28 @@ def evaluate(given: Inputs) -> Output | Outcome:
     with evaluator.called(files, *words) as call:
         logs = call.logs(*_LOGS)
         kept = Output(transcript=logs)
-        # They blame a refused toolbox on the candidate, and an extractor may record one as a failed scenario.
+        # SimuVerity blames a refused toolbox on the candidate, and an extractor may record one as a failed scenario.
         evidence = "".join(path.read_text(errors="replace") for path in call.folder.glob("extraction/evidence.json"))
-        if refusal := refusal_in(said := logs + _mentions_of_licences(evidence)):
+        said = logs + _mentions_of_licences(evidence)
+        if refusal := refusal_in(said):
             reason = next((line.strip()[:300] for line in said.splitlines() if refusal_in(line)), "no licence")
             # Once MATLAB is up, the words may be the model's own, and must not hold the trial for ever.
             submission = repr([given.hidden["id"], sorted(file.digest for file in files.values())])
-            evaluator.refusals[submission] += (call.folder / "clean_replay/phase.json").exists()
+            matlab_was_up = (call.folder / "clean_replay/phase.json").exists()
+            evaluator.refusals[submission] += 1 if matlab_was_up else 0
             if refusal != "lasting" and evaluator.refusals[submission] < MOST_REFUSALS:
                 raise Refused(reason, refusal)
             del evaluator.refusals[submission]
             return Outcome.error(reason, retry=False, output=kept)
         # The manifest is written last. A scorer that crashes afterwards leaves no receipt, but the evidence stands.
         if (bundle := call.folder / "evidence_bundle").joinpath("evidence_manifest.json").is_file():
-            paths = (path for path in sorted(bundle.rglob("*")) if path.is_file())
-            made = {path.relative_to(bundle).as_posix(): File.of(path.read_bytes()) for path in paths}
+            paths = files_under(bundle, SkipRule(folders="", files=""))
+            made = {name: File.of(path.read_bytes()) for name, path in paths.items()}
             return Output(files=made, transcript=logs)
         if call.timed_out:
             reason = f"the evaluation did not end within evaluation_limit ({evaluator.limit:g} s)"
             return Outcome.error(reason, retry=False, output=kept)
-        # They blame the candidate for this only if the evidence has the public task id, and extractors write others.
+        # SimuVerity blames the candidate for this only if the evidence has the public task id, which some lack.
         if problem := _invalid_for_scoring(evidence):
             return Outcome.failed(problem, stage="G", output=kept)
         return _without_evidence(call, kept)
@@ -70,11 +78,15 @@ def _invalid_for_scoring(evidence: str) -> str | None:
 
 
 def _mentions_of_licences(evidence: str) -> str:
-    """Evidence is mostly numbers on one line, whose other errors must not be read as FlexNet's."""
+    """The strings in the evidence that report a licence error.
+
+    Evidence is mostly numbers on one line, whose other errors must not be read as FlexNet's.
+    """
     return "\n".join(text.replace("\\n", "\n") for text in evidence.split('"') if refusal_in(text))
 
 
 def _without_evidence(call: Call, kept: Output) -> Outcome:
+    """The outcome of an evaluation that left no evidence, by whom its receipt blames and at which stage."""
     if not call.receipt:
         return Outcome.error(f"their evaluate ended with {call.complaint}", output=kept)
     status = call.receipt.get("status")
@@ -88,7 +100,7 @@ def _without_evidence(call: Call, kept: Output) -> Outcome:
     for path in call.folder.glob("clean_replay/clean_replay_receipt.json"):
         replay = json.loads(path.read_bytes())
         reason += f" ({replay.get('error_message', '')})"
-        # They blame the candidate even for an error before its model is loaded.
+        # SimuVerity blames the candidate even for an error before its model is loaded.
         if replay.get("failed_phase") == "startup":
             return Outcome.error(reason, output=kept)
     return Outcome.failed(reason, stage="executable", output=kept)

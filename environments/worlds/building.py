@@ -9,10 +9,11 @@ from actors.games import Game, GameError, Killed, ModFault
 from orchestrator import File, Inputs, Outcome, Output
 
 SCRIPT = "build-and-load.sh"
-"""The agent is given it to try its mod with. It is no part of the mod."""
+"""The name of the script that the agent is given to try its mod with. It is no part of the mod."""
 
 
 def contents(files: Mapping[str, File]) -> dict[str, bytes]:
+    """The bytes of a mod's files, without the build script."""
     return {name: file.read_bytes() for name, file in files.items() if name != SCRIPT}
 
 
@@ -38,7 +39,8 @@ def _kept(content: bytes, name: str, key: str) -> Any:
 
 def build(given: Inputs) -> Output | Outcome:
     scaffold = contents(given.hidden["scaffold"])
-    sources = contents(files := given.reply.applied_to(given.hidden["scaffold"]))
+    files = given.reply.applied_to(given.hidden["scaffold"])
+    sources = contents(files)
     if sources == scaffold:
         return Outcome.failed("no mod was delivered: the scaffold is unchanged")
     for entry in given.hidden["protected"]:

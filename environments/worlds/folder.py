@@ -1,4 +1,4 @@
-"""A task's folder, read and checked."""
+"""Reads and checks the folder of a world-editing task."""
 
 import re
 from dataclasses import dataclass
@@ -8,14 +8,16 @@ from typing import Any, Literal, Self
 from pydantic import Field, RootModel, field_validator
 
 from actors.games import GAMES
-from environments.taskfiles import Strict, files_in, read_yaml
-from environments.worlds.checks import Checks, Criterion, Random, Rule, Visual
-from orchestrator import BadInput, File
+from environments.taskfiles import Strict, files_in
+from environments.worlds.checks import Checks
+from orchestrator import BadInput, File, read_yaml
 
 FLAWED = "flawed/"
 
 
-class Public(Strict):
+class WorldTaskFile(Strict):
+    """The content of task.yaml, which is not secret from the agent."""
+
     game: Literal["luanti", "minecraft", "terraria"]
     level: Literal["L1", "L2", "L3", "L4"]
     mod: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")
@@ -40,7 +42,7 @@ class Flaw(Strict):
 
     file: str = "init.lua"
     old: str = ""
-    """Without it, `new` is appended."""
+    """The text to replace. If it is empty, `new` is appended."""
     new: str
     fails: str
     """The criterion, regression check or registry entry that is to catch it."""
@@ -51,16 +53,18 @@ class Flaws(RootModel[dict[str, Flaw]]):
 
 
 @dataclass(frozen=True)
-class Folder:
+class WorldFolder:
+    """One task's files, checked against each other."""
+
     path: Path
-    public: Public
+    public: WorldTaskFile
     checks: Checks
     scaffold: dict[str, File]
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        public = read_yaml(path / "task.yaml", Public)
-        checks = read_yaml(path / "hidden/checks.yaml", Checks, [Criterion, Rule, Random, Visual])
+        public = read_yaml(path / "task.yaml", WorldTaskFile)
+        checks = read_yaml(path / "hidden/checks.yaml", Checks)
         scaffold = files_in(path / "scaffold")
         if public.game == "luanti":
             if not re.fullmatch("[a-z0-9_]+", public.mod) or public.mod == "benchgrid":
@@ -83,7 +87,7 @@ class Folder:
 
     def flaws(self) -> dict[str, Flaw]:
         path = self.path / "hidden/flaws.yaml"
-        return read_yaml(path, Flaws, [Flaw]).root if path.exists() else {}
+        return read_yaml(path, Flaws).root if path.exists() else {}
 
     def solution(self, name: str) -> dict[str, File]:
         """The files of that folder, or of the flaw that `flawed/NAME` names. Empty if there is neither."""
@@ -96,6 +100,5 @@ class Folder:
         )
         if flaw.old and text.count(flaw.old) != 1:
             raise BadInput(f"{self.path}/hidden/flaws.yaml: {name}: `old` must occur once in reference/{flaw.file}")
-        return files | {
-            flaw.file: File.of((text.replace(flaw.old, flaw.new) if flaw.old else text + flaw.new).encode())
-        }
+        flawed = text.replace(flaw.old, flaw.new) if flaw.old else text + flaw.new
+        return files | {flaw.file: File.of(flawed.encode())}

@@ -33,10 +33,10 @@ _POOLED = {
 }
 _BY_GROUP = ("WSR", "CPR", "BSR", "regression", "visual")
 Shares = Mapping[str, tuple[float, float]]
-"""By figure, what one task adds to its numerator and to its denominator."""
+"""By figure, what one trial adds to its numerator and to its denominator."""
 
 
-def _shares(trial: Mapping[str, Any]) -> Shares:
+def _contributions(trial: Mapping[str, Any]) -> Shares:
     # An agent that fails by itself, as by running out of time, has delivered nothing that builds.
     stage = "" if trial["status"] == "scored" else trial["stage"] if trial["stage"] in STAGES else "build"
     pooled = {
@@ -48,12 +48,15 @@ def _shares(trial: Mapping[str, Any]) -> Shares:
 
 
 def paper_tables(trials: "pa.Table") -> dict[str, Ratio]:
-    """Repeats are averaged first. CPR and the regression and visual rates are pooled over checks, not over tasks."""
+    """The paper's figures, by name.
+
+    Repeats are averaged first. CPR and the regression and visual rates are pooled over checks, not over tasks.
+    """
     rows = trials.select(["task", "status", "stage", "score", "metrics", "tags"]).to_pylist(maps_as_pydicts="strict")
     edges = np.quantile(list({row["task"]: int(row["tags"]["criteria"]) for row in rows}.values()), [0.25, 0.5, 0.75])
     groups: dict[tuple[int, str], dict[str, Ratio]] = defaultdict(lambda: defaultdict(Ratio))
     for row in rows:
-        shares, tags = _shares(row), row["tags"]
+        shares, tags = _contributions(row), row["tags"]
         quartile = np.searchsorted(edges, int(tags["criteria"])) + 1
         names = {"": list(shares), f"_{tags['level']}": _BY_GROUP, f"_{tags['game']}": _BY_GROUP}
         for order, (suffix, figures) in enumerate([*names.items(), (f"_{tags['level']}_Q{quartile}", ["WSR"])]):

@@ -23,6 +23,7 @@ def _criteria(rules: Sequence[Mapping[str, Any]], observed: Mapping[str, Seen], 
 
 
 def _regression(before: Seen, after: Seen, pattern: str | None) -> str | None:
+    """Why a regression check fails, or None if the mod left its value as it was."""
     if "problem" in after:
         return str(after["problem"])
     was, now = (extracted(seen["value"], pattern) for seen in (before, after))
@@ -37,10 +38,10 @@ def score(given: Inputs) -> Outcome:
     rules = given.hidden["rules"]
     (usual, native), (observed, registry) = (read_evidence(given.outputs[step]) for step in ("baseline", "observe"))
     criteria = _criteria(rules["criteria"], observed["criteria"], given.settings["false_failure"])
-    regression = {
-        (name := rule["name"]): _regression(usual["regression"][name], observed["regression"][name], rule["extract"])
-        for rule in rules["regression"]
-    }
+    regression: Verdicts = {}
+    for rule in rules["regression"]:
+        name = rule["name"]
+        regression[name] = _regression(usual["regression"][name], observed["regression"][name], rule["extract"])
     if "problem" in registry:
         effects, remarks = [f"the registry cannot be read: {registry['problem']}"], []
     else:

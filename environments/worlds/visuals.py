@@ -22,6 +22,7 @@ _LONGEST_SIDE = 4096
 
 
 def natives_of(asset: Visual, folder: Path) -> dict[str, File]:
+    """The game's own pictures in an asset's category, by name. Raises `BadInput` if there are too few."""
     paths = [path for path in sorted(folder.rglob("*.png")) if any(fnmatchcase(path.name, p) for p in asset.category)]
     if len(paths) <= NEIGHBOURS:
         raise BadInput(
@@ -48,7 +49,7 @@ def standing(alike: Matrix) -> tuple[float, float]:
 
 
 def _judge(file: File | None, natives: Sequence["Image"], similarity: Similarity) -> tuple[set[str], str]:
-    """The aspects in which it passes, and the figures."""
+    """The aspects in which an asset passes, and its figures as text."""
     from PIL import Image
 
     try:
@@ -69,7 +70,10 @@ def visual(given: Inputs) -> Output:
     metrics, lines = dict.fromkeys(("visuals_passed", "style_passed", "identity_passed"), 0), []
     for name, natives in assets.items():
         passed, figures = _judge(given.reply.files.get(name), list(map(_picture, natives.values())), given.resource)
-        for counted in (*passed, *["visuals"] * (len(passed) == 2)):
-            metrics[f"{counted}_passed"] += 1
-        lines.append(f"{'pass' if len(passed) == 2 else 'FAIL'} {name}: {figures}")
+        for aspect in passed:
+            metrics[f"{aspect}_passed"] += 1
+        passed_both = len(passed) == 2
+        if passed_both:
+            metrics["visuals_passed"] += 1
+        lines.append(f"{'pass' if passed_both else 'FAIL'} {name}: {figures}")
     return Output(metrics=metrics, transcript="\n".join(lines))

@@ -1,4 +1,4 @@
-"""The one reader of users' tables: questions, saved replies and pairs to check."""
+"""Reads users' tables: questions, saved replies and pairs to check."""
 
 import contextlib
 import csv
@@ -12,9 +12,9 @@ from orchestrator.api import BadInput
 
 LONGEST_ROW = 64_000_000
 LARGEST_TABLE = 4 * 2**30
-LARGEST_SETTINGS = 16 * 2**20
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+"""How many lines at the top of a CSV file are searched for its header."""
 
 
 class Number(str):
@@ -28,13 +28,15 @@ class Row(NamedTuple):
     """Text as it was typed, by column. A null or absent value is left out."""
 
 
-def _check_size(path: Path, most: int) -> None:
+def check_size(path: Path, most: int) -> None:
+    """Raises `BadInput` if the file has more than `most` bytes."""
     if path.stat().st_size > most:
         raise BadInput(f"{path}: larger than the limit of {most >> 20:,} MiB")
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def read_errors_explained(path: Path) -> Iterator[None]:
+    """Turns a failure to read or decode the file into a `BadInput` that names it."""
     try:
         yield
     except UnicodeDecodeError:
@@ -43,16 +45,9 @@ def _reading(path: Path) -> Iterator[None]:
         raise BadInput(f"{path}: {error.strerror}") from None
 
 
-def read_text(path: Path) -> str:
-    """A file of settings."""
-    with _reading(path):
-        _check_size(path, LARGEST_SETTINGS)
-        return path.read_text("utf-8-sig")
-
-
 def _lines(path: Path) -> Iterator[str]:
-    with _reading(path), path.open(encoding="utf-8-sig") as stream:
-        _check_size(path, LARGEST_TABLE)
+    with read_errors_explained(path), path.open(encoding="utf-8-sig") as stream:
+        check_size(path, LARGEST_TABLE)
         for number, line in enumerate(iter(lambda: stream.readline(LONGEST_ROW + 1), ""), 1):
             if len(line) > LONGEST_ROW:
                 raise BadInput(f"{path}, line {number}: longer than the limit of {LONGEST_ROW:,} characters")
@@ -90,6 +85,7 @@ def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ())
 
 
 _Pairs = Iterator[tuple[str, list[tuple[str, object]]]]
+"""For each row, its place and its (column, value) pairs."""
 
 
 def _json_lines(path: Path) -> _Pairs:
@@ -110,7 +106,8 @@ def _json_lines(path: Path) -> _Pairs:
 
 def _delimited(path: Path, required: Sequence[str]) -> _Pairs:
     csv.field_size_limit(max(LONGEST_ROW, csv.field_size_limit()))
-    top = list(itertools.islice(rest := _lines(path), _HEADER_WITHIN))
+    rest = _lines(path)
+    top = list(itertools.islice(rest, _HEADER_WITHIN))
     separator, above = _find_header(path, top, required)
     lines = itertools.chain(top[above:], rest)
     reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)

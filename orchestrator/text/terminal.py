@@ -1,4 +1,4 @@
-"""Printing. Users' and agents' text is shown as text: never as markup, never as terminal control codes."""
+"""Prints to the terminal. Users' and agents' text is shown as text: never as markup or as control codes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,16 +9,18 @@ from rich.table import Table
 from rich.text import Text
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_WIDTH_WHEN_PIPED = 400
 
 
 def plain(text: str) -> str:
+    """The text with its control characters written as visible escapes."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def console(*, stderr: bool = False) -> Console:
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not made.is_terminal:
-        made.width = 400
+        made.width = _WIDTH_WHEN_PIPED
     return made
 
 
@@ -27,7 +29,7 @@ def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> No
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
-    """The first `text_columns` are aligned left, and the rest right."""
+    """Prints a table whose first `text_columns` columns are aligned left, and the rest right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(columns):
         table.add_column(Text(plain(name)), justify="left" if index < text_columns else "right", overflow="fold")
@@ -39,7 +41,9 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, text
 def money(usd: float | None) -> str:
     if usd is None:
         return "unknown"
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}" if usd >= 0.0001 else "<$0.0001"
+    if usd >= 0.1 or not usd:
+        return f"${usd:,.2f}"
+    return f"${usd:.4f}" if usd >= 0.0001 else "<$0.0001"
 
 
 def duration(seconds: float | None) -> str:
@@ -55,4 +59,5 @@ def percent(fraction: float | None, digits: int = 1) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, in the plural if need be: "1 trial", "2,000 trials"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

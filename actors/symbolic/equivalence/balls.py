@@ -1,4 +1,4 @@
-"""Evaluation in ball arithmetic: every value carries a proven bound on its error."""
+"""Evaluates formulas in ball arithmetic, where every value carries a proven bound on its error."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ _PRECISION_LOCK = threading.RLock()
 
 @contextmanager
 def precision(bits: int) -> Iterator[None]:
-    """FLINT has one precision for the whole process, so threads take turns."""
+    """Sets FLINT's precision for the block. There is one for the whole process, so threads take turns."""
     with _PRECISION_LOCK:
         before, ctx.prec = ctx.prec, bits
         try:
@@ -28,11 +28,17 @@ def ball(value: complex) -> Ball:
     return acb(value.real, value.imag) if isinstance(value, complex) else acb(value)
 
 
-class Evaluator:
+class BallEvaluator:
+    """Evaluates trees at one point, which gives a value to each symbol."""
+
     def __init__(
         self, point: Mapping[str, Ball], *, blurred: frozenset[Node] = frozenset(), impulses: bool = False
     ) -> None:
-        """`blurred` literals stand for all that rounds to them. With `impulses`, one that fires counts as its area."""
+        """Sets the point and the options.
+
+        A `blurred` literal stands for every number that rounds to it. With `impulses`, an impulse that fires at the
+        point counts as its area.
+        """
         self._point = {"j": acb(0, 1), "pi": acb.pi(), "e": acb(1).exp(), **point}
         self._blurred = blurred
         self._impulses = impulses
@@ -80,6 +86,6 @@ class Evaluator:
         if name == "impulse":
             if not (self._impulses and value.contains(0)):
                 return acb(0)
-            later = Evaluator({**self._point, "t": self._point.get("t", 0) + 1})
+            later = BallEvaluator({**self._point, "t": self._point.get("t", 0) + 1})
             return 1 / acb(abs(later(argument) - value))
         return getattr(value, name)()

@@ -1,7 +1,7 @@
 """Compares the Dirac impulses of two formulas, which no sample point would land on."""
 
 from actors.symbolic.equivalence import sampling
-from actors.symbolic.equivalence.balls import Evaluator, ball, precision
+from actors.symbolic.equivalence.balls import BallEvaluator, ball, precision
 from actors.symbolic.equivalence.sampling import Sample
 from actors.symbolic.parsing import tree
 from actors.symbolic.parsing.tree import Node
@@ -12,7 +12,10 @@ _MOST = 64
 def signs(
     reference: Node, answer: Node, points: list[Sample], bits: int, blurred: frozenset[Node] = frozenset()
 ) -> set[int] | None:
-    """Which of 1 and -1 can be the ratio of their areas. None if an impulse is not at an instant linear in t."""
+    """Which of 1 and -1 can be the ratio of the two formulas' impulse areas.
+
+    None if there are too many impulses, or if one has an argument that is not linear in t.
+    """
     possible = {1, -1}
     arguments = {repr(inner): inner for root in (reference, answer) for inner in tree.arguments(root, "impulse")}
     if len(arguments) > _MOST:
@@ -23,7 +26,10 @@ def signs(
                 if "t" not in point or (instant := sampling.crossing(argument, point, "t")) is None:
                     return None
                 values = {name: ball(value) for name, value in point.items()} | {"t": instant}
-                firing, quiet = Evaluator(values, blurred=blurred, impulses=True), Evaluator(values, blurred=blurred)
+                firing, quiet = (
+                    BallEvaluator(values, blurred=blurred, impulses=True),
+                    BallEvaluator(values, blurred=blurred),
+                )
                 wanted, given = (firing(root) - quiet(root) for root in (reference, answer))
                 if not (quiet(argument).contains(0) and wanted.is_finite() and given.is_finite()):
                     return None

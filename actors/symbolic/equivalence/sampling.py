@@ -1,4 +1,7 @@
-"""Where to evaluate. Parameters are positive, t is real and s is complex, and scales come from the formulas."""
+"""Chooses the points at which formulas are compared.
+
+Parameters are positive, t is real and s is complex. The scales come from the numbers in the formulas.
+"""
 
 import cmath
 import math
@@ -6,19 +9,20 @@ import random
 from itertools import pairwise
 from typing import TypeAlias
 
-from actors.symbolic.equivalence.balls import Ball, Evaluator, ball, precision
+from actors.symbolic.equivalence.balls import Ball, BallEvaluator, ball, precision
 from actors.symbolic.parsing import limits, tree
 from actors.symbolic.parsing.tree import CONSTANTS, Expression, Node
 
 Sample: TypeAlias = dict[str, complex]
 POINTS = 100
 LEAST_BITS = 320
+_MOST_BITS = 80_000
 _MOST_DECADES = 250
 _MOST_EDGES = 24
 
 
 def _literals(trees: list[Node]) -> list[float]:
-    """The decimal logarithm of each number, and of each product of numbers."""
+    """The decimal logarithm of each number in the trees, and of each integer power of an integer."""
     found = []
     for node in (node for root in trees for node in tree.walk(root)):
         if type(node) is int:
@@ -35,16 +39,21 @@ def bits_needed(*expressions: Expression) -> int:
     trees = [expression.tree for expression in expressions]
     decades = [abs(decade) for decade in _literals(trees)]
     digits = [n[1].bit_length() for root in trees for n in tree.walk(root) if type(n) is tuple and n[0] == "decimal"]
-    return min(LEAST_BITS + int(7 * max(decades, default=0)) + max(digits, default=0), 80_000)
+    return min(LEAST_BITS + int(7 * max(decades, default=0)) + max(digits, default=0), _MOST_BITS)
 
 
 def affordable(points: int, bits: int, *expressions: Expression) -> bool:
+    """Whether evaluating the formulas at that many points and bits stays within `limits.NUMERIC_WORK`."""
     nodes = [node for expression in expressions for node in tree.walk(expression.tree)]
     operations = sum(10 if type(node) is tuple and node[0] in ("call", "pow") else 1 for node in nodes)
     return bool(points * operations * (bits / LEAST_BITS) ** 1.5 <= limits.NUMERIC_WORK)
 
 
 def samples(*expressions: Expression, count: int = POINTS) -> list[Sample]:
+    """The sample points for the formulas, which are the same on every run.
+
+    There are `count` random ones, and more round the places where a formula jumps or peaks.
+    """
     names = sorted(frozenset().union(*(expression.names for expression in expressions)) - CONSTANTS)
     if not names:
         return [{}]
@@ -77,6 +86,7 @@ def samples(*expressions: Expression, count: int = POINTS) -> list[Sample]:
 
 
 def _short(value: float) -> float:
+    """The value rounded to 30 significant bits."""
     mantissa, exponent = math.frexp(value)
     return math.ldexp(round(mantissa * 2**30), exponent - 30)
 
@@ -84,7 +94,7 @@ def _short(value: float) -> float:
 def crossing(argument: Node, point: Sample, variable: str) -> Ball | None:
     """Where an argument that is linear in the variable passes through zero, as a ball."""
     values = {name: ball(value) for name, value in point.items()}
-    at_zero, at_one = (Evaluator({**values, variable: ball(place)})(argument) for place in (0, 1))
+    at_zero, at_one = (BallEvaluator({**values, variable: ball(place)})(argument) for place in (0, 1))
     root = at_zero / (at_zero - at_one)
     return root if root.is_finite() and root.imag.contains(0) else None
 

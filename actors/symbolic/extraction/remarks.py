@@ -29,42 +29,45 @@ _NOUNS = {"v": "voltage", "i": "current", "z": "impedance", "r": "resistance", "
 
 
 @dataclass(slots=True)
-class _Stated:
-    """An answer, and what the prose has done since."""
+class _StatedAnswer:
+    """An answer that the reply has stated, and what the prose has done since."""
 
     text: str
     label: Label | None
     subject: str | None
     firm: bool
-    """It is tagged, boxed or marked as final, so the burden is on whatever would replace it."""
+    """Whether the answer is tagged, boxed or marked as final, which puts the burden on what would replace it."""
     symbols: frozenset[str] | None
     conditional: bool = False
-    """It is given for one case, so a formula for another case is its equal and no remark."""
+    """Whether the answer is given for one case, so that a formula for another case is its equal and no remark."""
     bounded: bool = False
-    """It is given for a range, like `for t ≥ 0`, so a formula for another range is the rest of it."""
+    """Whether the answer is given for a range, like `for t ≥ 0`, so that another range's formula is the rest of it."""
     corrected: bool = False
     contested: bool = False
     checking: bool = False
 
-    def hear(self, prose: str) -> None:
+    def note_prose(self, prose: str) -> None:
+        """Notes whether later prose corrects the answer, contests it, or starts to check it."""
         self.corrected = self.corrected or bool(cues.CORRECTION.search(prose))
         self.contested = self.contested or bool(cues.CONTRAST.search(prose))
         self.checking = self.checking or bool(cues.ASIDE.search(prose) or cues.AT_A_POINT.search(prose))
 
 
 @dataclass(frozen=True, slots=True)
-class _Change:
+class _Difference:
     """How a later formula differs from the stated answer."""
 
     had: frozenset[str]
+    """The symbols of the stated answer. `has` holds those of the later formula."""
     has: frozenset[str]
     generic: frozenset[str]
     """New names such as K or τ, which make a standard form. A new part such as R8 is another reading of the diagram."""
     elsewhere: bool
-    """Its label or its sentence is about another quantity."""
+    """Whether the later formula's label or sentence is about another quantity."""
 
     @property
     def constant(self) -> bool:
+        """Whether the later formula has lost every symbol."""
         return bool(self.had) and not self.has
 
 
@@ -72,14 +75,14 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
     """Gives the role `remark` to what only comments on an answer. `tagged` is an answer that came before them all."""
     if len(found) < (1 if tagged else 2):
         return found
-    stated = _Stated(tagged, labels.head(tagged), None, True, _symbols(tagged, reference)) if tagged else None
+    stated = _StatedAnswer(tagged, labels.head(tagged), None, True, _symbols(tagged, reference)) if tagged else None
     defined = {s.label.name for s in found if s.label}
     supposing = False
     last: Statement | None = None
     for statement in found:
         supposing = statement.role == "condition" or (supposing and "." not in statement.formula.gap)
         if stated:
-            stated.hear(statement.gap)
+            stated.note_prose(statement.gap)
         if statement.role != "claim":
             continue
         firm = statement.formula.boxed or is_marked(statement, reference)
@@ -90,7 +93,7 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
         elif firm or _states_an_answer(statement, reference):
             firm = firm or bool(stated and stated.firm and not stated.corrected)
             last, text = statement, statement.formula.text
-            stated = _Stated(text, statement.label, _subject(statement), firm, _symbols(text, reference))
+            stated = _StatedAnswer(text, statement.label, _subject(statement), firm, _symbols(text, reference))
             stated.conditional = bool(cues.IF.search(" ".join([statement.sentence, *statement.formula.after[:2]])))
             stated.bounded = statement.formula.after[:1] == ["for"]
         elif stated and (stated.corrected or not stated.firm) and statement.label is None:
@@ -99,15 +102,21 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
 
 
 def is_marked(statement: Statement, reference: Reference) -> bool:
-    """A marker leads straight to it. A bare "Answer:" can also head the working, whose first step is no answer."""
+    """Whether words such as "the final answer is" lead straight to the statement.
+
+    A bare "Answer:" can also head the working, whose first step is no answer.
+    """
     match = cues.ANNOUNCES.search(statement.gap[-120:])
     if match is None or re.match("(?i)final|answer is", match[0]):
         return match is not None
     return _states_an_answer(statement, reference) or not (statement.label or re.search(r"(?i)\bthe\b", match[0]))
 
 
-def _is_worked_from(later: Statement, stated: _Stated, reference: Reference) -> bool:
-    """The question is about a feature of H(s), such as its cutoff, since the reference has no s."""
+def _is_worked_from(later: Statement, stated: _StatedAnswer, reference: Reference) -> bool:
+    """Whether a later formula is the real answer, worked out from a stated H(s).
+
+    That is so when it gives a feature such as the cutoff, and the reference has no s.
+    """
     if stated.firm or reference.is_equation or "s" in reference.names or "s" not in (stated.symbols or ()):
         return False
     if later.label:
@@ -116,6 +125,7 @@ def _is_worked_from(later: Statement, stated: _Stated, reference: Reference) -> 
 
 
 def _states_an_answer(statement: Statement, reference: Reference) -> bool:
+    """Whether a statement's label, or the subject of its sentence, names the kind of thing that was asked for."""
     if reference.is_equation:
         return "=" in statement.formula.text and statement.label is None
     if label := statement.label:
@@ -125,7 +135,7 @@ def _states_an_answer(statement: Statement, reference: Reference) -> bool:
 
 
 def _symbols(formula: str, reference: Reference) -> frozenset[str] | None:
-    """None if it cannot be read."""
+    """The symbols in a formula's value, or None if it cannot be read."""
     members, _ = labels.sides(formula)
     found: frozenset[str] = frozenset()
     for member in members if reference.is_equation else members[-1:]:
@@ -137,7 +147,7 @@ def _symbols(formula: str, reference: Reference) -> frozenset[str] | None:
 
 
 def _subject(statement: Statement) -> str | None:
-    """`input impedance`, for "So the input impedance of the filter is"."""
+    """The subject of a statement's sentence: `input impedance`, for "So the input impedance of the filter is"."""
     *earlier, clause = _CLAUSE.split(statement.sentence[-160:])
     if earlier and clause.strip() in ("is", "are"):
         clause = f"{earlier[0].strip()} is"
@@ -147,7 +157,7 @@ def _subject(statement: Statement) -> str | None:
     return _MODIFIER.sub("", (match["phrase"] or match["heading"]).strip().lower()).rpartition(" the ")[2]
 
 
-def _is_about_something_else(later: Statement, stated: _Stated, reference: Reference) -> bool:
+def _is_about_something_else(later: Statement, stated: _StatedAnswer, reference: Reference) -> bool:
     if label := later.label:
         if reference.is_equation:
             return label.name not in reference.names
@@ -165,18 +175,22 @@ def _is_about_something_else(later: Statement, stated: _Stated, reference: Refer
 
 
 def _is_rough(later: Statement) -> bool:
+    """Whether a statement is given as an approximation."""
     members, exact = labels.sides(later.formula.text)
     return (exact == 1 and len(members) > 1) or bool(cues.ROUGHLY.search(later.sentence))
 
 
 def _is_qualified(later: Statement) -> bool:
-    """It holds only under a condition, or only roughly."""
+    """Whether a statement holds only under a condition, or only roughly."""
     trailing = later.formula.after[:1] in (["when"], ["for"], ["at"])
     qualified = trailing or _is_rough(later) or bool(cues.QUALIFIES.match(later.sentence))
     return qualified and not cues.AT_HAND.search(later.sentence)
 
 
-def _comments(later: Statement, stated: _Stated, reference: Reference, defined: set[str], supposing: bool) -> bool:
+def _comments(
+    later: Statement, stated: _StatedAnswer, reference: Reference, defined: set[str], supposing: bool
+) -> bool:
+    """Whether a later claim only comments on the stated answer, and does not replace it."""
     if _is_an_alternative(later, stated):
         return False
     had, has = stated.symbols, _symbols(later.formula.text, reference)
@@ -185,7 +199,7 @@ def _comments(later: Statement, stated: _Stated, reference: Reference, defined: 
     if had is None or has is None or (_puts_in_values(had, has, reference) and not at_a_point):
         return stated.firm and elsewhere and not stated.corrected
     new = has - had - reference.names
-    change = _Change(had, has, frozenset(name for name in new if not _PART.fullmatch(name)), elsewhere)
+    change = _Difference(had, has, frozenset(name for name in new if not _PART.fullmatch(name)), elsewhere)
     if stated.corrected:
         # Words such as "wait" and "should be" also open a check, which arrives at a number.
         named = elsewhere and bool(cues.OTHER_QUANTITY.search(later.sentence))
@@ -193,7 +207,7 @@ def _comments(later: Statement, stated: _Stated, reference: Reference, defined: 
     return (_follows_a_final_answer if stated.firm else _follows_working)(later, stated, change, reference, defined)
 
 
-def _is_an_alternative(later: Statement, stated: _Stated) -> bool:
+def _is_an_alternative(later: Statement, stated: _StatedAnswer) -> bool:
     after = " ".join(later.formula.after[:40])
     if cues.RETRACTED.search(after) or cues.UNSURE.search(after) or cues.SEVERAL.search(later.gap):
         return True
@@ -203,14 +217,14 @@ def _is_an_alternative(later: Statement, stated: _Stated) -> bool:
 
 
 def _puts_in_values(had: frozenset[str], has: frozenset[str], reference: Reference) -> bool:
-    """The question has component values, so a formula in numbers is no mere example."""
+    """Whether a formula in numbers follows one in symbols because the question gives component values."""
     return has <= reference.names <= units.VARIABLES and not had <= units.VARIABLES
 
 
 def _follows_a_final_answer(
-    later: Statement, stated: _Stated, change: _Change, reference: Reference, defined: set[str]
+    later: Statement, stated: _StatedAnswer, change: _Difference, reference: Reference, defined: set[str]
 ) -> bool:
-    """It is a remark unless it restates the answer outright."""
+    """Whether a claim after a final answer is a remark, as it is unless it restates the answer outright."""
     if change.elsewhere:
         return True
     if _is_qualified(later):
@@ -224,9 +238,12 @@ def _follows_a_final_answer(
 
 
 def _follows_working(
-    later: Statement, stated: _Stated, change: _Change, reference: Reference, defined: set[str]
+    later: Statement, stated: _StatedAnswer, change: _Difference, reference: Reference, defined: set[str]
 ) -> bool:
-    """It is the next step, right or wrong, unless both its words and its symbols say that it is a remark."""
+    """Whether a claim after an answer that is not final is a remark, which both its words and its symbols must say.
+
+    Otherwise the claim is the next step of the working, right or wrong.
+    """
     had, has, sentence = change.had, change.has, later.sentence
     lost = had - has
     ideal = bool(lost) and all(map(GAIN.fullmatch, lost))

@@ -9,7 +9,7 @@ from actors.symbolic.parsing.lexer import SHORT_WORDS
 from actors.symbolic.parsing.limits import Unreadable
 
 PROVISO = "(with"
-"""Stands in the prose for a bracket that opens a remark in symbols."""
+"""The word that stands in the prose for a bracket which opens a remark in symbols."""
 
 _CHUNK = re.compile(r"[\n\x02-\x05]|(?:[^\s\x02-\x05,;:\\—]|\\[^\n\x02-\x05]?|(?<=[0-9{]),(?=[0-9]{3}|\})|:=)++|[,;:—]")
 _WORD = re.compile(r"""[("“'\[]*+((?:[^\W\d_]|(?<=\w)['’.-](?=[A-Za-z]))++)[)"”'\].!?*…]*+""")
@@ -32,7 +32,9 @@ _CONTEXT = 60
 
 
 @dataclass(slots=True)
-class Formula:
+class ScannedFormula:
+    """One formula of a reply, as text, with the prose on either side."""
+
     parts: list[str]
     gap: list[str]
     """The prose and line breaks since the formula before."""
@@ -42,7 +44,8 @@ class Formula:
     """The prose and line breaks up to the next formula."""
 
 
-def scan(text: str, known: frozenset[str]) -> list[Formula]:
+def scan(text: str, known: frozenset[str]) -> list[ScannedFormula]:
+    """The formulas of a text, in order. The `known` names are never taken for English words."""
     scanner = _Scanner(_CHUNK.findall(flatten(text)), known)
     formulas = scanner.run()
     for formula in formulas:
@@ -51,6 +54,7 @@ def scan(text: str, known: frozenset[str]) -> list[Formula]:
 
 
 def _depth(text: str) -> int:
+    """How many more brackets the text opens than it closes."""
     return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
 
 
@@ -71,19 +75,21 @@ def _trim(text: str) -> str:
 
 
 class _Scanner:
+    """Goes through the chunks of a flattened text, and adds each to a formula or to the prose."""
+
     def __init__(self, chunks: list[str], known: frozenset[str]) -> None:
         self.chunks = chunks
         self.known = known
-        self.formulas: list[Formula] = []
+        self.formulas: list[ScannedFormula] = []
         self.gap: list[str] = []
-        self.current: Formula | None = None
+        self.current: ScannedFormula | None = None
         """The formula that the next chunk would continue."""
         self.depth = 0
         self.asides = 0
         """Brackets that were opened by prose."""
         self.in_math = self.in_box = False
 
-    def run(self) -> list[Formula]:
+    def run(self) -> list[ScannedFormula]:
         for at, chunk in enumerate(self.chunks):
             if chunk in (BOX, UNBOX, MATH, UNMATH):
                 self.in_box = chunk == BOX or (self.in_box and chunk != UNBOX)
@@ -133,7 +139,7 @@ class _Scanner:
         return not self.known.issuperset(names.split(word, self.known)) if self.known else True
 
     def opens_a_proviso(self, at: int) -> bool:
-        """As in `H = 1/(1 + sτ) (τ = RC)`, where the bracket is not a factor."""
+        """Whether the bracket here opens a remark and not a factor, as in `H = 1/(1 + sτ) (τ = RC)`."""
         if (self.current and self.depth > 0) or self.is_english(self.chunks[at]):
             return False
         if self.current and _ENDS_OPEN.search(self.current.parts[-1][-9:]):
@@ -172,15 +178,17 @@ class _Scanner:
         return not (current and re.fullmatch("[A-Z][a-z]{2,4}", word) and not self.is_english(following))
 
     def adjacent(self) -> bool:
+        """Whether no prose has come since the last formula."""
         return bool(self.formulas) and not self.gap
 
     def mathematics(self, chunk: str, at: int) -> None:
+        """Adds a chunk to the current formula, or starts a formula with it."""
         if self.current is None:
             self.current = self.continued(chunk, at)
         if self.current is None:
             if len(self.formulas) == limits.FORMULAS:
                 raise Unreadable(f"the reply has more than {limits.FORMULAS:,} formulas")
-            self.current = Formula([], self.gap[-_CONTEXT:], self.in_box)
+            self.current = ScannedFormula([], self.gap[-_CONTEXT:], self.in_box)
             self.formulas.append(self.current)
             self.gap = self.current.after
             self.depth = 0
@@ -196,7 +204,7 @@ class _Scanner:
         if chunk[-1] == "." and self.depth <= 0 and not chunk.endswith(("\\right.", "..")):
             self.prose(".")
 
-    def continued(self, chunk: str, at: int) -> Formula | None:
+    def continued(self, chunk: str, at: int) -> ScannedFormula | None:
         """The last formula, if this chunk carries it on across a line break or the edge of a span."""
         if not self.formulas or len(self.gap) > 4 or any(piece != "\n" for piece in self.gap):
             return None

@@ -79,9 +79,12 @@ _STEP = re.compile(r"(?<![\w.^{])(?<!\*\*)1(?=\(t\))")
 _RAISED_LETTER = re.compile("[ᵗˢᵃᵇᵏⁿˣʲ]")
 _SUPERSCRIPT = re.compile("[⁺⁻⁰¹²³⁴-⁹ᵗˢᵃᵇᵏⁿˣʲ]+")
 _MOST_LEXEMES = 4096
+_LONGEST_CACHED = 80
 
 
 class Token:
+    """One token of a formula. `spaced` says that white space precedes it, and `names` lists its symbols."""
+
     __slots__ = ("kind", "names", "spaced", "value", "whole")
 
     def __init__(self, kind: str, value: Any = None) -> None:
@@ -89,7 +92,7 @@ class Token:
         self.value = value
         self.spaced = False
         self.whole = kind == "name" or kind == "monomial" or (type(value) is int and value <= 99)
-        """Its value is a finished node, of a kind that leaves the formula plain."""
+        """Whether the value is a finished node, of a kind that leaves the formula `Expression.plain`."""
         self.names: tuple[str, ...] = (value,) if kind == "name" else ()
 
 
@@ -98,7 +101,7 @@ _SIGNS = {"+": (Token("+"),), "-": (Token("-"),), "−": (Token("-"),), None: ()
 
 
 def encodable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which must not reach a verdict that will be stored."""
+    """The text with `?` for any half of a surrogate pair, which JSON can carry but a stored verdict cannot."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -114,6 +117,7 @@ def unwrap(text: str) -> str:
 
 
 def _respell(text: str) -> str:
+    """Rewrites rare notations, such as a short LaTeX fraction or `2 x 10^3`, into forms that the lexer knows."""
     if "\\" in text:
         if "\\circ" in text:
             text = _DEGREE.sub("°", text)
@@ -141,13 +145,13 @@ def monomial(lexeme: str) -> tuple[Token, ...]:
     for word in match[2].replace("**", "^").replace("*", " ").replace("·", " ").split():
         factors += factors_of(word)
     token = Token("name", factors[0]) if len(factors) == 1 else Token("monomial", ("*", factors, []))
-    token.names = factors[type(factors[0]) is int :]
+    token.names = factors[1:] if type(factors[0]) is int else factors
     return (*_SIGNS[match[1]], token)
 
 
 @lru_cache(maxsize=_MOST_LEXEMES)
 def factors_of(word: str) -> tuple[str | int, ...]:
-    """`R_{1}^2` is R1 twice."""
+    """The factors of one word of a term: `R_{1}^2` is R1 twice."""
     if word.isdigit():
         return (int(word),)
     base, *power = _POWER.split(word)
@@ -161,7 +165,7 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         super().__init__(_COMMON)
         self.known = known
         self.guessing = guessing
-        """It reads a reference, whose words are names whatever they look like."""
+        """Whether the text is a reference, whose words are names whatever they look like."""
         self.letters = letters
 
     def tokens(self, text: str) -> list[Token]:
@@ -170,7 +174,7 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         return found
 
     def place(self, text: str, index: int) -> str:
-        """Says where the token with this index is."""
+        """Where in the text the token with this index is, in words for a message."""
         text = _respell(text)
         for match in _LEXEME.finditer(text):
             index -= len(self[match[0]])
@@ -180,14 +184,14 @@ class Lexicon(dict[str, tuple[Token, ...]]):
         return f'at the end, after "{text[-20:]}"'
 
     def __missing__(self, lexeme: str) -> tuple[Token, ...]:
-        tokens = monomial(lexeme) if len(lexeme) <= 80 else monomial.__wrapped__(lexeme)
+        tokens = monomial(lexeme) if len(lexeme) <= _LONGEST_CACHED else monomial.__wrapped__(lexeme)
         if not tokens:
             # A space after a command only ends its name, so it is part of the command's lexeme.
             text = lexeme.strip()
             tokens = tuple(self._read(text)) if text != "\\" or lexeme[-1] == "\\" else ()
             if tokens and lexeme[0].isspace():
                 tokens[0].spaced = True
-        if len(self) < _MOST_LEXEMES and len(lexeme) <= 80:
+        if len(self) < _MOST_LEXEMES and len(lexeme) <= _LONGEST_CACHED:
             self[lexeme] = tokens
         return tokens
 
@@ -276,7 +280,7 @@ class Lexicon(dict[str, tuple[Token, ...]]):
 
 
 _COMMON: dict[str, tuple[Token, ...]] = {}
-"""Signs and brackets mean the same to every lexicon, so each starts with them."""
+"""The tokens of signs and brackets, which mean the same to every lexicon, so that each starts with them."""
 _BLANK = Lexicon(frozenset(), guessing=False, letters=False)
 for _sign in (*"+-−*·/^(){}1234", "**", r"\frac", r"\left(", r"\right)"):
     _COMMON.update({lexeme: _BLANK[lexeme] for lexeme in (_sign, " " + _sign)})

@@ -21,17 +21,20 @@ from actors.symbolic.parsing.limits import Unreadable
 
 Node: TypeAlias = Any
 CONSTANTS = frozenset({"j", "pi", "e"})
+_MOST_BITS = 40_000
 
 
 @dataclass(slots=True)
 class Expression:
+    """A formula's tree, with the facts about it that choose the method of comparison."""
+
     tree: Node
     names: frozenset[str]
-    """Its symbols and constants."""
+    """The symbols and constants in the tree."""
     rational: bool
-    """It uses only arithmetic and integer powers."""
+    """Whether the formula uses only arithmetic and integer powers."""
     plain: bool
-    """It has no decimals, units, large integers or high powers, so the checks that concern those can be skipped."""
+    """Whether it has no decimals, units, large integers or high powers, so that checks for those can be skipped."""
 
     @classmethod
     def of(cls, tree: Node) -> "Expression":
@@ -124,7 +127,7 @@ def constant(node: Node) -> Fraction | None:
                 return None
             return Fraction(value**exponent)
         case ("+" | "*" as tag, first, second):
-            total = Fraction(tag == "*")
+            total = Fraction(1 if tag == "*" else 0)
             for index, child in enumerate([*first, *second]):
                 value = constant(child)
                 if value is None or _bits(total) > _MOST_BITS:
@@ -139,9 +142,6 @@ def constant(node: Node) -> Fraction | None:
                     return None
             return total
     return None
-
-
-_MOST_BITS = 40_000
 
 
 def _bits(value: Fraction) -> int:

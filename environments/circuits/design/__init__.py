@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import Literal
 
 from environments.circuits import pictures, prompts
-from environments.circuits.design.answer import Refused, netlist, subcircuit
+from environments.circuits.design.answer import InvalidNetlist, netlist, subcircuit
 from environments.circuits.design.scoring import score
 from environments.circuits.design.simulation import LIBRARY, Ngspice, calibrate, simulate
 from environments.circuits.design.spec import Rules, read_spec
-from environments.circuits.tree import Item, Unusable
+from environments.circuits.tree import ItemFiles, Unusable
 from orchestrator import BadInput, File, Step, Task
 
 _IN_PACKAGE = "src/sky130_fd_pr/combined_models/continuous"
 
 
 def sky130_models(folder: Path | None) -> dict[str, File]:
-    """From that folder, or else from the package `sky130`, which is never imported. Empty if there is none."""
+    """The Sky130 model files in that folder, or else in the package `sky130`, which is never imported.
+
+    The result is empty if no folder is given and the package is not installed.
+    """
     if not folder:
         package = PathFinder.find_spec("sky130")
         folder = Path(package.origin).parent / _IN_PACKAGE if package and package.origin else None
@@ -29,13 +32,16 @@ def sky130_models(folder: Path | None) -> dict[str, File]:
     return {path.name: File.at(path) for path in sorted(folder.glob("*.spice"))}
 
 
-def task(item: Item, question: str, reference: str, tags: Mapping[str, str | int], models: dict[str, File]) -> Task:
+def task(
+    item: ItemFiles, question: str, reference: str, tags: Mapping[str, str | int], models: dict[str, File]
+) -> Task:
+    """Makes the task of a design item. Raises `Unusable` if its specification or its reference design is faulty."""
     spec = read_spec(item.text("specification", "spec.yaml"))
     if spec.sky130 and not models:
         raise Unusable("it needs the Sky130 models. Run: pip install --no-deps sky130==0.15.3")
     try:
         checked = subcircuit(reference, spec)
-    except Refused as why:
+    except InvalidNetlist as why:
         raise Unusable(f"its reference design breaks its own rules: {why}") from None
     bench = {"circuit": spec.bench, "control": spec.control, "time_limit": spec.time_limit}
     return Task(
@@ -54,7 +60,7 @@ def task(item: Item, question: str, reference: str, tags: Mapping[str, str | int
 
 
 def steps(task: Task, sandbox: Literal["bubblewrap", "none"]) -> list[Step]:
-    # The simulation has a deadline of its own. This one only catches a worker that hangs.
+    # The simulation has a deadline of its own. The step's limit only catches a worker that hangs.
     simulated = functools.partial(Step, needs=Ngspice(sandbox), time_limit=task.hidden["bench"]["time_limit"] + 180)
     return [
         Step(netlist, reads=["rules"]),

@@ -1,13 +1,13 @@
 """The costly steps: ngspice measures the task's reference once, and then each design."""
 
-import asyncio
 import math
+import signal
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from actors.licences import Licensed
-from actors.sandbox import Confinement, Finished, Sandbox, SandboxError, installs, require
+from actors.sandbox import Finished, SandboxRunner
 from environments.circuits import ngspice
 from orchestrator import Inputs, Outcome, Output
 
@@ -18,37 +18,36 @@ _ABORTED = ("simulation(s) aborted", "simulation interrupted")
 
 @dataclass
 class Ngspice(Licensed):
+    """The circuit simulator as a step's resource. Each run gets a sandbox of its own."""
+
     sandbox: Literal["bubblewrap", "none"]
 
     def versions(self) -> Mapping[str, str]:
         return {"ngspice": ngspice.version()}
 
-    def require(self) -> None:
-        try:
-            require(Confinement(self.sandbox))
-        except SandboxError as error:
-            raise OSError(str(error)) from None
+    def _runner(self) -> SandboxRunner:
+        return SandboxRunner(self.sandbox, memory_mb=None)
 
-    async def run(self, files: Mapping[str, bytes], seconds: float) -> Finished:
-        program = ngspice.program()
-        async with Sandbox(Confinement(self.sandbox, mounts=installs.needed_by(program))) as box:
-            for name, content in files.items():
-                box.put(name, content)
-            return await box.exec([str(program), "--batch", "bench.cir"], deadline=seconds)
+    def require(self) -> None:
+        self._runner().require()
+
+    def run(self, files: Mapping[str, bytes], seconds: float) -> Finished:
+        return self._runner().run([str(ngspice.program()), "--batch", "bench.cir"], files=files, time_limit=seconds)
 
 
 def _measure(design: str, bench: Mapping[str, Any], simulator: Ngspice) -> Output | Outcome:
+    """Simulates a design on the bench, and gives the measured values as `data`, or how the simulation failed."""
     models = {f"sky130/{name}": file.read_bytes() for name, file in bench["models"].items()}
     library = [f".lib sky130/{LIBRARY} tt"] if models else []
     deck = ["bench", *library, design, bench["circuit"], ".control", bench["control"], "quit", ".endc", ".end", ""]
-    settings = "set num_threads=1\n" + _SKY130_SETTINGS * bool(models)
+    settings = "set num_threads=1\n" + (_SKY130_SETTINGS if models else "")
     files = {**models, "bench.cir": "\n".join(deck).encode(), ".spiceinit": settings.encode()}
-    ran = asyncio.run(simulator.run(files, bench["time_limit"]))
+    ran = simulator.run(files, bench["time_limit"])
     said, errors = ran.stdout.decode(errors="replace"), ran.stderr.decode(errors="replace")
     evidence = Output(transcript=f"{design}\n\n{said[-5000:]}\n{errors[-5000:]}")
     if ran.timed_out or ran.overflowed:
         return Outcome.failed(f"the simulation does not end within {bench['time_limit']:g} s", output=evidence)
-    if ran.status in (128 + 9, 128 + 15):
+    if ran.status in (128 + signal.SIGKILL, 128 + signal.SIGTERM):
         return Outcome.error("ngspice was killed", output=evidence)
     # What is measured after an analysis has broken off comes from a part of it, or from the one before.
     if ran.status or any(words in errors for words in _ABORTED):
@@ -59,7 +58,10 @@ def _measure(design: str, bench: Mapping[str, Any], simulator: Ngspice) -> Outpu
 
 
 def calibrate(given: Inputs) -> Output | Outcome:
-    """A bench that fails on the task's own reference must not turn every design into a zero."""
+    """The step that measures the task's reference design.
+
+    A failure here is an error, since a faulty bench must not turn every design into a zero.
+    """
     found = _measure(given.hidden["reference"], given.hidden["bench"], given.resource)
     if isinstance(found, Outcome) and found.status == "failed":
         return Outcome.error(f"the task's reference design fails: {found.reason}", retry=False, output=found.output)

@@ -2,20 +2,21 @@
 
 from typing import Annotated, Literal, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
-from environments import taskyaml
 from environments.circuits.tree import Unusable
+from orchestrator import BadInput, parse_yaml
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", to_lower=True)]
 
 
-class _Section(BaseModel):
+class _SpecModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Range(_Section):
+class Range(_SpecModel):
+    """The allowed values of a measurement or a parameter, with both ends included."""
+
     min: float | None = None
     max: float | None = None
 
@@ -35,14 +36,14 @@ class Range(_Section):
         return " and ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
 
 
-class Device(_Section):
+class Device(_SpecModel):
     """A subcircuit that the bench or the Sky130 models define."""
 
     pins: list[Name] = Field(min_length=1)
     parameters: dict[Name, Range] = Field(default_factory=dict)
 
 
-class Rules(_Section):
+class Rules(_SpecModel):
     """What an answer may hold. The prompt states all of it."""
 
     ports: list[Name] = Field(min_length=1)
@@ -51,6 +52,7 @@ class Rules(_Section):
     most_parts: int = Field(20, ge=1, le=500)
 
     def forms(self) -> list[str]:
+        """The allowed forms of a netlist's line, as the prompt shows them."""
         forms = [f"{kind}<name> <node> <node> <value>" for kind in self.parts]
         for name, device in self.devices.items():
             values = [f"{parameter}=<{allowed}>" for parameter, allowed in device.parameters.items()]
@@ -59,6 +61,8 @@ class Rules(_Section):
 
 
 class Spec(Rules):
+    """The whole specification: the rules, the bench with its ngspice commands, and the limits to meet."""
+
     bench: str
     control: str
     limits: dict[Name, Range] = Field(min_length=1)
@@ -68,12 +72,9 @@ class Spec(Rules):
 
 def read_spec(text: str) -> Spec:
     try:
-        return Spec.model_validate(taskyaml.load(text))
-    except yaml.YAMLError as error:
-        raise Unusable(f"its specification is not YAML: {' '.join(str(error).split())[:200]}") from None
-    except ValidationError as error:
-        # A misspelt key is both unknown and missing, and the first says more.
-        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        cause = "unknown setting" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
-        place = ".".join(map(str, first["loc"]))
-        raise Unusable(": ".join(filter(None, ["its specification", place, cause]))) from None
+        return parse_yaml(text, Spec, "its specification")
+    except BadInput as error:
+        if isinstance(error.__cause__, ValidationError):
+            raise Unusable(str(error)) from None
+        problem = " ".join(str(error.__cause__).split())
+        raise Unusable(f"its specification is not YAML: {problem[:200]}") from None

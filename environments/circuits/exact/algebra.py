@@ -9,14 +9,14 @@ import flint
 
 Polynomial = Any
 _MOST_PRODUCTS = 1_000_000
-"""Pairs of terms in one multiplication. A formula that needs more could not be compared anyway."""
+"""The most pairs of terms in one multiplication. A formula that needs more could not be compared anyway."""
 _MOST_WORK = 10_000_000
-"""The same, over a whole elimination: about a second."""
+"""The most pairs of terms multiplied in a whole elimination, which take about a second."""
 _TOO_LARGE = "its formula is too large to derive"
 
 
 class Unsolvable(Exception):
-    """Why no answer can be derived."""
+    """No answer can be derived. The message says why."""
 
 
 def symbols(names: Iterable[str]) -> dict[str, Polynomial]:
@@ -26,14 +26,18 @@ def symbols(names: Iterable[str]) -> dict[str, Polynomial]:
 
 
 def times(first: Polynomial, second: Polynomial) -> Polynomial:
+    """The product of two polynomials. Raises `Unsolvable` if it would be too large."""
     if len(first) * len(second) > _MOST_PRODUCTS:
         raise Unsolvable(_TOO_LARGE)
     return first * second
 
 
 @dataclass(frozen=True)
-class Ratio:
-    """Made by `of`, it is in lowest terms, and equal functions are equal and have equal texts."""
+class RationalFunction:
+    """A quotient of two polynomials.
+
+    One that `of` makes is in lowest terms, so that equal functions compare equal and print alike.
+    """
 
     top: Polynomial
     bottom: Polynomial
@@ -46,20 +50,20 @@ class Ratio:
         common = top.gcd(bottom) * bottom.leading_coefficient()
         return cls(top / common, bottom / common)
 
-    def __neg__(self) -> "Ratio":
-        return Ratio(-self.top, self.bottom)
+    def __neg__(self) -> "RationalFunction":
+        return RationalFunction(-self.top, self.bottom)
 
-    def __add__(self, other: "Ratio") -> "Ratio":
+    def __add__(self, other: "RationalFunction") -> "RationalFunction":
         return self.of(times(self.top, other.bottom) + times(other.top, self.bottom), times(self.bottom, other.bottom))
 
-    def __sub__(self, other: "Ratio") -> "Ratio":
+    def __sub__(self, other: "RationalFunction") -> "RationalFunction":
         return self + -other
 
-    def __mul__(self, other: "Ratio") -> "Ratio":
+    def __mul__(self, other: "RationalFunction") -> "RationalFunction":
         return self.of(times(self.top, other.top), times(self.bottom, other.bottom))
 
-    def __truediv__(self, other: "Ratio") -> "Ratio":
-        return self * Ratio(other.bottom, other.top)
+    def __truediv__(self, other: "RationalFunction") -> "RationalFunction":
+        return self * RationalFunction(other.bottom, other.top)
 
     @property
     def names(self) -> set[str]:
@@ -67,11 +71,12 @@ class Ratio:
         return {name for name, *powers in degrees if max(powers) > 0}
 
     def at(self, values: Mapping[str, Any]) -> Any:
-        """Its exact value, given a rational number for each symbol."""
+        """The exact value, given a rational number for each symbol. A symbol that is not given is 0."""
         point = [flint.fmpq(values.get(name, 0)) for name in self.top.context().names()]
         return self.top(*point) / self.bottom(*point)
 
-    def at_infinite(self, name: str) -> "Ratio":
+    def at_infinite(self, name: str) -> "RationalFunction":
+        """The limit as one symbol goes to infinity, by l'Hôpital's rule."""
         top, bottom = self.top, self.bottom
         while (lower := bottom.derivative(name)) != 0:
             top, bottom = top.derivative(name), lower
@@ -88,13 +93,16 @@ class Ratio:
             return "0"
         (above, top), (below, bottom) = _factors(self.top), _factors(self.bottom)
         scale = above / below
-        top = [str(abs(scale.p))] * (abs(scale.p) != 1 or not top) + top
-        bottom = [str(scale.q)] * (scale.q != 1) + bottom
-        text = "-" * (scale < 0) + "*".join(top)
+        if abs(scale.p) != 1 or not top:
+            top.insert(0, str(abs(scale.p)))
+        if scale.q != 1:
+            bottom.insert(0, str(scale.q))
+        text = ("-" if scale < 0 else "") + "*".join(top)
         return f"{text}/({'*'.join(bottom)})" if len(bottom) > 1 else "/".join([text, *bottom])
 
 
 def _factors(polynomial: Polynomial) -> tuple[Any, list[str]]:
+    """A polynomial's constant factor, and the texts of its other factors in a fixed order."""
     scale, factors = polynomial.factor()
     texts = [
         (f"({factor})" if len(factor) > 1 else str(factor)) + (f"^{power}" if power > 1 else "")
@@ -104,9 +112,10 @@ def _factors(polynomial: Polynomial) -> tuple[Any, list[str]]:
 
 
 def solve(rows: Sequence[Sequence[Polynomial]], output: Sequence[Polynomial]) -> tuple[Polynomial, Polynomial]:
-    """A weighted sum of the unknowns, as a numerator and the determinant. Each row ends with its right-hand side.
+    """Solves a linear system for the sum of its unknowns weighted by `output`, as a numerator and the determinant.
 
-    This is Bareiss's fraction-free elimination of the system, bordered by the weights.
+    Each row ends with its right-hand side. This is Bareiss's fraction-free elimination of the system, bordered by the
+    weights.
     """
     size, zero = len(rows), output[0] * 0
     matrix = [*map(list, rows), [*(-weight for weight in output), zero]]

@@ -1,23 +1,30 @@
-"""Modified nodal analysis."""
+"""Solves circuits by modified nodal analysis."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 import flint
 
-from environments.circuits.exact.algebra import Polynomial, Ratio, Unsolvable, solve, symbols
+from environments.circuits.exact.algebra import Polynomial, RationalFunction, Unsolvable, solve, symbols
 from environments.circuits.exact.netlist import OP_AMP_GAIN, Part
 
 Terms = Mapping[str, Polynomial]
-"""Weights, by a node's name for its voltage, `i <part>` for a current from + to -, or `= <source>` for its drive."""
+"""A weighted sum.
+
+Its keys are a node's name for its voltage, `i <part>` for a current from + to -, or `= <source>` for a source's value.
+"""
 
 
 def between(plus: str, minus: str) -> Terms:
+    """The voltage from one node to another."""
     return {plus: 1, minus: -1} if plus != minus else {}
 
 
 class Circuit:
-    """Every part but a capacitor or a current source gets a branch current, so that all entries are polynomials."""
+    """A circuit's nodal equations.
+
+    Every part but a capacitor or a current source gets a branch current, so that all entries are polynomials.
+    """
 
     def __init__(self, parts: Mapping[str, Part], *, at_dc: bool = False) -> None:
         self.parts = parts
@@ -34,6 +41,7 @@ class Circuit:
         return self._zero + flint.fmpq(part.value.numerator, part.value.denominator)
 
     def _stamp(self, part: Part, s: Polynomial) -> None:
+        """Adds a part's terms to the equations of its nodes, and of its own branch if it has one."""
         value, own, across = self._value(part), f"i {part.name}", between(part.plus, part.minus)
         control = between(*part.control) if part.kind in "EG" else {f"i {name}": 1 for name in part.control}
         if part.kind in "FH" and self.parts[part.control[0]].kind in "CGFI":
@@ -60,7 +68,7 @@ class Circuit:
         for column, weight in terms.items():
             entries[column] += factor * weight
 
-    def _solve(self, output: Terms, drive: Terms) -> Ratio:
+    def _solve(self, output: Terms, drive: Terms) -> RationalFunction:
         # Branch rows first: their pivots are single terms, which keeps the minors small.
         unknowns = sorted(self._rows, key=lambda name: not name.startswith("i "))
         if not set(output) <= {*unknowns, "0"}:
@@ -71,18 +79,18 @@ class Circuit:
         ]
         if not rows:
             raise Unsolvable("its equations have no unique solution")
-        ratio = Ratio.of(*solve(rows, [self._zero + output.get(name, 0) for name in unknowns]))
+        ratio = RationalFunction.of(*solve(rows, [self._zero + output.get(name, 0) for name in unknowns]))
         return ratio.at_infinite(OP_AMP_GAIN) if OP_AMP_GAIN in self._symbols else ratio
 
-    def transfer(self, source: str, output: Terms) -> Ratio:
-        """With every other source at zero."""
+    def transfer(self, source: str, output: Terms) -> RationalFunction:
+        """The transfer function from one source to the output, with every other source at zero."""
         if source not in self.parts or self.parts[source].kind not in "VI":
             raise Unsolvable(f"the netlist has no source {source}")
         return self._solve(output, {source: 1})
 
-    def response(self, output: Terms) -> Ratio:
-        """With every source at its value."""
+    def response(self, output: Terms) -> RationalFunction:
+        """The output with every source at its value."""
         return self._solve(output, {name: self._value(part) for name, part in self.parts.items() if part.kind in "VI"})
 
-    def step_response(self, output: Terms) -> Ratio:
-        return self.response(output) / Ratio.of(self._symbols["s"])
+    def step_response(self, output: Terms) -> RationalFunction:
+        return self.response(output) / RationalFunction.of(self._symbols["s"])

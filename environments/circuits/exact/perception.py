@@ -1,4 +1,4 @@
-"""The questions of perception, and their answers."""
+"""Words and answers the perception questions, which ask what a picture shows and need no analysis."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -28,11 +28,14 @@ KINDS = {
 
 
 def kind_of(part: Part) -> str:
-    """An op-amp and an ammeter are written as sources, but are not drawn as such."""
-    return "op-amp" if part.value == OP_AMP_GAIN else KINDS[part.kind] if part.value else "ammeter"
+    """A part's kind, as the picture shows it. An op-amp and an ammeter are sources only in the netlist."""
+    if part.value == OP_AMP_GAIN:
+        return "op-amp"
+    return KINDS[part.kind] if part.value else "ammeter"
 
 
 def listed(names: Iterable[str]) -> str:
+    """Names in natural order, as English: "R1, R2 and R10"."""
     *first, last = sorted(names, key=lambda name: (name.rstrip("0123456789"), len(name), name)) or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
 
@@ -64,7 +67,7 @@ def _which_parts(netlist: str, node: str) -> str:
     return listed(part.name for part in parts if part.kind in "RLC" and node in (part.plus, part.minus))
 
 
-def _fed(netlist: str) -> list[tuple[str, str]]:
+def _block_inputs(netlist: str) -> list[tuple[str, str]]:
     """Each block, with the signal that enters it."""
     formulas = signals.read_equations(netlist).values()
     return [pair for formula in formulas for pair in re.findall(r"\b([GH]\d+)\s*\*\s*(\w+)", formula)]
@@ -72,12 +75,12 @@ def _fed(netlist: str) -> list[tuple[str, str]]:
 
 def _how_many_sums(netlist: str) -> str:
     equations = signals.read_equations(netlist)
-    flowing = {signals.INPUT, *equations} - {block for block, _ in _fed(netlist)}
+    flowing = {signals.INPUT, *equations} - {block for block, _ in _block_inputs(netlist)}
     return str(sum(len(flowing.intersection(signals.names_in(formula))) > 1 for formula in equations.values()))
 
 
 def _which_signal(netlist: str, name: str) -> str:
-    return _only([signal for block, signal in _fed(netlist) if block == name], f"blocks named {name}")
+    return _only([signal for block, signal in _block_inputs(netlist) if block == name], f"blocks named {name}")
 
 
 _ANSWERS: dict[str, Callable[..., str]] = {
@@ -85,14 +88,14 @@ _ANSWERS: dict[str, Callable[..., str]] = {
     WHAT_KIND: _what_kind,
     WHICH_NODES: _which_nodes,
     WHICH_PARTS: _which_parts,
-    HOW_MANY_BLOCKS: lambda netlist: str(len(_fed(netlist))),
+    HOW_MANY_BLOCKS: lambda netlist: str(len(_block_inputs(netlist))),
     HOW_MANY_SUMS: _how_many_sums,
     WHICH_SIGNAL: _which_signal,
 }
 
 
 def observe(netlist: str, question: str) -> str | None:
-    """The answer, if the question is one of these."""
+    """The answer to a perception question, or None if the question is of another kind."""
     for template, answer in _ANSWERS.items():
         if found := re.fullmatch(re.escape(template).replace(r"\{\}", r"([\w -]{1,40})"), question):
             return answer(netlist, *found.groups())

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from environments.circuits.exact import perception, signals
-from environments.circuits.exact.algebra import Ratio, Unsolvable
+from environments.circuits.exact.algebra import RationalFunction, Unsolvable
 from environments.circuits.exact.netlist import Part, is_deck, read_netlist
 from environments.circuits.exact.nodal import Circuit, Terms, between
 
@@ -17,17 +17,17 @@ _PRINT = r"(?im)^\s*print\s+(-?)([iv])\((\w+)(?:,\s*(\w+))?\)\s*;\s*measurement 
 
 
 @dataclass(frozen=True)
-class Formula:
+class DerivedFormula:
     label: str
-    value: Ratio
+    value: RationalFunction
 
     def __str__(self) -> str:
         return f"{self.label}(s) = {self.value}"
 
 
 @dataclass(frozen=True)
-class Reading:
-    """Of a meter, at the operating point."""
+class MeterReading:
+    """What a meter shows at the operating point."""
 
     value: float
     unit: str
@@ -37,15 +37,17 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Asked:
+class AskedQuantity:
+    """The voltage, current or transfer function that a question asks for."""
+
     label: str
     output: Terms
     source: str | None = None
-    """For a transfer function. Without one, it is the response to steps in all the sources."""
+    """The input of a transfer function. Without one, the quantity is the response to steps in all the sources."""
 
-    def of(self, circuit: Circuit) -> Formula:
+    def of(self, circuit: Circuit) -> DerivedFormula:
         value = circuit.transfer(self.source, self.output) if self.source else circuit.step_response(self.output)
-        return Formula(self.label, value)
+        return DerivedFormula(self.label, value)
 
 
 def _named(name: str, parts: Mapping[str, Part]) -> Part:
@@ -54,20 +56,21 @@ def _named(name: str, parts: Mapping[str, Part]) -> Part:
     raise Unsolvable(f"the netlist has no {name[:80]}")
 
 
-def asked(question: str, parts: Mapping[str, Part]) -> Asked:
+def asked(question: str, parts: Mapping[str, Part]) -> AskedQuantity:
+    """Reads which quantity a symbolic question asks for."""
     if found := _TRANSFER.search(question):
         target = _named(found[2], parts)
-        return Asked("H", between(target.plus, target.minus), _named(found[1], parts).name)
+        return AskedQuantity("H", between(target.plus, target.minus), _named(found[1], parts).name)
     if found := _CURRENT.search(question):
         name = _named(found[1] or found[2], parts).name
-        return Asked(f"I{name}", {f"i {name}": 1})
+        return AskedQuantity(f"I{name}", {f"i {name}": 1})
     if found := _VOLTAGE.search(question):
-        return Asked(f"Vn{found[1] or found[2]}", {found[1] or found[2]: 1})
+        return AskedQuantity(f"Vn{found[1] or found[2]}", {found[1] or found[2]: 1})
     raise Unsolvable("the question is of a kind that cannot be derived")
 
 
-def _reading(netlist: str, question: str) -> Reading:
-    """A deck's `print` lines say what each meter in the picture measures."""
+def _reading(netlist: str, question: str) -> MeterReading:
+    """The value of the meter that a question names. A deck's `print` lines say what each meter measures."""
     name = _MEASURED.search(question)
     if not name or not (meters := set(re.findall(_PRINT.format(name[1]), netlist))):
         raise Unsolvable("the netlist does not say what the question measures")
@@ -77,13 +80,13 @@ def _reading(netlist: str, question: str) -> Reading:
     output = {f"i {first}": 1} if kind == "I" else between(first, second or "0")
     value = Circuit(read_netlist(netlist), at_dc=True).response(output).at({})
     try:
-        return Reading(float(-value if sign else value), "A" if kind == "I" else "V")
+        return MeterReading(float(-value if sign else value), "A" if kind == "I" else "V")
     except OverflowError:
         raise Unsolvable("the value is too large") from None
 
 
-def derive(netlist: str, question: str, *, at_dc: bool = False) -> Formula | Reading | str:
-    """The answer, which is plain text for a question of perception. Raises `Unsolvable` if it cannot be had."""
+def derive(netlist: str, question: str, *, at_dc: bool = False) -> DerivedFormula | MeterReading | str:
+    """The answer to a question, which is plain text for one of perception. Raises `Unsolvable` if there is none."""
     question = " ".join(question.split())
     if (seen := perception.observe(netlist, question)) is not None:
         return seen
@@ -91,7 +94,9 @@ def derive(netlist: str, question: str, *, at_dc: bool = False) -> Formula | Rea
         if "C(s)/R(s)" not in question:
             raise Unsolvable("the question does not ask for C(s)/R(s)")
         value = signals.transfer(signals.read_equations(netlist))
-        return Formula("H", Ratio.of(value.top.subs({"s": 0}), value.bottom.subs({"s": 0})) if at_dc else value)
+        return DerivedFormula(
+            "H", RationalFunction.of(value.top.subs({"s": 0}), value.bottom.subs({"s": 0})) if at_dc else value
+        )
     if is_deck(netlist):
         return _reading(netlist, question)
     parts = read_netlist(netlist)

@@ -9,7 +9,7 @@ from random import Random
 
 import networkx as nx
 
-from environments.circuits.exact.algebra import Ratio, symbols
+from environments.circuits.exact.algebra import RationalFunction, symbols
 from environments.circuits.exact.signals import INPUT, OUTPUT, value_of
 from environments.circuits.synthesis import Rejected
 
@@ -18,15 +18,19 @@ _FORMS = ("{k}", "{k}/s", "{k}/(s + {a})", "{k}/(s + {a})", "(s + {a})/(s + {b})
 
 @dataclass(frozen=True)
 class Stage:
-    """On the main path: a block, or else a summing junction. Stage n, from 1, turns signal n - 1 into signal n."""
+    """A block or a summing junction on the main path. Stage n, from 1, turns signal n - 1 into signal n."""
 
     block: str = ""
     sign: int = 1
 
 
 @dataclass(frozen=True)
-class Path:
-    """From a signal to a summing junction's stage: feedback if that is not after it, and otherwise feed-forward."""
+class SignalPath:
+    """An arrow from a signal into a stage.
+
+    Off the main path it enters a summing junction: as feedback if the junction comes before the signal, and otherwise
+    as feed-forward.
+    """
 
     signal: int
     stage: int
@@ -36,6 +40,7 @@ class Path:
 
     @property
     def span(self) -> tuple[float, float]:
+        """Where the path's two ends lie along the main path, left first, counted in stages."""
         ends = self.signal + 0.5, self.stage
         return min(ends), max(ends)
 
@@ -43,7 +48,7 @@ class Path:
 @dataclass(frozen=True)
 class Diagram:
     stages: Sequence[Stage]
-    paths: Sequence[Path]
+    paths: Sequence[SignalPath]
     contents: Mapping[str, str]
     """Each block's formula in s. Empty if the blocks stay symbols."""
 
@@ -54,19 +59,19 @@ class Diagram:
     def blocks(self) -> list[str]:
         return [each.block for group in (self.stages, self.paths) for each in group if each.block]
 
-    def arrows(self) -> Iterator[Path]:
+    def arrows(self) -> Iterator[SignalPath]:
         """The signal-flow graph: the main path's steps, and then the other paths."""
-        yield from (Path(n, n + 1, stage.sign, stage.block, False) for n, stage in enumerate(self.stages))
+        yield from (SignalPath(n, n + 1, stage.sign, stage.block, False) for n, stage in enumerate(self.stages))
         yield from self.paths
 
     def netlist(self) -> str:
         lines = [f"{name} = {formula}" for name, formula in self.contents.items()]
         for number in range(1, len(self.stages) + 1):
-            terms = [
-                f"{'+' if arrow.sign > 0 else '-'} {arrow.block}{'*' * bool(arrow.block)}{self.signal(arrow.signal)}"
-                for arrow in self.arrows()
-                if arrow.stage == number
-            ]
+            terms = []
+            for arrow in self.arrows():
+                if arrow.stage == number:
+                    gain = f"{arrow.block}*" if arrow.block else ""
+                    terms.append(f"{'+' if arrow.sign > 0 else '-'} {gain}{self.signal(arrow.signal)}")
             lines.append(f"{self.signal(number)} = {' '.join(terms).removeprefix('+ ')}".replace("= - ", "= -"))
         return "\n".join(lines)
 
@@ -74,22 +79,23 @@ class Diagram:
         return self.netlist()
 
 
-def _clash(first: Path, second: Path) -> bool:
-    """Whether they would repeat each other, cross, or enter a junction from the same side."""
+def _clash(first: SignalPath, second: SignalPath) -> bool:
+    """Whether two paths would repeat each other, cross, or enter a junction from the same side."""
     (a, b), (c, d) = sorted([first.span, second.span])
     same_side = first.above == second.above and (first.stage == second.stage or a < c < b < d)
     return same_side or first.span == second.span
 
 
-def _paths(random: Random, stages: list[Stage]) -> list[Path]:
+def _paths(random: Random, stages: list[Stage]) -> list[SignalPath]:
+    """Random feedback and feed-forward paths. Raises `Rejected` unless each junction gets one, and one feeds back."""
     junctions = [number for number, stage in enumerate(stages, 1) if not stage.block]
-    paths: list[Path] = []
+    paths: list[SignalPath] = []
     for stage in [*junctions, *random.choices(junctions, k=random.randint(0, 2))]:
         forward = stage > 1 and random.random() < 0.4
         signal = random.randrange(stage - 1) if forward else random.randint(stage, len(stages))
         sign = random.choice([1, 1, -1] if forward else [-1, -1, 1])
         bypassed = stages[signal : stage - 1] if forward else stages[stage:signal]
-        options = [Path(signal, stage, sign, "", above) for above in (forward, not forward)]
+        options = [SignalPath(signal, stage, sign, "", above) for above in (forward, not forward)]
         if any(each.block for each in bypassed):
             paths += [path for path in options if not any(_clash(path, other) for other in paths)][:1]
     if {path.stage for path in paths} != set(junctions) or all(path.signal < path.stage for path in paths):
@@ -114,19 +120,25 @@ def sample(random: Random) -> Diagram:
     return replace(diagram, contents=contents)
 
 
-def mason(diagram: Diagram) -> Ratio:
-    """The sum of each forward path's gain times the determinant of the loops that it misses, over the determinant."""
-    known = {name: Ratio.of(symbol) for name, symbol in symbols(diagram.blocks).items()}
+def mason(diagram: Diagram) -> RationalFunction:
+    """The diagram's transfer function, by Mason's formula.
+
+    That is the sum of each forward path's gain times the determinant of the loops that it misses, over the determinant.
+    """
+    known = {name: RationalFunction.of(symbol) for name, symbol in symbols(diagram.blocks).items()}
     graph = nx.DiGraph()
     for arrow in diagram.arrows():
         gain = value_of(diagram.contents.get(arrow.block, arrow.block) or "1", known)
         graph.add_edge(arrow.signal, arrow.stage, gain=gain if arrow.sign > 0 else -gain)
 
-    def gain_along(signals: list[int]) -> Ratio:
+    def gain_along(signals: list[int]) -> RationalFunction:
         return reduce(mul, (graph.edges[step]["gain"] for step in itertools.pairwise(signals)))  # type: ignore[no-any-return]
 
-    def determinant(loops: list[list[int]]) -> Ratio:
-        """Each set of loops that do not touch either lacks the first loop, or holds it and none that it touches."""
+    def determinant(loops: list[list[int]]) -> RationalFunction:
+        """The determinant of these loops, by recursion.
+
+        Each set of loops that do not touch either lacks the first loop, or holds it and none that it touches.
+        """
         if not loops:
             return value_of("1", known)
         first, *rest = loops
@@ -136,12 +148,12 @@ def mason(diagram: Diagram) -> Ratio:
         return [loop for loop in loops if set(loop).isdisjoint(signals)]
 
     loops, forward = list(nx.simple_cycles(graph)), nx.all_simple_paths(graph, 0, len(diagram.stages))
-    total: Ratio = reduce(add, (gain_along(path) * determinant(apart(loops, path)) for path in forward))
+    total: RationalFunction = reduce(add, (gain_along(path) * determinant(apart(loops, path)) for path in forward))
     return total / determinant(loops)
 
 
 def misread(random: Random, diagram: Diagram) -> Diagram:
-    """With one slip: a path's sign, where it starts, or two blocks exchanged."""
+    """A copy of the diagram with one mistake: a path's sign, where a path starts, or two blocks exchanged."""
     paths, stages = list(diagram.paths), list(diagram.stages)
     index, slip = random.randrange(len(paths)), random.randrange(3)
     if slip == 0:

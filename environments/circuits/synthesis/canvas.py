@@ -11,13 +11,13 @@ from environments.circuits import svg
 XY = tuple[float, float]
 BLUE, RED = "#0040c0", "#c00000"
 FONT = "DejaVu Serif"
-"""With serifs, so that the I of a current is not taken for an l."""
+"""A font with serifs, so that the I of a current is not taken for an l."""
 POINTS, PIXELS = 36, 55
-"""In one of schemdraw's units."""
+"""The points and the pixels in one of schemdraw's units."""
 _ANCHORS = {"left": "start", "center": "middle", "right": "end"}
 
 
-class Label(NamedTuple):
+class TextLabel(NamedTuple):
     at: XY
     text: str
     align: str
@@ -26,9 +26,11 @@ class Label(NamedTuple):
 
 
 class Sheet:
+    """A drawing whose lower left and upper right corners are `low` and `high`."""
+
     def __init__(self, low: XY, high: XY) -> None:
         self.low, self.high = low, high
-        self.labels: list[Label] = []
+        self.labels: list[TextLabel] = []
         self._drawing = schemdraw.Drawing(show=False, lw=1.8, inches_per_unit=POINTS / 72)
 
     def add(self, element: Any) -> Any:
@@ -44,7 +46,7 @@ class Sheet:
         self.add(elements.Dot(radius=0.09).at(at))
 
     def text(self, at: XY, text: str, align: str = "center", color: str = "black", size: float = 14) -> None:
-        self.labels.append(Label(at, text, align, color, size))
+        self.labels.append(TextLabel(at, text, align, color, size))
 
     def node(self, at: XY, name: str) -> None:
         self.add(elements.Dot(radius=0.32, open=True).at(at).color(BLUE).zorder(8))

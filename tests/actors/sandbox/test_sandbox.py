@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import os
 import signal
 import socket
@@ -85,7 +86,7 @@ def test_collecting_refuses_links_that_lead_outside_and_too_much(confined, tmp_p
             box.put("dir/secret", b"overwritten")
         return await box.collect(6)
 
-    files, refused = within(confined, use)
+    files, refused, _ = within(confined, use)
     assert files == {"a": b"a\n", "far": b"a\n", "near": b"a\n"}
     assert refused == ["dir", "me", "out", "pipe", "second", "up"]
 
@@ -143,7 +144,7 @@ def test_containers_in_a_row_leak_no_descriptor(confined, docker_client, count):
 def test_a_container_whose_keepers_all_died(confined, docker_client, lifetime):
     script = f"""
 import asyncio
-from actors.sandbox import *
+from actors.sandbox import Confinement, Sandbox
 async def main():
     async with Sandbox(Confinement("docker", {confined["image"]!r}, lifetime={lifetime})) as box:
         await box.exec(["sleep", "600"], deadline=600)
@@ -167,3 +168,15 @@ asyncio.run(main())
         assert listed()
         containers.reap.__wrapped__()
     wait_until(lambda: not listed(), 30)
+
+
+def test_a_docker_socket_that_is_closed_to_the_user_is_told_from_one_that_is_absent(monkeypatch, tmp_path):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Keine Berechtigung")
+
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/s")
+    with pytest.raises(SandboxError, match="it does not answer"):
+        containers.require(Confinement("docker"))
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    with pytest.raises(SandboxError, match="it is not open to this user"):
+        containers.require(Confinement("docker"))
