@@ -1,19 +1,23 @@
 """The clock for time limits. It stands still while this process is suspended, by Ctrl-Z, a frozen node or sleep.
 
 A thread reads the time several times a second. A long gap between two readings was a suspension, apart from what the
-process spent computing: a long call into C also keeps that thread from running.
+process spent computing or waiting for a core: a long call into C also keeps that thread from running.
 """
 
 import asyncio
 import contextlib
+import itertools
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 SHORTEST_SUSPENSION = 3
 _SAMPLE_SECONDS = 0.2
+_SAMPLES_PER_THREAD_COUNT = 5
+"""Threads' times are read at every fifth sample only, since that takes a file for each thread."""
 _SHORTEST_SLEEP = 0.02
 # Unlike the monotonic clock, this one goes on while the machine sleeps, so that sleep shows as a gap too.
 _SOURCE = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
@@ -25,6 +29,8 @@ class _Sample(NamedTuple):
     at: float
     cpu_seconds: float
     suspended: float
+    busy_by_thread: Mapping[str, float]
+    """What `_busy_by_thread` gave at this sample or shortly before it."""
 
 
 _last: _Sample | None = None
@@ -35,27 +41,42 @@ def real() -> float:
     return time.clock_gettime(_SOURCE)
 
 
+def _busy_by_thread() -> dict[str, float]:
+    """For each thread, the seconds for which it has run or waited for a core. Empty where the system does not say."""
+    found = {}
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with contextlib.suppress(OSError, ValueError):
+            running, waiting, *_ = map(int, path.read_bytes().split())
+            found[path.parent.name] = (running + waiting) / 1e9
+    return found
+
+
 def _read() -> tuple[float, float]:
     """The real time, and how much of it this process has spent suspended."""
     last, at = _last or _start(), real()
     if at - last.at < SHORTEST_SUSPENSION:
         return at, last.suspended
-    idle = at - last.at - (time.process_time() - last.cpu_seconds)
+    by_thread = [seconds - last.busy_by_thread.get(thread, 0) for thread, seconds in _busy_by_thread().items()]
+    idle = at - last.at - max([time.process_time() - last.cpu_seconds, *by_thread])
     return at, last.suspended + (idle if idle >= SHORTEST_SUSPENSION else 0)
 
 
-def _keep_sampling() -> None:
+def _keep_sampling(busy_by_thread: Mapping[str, float]) -> None:
     global _last
-    while True:
+    for count in itertools.count(1):
         time.sleep(_SAMPLE_SECONDS)
         at, suspended = _read()
-        _last = _Sample(at, time.process_time(), suspended)
+        _last = _Sample(at, time.process_time(), suspended, busy_by_thread)
+        if count % _SAMPLES_PER_THREAD_COUNT == 0:
+            # This counts from the next sample on, since a long call may begin while the files are being read.
+            busy_by_thread = _busy_by_thread()
 
 
 def _start() -> _Sample:
     global _last
-    _last = _Sample(real(), time.process_time(), 0)
-    threading.Thread(target=_keep_sampling, daemon=True).start()
+    busy_by_thread = _busy_by_thread()
+    _last = _Sample(real(), time.process_time(), 0, busy_by_thread)
+    threading.Thread(target=_keep_sampling, args=[busy_by_thread], daemon=True).start()
     return _last
 
 

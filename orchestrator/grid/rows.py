@@ -163,7 +163,7 @@ def make_row(trial: Trial, states: Sequence[StepState], store: Store) -> TrialRo
         seconds,
         queued_seconds,
         attempts,
-        "none" if vars(cell.environment.definition).get("sandbox") == "none" else cell.agent.parts.get("sandbox"),
+        "none" if cell.environment.is_unsandboxed else cell.agent.parts.get("sandbox"),
         keys.step_key(states[0].key, *task.reads, *[step.digest for step in task.steps]),
     )
 

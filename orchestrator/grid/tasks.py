@@ -69,6 +69,12 @@ class ResolvedEnvironment:
         return self.variant.value
 
     @functools.cached_property
+    def is_unsandboxed(self) -> bool:
+        """Whether the environment, or the resource of one of its steps, has the setting `sandbox: none`."""
+        users = [self.definition, *(step.definition.needs for step in self.steps)]
+        return any(getattr(user, "sandbox", None) == "none" for user in users)
+
+    @functools.cached_property
     def all_ids(self) -> set[str]:
         """The ids of all the data set's items, chosen or not."""
         return {*(task.id for task in self.tasks), *self.unchosen, *(item.id for item in self.skipped)}
