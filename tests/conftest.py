@@ -43,13 +43,23 @@ def _no_credentials(monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
 
 
-@pytest.fixture(scope="module")
-def warm_ray(tmp_path_factory, _docker_host):
-    """One Ray for a module's in-process runs, whose workers see none of the user's keys or home."""
+@pytest.fixture(scope="session")
+def _shared_ray(tmp_path_factory, _docker_host):
+    """One Ray for each pytest process, whose workers see none of the user's keys or home. Gives its variables."""
     from actors.workers.embedded import embedded_ray
     from tests.support.lab import clean_environment
 
-    with patch.dict(os.environ, clean_environment(tmp_path_factory.mktemp("home")), clear=True), embedded_ray():
+    with contextlib.ExitStack() as stack:
+        with patch.dict(os.environ, clean_environment(tmp_path_factory.mktemp("home")), clear=True):
+            stack.enter_context(embedded_ray())
+            variables = dict(os.environ)
+        yield variables
+
+
+@pytest.fixture(scope="module")
+def warm_ray(_shared_ray):
+    """Lets a module's in-process runs use the shared Ray."""
+    with patch.dict(os.environ, _shared_ray, clear=True):
         yield
 
 

@@ -1,8 +1,10 @@
 """Machines made of namespaces: each has its own address, processes, /tmp and home, and no route to anywhere else."""
 
+import contextlib
 import functools
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -85,6 +87,14 @@ class Machine:
             except (OSError, psutil.Error):
                 continue
         return found
+
+    def resume(self, started):
+        """Continues the machine's stopped processes, and the `nsenter` that `start` gave, which stops with
+        its child.
+        """
+        for process in [*self.processes(), started]:
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(signal.SIGCONT)
 
     def power_off(self):
         if self._outer.poll() is None:

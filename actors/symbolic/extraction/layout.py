@@ -83,6 +83,7 @@ def flatten(text: str) -> str:
     if '"' in text:
         text = _JSON_OBJECT.sub(_answer_field, text)
     text = _EQUATION_NUMBER.sub(" ", _CODE_ONLY.sub("", text))
+    text = text.replace(") . (", ")(")  # This full stop multiplies, and must not end the sentence.
     if "\\" in text:
         text = _CASES.sub(_causal, _ANNOTATED.sub(r"{\1}", _STACKED.sub("=", text)))
     text = _PLAIN_CASES.sub(r"\1", text)

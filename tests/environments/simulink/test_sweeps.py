@@ -218,4 +218,5 @@ def test_tasks_that_differ_only_in_their_toolboxes_each_take_their_own_seats(lab
     lab.edit("tasks/second/reference/oven.m", "n = numel(t);", "n = length(t);")
     orchestrator.run("exp.yaml", "limits.licences.Simscape=1")
     (run,) = json.loads((lab.folder / "results/_data/experiments/exp/0001/timeline.json").read_text())
-    assert sorted(lane["name"].count("simscape") for lane in run["lanes"] if "simulate" in lane["name"]) == [0, 1]
+    assert [lane["steps"] for lane in run["lanes"] if "simulate" in lane["name"]] == [1, 1]
+    assert "Simscape" in [seats["name"] for seats in run["seats"]]

@@ -113,7 +113,7 @@ def test_a_driver_that_was_suspended_is_told_that_it_lost_its_lock_and_buys_no_m
     process.suspend()
     machine.benchgrid("run", "exp.yaml", "environments.sums.limit=1")
     bought = len(calls.read_text().split())
-    process.resume()
+    machine.resume(driver)
     printed, _ = driver.communicate()
     assert (driver.returncode, "another took its lock" in printed) == (1, True), printed
     assert len(calls.read_text().split()) == bought
