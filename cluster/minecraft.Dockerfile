@@ -1,4 +1,4 @@
-# Minecraft 1.21.1, Fabric loader 0.19.3, Gradle 8.12, Java 21. You bring the server: see docs/games.md.
+# Minecraft 1.21.1, Fabric loader 0.19.3, Gradle 8.12, Java 21. You bring the server: see docs/reference/games.md.
 # docker build -t benchgrid-minecraft --build-context game=YOUR_FOLDER \
 #     --build-context evaluator=actors/games/fabric_mod -f cluster/minecraft.Dockerfile cluster
 FROM gradle:8.12-jdk21

@@ -1,6 +1,6 @@
 # The SimuVerity paper's ablation: ten tasks with all the MATLAB tools, with no simulation, and with batch scripts only.
 # The release has no switch for these conditions, so this uses Benchgrid's own Claude Code and MATLAB tools.
-# It has never been run with MATLAB: read docs/simuverity.md.
+# It has never been run with MATLAB: read docs/guides/simuverity.md.
 #   git clone https://github.com/SimuVerity/SimuVerity && pip install numpy h5py "matlabengine==25.1.*"
 #   export ANTHROPIC_API_KEY=...
 #   benchgrid run simuverity-ablation.yaml

@@ -1,5 +1,5 @@
 # The SimuVerity paper's grid: 6 agents x 101 tasks x 3 repeats, through the benchmark's own harness.
-# It has never been run with MATLAB: read docs/simuverity.md, and try `limit: 1` first.
+# It has never been run with MATLAB: read docs/guides/simuverity.md, and try `limit: 1` first.
 #   git clone https://github.com/SimuVerity/SimuVerity && pip install numpy h5py
 #   write matlab-mcp.json:
 #     {"mcpServers": {"matlab": {"command": "/path/to/matlab-mcp-core-server",

@@ -1,5 +1,5 @@
 # Coding agents on all three games, by IGMWorld's protocol and with repeats. The paper's tasks are not released, so this
-# uses the bundled ones; set `path` for your own. Minecraft and Terraria were never run: read docs/games.md first.
+# uses the bundled ones; set `path` for your own. Minecraft and Terraria were never run: read docs/reference/games.md first.
 environments:
   luanti: {kind: worlds, image: benchgrid-luanti}
   minecraft: {kind: worlds, games: {minecraft: {image: benchgrid-minecraft}}}
