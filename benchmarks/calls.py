@@ -1,4 +1,7 @@
-"""2,000 model calls of 1 s at concurrency 200, against the ideal and a bare client. See docs/benchmarks.md."""
+"""2,000 model calls of 1 s at concurrency 200, against the ideal and a bare client.
+
+See docs/reference/benchmarks.md.
+"""
 
 import argparse
 import asyncio

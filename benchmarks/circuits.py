@@ -1,4 +1,4 @@
-"""Verified questions a second against plain Lcapy, one core each, by circuit size. See docs/benchmarks.md."""
+"""Verified questions a second against plain Lcapy, one core each, by circuit size. See docs/reference/benchmarks.md."""
 
 import argparse
 import contextlib

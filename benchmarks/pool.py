@@ -1,4 +1,7 @@
-"""The checker's Ray pool on two cores against one core with no Ray, start-up apart. See docs/benchmarks.md."""
+"""The checker's Ray pool on two cores against one core with no Ray, start-up apart.
+
+See docs/reference/benchmarks.md.
+"""
 
 import argparse
 import itertools

@@ -1,4 +1,7 @@
-"""Whole-command re-scoring of distinct stored replies, beside Inspect AI's `score`. See docs/benchmarks.md."""
+"""Whole-command re-scoring of distinct stored replies, beside Inspect AI's `score`.
+
+See docs/reference/benchmarks.md.
+"""
 
 import argparse
 import json

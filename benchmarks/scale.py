@@ -1,4 +1,7 @@
-"""The real scheduler on a simulated cluster: where one driver saturates, and 1,000 workers. See docs/benchmarks.md."""
+"""The real scheduler on a simulated cluster: where one driver saturates, and 1,000 workers.
+
+See docs/reference/benchmarks.md.
+"""
 
 import contextlib
 import math

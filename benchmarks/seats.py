@@ -1,4 +1,4 @@
-"""How busy licence seats are with work queued, and what sharing an instance saves. See docs/benchmarks.md."""
+"""How busy licence seats are with work queued, and what sharing an instance saves. See docs/reference/benchmarks.md."""
 
 import contextlib
 import os

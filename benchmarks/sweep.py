@@ -1,4 +1,4 @@
-"""Whole-command throughput and memory on distinct no-op trials, beside Inspect AI. See docs/benchmarks.md."""
+"""Whole-command throughput and memory on distinct no-op trials, beside Inspect AI. See docs/reference/benchmarks.md."""
 
 import argparse
 import contextlib

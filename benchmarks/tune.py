@@ -1,4 +1,7 @@
-"""What `tune` predicts at settings that it has not seen, against the real time of `run`. See docs/benchmarks.md."""
+"""What `tune` predicts at settings that it has not seen, against the real time of `run`.
+
+See docs/reference/benchmarks.md.
+"""
 
 import argparse
 import json

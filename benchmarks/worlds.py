@@ -1,4 +1,7 @@
-"""110 evaluations of mods as one `benchgrid run`, against the same steps one after another. See docs/benchmarks.md."""
+"""110 evaluations of mods as one `benchgrid run`, against the same steps one after another.
+
+See docs/reference/benchmarks.md.
+"""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Builds mods and runs game servers in sandboxes, behind one interface. See docs/games.md.
+"""Builds mods and runs game servers in sandboxes, behind one interface. See docs/reference/games.md.
 
 Plug-ins may use the names in `__all__`.
 """

@@ -118,7 +118,7 @@ class Minecraft(Game):
         script = """command -v java >/dev/null && command -v gradle >/dev/null && cd "$BENCHGRID_GAME/server" &&
         grep -qi '^eula=true' eula.txt && cat fabric-server-launch.jar mods/*.jar | cksum"""
         return self._output_of(
-            script, "It needs java, gradle, and a server folder whose EULA you accepted: see docs/games.md."
+            script, "It needs java, gradle, and a server folder whose EULA you accepted: see docs/reference/games.md."
         )
 
     def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:

@@ -95,7 +95,7 @@ class Terraria(Game):
 
     def _version(self) -> str:
         script = 'command -v dotnet >/dev/null && cksum <"$BENCHGRID_GAME/tModLoader/tModLoader.dll"'
-        return self._output_of(script, "It needs dotnet and tModLoader: see docs/games.md.")
+        return self._output_of(script, "It needs dotnet and tModLoader: see docs/reference/games.md.")
 
     def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
         # A mod takes its name from its folder.

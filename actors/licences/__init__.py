@@ -1,4 +1,4 @@
-"""Counts licence seats, which sweeps share through a folder called the ledger. See docs/licences.md.
+"""Counts licence seats, which sweeps share through a folder called the ledger. See docs/guides/licences.md.
 
 Plug-ins may use the names in `__all__`. The other names are for the orchestrator.
 """

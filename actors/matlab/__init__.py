@@ -1,4 +1,4 @@
-"""Runs MATLAB, or GNU Octave in its place, for verifier steps and for agents. See docs/matlab.md.
+"""Runs MATLAB, or GNU Octave in its place, for verifier steps and for agents. See docs/reference/matlab.md.
 
 Plug-ins may use the names in `__all__`.
 """

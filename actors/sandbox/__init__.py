@@ -1,4 +1,4 @@
-"""Runs untrusted programs in Docker, Apptainer or bubblewrap, through one interface. See docs/sandboxes.md.
+"""Runs untrusted programs in Docker, Apptainer or bubblewrap, through one interface. See docs/reference/sandboxes.md.
 
 Plug-ins may use the names in `__all__`. The other names are for Benchgrid's own agents and resources.
 """

@@ -1,4 +1,4 @@
-"""Decides whether the final answer in a reply is the same formula as a reference. See docs/checker.md."""
+"""Decides whether the final answer in a reply is the same formula as a reference. See docs/reference/checker.md."""
 
 from actors.symbolic.checker import Checker, check
 from actors.symbolic.equivalence.reference import reference_problem

@@ -1,4 +1,4 @@
-"""CircuitSense: perceive, analyse or design a circuit, given its picture or netlist. See docs/circuits.md."""
+"""CircuitSense: perceive, analyse or design a circuit, given its picture or netlist. See docs/guides/circuits.md."""
 
 import functools
 import re

@@ -1,4 +1,4 @@
-"""Reads and checks the folder of a Simulink task. docs/simulink.md describes it."""
+"""Reads and checks the folder of a Simulink task. docs/guides/simulink.md describes it."""
 
 import itertools
 import typing

@@ -1,4 +1,4 @@
-"""The released SimuVerity benchmark, graded by its own programs. See docs/simuverity.md."""
+"""The released SimuVerity benchmark, graded by its own programs. See docs/guides/simuverity.md."""
 
 import os
 from collections.abc import Iterator

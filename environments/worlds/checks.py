@@ -1,4 +1,4 @@
-"""The hidden checks of a task, as its author writes them. docs/worlds.md describes them."""
+"""The hidden checks of a task, as its author writes them. docs/guides/worlds.md describes them."""
 
 import re
 from typing import Annotated, Any, Literal, Self

@@ -1,1 +1,1 @@
-"""Everything durable. docs/store.md describes the format."""
+"""Everything durable. docs/reference/store.md describes the format."""

@@ -1,4 +1,4 @@
--- What checks call to act as a player would, and to look at the result. docs/games.md lists them.
+-- What checks call to act as a player would, and to look at the result. docs/reference/games.md lists them.
 local arena = ...
 local actions = {}
 

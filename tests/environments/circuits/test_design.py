@@ -79,7 +79,7 @@ def test_a_broken_bench_is_our_error_and_a_new_limit_needs_no_simulation(lab, wa
 
 @simulated
 def test_the_manuals_example_is_measured_and_an_endless_simulation_is_stopped(tmp_path):
-    (spec,) = re.findall(r"(?s)```yaml\n(.*?)```", (CHECKOUT / "docs/circuits.md").read_text())
+    (spec,) = re.findall(r"(?s)```yaml\n(.*?)```", (CHECKOUT / "docs/guides/circuits.md").read_text())
     write_item(tmp_path / "halver", question="Halve it.", ta="R1 in out 1k\nR2 out 0 1k", spec=spec)
     (task,) = Circuits(path=tmp_path).tasks()
 

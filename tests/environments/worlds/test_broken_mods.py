@@ -164,7 +164,7 @@ def test_the_object_of_a_player_who_left_is_dead_as_in_the_engine(tmp_path):
 
 @pytest.mark.parametrize(("rarity", "status"), [(4, "scored"), (2, "failed")])
 def test_the_manuals_checks_tell_a_right_mod_from_a_wrong_one(tmp_path, rarity, status):
-    manual = (Path(__file__).parents[3] / "docs/worlds.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/guides/worlds.md").read_text()
     checks = re.search("```yaml\n(.*?)```", manual, re.DOTALL)[1].replace("gems:", "own:")
     (own_task(tmp_path, "") / "own/hidden/checks.yaml").write_text(checks)
     mod = f"""minetest.register_craftitem("own:ruby", {{}})
