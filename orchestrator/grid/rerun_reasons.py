@@ -8,6 +8,7 @@ from orchestrator import keys
 from orchestrator.api import AGENT
 from orchestrator.grid.revision_plans import VERIFIER_KEYS, PastRevision, digests_of
 from orchestrator.grid.trials import Grid, StepState, Trial, walk
+from orchestrator.plugins.imports import PACKAGES
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store
@@ -23,7 +24,9 @@ class Cause(NamedTuple):
 
 
 def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    """The names whose values differ. Only a few are shown, so Benchgrid's own modules come after the user's."""
+    names = (name for name in {*old, *new} if old.get(name) != new.get(name))
+    return sorted(names, key=lambda name: (name.partition(".")[0] in PACKAGES, name))
 
 
 def _listed(names: Sequence[str]) -> str:
