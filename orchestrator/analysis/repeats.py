@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from orchestrator.analysis.pairs import detectable
+from orchestrator.analysis.ranking import Standings
 from orchestrator.analysis.scores import ROUNDING
-from orchestrator.analysis.standings import Standings
 
 _BEST_AGENTS = 12
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from orchestrator.analysis.ranking import Standings, compare_scores
 from orchestrator.analysis.scores import Array
-from orchestrator.analysis.standings import Standings, compare_scores
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment
 from orchestrator.store.revisions import Revision, Revisions

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orchestrator import keys
+from orchestrator.analysis.ranking import Standings
 from orchestrator.analysis.scores import Estimate, pass_rates, ratio_of, score_of, task_means
-from orchestrator.analysis.standings import Standings
 from orchestrator.api import Environment, Ratio
 from orchestrator.experiment import Variant
 from orchestrator.grid.tasks import ResolvedEnvironment

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orchestrator.analysis.ranking import Standings
 from orchestrator.analysis.results import Results
-from orchestrator.analysis.standings import Standings
 from orchestrator.api import Environment, Ratio
 from orchestrator.experiment import Variant
 from orchestrator.reporting import tables

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from orchestrator.analysis.pairs import LEVEL
+from orchestrator.analysis.ranking import Standings
 from orchestrator.analysis.scores import ROUNDING, task_means
-from orchestrator.analysis.standings import Standings
 from orchestrator.text.terminal import count, duration, money, percent
 
 Json = Mapping[str, Any]

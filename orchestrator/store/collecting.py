@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from orchestrator.api import BadInput
 from orchestrator.store import files, locks
+from orchestrator.store.backends import LARGEST_SEGMENT, Shelf, shelf_of
 from orchestrator.store.bucket import Location
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.segments import Record, intact, read_segment
-from orchestrator.store.shelves import LARGEST_SEGMENT, Shelf, shelf_of
 from orchestrator.store.steps import check_format
 from orchestrator.text.suggest import suggest
 

@@ -13,12 +13,12 @@ from typing import cast
 
 from orchestrator.api import AGENT, BadInput, File, Output
 from orchestrator.store import files, fixes, locks
+from orchestrator.store.backends import AT_ONCE, shelf_of
 from orchestrator.store.bucket import Location, Remote
 from orchestrator.store.index import Index, Packer
 from orchestrator.store.records import decode_output
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.segments import NewRecord, Record, intact
-from orchestrator.store.shelves import AT_ONCE, shelf_of
 
 FORMAT = 1
 _MOST_FRESH = 10_000

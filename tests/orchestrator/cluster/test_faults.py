@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from orchestrator.store.shelves import shelf_of
+from orchestrator.store.backends import shelf_of
 from tests.support.lab import BENCHGRID
 from tests.support.network import Cluster, wait_until
 from tests.support.tracked import runs

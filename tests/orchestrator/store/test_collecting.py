@@ -6,7 +6,7 @@ import pytest
 
 import orchestrator
 from orchestrator import BadInput, File, Outcome, Output, Usage
-from orchestrator.store import collecting, shelves
+from orchestrator.store import backends, collecting
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
@@ -54,7 +54,7 @@ def test_a_compaction_that_is_stopped_counts_nothing_twice(tmp_path, monkeypatch
     commit(tmp_path, "one", "a", "b", "error", usd=1.0)
     before = contents(tmp_path, "one")
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
-        patched.setattr(shelves.Shelf, "remove", lambda *_: 1 / 0)
+        patched.setattr(backends.Shelf, "remove", lambda *_: 1 / 0)
         collect(tmp_path)
     assert contents(tmp_path, "one") == before
     assert collect(tmp_path)["steps_kept"] == 3
