@@ -116,7 +116,7 @@ class Plan:
         """Walks the trial, and walks it again if an output that its next step needs turns out to be damaged."""
         states = walk(trial, self.store.done)
         for state in states:
-            if not (state.record or all(map(self.store.sound, state.inputs))):
+            if not (state.record or all(map(self.store.check_readable, state.inputs))):
                 return self._walk(trial)
         return states
 

@@ -12,7 +12,7 @@ from orchestrator.agents.model_agent import ModelAgent
 from orchestrator.agents.profile import AgentProfile
 from orchestrator.agents.sandboxed import Sandboxed, evidence, out_of_time
 from orchestrator.api import Agent, BadInput, Brief, File, Outcome, Output, Task
-from orchestrator.models.faults import CallFailure, crowded
+from orchestrator.models.faults import CallFailure, max_tokens_is_too_large
 from orchestrator.models.metered_calls import current_meter
 from orchestrator.models.model import Conversation, Model
 from orchestrator.models.parts import Part, as_image, as_part
@@ -58,7 +58,7 @@ class Chat(ModelAgent, Model):
         if self.has_tools:
             return super().most_usd_for(task)
         try:
-            return Conversation(self, _whole(task.prompt, task.files)).most_usd()
+            return Conversation(self, _first_message(task.prompt, task.files)).most_usd()
         except (OSError, UnicodeDecodeError):
             return 0
 
@@ -66,11 +66,11 @@ class Chat(ModelAgent, Model):
         if self.has_tools:
             return await self._work(task)
         try:
-            talk = Conversation(self, _whole(task.prompt, task.files))
+            conversation = Conversation(self, _first_message(task.prompt, task.files))
         except UnicodeDecodeError:
             return Outcome.error("one of the task's files is neither a picture nor UTF-8 text", retry=False)
-        text, stopped = await self._converse(talk, None, task)
-        output = Output(text, transcript=_transcript(talk), metrics=dict.fromkeys(stopped, 1))
+        text, stopped = await self._converse(conversation, None, task)
+        output = Output(text, transcript=_transcript(conversation), metrics=dict.fromkeys(stopped, 1))
         return Outcome.failed(*stopped.values(), output=output) if stopped.keys() - {"cut_off"} else output
 
     async def _work(self, task: Brief) -> Output | Outcome:
@@ -78,13 +78,13 @@ class Chat(ModelAgent, Model):
         listing = [f"The working directory holds: {', '.join(task.files)}"] if task.files else []
         async with self.task_sandbox(task) as sandbox:
             async with chat_tools.opened(sandbox, shell="shell" in self.tools, servers=self.servers(sandbox)) as tools:
-                talk = Conversation(self, [*pictures, task.prompt, *listing], tools.tools)
-                text, stopped = await self._converse(talk, tools, task)
-            delivered = await sandbox.deliver(text, _transcript(talk), stopped=stopped)
+                conversation = Conversation(self, [*pictures, task.prompt, *listing], tools.tools)
+                text, stopped = await self._converse(conversation, tools, task)
+            delivered = await sandbox.deliver(text, _transcript(conversation), stopped=stopped)
         return Outcome.failed(stopped["refused"], output=evidence(delivered)) if "refused" in stopped else delivered
 
     async def _converse(
-        self, talk: Conversation, tools: chat_tools.ChatTools | None, task: Brief
+        self, conversation: Conversation, tools: chat_tools.ChatTools | None, task: Brief
     ) -> tuple[str, dict[str, str]]:
         """The last thing that the model said, and what stopped it, if it did not stop by itself."""
         text, meter = "", current_meter.get()
@@ -92,35 +92,35 @@ class Chat(ModelAgent, Model):
             async with meter.limited(task.time_limit):
                 for _ in range(self.max_turns):
                     left = self.max_cost_usd - meter.spent_usd if self.max_cost_usd else 0
-                    if self.max_cost_usd and (most := talk.most_usd()) > left:
-                        if talk.log:
+                    if self.max_cost_usd and (most := conversation.most_usd()) > left:
+                        if conversation.log:
                             return text, self.cost_limit()
                         raise CallFailure(
                             "invalid", f"a call may cost ${most:.4f}, more than max_cost_usd; lower max_tokens"
                         )
-                    completion = await talk.turn(left if tools else 0)
+                    completion = await conversation.turn(left if tools else 0)
                     text = completion.text
                     if completion.ending != "complete":
                         return text, {completion.ending: _STOPS[completion.ending]}
                     if not (tools and completion.calls):
                         return text, {}
-                    talk.add_results([(call, await tools.use(call)) for call in completion.calls])
+                    conversation.add_results([(call, await tools.use(call)) for call in completion.calls])
                 return text, {"turn_limit": f"it used all {self.max_turns} turns"}
         except TimeoutError:
-            if not talk.log or meter.stalled > task.time_limit / 2:
+            if not conversation.log or meter.stalled > task.time_limit / 2:
                 raise CallFailure("transient", f"the server did not answer within {meter.stalled:.0f} s") from None
             return text, out_of_time(task)
         except CallFailure as fault:
-            if talk.log and crowded(fault.body):
+            if conversation.log and max_tokens_is_too_large(fault.body):
                 fault.kind = "overlong"
             if fault.kind not in _STOPS:
                 raise
             return text, {fault.kind: f"{_STOPS[fault.kind]}: {fault}"}
 
 
-def _whole(prompt: str, files: Mapping[str, File]) -> list[Part]:
+def _first_message(prompt: str, files: Mapping[str, File]) -> list[Part]:
     return [*(as_part(name, file) for name, file in files.items()), prompt]
 
 
-def _transcript(talk: Conversation) -> str:
-    return "\n".join(json.dumps(entry, ensure_ascii=False) for entry in talk.log)
+def _transcript(conversation: Conversation) -> str:
+    return "\n".join(json.dumps(entry, ensure_ascii=False) for entry in conversation.log)

@@ -94,12 +94,12 @@ async def _connected(name: str, server: McpServer, sandbox: TaskSandbox) -> Asyn
     from mcp.client.streamable_http import streamable_http_client
 
     async with contextlib.AsyncExitStack() as stack:
-        complaints = stack.enter_context((sandbox.box.outside("door") / f"{name}.log").open("w+", errors="replace"))
+        stderr = stack.enter_context((sandbox.box.outside("door") / f"{name}.log").open("w+", errors="replace"))
         if server.program:
             launch = sandbox.box.launch(server.program.words, {**server.program.env, **sandbox.env, **server.env})
             first, *rest = launch.guarded()
             started = mcp.StdioServerParameters(command=first, args=rest, env=dict(launch.env), cwd=launch.folder)
-            transport = mcp.stdio_client(started, complaints)
+            transport = mcp.stdio_client(started, stderr)
         else:
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=server.headers(), timeout=None))
             transport = streamable_http_client(server.url or "", http_client=http)
@@ -110,8 +110,8 @@ async def _connected(name: str, server: McpServer, sandbox: TaskSandbox) -> Asyn
                 while pages[-1].next_cursor:
                     pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
         except Exception as error:
-            complaints.seek(0)
-            cause = complaints.read().strip()[-300:] or str(innermost(error)) or f"no answer in {_START_SECONDS} s"
+            stderr.seek(0)
+            cause = stderr.read().strip()[-300:] or str(innermost(error)) or f"no answer in {_START_SECONDS} s"
             raise ConnectionError(f'the MCP server "{name}" did not start: {cause}') from None
         yield client, [tool for page in pages for tool in page.tools]
 
@@ -123,9 +123,9 @@ def innermost(error: BaseException) -> BaseException:
 
 @contextlib.asynccontextmanager
 async def opened(sandbox: TaskSandbox, *, shell: bool, servers: Mapping[str, McpServer]) -> AsyncIterator[ChatTools]:
-    toolbox, used = ChatTools(sandbox), False
+    chat_tools, used = ChatTools(sandbox), False
     if shell:
-        toolbox.add(_SHELL, toolbox.shell)
+        chat_tools.add(_SHELL, chat_tools.shell)
     try:
         async with contextlib.AsyncExitStack() as stack:
             for name, server in servers.items():
@@ -133,8 +133,8 @@ async def opened(sandbox: TaskSandbox, *, shell: bool, servers: Mapping[str, Mcp
                 for tool in tools:
                     known_as = re.sub(r"[^\w-]", "_", f"{name}__{tool.name}", flags=re.ASCII)[:64]
                     use = functools.partial(_call, client, tool.name)
-                    toolbox.add(Tool(known_as, tool.description or "", tool.input_schema), use)
-            yield toolbox
+                    chat_tools.add(Tool(known_as, tool.description or "", tool.input_schema), use)
+            yield chat_tools
             used = True
     except ExceptionGroup as group:
         # An answer that comes after the time limit finds its client closing, which must not cost the trial.

@@ -57,17 +57,15 @@ class Command(Sandboxed):
                 deadline=lambda: current_meter.get().until(current_meter.get().worked + task.time_limit),
                 output_limit=OUTPUT_LIMIT,
             )
-            reply, complaints = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")
-            delivered = await sandbox.deliver(
-                reply, complaints, stopped=out_of_time(task) if finished.timed_out else {}
-            )
+            reply, stderr = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")
+            delivered = await sandbox.deliver(reply, stderr, stopped=out_of_time(task) if finished.timed_out else {})
         if finished.overflowed:
             return Outcome.failed(f"its reply is longer than {OUTPUT_LIMIT >> 20} MiB", output=evidence(delivered))
         if finished.timed_out or finished.status == 0:
             return delivered
         if finished.out_of_memory:
             return Outcome.failed(f"it needed more than {self.memory_mb} MB of memory", output=evidence(delivered))
-        lines = complaints.strip().splitlines()[-30:] or [""]
+        lines = stderr.strip().splitlines()[-30:] or [""]
         last_line = next((each for each in reversed(lines) if re.match(r"[\w.]*Error\b", each)), lines[-1])[-300:]
         reason = f"exit status {finished.status}: {last_line}".removesuffix(": ")
         blame = Outcome.error if finished.status in _NOT_ITS_FAULT else Outcome.failed

@@ -21,7 +21,7 @@ from actors.programs.run import Finished, Launch, run_program
 from actors.sandbox import Collected, TooLarge, files
 from orchestrator import keys
 from orchestrator.agents.builtin import BuiltIn
-from orchestrator.agents.coding.agent import TRANSCRIPT_LIMIT, ProgramReport, objects
+from orchestrator.agents.coding.agent import TRANSCRIPT_LIMIT, ProgramReport, json_objects
 from orchestrator.agents.coding.claude import ClaudeCode
 from orchestrator.agents.coding.codex import Codex
 from orchestrator.agents.profile import AgentProfile
@@ -142,17 +142,17 @@ class SimuVerityAgent(BuiltIn):
         return Launch(command, env | {"PYTHONPATH": str(self._root / "src"), "TMPDIR": str(scratch)}, scratch)
 
     def _result(self, task: Brief, folder: Path, finished: Finished) -> Output | Outcome:
-        trace, complaints = _text(folder / "agent_trace.jsonl"), _text(folder / "agent_stderr.log")
-        complaints += finished.stderr.decode(errors="replace")
+        trace, stderr = _text(folder / "agent_trace.jsonl"), _text(folder / "agent_stderr.log")
+        stderr += finished.stderr.decode(errors="replace")
         receipt = _object(folder / "generation_receipt.json")
         sealed = (folder / "candidate_closure/candidate_closure_receipt.json").is_file()
-        account, refusal = self._account(trace), refusal_in(trace + complaints)
-        usage = self._usage(account, trace)
+        report, refusal = self._read_report(trace), refusal_in(trace + stderr)
+        usage = self._usage(report, trace)
         assumed = bool(trace) and usage.cost_usd is None and self.assumed_cost_usd is not None
         flags = {TIMED_OUT: finished.timed_out and not sealed, "licence_refused": refusal, "cost_assumed": assumed}
         output = Output(
-            account.reply,
-            transcript=trace + complaints,
+            report.reply,
+            transcript=trace + stderr,
             metrics={name: 1.0 for name, raised in flags.items() if raised},
             usage=dataclasses.replace(usage, cost_usd=self.assumed_cost_usd) if assumed else usage,
         )
@@ -174,9 +174,9 @@ class SimuVerityAgent(BuiltIn):
                 return Outcome.error(f"{reason}, with no answer from the model", output=output)
             return Outcome.failed(reason, stage="delivered", output=output)
         if not receipt:
-            reason = f"their generate ended with status {finished.status}: {complaints.strip()[-300:]}"
+            reason = f"their generate ended with status {finished.status}: {stderr.strip()[-300:]}"
             return Outcome.error(reason, output=output)
-        reason = f"{receipt['status']}: {'; '.join(receipt['failure_reasons'])} {account.error}".strip()
+        reason = f"{receipt['status']}: {'; '.join(receipt['failure_reasons'])} {report.error}".strip()
         if set(receipt.get("forbidden_tool_calls") or ()) == {"ToolSearch"}:
             reason += f". Claude Code hid MATLAB's tools behind ToolSearch; {_TOOL_SEARCH} must be false."
             return Outcome.error(reason, retry=False, output=output)
@@ -184,19 +184,19 @@ class SimuVerityAgent(BuiltIn):
             return Outcome.error(reason, output=output)
         return Outcome.failed(reason, stage="executable" if has_model else "delivered", output=output)
 
-    def _account(self, trace: str) -> ProgramReport:
+    def _read_report(self, trace: str) -> ProgramReport:
         try:
-            return _HARNESSES[self.harness].account(trace, "")
+            return _HARNESSES[self.harness].read_report(trace, "")
         except (LookupError, TypeError, AttributeError):
             return ProgramReport()
 
-    def _usage(self, account: ProgramReport, trace: str) -> Usage:
-        if not (usage := account.usage or _usage_so_far(trace)):
+    def _usage(self, report: ProgramReport, trace: str) -> Usage:
+        if not (usage := report.usage or _usage_so_far(trace)):
             return Usage()
         usage = priced(usage, f"{_HARNESSES[self.harness].provider}/{self.model}", self.price)
         # Claude Code's own figure is at Anthropic's prices, whoever served the model.
         if usage.cost_usd is None and "ANTHROPIC_BASE_URL" not in {*self.env, *self.env_from, *os.environ}:
-            stated = [event.get("total_cost_usd") for event in objects(trace) if event.get("type") == "result"]
+            stated = [event.get("total_cost_usd") for event in json_objects(trace) if event.get("type") == "result"]
             return dataclasses.replace(usage, cost_usd=stated[-1] or None if stated else None)
         return usage
 
@@ -204,7 +204,7 @@ class SimuVerityAgent(BuiltIn):
 def _usage_so_far(trace: str) -> Usage | None:
     """For a Claude Code that was stopped before its total. It repeats a message's usage with each of its blocks."""
     uses = {}
-    for event in objects(trace):
+    for event in json_objects(trace):
         with contextlib.suppress(LookupError, TypeError, AttributeError):
             used = event["message"]["usage"]
             cached, written = used.get("cache_read_input_tokens") or 0, used.get("cache_creation_input_tokens") or 0

@@ -63,8 +63,8 @@ def _agents(before: Results, after: Results, flipped: list[dict[str, Any]]) -> I
 
 def _conclusions(before: Results, after: Results) -> Iterator[dict[str, Any]]:
     """Only of the pairs that both have."""
-    for environment, new in after.standings.items():
-        if (old := before.standings.get(environment)) is None:
+    for environment, new in after.rankings.items():
+        if (old := before.rankings.get(environment)) is None:
             continue
         both = set(old.agents) & set(new.agents)
         held, hold = ({pair: 0 for pair in side.conclusions() if both.issuperset(pair)} for side in (old, new))

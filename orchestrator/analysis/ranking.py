@@ -18,7 +18,7 @@ def coded(column: pa.ChunkedArray) -> tuple[list[str], Any]:
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
-class Standings:
+class Ranking:
     def __init__(self, trials: pa.Table) -> None:
         self.agents, agents = coded(trials["agent"])
         self.tasks, tasks = coded(trials["task"])
@@ -35,12 +35,12 @@ class Standings:
         """The agents that have a score, the best first."""
 
     @classmethod
-    def by_environment(cls, table: pa.Table) -> dict[str, "Standings"]:
+    def by_environment(cls, table: pa.Table) -> dict[str, "Ranking"]:
         slim = table.select(["environment", "agent", "task", "repeat", "score"])
         names = pc.unique(slim["environment"]).to_pylist()
         return {name: cls(slim.filter(pc.field("environment") == name)) for name in names}
 
-    def of(self, agent: str) -> Array:
+    def scores_of(self, agent: str) -> Array:
         return np.asarray(self.scores[self._places[agent]])
 
     @functools.cached_property
@@ -58,7 +58,7 @@ class Standings:
         """First minus second. `p_holm` allows for having tested every pair of this environment's agents."""
         p_holm = float(self._p_holm[self._places[first], self._places[second]])
         return {
-            **compare_scores(self.of(first), self.of(second)),
+            **compare_scores(self.scores_of(first), self.scores_of(second)),
             "p_holm": None if np.isnan(p_holm) else p_holm,
         }
 

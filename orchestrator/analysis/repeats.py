@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from orchestrator.analysis.pairs import detectable
-from orchestrator.analysis.ranking import Standings
+from orchestrator.analysis.ranking import Ranking
 from orchestrator.analysis.scores import ROUNDING
 
 _BEST_AGENTS = 12
 
 
-def _variances(standings: Standings) -> Iterator[tuple[float, float]]:
+def _variances(ranking: Ranking) -> Iterator[tuple[float, float]]:
     """For each pair, that of the tasks' true differences, and that which one repeat adds. NaN if none was repeated."""
-    for pair in itertools.combinations(standings.ranked[:_BEST_AGENTS], 2):
-        sides = [np.ma.masked_invalid(standings.of(agent)) for agent in pair]
+    for pair in itertools.combinations(ranking.ranked[:_BEST_AGENTS], 2):
+        sides = [np.ma.masked_invalid(ranking.scores_of(agent)) for agent in pair]
         differences = sides[0].mean(axis=1) - sides[1].mean(axis=1)
         if differences.count() < 2 or (total := float(differences.var(ddof=1))) < ROUNDING:
             continue
@@ -32,8 +32,8 @@ def detectable_with(trials: pa.Table, tasks: Mapping[str, int]) -> Callable[[int
     """By repeats, the median over the pairs of agents, once each environment has run all its `tasks`."""
     rows = [
         (*variances, tasks[name])
-        for name, standings in Standings.by_environment(trials).items()
-        for variances in _variances(standings)
+        for name, ranking in Ranking.by_environment(trials).items()
+        for variances in _variances(ranking)
     ]
     between, within, count = np.array(rows).reshape(-1, 3).T
 

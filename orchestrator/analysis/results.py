@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from orchestrator.analysis.ranking import Standings, compare_scores
+from orchestrator.analysis.ranking import Ranking, compare_scores
 from orchestrator.analysis.scores import Array
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment
@@ -66,8 +66,8 @@ class Results:
         return self.revision.number
 
     @functools.cached_property
-    def standings(self) -> dict[str, Standings]:
-        return Standings.by_environment(self.table)
+    def rankings(self) -> dict[str, Ranking]:
+        return Ranking.by_environment(self.table)
 
     @functools.cached_property
     def cells(self) -> dict[tuple[str, str], dict[str, Any]]:
@@ -81,11 +81,11 @@ class Results:
         names = zip(tasks["environment"].to_pylist(), tasks["task"].to_pylist(), strict=True)
         return dict(zip(names, tasks["public"].to_pylist(), strict=True))
 
-    def _pooled(self, environments: Mapping[str, Standings], agent: str) -> Array:
+    def _pooled(self, environments: Mapping[str, Ranking], agent: str) -> Array:
         """A row of repeats for each distinct task. A reply that several environments grade has their mean score."""
-        tasks = [(name, task) for name, standings in environments.items() for task in standings.tasks]
+        tasks = [(name, task) for name, ranking in environments.items() for task in ranking.tasks]
         _, rows = np.unique([self._given.get(task) or repr(task) for task in tasks], return_inverse=True)
-        scores = np.concatenate([standings.of(agent) for standings in environments.values()])
+        scores = np.concatenate([ranking.scores_of(agent) for ranking in environments.values()])
         sums, counts = np.zeros((2, rows.max() + 1, scores.shape[1]))
         np.add.at(sums, rows, np.nan_to_num(scores))
         np.add.at(counts, rows, ~np.isnan(scores))
@@ -97,18 +97,18 @@ class Results:
         for noun, name, known in (
             ("agent", first, agents),
             ("agent", second, agents),
-            ("environment", environment, set(self.standings)),
+            ("environment", environment, set(self.rankings)),
         ):
             if name is not None and name not in known:
                 raise BadInput(f'revision {self.number} has no {noun} "{name}". {suggest(name, known)}')
         if first == second:
             raise BadInput(f'compare: "{first}" is named twice. Name two different agents.')
         shared = {
-            name: standings
-            for name, standings in self.standings.items()
-            if environment in (None, name) and {first, second} <= set(standings.agents)
+            name: ranking
+            for name, ranking in self.rankings.items()
+            if environment in (None, name) and {first, second} <= set(ranking.agents)
         }
-        each = [{"environment": name, **standings.compare(first, second)} for name, standings in shared.items()]
+        each = [{"environment": name, **ranking.compare(first, second)} for name, ranking in shared.items()]
         if not any(found["tasks"] for found in each):
             raise BadInput(f'no task has a score from both "{first}" and "{second}", so they cannot be compared')
         whole = each[0]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orchestrator import keys
-from orchestrator.analysis.ranking import Standings
+from orchestrator.analysis.ranking import Ranking
 from orchestrator.analysis.scores import Estimate, pass_rates, ratio_of, score_of, task_means
 from orchestrator.api import Environment, Ratio
 from orchestrator.experiment import Variant
@@ -61,19 +61,19 @@ def _funnel(gates: Sequence[str], trials: pa.Table, tasks: int) -> dict[str, flo
     return shares
 
 
-def _cell(cell: Cell, trials: pa.Table, standings: Standings) -> dict[str, Any]:
+def _cell(cell: Cell, trials: pa.Table, ranking: Ranking) -> dict[str, Any]:
     agent, environment = cell.agent.name, cell.environment.definition
     statuses = Counter({each["values"]: each["counts"] for each in trials["status"].value_counts().to_pylist()})
     ran = trials.filter(pc.or_(pc.is_valid(trials["score"]), pc.greater(trials["output_tokens"], 0)))
-    leader = standings.ranked[0] if agent in standings.ranked[1:] else None
+    leader = ranking.ranked[0] if agent in ranking.ranked[1:] else None
     return {
         "environment": cell.environment.name,
         "agent": agent,
-        **vars(score_of(standings.of(agent))),
-        "rank": standings.rank(agent),
-        "tier": standings.tiers.get(agent),
-        "vs_leader": leader and {"agent": leader, **standings.compare(agent, leader)},
-        "detectable_difference": standings.detectable_difference,
+        **vars(score_of(ranking.scores_of(agent))),
+        "rank": ranking.rank(agent),
+        "tier": ranking.tiers.get(agent),
+        "vs_leader": leader and {"agent": leader, **ranking.compare(agent, leader)},
+        "detectable_difference": ranking.detectable_difference,
         "trials": cell.count,
         **{status: statuses[status] for status in STATUSES},
         "skipped_items": len(cell.environment.skipped),
@@ -84,7 +84,7 @@ def _cell(cell: Cell, trials: pa.Table, standings: Standings) -> dict[str, Any]:
         **{name: pc.sum(trials[name]).as_py() for name in ("input_tokens", "cached_tokens", "output_tokens")},
         "seconds_per_trial": pc.mean(ran["seconds"]).as_py(),
         "funnel": _funnel(environment.gates or ["gradable"], trials, len(cell.environment.tasks)),
-        **_apart("repeated", pass_rates(standings.of(agent))),
+        **_apart("repeated", pass_rates(ranking.scores_of(agent))),
         **headline_of(environment, trials),
         "settings": {"agent": _settings(cell.agent.variant), "environment": _settings(cell.environment.variant)},
     }
@@ -96,5 +96,5 @@ def describe(environment: ResolvedEnvironment) -> dict[str, Any]:
 
 def summarise(grid: Grid, table: pa.Table) -> list[dict[str, Any]]:
     """The figures of each of the grid's cells."""
-    standings = Standings.by_environment(table)
-    return [_cell(cell, table.slice(cell.first, cell.count), standings[cell.environment.name]) for cell in grid.cells]
+    ranking = Ranking.by_environment(table)
+    return [_cell(cell, table.slice(cell.first, cell.count), ranking[cell.environment.name]) for cell in grid.cells]

@@ -7,7 +7,7 @@ import typer
 from orchestrator.analysis.pairs import LEVEL
 from orchestrator.cli.arguments import AsJson, Experiment, Overrides, Revision
 from orchestrator.cli.output import Json, print_json
-from orchestrator.reporting.tables import between, p_value
+from orchestrator.reporting.tables import interval_text, p_value
 from orchestrator.text.terminal import count, percent, say
 
 
@@ -63,6 +63,6 @@ def _test(test: Json) -> str:
     if test["p_value"] is None:
         return "too few tasks to test"
     return (
-        f"{percent(test['difference'])} points, 95% interval {between(test['ci_low'], test['ci_high'])}, "
+        f"{percent(test['difference'])} points, 95% interval {interval_text(test['ci_low'], test['ci_high'])}, "
         f"p {p_value(test['p_value'])}"
     )

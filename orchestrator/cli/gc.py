@@ -22,13 +22,15 @@ def gc(
 ) -> None:
     from orchestrator.experiment import load
     from orchestrator.store.bucket import locate
-    from orchestrator.store.collecting import Tally, collect
+    from orchestrator.store.collecting import CollectionCounts, collect
     from orchestrator.store.files import reported
 
-    def approve(tally: Tally) -> bool:
+    def approve(counts: CollectionCounts) -> bool:
         if not yes:
-            known = f", {money(tally.paid_usd)} as far as is known" if tally.paid_usd else ""
-            say(f"This removes {count(tally.paid_steps_removed, 'step')} that may have cost money{known}.", stderr=True)
+            known = f", {money(counts.paid_usd)} as far as is known" if counts.paid_usd else ""
+            say(
+                f"This removes {count(counts.paid_steps_removed, 'step')} that may have cost money{known}.", stderr=True
+            )
         return yes or (sys.stdin.isatty() and typer.confirm("Remove them?", err=True))
 
     root = load(experiment, overrides or []).store if experiment and not store else locate(store or "results")

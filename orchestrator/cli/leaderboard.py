@@ -54,19 +54,19 @@ def _leaderboard(environment: str, cells: Sequence[Json], patterns: Mapping[str,
             [
                 cell["agent"],
                 percent(cell["score"]),
-                tables.between(cell["ci_low"], cell["ci_high"]) or "-",
+                tables.interval_text(cell["ci_low"], cell["ci_high"]) or "-",
                 cell["tier"] or "-",
                 f"{cell['scored'] + cell['failed']:,}/{cell['trials']:,}",
                 f"{cell['failed']:,}",
                 f"{cell['error']:,}",
-                money(tables.whole_cost(cell)) if cell["pending"] < cell["trials"] or cell["cost_usd"] else "-",
+                money(tables.total_cost(cell)) if cell["pending"] < cell["trials"] or cell["cost_usd"] else "-",
             ]
             for cell in cells
         ],
     )
-    if note := tables.resolution(cells):
+    if note := tables.note_on_tiers(cells):
         say(note)
-    own = list(tables.own(cells, patterns, {}))
+    own = list(tables.benchmark_tables(cells, patterns, {}))
     for table in (*tables.repeated(cells), *own[:_OWN_TABLES]):
         say(f"\n{table.title}")
         show_table(table.columns, ([cell.text for cell in row] for row in table.rows))

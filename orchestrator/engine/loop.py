@@ -30,7 +30,7 @@ from orchestrator.scheduler import QueuedStep, ReadyStep, StepEnded
 from orchestrator.scheduler.blame import SilenceVerdict, judge_silence
 from orchestrator.scheduler.stopping import RunStatus, StopPolicy
 from orchestrator.store.bucket import StorageError
-from orchestrator.store.locks import STALE_SECONDS, Hold
+from orchestrator.store.locks import STALE_SECONDS, HeldLock
 from orchestrator.store.records import LOST, Attempt
 from orchestrator.store.segments import NewRecord
 from orchestrator.store.steps import Store
@@ -49,7 +49,7 @@ class RunParts(NamedTuple):
 
     grid: Grid
     store: Store
-    lock: Hold
+    lock: HeldLock
     placement: Placement
     spending: Spending
     licences: LicenceQueue

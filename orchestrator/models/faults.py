@@ -64,7 +64,7 @@ def _retry_after(headers: Mapping[str, str]) -> float:
         return 0
 
 
-def crowded(body: str) -> bool:
+def max_tokens_is_too_large(body: str) -> bool:
     """Whether the prompt would fit, were it not for the room that `max_tokens` asks for."""
     prompt, room = _PROMPT_SIZE.search(body), _CONTEXT_SIZE.search(body)
     return int(prompt[1]) < int(room[1]) if prompt and room else bool(_OUTPUT_TOO_LARGE.search(body))
@@ -77,7 +77,7 @@ def _kind(status: int, body: str) -> Kind:
         return "rejected"
     if status == 429:
         return "throttled"
-    if _OVERLONG.search(body) and not crowded(body):
+    if _OVERLONG.search(body) and not max_tokens_is_too_large(body):
         return "overlong"
     return "refused" if _POLICY.search(body) else "invalid"
 
@@ -85,7 +85,7 @@ def _kind(status: int, body: str) -> Kind:
 def from_status(status: int, body: str, headers: Mapping[str, str]) -> CallFailure:
     wait = min(max(_retry_after(headers), 0), _LONGEST_WAIT)
     reason = f"HTTP {status}: {' '.join(body.split())}"
-    reason = f"lower max_tokens. {reason}" if status == 400 and crowded(body) else reason
+    reason = f"lower max_tokens. {reason}" if status == 400 and max_tokens_is_too_large(body) else reason
     return CallFailure(
         _kind(status, body), reason, wait, overloaded=status in (429, 503, 529), status=status, body=body
     )

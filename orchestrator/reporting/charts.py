@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from orchestrator.reporting.tables import Json, Trials, whole_cost
+from orchestrator.reporting.tables import Json, TrialFilter, total_cost
 from orchestrator.text.terminal import duration, plain
 
 _STYLE: Any = {
@@ -64,15 +64,15 @@ def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
 
 
 @_styled()
-def cost_against_score(cells: Sequence[Json], link: Callable[[Trials], int]) -> Chart | None:
+def cost_against_score(cells: Sequence[Json], link: Callable[[TrialFilter], int]) -> Chart | None:
     """Where nothing is known to have cost money, time takes its place."""
     scored = [cell for cell in cells if cell["score"] is not None]
-    priced = any(map(whole_cost, scored))
+    priced = any(map(total_cost, scored))
     shown = [cell for cell in scored if not priced or cell["cost_usd"] is not None]
     # Saved replies take microseconds, and a front among those would be noise.
     if not shown or not (priced or any(cell["seconds_per_trial"] >= 0.001 for cell in shown)):
         return None
-    costs = [(whole_cost(c) or 0) / (c["scored"] + c["failed"]) if priced else c["seconds_per_trial"] for c in shown]
+    costs = [(total_cost(c) or 0) / (c["scored"] + c["failed"]) if priced else c["seconds_per_trial"] for c in shown]
     points = [(cost, 100 * cell["score"]) for cost, cell in zip(costs, shown, strict=True)]
     front = pareto_front(points)
 
@@ -83,7 +83,7 @@ def cost_against_score(cells: Sequence[Json], link: Callable[[Trials], int]) -> 
         colour = _BLUE if index in front else _GREY
         if cell["ci_low"] is not None:
             axes.plot([point[0]] * 2, [100 * cell["ci_low"], 100 * cell["ci_high"]], color=colour, lw=1, alpha=0.5)
-        axes.plot(*point, "o", color=colour, clip_on=False, gid=f"trials-{link(Trials((cell['agent'],)))}")
+        axes.plot(*point, "o", color=colour, clip_on=False, gid=f"trials-{link(TrialFilter((cell['agent'],)))}")
         if index in front or len(shown) <= _MOST_LABELS:
             axes.annotate(_label(cell["agent"]), point, xytext=(6, 4), textcoords="offset points", fontsize=8)
     if min(costs) > 0 and max(costs) > 30 * min(costs):

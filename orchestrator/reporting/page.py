@@ -18,7 +18,7 @@ from orchestrator.analysis.results import Results
 from orchestrator.analysis.scores import task_means
 from orchestrator.reporting import charts
 from orchestrator.reporting.sections import Section
-from orchestrator.reporting.tables import Trials, ending
+from orchestrator.reporting.tables import TrialFilter, ending
 from orchestrator.store.revisions import Revision
 from orchestrator.text.terminal import count, percent, plain
 
@@ -36,9 +36,9 @@ class _Links:
     def __init__(self, sections: Sequence[Section]) -> None:
         self.queries: list[dict[str, Any]] = []
         self.task_sets: dict[tuple[str, frozenset[str]], int] = {}
-        self._tasks = {section.name: len(section.standings.tasks) for section in sections}
+        self._tasks = {section.name: len(section.ranking.tasks) for section in sections}
 
-    def __call__(self, environment: str, trials: Trials) -> int:
+    def __call__(self, environment: str, trials: TrialFilter) -> int:
         tasks = None
         if trials.tasks is not None and len(trials.tasks) < self._tasks[environment]:
             tasks = self.task_sets.setdefault((environment, trials.tasks), len(self.task_sets))
@@ -54,17 +54,17 @@ class _Square(NamedTuple):
 
 def _heat_map(section: Section, link: _Links) -> dict[str, Any]:
     """Tasks go from the easiest to the hardest. Where there are too many, a square stands for several."""
-    standings = section.standings
-    order = np.argsort(-np.nan_to_num(task_means(standings.by_task.T), nan=-1), kind="stable")
+    ranking = section.ranking
+    order = np.argsort(-np.nan_to_num(task_means(ranking.by_task.T), nan=-1), kind="stable")
     groups = np.array_split(order, min(len(order), _COLUMNS, max(_SQUARES // len(section.cells), 10)))
-    names = [frozenset(standings.tasks[task] for task in group) for group in groups]
+    names = [frozenset(ranking.tasks[task] for task in group) for group in groups]
     labels = [min(tasks) if len(tasks) == 1 else count(len(tasks), "task") for tasks in names]
     rows = {}
     for agent in (cell["agent"] for cell in section.cells):
-        by_task = task_means(standings.of(agent))
+        by_task = task_means(ranking.scores_of(agent))
         scores = (float(task_means(by_task[group])) for group in groups)
         rows[agent] = [
-            _Square(None if np.isnan(score) else score, label, link(section.name, Trials((agent,), tasks=tasks)))
+            _Square(None if np.isnan(score) else score, label, link(section.name, TrialFilter((agent,), tasks=tasks)))
             for score, label, tasks in zip(scores, labels, names, strict=True)
         ]
     return {"rows": rows, "labels": labels * (len(order) <= _LABELLED), "tasks_per_square": max(map(len, groups))}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orchestrator.analysis.ranking import Standings
+from orchestrator.analysis.ranking import Ranking
 from orchestrator.analysis.results import Results
 from orchestrator.api import Environment, Ratio
 from orchestrator.experiment import Variant
@@ -20,7 +20,7 @@ class Section:
     kind: str
     cells: Sequence[tables.Json]
     """The best agent's first."""
-    standings: Standings
+    ranking: Ranking
     tables: Sequence[tables.Table]
 
 
@@ -40,16 +40,16 @@ def _tasks_behind(environment: Environment, trials: pa.Table) -> dict[tuple[str,
 def sections_of(results: Results, environments: Sequence[Variant[Environment]]) -> Iterator[Section]:
     current = {entry.name: entry.value for entry in environments}
     for name, described in results.summary["environments"].items():
-        if name not in results.standings:
+        if name not in results.rankings:
             continue
         cells = tables.ranked([cell for cell in results.summary["cells"] if cell["environment"] == name])
-        trials, standings = results.table.filter(pc.field("environment") == name), results.standings[name]
+        trials, ranking = results.table.filter(pc.field("environment") == name), results.rankings[name]
         behind = _tasks_behind(current[name], trials) if name in current else {}
         made = [
             tables.leaderboard(cells),
-            *tables.pairs(standings),
+            *tables.pairs(ranking),
             *tables.repeated(cells),
-            *tables.own(cells, described["tables"], behind),
+            *tables.benchmark_tables(cells, described["tables"], behind),
             *tables.stages(cells, trials),
         ]
-        yield Section(name, described["kind"], cells, standings, made)
+        yield Section(name, described["kind"], cells, ranking, made)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from orchestrator.analysis.pairs import LEVEL
-from orchestrator.analysis.ranking import Standings
+from orchestrator.analysis.ranking import Ranking
 from orchestrator.analysis.scores import ROUNDING, task_means
 from orchestrator.text.terminal import count, duration, money, percent
 
@@ -22,7 +22,7 @@ _ALL_PAIRS = 5
 """With more agents, each is shown only against the leader and the next."""
 
 
-class Trials(NamedTuple):
+class TrialFilter(NamedTuple):
     """Some of an environment's trials. None is no condition."""
 
     agents: tuple[str, ...]
@@ -33,7 +33,7 @@ class Trials(NamedTuple):
 class TableCell(NamedTuple):
     text: str
     interval: str = ""
-    behind: Trials | None = None
+    behind: TrialFilter | None = None
     bar: tuple[float, ...] = ()
     """A share, or a share and the ends of its interval."""
 
@@ -51,7 +51,7 @@ def ending(status: str, stage: str | None) -> str:
     return f"{status} at {stage}" if status in ("failed", "error") else status
 
 
-def between(low: float | None, high: float | None, digits: int = 1) -> str:
+def interval_text(low: float | None, high: float | None, digits: int = 1) -> str:
     return "" if low is None else f"{percent(low, digits)} to {percent(high, digits)}"
 
 
@@ -63,7 +63,7 @@ def ranked(cells: Sequence[Json]) -> list[Json]:
     return sorted(cells, key=lambda cell: cell["rank"] or len(cells) + 1)
 
 
-def resolution(cells: Sequence[Json]) -> str:
+def note_on_tiers(cells: Sequence[Json]) -> str:
     if sum(cell["tier"] is not None for cell in cells) < 2:
         return ""
     found = cells[0]["detectable_difference"]
@@ -71,7 +71,7 @@ def resolution(cells: Sequence[Json]) -> str:
     return f"Agents in one tier cannot be told apart.{power}"
 
 
-def whole_cost(cell: Json) -> float | None:
+def total_cost(cell: Json) -> float | None:
     """What the cell's trials cost, with the steps that they share with other trials."""
     return None if cell["cost_usd"] is None else cell["cost_usd"] + (cell.get("shared_cost_usd") or 0)
 
@@ -91,24 +91,24 @@ def leaderboard(cells: Sequence[Json]) -> Table:
     gaps = any(cell["coverage"] < 1 for cell in cells)
     rows = []
     for cell in cells:
-        trials = Trials((cell["agent"],))
+        trials = TrialFilter((cell["agent"],))
         bar = tuple(cell[name] for name in ("score", "ci_low", "ci_high") if cell[name] is not None)
-        bounds = between(cell["score_if_missing_are_0"], cell["score_if_missing_are_1"], 2)
+        bounds = interval_text(cell["score_if_missing_are_0"], cell["score_if_missing_are_1"], 2)
         rows.append(
             [
                 TableCell(cell["agent"]),
                 *(TableCell(str(cell[name] or "-")) for name in ("rank", "tier")),
-                TableCell(percent(cell["score"], 2), between(cell["ci_low"], cell["ci_high"], 2), trials, bar),
+                TableCell(percent(cell["score"], 2), interval_text(cell["ci_low"], cell["ci_high"], 2), trials, bar),
                 *([TableCell(percent(cell["coverage"], 2), behind=trials), TableCell(bounds)] if gaps else []),
                 TableCell(f"{cell['tasks']:,}"),
-                TableCell(money(whole_cost(cell)), behind=trials),
+                TableCell(money(total_cost(cell)), behind=trials),
                 TableCell(duration(cell["seconds_per_trial"]), behind=trials),
             ]
         )
     unconfined = [c["agent"] for c in cells if "none" in (each.get("sandbox") for each in c["settings"].values())]
     notes = [
         "Per cent, with 95% intervals over tasks.",
-        resolution(cells),
+        note_on_tiers(cells),
         "The bounds count the trials without a score as 0, and as 1." * gaps,
         f"{count(left, 'item')} of the data left out." if (left := cells[0]["skipped_items"]) else "",
         f"Ran without a sandbox: {', '.join(unconfined)}." * bool(unconfined),
@@ -119,18 +119,20 @@ def leaderboard(cells: Sequence[Json]) -> Table:
     return Table("Leaderboard", columns, rows, " ".join(filter(None, notes)))
 
 
-def pairs(standings: Standings) -> Iterator[Table]:
-    agents, rows = standings.ranked, []
+def pairs(ranking: Ranking) -> Iterator[Table]:
+    agents, rows = ranking.ranked, []
     for (place, first), (later, second) in itertools.combinations(enumerate(agents), 2):
         if len(agents) <= _ALL_PAIRS or place in (0, later - 1):
-            test = standings.compare(first, second)
-            apart = np.abs(task_means(standings.of(first)) - task_means(standings.of(second))) > ROUNDING
-            trials = Trials((first, second), tasks=frozenset(itertools.compress(standings.tasks, apart)))
+            test = ranking.compare(first, second)
+            apart = np.abs(task_means(ranking.scores_of(first)) - task_means(ranking.scores_of(second))) > ROUNDING
+            trials = TrialFilter((first, second), tasks=frozenset(itertools.compress(ranking.tasks, apart)))
             rows.append(
                 [
                     TableCell(first),
                     TableCell(second),
-                    TableCell(percent(test["difference"], 2), between(test["ci_low"], test["ci_high"], 2), trials),
+                    TableCell(
+                        percent(test["difference"], 2), interval_text(test["ci_low"], test["ci_high"], 2), trials
+                    ),
                     TableCell(f"{test['wins']:,} / {test['losses']:,}", behind=trials),
                     *(TableCell(p_value(test[name])) for name in ("p_value", "p_holm")),
                     TableCell("yes" if test["p_holm"] is not None and test["p_holm"] < LEVEL else "no"),
@@ -154,8 +156,8 @@ def _figures(
         if name not in cell[group]:
             return TableCell("-")
         low, high = cell[f"{group}_intervals"].get(name, (None, None))
-        trials = Trials((cell["agent"],), tasks=tasks.get((cell["agent"], name)))
-        return TableCell(percent(cell[group][name], 2), between(low, high, 2), trials)
+        trials = TrialFilter((cell["agent"],), tasks=tasks.get((cell["agent"], name)))
+        return TableCell(percent(cell[group][name], 2), interval_text(low, high, 2), trials)
 
     if _width(names.values()) > max(_WIDE, _width(cell["agent"] for cell in cells)):
         rows = [[TableCell(heading), *(figure(cell, name) for cell in cells)] for name, heading in names.items()]
@@ -170,7 +172,7 @@ def repeated(cells: Sequence[Json]) -> Iterator[Table]:
         yield _figures("A full score in any, and in all, of k repeats", cells, "repeated", headings, {})
 
 
-def own(
+def benchmark_tables(
     cells: Sequence[Json], patterns: Mapping[str, str], tasks: Mapping[tuple[str, str], frozenset[str]]
 ) -> Iterator[Table]:
     """The benchmark's tables. `tasks` are those behind a figure, by agent and figure."""
@@ -194,7 +196,7 @@ def stages(cells: Sequence[Json], trials: pa.Table) -> Iterator[Table]:
     def passed(cell: Json, index: int) -> TableCell:
         if (share := cell["funnel"].get(gates[index])) is None:
             return TableCell("-")
-        behind = Trials((cell["agent"],), (*failures[index + 1 :], "scored"))
+        behind = TrialFilter((cell["agent"],), (*failures[index + 1 :], "scored"))
         return TableCell(percent(share, 2), behind=behind, bar=(share,))
 
     if gates:
@@ -205,7 +207,7 @@ def stages(cells: Sequence[Json], trials: pa.Table) -> Iterator[Table]:
     rows = [
         [
             TableCell(agent),
-            *(TableCell(f"{counts[agent, name]:,}", behind=Trials((agent,), (name,))) for name in endings),
+            *(TableCell(f"{counts[agent, name]:,}", behind=TrialFilter((agent,), (name,))) for name in endings),
         ]
         for agent in (cell["agent"] for cell in cells)
     ]

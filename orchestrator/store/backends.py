@@ -23,10 +23,10 @@ from orchestrator.store.segments import SCHEMA, Record, SegmentWriter, Span, rea
 
 LARGEST_SEGMENT = 256 * 2**20
 MOST_PIECES = 500
-AT_ONCE = 16
+IO_THREADS = 16
 
 
-class Shelf:
+class SegmentBackend:
     def __init__(self, folder: Location) -> None:
         self.folder = folder
 
@@ -51,13 +51,13 @@ class Shelf:
 class _Fetched(os.PathLike[str]):
     """Downloaded when it is first opened."""
 
-    def __init__(self, segment: Remote, shelf: "RemoteShelf") -> None:
-        self._segment, self._shelf = segment, shelf
+    def __init__(self, segment: Remote, backend: "S3Backend") -> None:
+        self._segment, self._backend = segment, backend
         self._copy = ""
 
     def __fspath__(self) -> str:
         if not self._copy:
-            (copy := self._shelf.spool / uuid.uuid4().hex).write_bytes(self._segment.read_bytes())
+            (copy := self._backend.spool / uuid.uuid4().hex).write_bytes(self._segment.read_bytes())
             self._copy = str(copy)
         return self._copy
 
@@ -83,7 +83,7 @@ def _indexed(index: pa.Table, segment: os.PathLike[str]) -> Iterator[Record]:
             yield Record._make((*row[:4], Result._make(row[4:-6]), output, transcript))
 
 
-class RemoteShelf(Shelf):
+class S3Backend(SegmentBackend):
     folder: Remote
 
     def __init__(self, folder: Remote) -> None:
@@ -111,7 +111,7 @@ class RemoteShelf(Shelf):
         while moved:
             unread, moved = [segment for segment in self.segments() if segment not in seen], False
             seen.update(unread)
-            with ThreadPoolExecutor(AT_ONCE) as threads:
+            with ThreadPoolExecutor(IO_THREADS) as threads:
                 for records in threads.map(self._read, unread):
                     moved |= records is None
                     yield from records or ()
@@ -125,9 +125,9 @@ class RemoteShelf(Shelf):
 
 
 class _Uploader(SegmentWriter):
-    def __init__(self, shelf: RemoteShelf) -> None:
-        super().__init__(shelf.spool)
-        self._shelf = shelf
+    def __init__(self, backend: S3Backend) -> None:
+        super().__init__(backend.spool)
+        self._backend = backend
         self._pieces: list[Remote] = []
         self._merging = ThreadPoolExecutor(1)
 
@@ -136,7 +136,7 @@ class _Uploader(SegmentWriter):
             self._roll()
         self._path = self._path or self._create()
         # A write that fails may have taken effect, so the next try replaces it.
-        piece = self._shelf.folder / f"{self._path.stem}.{len(self._pieces):06}.arrows"
+        piece = self._backend.folder / f"{self._path.stem}.{len(self._pieces):06}.arrows"
         piece.write_bytes(SCHEMA.serialize().to_pybytes() + message.to_pybytes())
         try:
             written = super()._write(message)
@@ -154,10 +154,10 @@ class _Uploader(SegmentWriter):
 
     def _merge(self, whole: Path, pieces: list[Remote]) -> None:
         """Stopped anywhere, it leaves each record at least once."""
-        segment = self._shelf.folder / whole.name
+        segment = self._backend.folder / whole.name
         files.write_table(_index(read_segment(whole)), _index_of(segment))
         segment.write_bytes(whole.read_bytes())
-        with ThreadPoolExecutor(AT_ONCE) as threads:
+        with ThreadPoolExecutor(IO_THREADS) as threads:
             threads.map(Remote.unlink, pieces)
 
     def close(self) -> None:
@@ -165,5 +165,5 @@ class _Uploader(SegmentWriter):
         self._merging.shutdown()
 
 
-def shelf_of(data: Location) -> Shelf:
-    return RemoteShelf(data / "segments") if isinstance(data, Remote) else Shelf(data / "segments")
+def backend_of(data: Location) -> SegmentBackend:
+    return S3Backend(data / "segments") if isinstance(data, Remote) else SegmentBackend(data / "segments")

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from orchestrator.api import BadInput
 from orchestrator.store import files, locks
-from orchestrator.store.backends import LARGEST_SEGMENT, Shelf, shelf_of
+from orchestrator.store.backends import LARGEST_SEGMENT, SegmentBackend, backend_of
 from orchestrator.store.bucket import Location
 from orchestrator.store.revisions import Revisions
 from orchestrator.store.segments import Record, intact, read_segment
@@ -25,7 +25,7 @@ _BATCH_BYTES = 16 * 2**20
 
 
 @dataclass
-class Tally:
+class CollectionCounts:
     steps_kept: int = 0
     steps_removed: int = 0
     paid_steps_removed: int = 0
@@ -36,15 +36,15 @@ class Tally:
     segments_damaged: int = 0
 
 
-def stamp(data: Location) -> Any:
+def collection_marker(data: Location) -> Any:
     """Changes when a collection starts, and when it ends."""
     return files.read_json(data / "collected.json")
 
 
-def require_no_collection(data: Location, earlier_stamp: Any) -> None:
+def require_no_collection(data: Location, earlier_marker: Any) -> None:
     """A sweep calls this once it holds its own lock, which keeps later collections out."""
     with contextlib.suppress(TimeoutError), locks.held(data / "gc.lock", 1):
-        if stamp(data) == earlier_stamp:
+        if collection_marker(data) == earlier_marker:
             return
     raise BadInput("`benchgrid gc` is at work on this store. Run this again when it has ended.")
 
@@ -53,9 +53,9 @@ def _size(record: Record) -> int:
     return sum(span.length for span in (record.output, record.transcript) if span)
 
 
-def _is_whole(shelf_copy: Any, records: Sequence[Record]) -> bool:
+def _is_whole(local_copy: Any, records: Sequence[Record]) -> bool:
     try:
-        with pa.memory_map(shelf_copy.__fspath__()) as source:
+        with pa.memory_map(local_copy.__fspath__()) as source:
             rows = sum(batch.num_rows for batch in pa.ipc.open_stream(source))
     except (OSError, pa.ArrowException):
         return False
@@ -63,18 +63,18 @@ def _is_whole(shelf_copy: Any, records: Sequence[Record]) -> bool:
 
 
 class _Survey:
-    def __init__(self, shelf: Shelf, living: Set[str], borrowed: Set[str]) -> None:
-        self.tally = Tally()
+    def __init__(self, backend: SegmentBackend, living: Set[str], borrowed: Set[str]) -> None:
+        self.counts = CollectionCounts()
         self.blobs: set[str] = set()
         self.rewritten: dict[Any, tuple[Any, list[bool]]] = {}
         """By segment, its local copy and which of its records stay."""
         seen: set[bytes] = set()
-        sizes = files.sizes(shelf.folder)
-        for segment in shelf.segments():
-            records = list(read_segment(copy := shelf.local(segment)))
+        sizes = files.sizes(backend.folder)
+        for segment in backend.segments():
+            records = list(read_segment(copy := backend.local(segment)))
             # A damaged segment may yet be repaired by hand, so it stays as it is.
             whole, stays = _is_whole(copy, records), []
-            self.tally.segments_damaged += not whole
+            self.counts.segments_damaged += not whole
             for record in records:
                 identity = hashlib.sha256(repr(record[:5]).encode()).digest()[:16]
                 used = record.experiment in living or record.key in borrowed
@@ -86,19 +86,19 @@ class _Survey:
                 self.rewritten[segment] = copy, stays
         if len(self.rewritten) == 1 and all(all(stays) for _, stays in self.rewritten.values()):
             self.rewritten = {}
-        self.tally.segments_merged = len(self.rewritten)
+        self.counts.segments_merged = len(self.rewritten)
 
     def _count(self, record: Record, *, stays: bool, again: bool) -> None:
-        result, tally = record.result, self.tally
+        result, counts = record.result, self.counts
         if stays:
-            tally.steps_kept += 1
+            counts.steps_kept += 1
             self.blobs.update(json.loads(result.files).values() if result.files else ())
             return
-        tally.bytes_freed += _size(record)
+        counts.bytes_freed += _size(record)
         if not again:
-            tally.steps_removed += 1
-            tally.paid_steps_removed += result.cost_usd != 0 and result.status != "error"
-            tally.paid_usd += result.cost_usd or 0
+            counts.steps_removed += 1
+            counts.paid_steps_removed += result.cost_usd != 0 and result.status != "error"
+            counts.paid_usd += result.cost_usd or 0
 
     def batches(self) -> Iterator[list[Record]]:
         batch, size = [], 0
@@ -111,19 +111,19 @@ class _Survey:
         yield from filter(None, [batch])
 
 
-def _rewrite(shelf: Shelf, survey: _Survey) -> None:
+def _rewrite(backend: SegmentBackend, survey: _Survey) -> None:
     """The old segments go only once the new are durable. Stopped between, the store holds records twice."""
     batches = survey.batches()
     for first in batches:
-        with contextlib.closing(shelf.writer()) as writer:
+        with contextlib.closing(backend.writer()) as writer:
             for batch in itertools.chain([first], itertools.islice(batches, LARGEST_SEGMENT // _BATCH_BYTES - 1)):
                 writer.copy(batch)
     for segment in survey.rewritten:
-        shelf.remove(segment)
+        backend.remove(segment)
 
 
 def collect(
-    root: Location, forget: Sequence[str], approve: Callable[[Tally], bool], *, dry_run: bool
+    root: Location, forget: Sequence[str], approve: Callable[[CollectionCounts], bool], *, dry_run: bool
 ) -> dict[str, Any]:
     """An experiment uses all that it ran and all that it reused. `approve` is asked before paid work is removed."""
     data = root / "_data"
@@ -141,14 +141,16 @@ def collect(
             if not name.startswith("."):
                 stack.enter_context(revisions.locked(f'"{name}" is running on this store. Collect when it has ended.'))
         living = experiments.keys() - set(forget)
-        survey = _Survey(shelf := shelf_of(data), living, {key for n in living for key in experiments[n].borrowed()})
+        survey = _Survey(
+            backend := backend_of(data), living, {key for n in living for key in experiments[n].borrowed()}
+        )
         unused = {path: size for path, size in files.sizes(data / "blobs").items() if path.name not in survey.blobs}
-        if survey.tally.segments_damaged:
+        if survey.counts.segments_damaged:
             unused = {}  # Its unreadable records may name any of them.
-        survey.tally.files_removed = len(unused)
-        survey.tally.bytes_freed += sum(unused.values())
+        survey.counts.files_removed = len(unused)
+        survey.counts.bytes_freed += sum(unused.values())
         if not dry_run:
-            if survey.tally.paid_steps_removed and not approve(survey.tally):
+            if survey.counts.paid_steps_removed and not approve(survey.counts):
                 raise BadInput("Nothing was removed. To remove work that may have cost money, pass --yes.")
             if hold.lost or hold.in_doubt:
                 raise BadInput(
@@ -158,11 +160,11 @@ def collect(
             for name in forget:
                 (root / name / "trials.arrow").unlink(missing_ok=True)
                 files.remove_tree(experiments[name].folder)
-            _rewrite(shelf, survey)
+            _rewrite(backend, survey)
             for path in unused:
                 path.unlink()
             files.write_json(data / "collected.json", uuid.uuid4().hex)
     for name in () if dry_run else forget:
         # Renewing a lock on S3 may have brought its folder back.
         files.remove_tree(experiments[name].folder)
-    return {"store": str(root), "dry_run": dry_run, "experiments": sorted(living), **asdict(survey.tally)}
+    return {"store": str(root), "dry_run": dry_run, "experiments": sorted(living), **asdict(survey.counts)}

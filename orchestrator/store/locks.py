@@ -24,7 +24,7 @@ STALE_SECONDS = 30
 _SAFE_SECONDS = STALE_SECONDS - 5
 
 
-class Hold:
+class HeldLock:
     """A lock that is held. One on a disk is never lost."""
 
     lost = False
@@ -37,15 +37,15 @@ class Hold:
 
 
 @contextlib.contextmanager
-def held(path: Location, patience: float) -> Iterator[Hold]:
+def held(path: Location, patience: float) -> Iterator[HeldLock]:
     """Raises `TimeoutError` if another holds it for longer than `patience` seconds."""
     files.make_folder(path.parent)
     if isinstance(path, Remote):
-        with contextlib.closing(_RemoteHold(_claim(path, patience))) as hold:
+        with contextlib.closing(_HeldRemoteLock(_claim(path, patience))) as hold:
             yield hold
     else:
         with FileLock(path).acquire(timeout=patience):
-            yield Hold()
+            yield HeldLock()
 
 
 def _machine() -> str:
@@ -85,7 +85,7 @@ def _claim(folder: Remote, patience: float) -> Remote:
         time.sleep(random.uniform(0.2, 1))
 
 
-class _RemoteHold(Hold):
+class _HeldRemoteLock(HeldLock):
     def __init__(self, claim: Remote) -> None:
         self._claim = claim
         self._renewed = self._tried = clock.real()

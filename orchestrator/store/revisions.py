@@ -121,7 +121,7 @@ class Revisions:
             files.write_table(pa.table({"key": sorted(known | keys)}), self.folder / "borrowed.arrow")
 
     @contextlib.contextmanager
-    def locked(self, refusal: str = "") -> Iterator[locks.Hold]:
+    def locked(self, refusal: str = "") -> Iterator[locks.HeldLock]:
         """Held for a whole run, since two runs of one experiment would buy the same trials."""
         with contextlib.ExitStack() as stack:
             try:

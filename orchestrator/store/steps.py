@@ -13,7 +13,7 @@ from typing import cast
 
 from orchestrator.api import AGENT, BadInput, File, Output
 from orchestrator.store import files, fixes, locks
-from orchestrator.store.backends import AT_ONCE, shelf_of
+from orchestrator.store.backends import IO_THREADS, backend_of
 from orchestrator.store.bucket import Location, Remote
 from orchestrator.store.index import Index, Packer
 from orchestrator.store.records import decode_output
@@ -70,7 +70,7 @@ class Store:
         self.borrowed: set[str] = set()
         """The keys of other experiments' steps that its trials rest on."""
         self._noted = 0
-        self._rivals: dict[str, list[Record]] = {}
+        self._competing: dict[str, list[Record]] = {}
         check_format(self.data)
         self._fixed_at: dict[str, float] = files.read_json(self.data / "fixes.json") or {}
         self._amendments_path = Revisions.of(self.data, experiment).folder / "amendments.json"
@@ -82,9 +82,9 @@ class Store:
         self.just_withdrawn: dict[str, Record] = {}
         self._amended = False
         with files.reported("read"):
-            shelf = shelf_of(self.data)
-            self._writer = shelf.writer()
-            for record in shelf.records():
+            backend = backend_of(self.data)
+            self._writer = backend.writer()
+            for record in backend.records():
                 self._index(self._as_it_counts(record))
         for errors in self.errors.values():
             errors.sort(key=lambda record: record.finished)
@@ -117,7 +117,7 @@ class Store:
         if counting.key != key:
             # The reply was adopted, and would be adopted again from its released key.
             self.done.pop(counting.key, None)
-        records = self._rivals.pop(counting.key, [counting])
+        records = self._competing.pop(counting.key, [counting])
         self._withdrawn.setdefault(counting.key, []).extend(record.finished for record in records)
         self.errors.setdefault(key, []).extend(map(self._as_it_counts, records))
         self._amended = True
@@ -164,7 +164,7 @@ class Store:
         if not (erred := result.status == "error") and self.done.get(key) is None:
             self.done[key] = record
         else:
-            others = self.errors.setdefault(key, []) if erred else self._rivals.setdefault(key, [self.done[key]])
+            others = self.errors.setdefault(key, []) if erred else self._competing.setdefault(key, [self.done[key]])
             # A compaction that was stopped leaves records twice.
             again = any(other[:5] == record[:5] for other in others)
             others += [record] * (not again)
@@ -192,7 +192,7 @@ class Store:
             os.fspath(record.output.segment)
         return intact(record.output) and all(self._has_blob(file.digest) for file in self.files(record).values())
 
-    def sound(self, record: Record) -> bool:
+    def check_readable(self, record: Record) -> bool:
         """Whether its output can be read. If not, it stops counting, and its step has to run again."""
         if not (readable := self._readable(record)):
             for key in filter(None, [record.key, self._adopted.get(record.key)]):
@@ -207,14 +207,14 @@ class Store:
     def commit(self, records: Sequence[NewRecord]) -> None:
         """Makes the records durable, and only then visible."""
         if blobs := {digest: content for record in records for digest, content in record.attempt.blobs.items()}:
-            with ThreadPoolExecutor(AT_ONCE) as threads:
+            with ThreadPoolExecutor(IO_THREADS) as threads:
                 list(threads.map(self._keep_blob, blobs, blobs.values()))
         for stored in self._writer.append(records, self.experiment):
             self._index(stored)
         if len(self._fresh) > _MOST_FRESH:
             self._fresh.clear()
         for key, _, attempt in records:
-            if attempt.result.digest and len(attempt.output) <= _LARGEST_FRESH and key not in self._rivals:
+            if attempt.result.digest and len(attempt.output) <= _LARGEST_FRESH and key not in self._competing:
                 self._fresh[key] = attempt.output
 
     def _keep_blob(self, digest: str, content: bytes) -> None:

@@ -27,7 +27,7 @@ from orchestrator.grid.upgrades import adopt_released_replies
 from orchestrator.placement.lanes import Placement
 from orchestrator.planning import Plan, PlannedWork
 from orchestrator.store import collecting, files
-from orchestrator.store.locks import Hold
+from orchestrator.store.locks import HeldLock
 from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.store.steps import Store
 from orchestrator.sweep.python_gc import PLANNING, WORKING, rare_collections
@@ -142,7 +142,7 @@ def _sweep(grid: Grid, options: SweepOptions, end: float | None, began: float) -
         # An existing experiment is locked before it is read. A new one is made only once the input has passed.
         with files.reported("write"):
             lock = stack.enter_context(revisions.locked()) if revisions.folder.exists() else None
-        stamp = collecting.stamp(experiment.store / "_data")
+        marker = collecting.collection_marker(experiment.store / "_data")
         store = stack.enter_context(contextlib.closing(Store(experiment.store, experiment.name)))
         earlier = revisions.all()
         with files.reported("read"):
@@ -164,7 +164,7 @@ def _sweep(grid: Grid, options: SweepOptions, end: float | None, began: float) -
         with files.reported("write"):
             store_id = store.create()
             lock = lock or stack.enter_context(revisions.locked())
-            collecting.require_no_collection(store.data, stamp)
+            collecting.require_no_collection(store.data, marker)
             store.note_borrowed()
             revision = revisions.open(description, lambda: describe_tasks(grid, earlier))
             grid.tool_versions.save()
@@ -212,7 +212,7 @@ def _run_loop(
     snapshots: Snapshots,
     interrupts: Interrupts,
     end: float | None,
-    lock: Hold,
+    lock: HeldLock,
 ) -> None:
     def on_tick() -> None:
         progress.refresh()

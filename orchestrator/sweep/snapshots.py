@@ -10,7 +10,7 @@ from orchestrator.analysis.summary import describe, summarise
 from orchestrator.engine.progress import Progress
 from orchestrator.grid.trials import Grid
 from orchestrator.store import files
-from orchestrator.store.locks import Hold
+from orchestrator.store.locks import HeldLock
 from orchestrator.store.revisions import Revision
 from orchestrator.store.steps import Store
 from orchestrator.tracking.settings import seconds_between
@@ -22,7 +22,7 @@ _RUNS_KEPT = 10
 
 class Snapshots:
     def __init__(
-        self, grid: Grid, store: Store, revision: Revision, progress: Progress, tracker: Tracker, lock: Hold
+        self, grid: Grid, store: Store, revision: Revision, progress: Progress, tracker: Tracker, lock: HeldLock
     ) -> None:
         self._lock = lock
         self._grid = grid

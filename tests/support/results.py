@@ -11,7 +11,7 @@ from orchestrator.grid.rows import TrialRow
 from orchestrator.grid.table import TrialTable
 from orchestrator.grid.trials import Grid
 from orchestrator.placement.lanes import Placement
-from orchestrator.store.locks import Hold
+from orchestrator.store.locks import HeldLock
 from orchestrator.store.steps import Store
 from orchestrator.sweep.snapshots import Snapshots
 
@@ -31,7 +31,7 @@ def store_results(verdict, *, resumed=False):
     plan = describe_plan(grid, 0) | {"digest": len(revisions.all()) - resumed}
     revision = revisions.open(plan, lambda: describe_tasks(grid))
     progress = Progress(rows, Timeline(Placement(grid, run_agents=True), experiment.limits, 0), quiet=True)
-    Snapshots(grid, store, revision, progress, None, Hold()).finish("complete")
+    Snapshots(grid, store, revision, progress, None, HeldLock()).finish("complete")
     return Results.read(experiment)
 
 

@@ -48,7 +48,7 @@ class ProgramReport(NamedTuple):
     error: str = ""
 
 
-def objects(text: str) -> Iterator[dict[str, Any]]:
+def json_objects(text: str) -> Iterator[dict[str, Any]]:
     """The JSON objects that start a line, whether or not they end on it."""
     decode = json.JSONDecoder().raw_decode
     for start in re.finditer(r"^\{", text, re.MULTILINE):
@@ -74,7 +74,7 @@ class CodingAgent(ModelAgent):
 
     @staticmethod
     @abstractmethod
-    def account(stdout: str, stderr: str) -> ProgramReport: ...
+    def read_report(stdout: str, stderr: str) -> ProgramReport: ...
 
     @field_validator("program")
     @classmethod
@@ -107,12 +107,12 @@ class CodingAgent(ModelAgent):
                 finished = await self._run(task, sandbox, gateway)
             stdout, stderr = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")
             try:
-                account = self.account(stdout, stderr)
+                report = self.read_report(stdout, stderr)
             except (LookupError, TypeError, AttributeError) as error:
-                account = ProgramReport(error=f"its output is not in the form expected ({error!r})")
-            stopped, blame = self._ending(task, finished, account, gateway)
-            usage = meter.usage if meter.usage and meter.usage.input_tokens else self._priced(account.usage)
-            delivered = await sandbox.deliver(account.reply, stdout + stderr, stopped=stopped, usage=usage)
+                report = ProgramReport(error=f"its output is not in the form expected ({error!r})")
+            stopped, blame = self._ending(task, finished, report, gateway)
+            usage = meter.usage if meter.usage and meter.usage.input_tokens else self._priced(report.usage)
+            delivered = await sandbox.deliver(report.reply, stdout + stderr, stopped=stopped, usage=usage)
         if isinstance(blame, CallFailure) and blame.kind != "refused":
             raise dataclasses.replace(blame, output=evidence(delivered))
         if blame:
@@ -158,7 +158,7 @@ class CodingAgent(ModelAgent):
         )
 
     def _ending(
-        self, task: Brief, finished: Finished, account: ProgramReport, gateway: "Gateway"
+        self, task: Brief, finished: Finished, report: ProgramReport, gateway: "Gateway"
     ) -> tuple[Mapping[str, str], CallFailure | str | None]:
         """The limit that stopped it, if any; and the provider's fault or the program's error, if it is not graded."""
         fault = gateway.fault
@@ -166,12 +166,12 @@ class CodingAgent(ModelAgent):
             return self.cost_limit(), None
         if fault and fault.kind == "refused" and not finished.timed_out:
             return {"refused": fault.reason}, fault
-        if fault and (gateway.closed.is_set() or not (account.finished or account.stopped)):
+        if fault and (gateway.closed.is_set() or not (report.finished or report.stopped)):
             return ({"overlong": f"the prompt is too long: {fault}"}, None) if fault.kind == "overlong" else ({}, fault)
         if gateway.cut_off and not finished.timed_out:
             return {"cut_off": "its reply was cut off"}, None
-        if account.finished or account.stopped:
-            return account.stopped, None
+        if report.finished or report.stopped:
+            return report.stopped, None
         if finished.timed_out and (not current_meter.get().usage or current_meter.get().stalled > task.time_limit / 2):
             return {}, f"the provider did not answer within the {task.time_limit:g} s"
         if finished.timed_out:
@@ -180,5 +180,5 @@ class CodingAgent(ModelAgent):
             return {"output_limit": f"its transcript is longer than {TRANSCRIPT_LIMIT >> 20} MiB"}, None
         if finished.out_of_memory and current_meter.get().usage:
             return {"out_of_memory": f"it needed more than {self.memory_mb} MB of memory"}, None
-        complaint = account.error or finished.stderr.decode(errors="replace").strip()[-300:]
+        complaint = report.error or finished.stderr.decode(errors="replace").strip()[-300:]
         return {}, f"{self.usual_program} ended with status {finished.status}: {complaint}"

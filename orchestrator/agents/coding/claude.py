@@ -13,7 +13,7 @@ from orchestrator.agents.coding.agent import (
     CodingAgent,
     Invocation,
     ProgramReport,
-    objects,
+    json_objects,
 )
 from orchestrator.api import Usage
 from orchestrator.models.usage import total
@@ -63,20 +63,20 @@ class ClaudeCode(CodingAgent):
         return Invocation([*_ALWAYS, *chosen, *self.args], env)
 
     @staticmethod
-    def account(stdout: str, stderr: str) -> ProgramReport:
-        account = ProgramReport()
-        for event in objects(stdout):
+    def read_report(stdout: str, stderr: str) -> ProgramReport:
+        report = ProgramReport()
+        for event in json_objects(stdout):
             if event.get("type") == "assistant" and not event.get("parent_tool_use_id") and not event.get("error"):
                 said = "".join(block["text"] for block in event["message"]["content"] if block["type"] == "text")
-                account = ProgramReport(said or account.reply)
+                report = ProgramReport(said or report.reply)
             elif event.get("type") == "result":
                 # After a budget stop `usage` is zero, and only `modelUsage` is right.
                 usage = functools.reduce(total, map(_usage, event.get("modelUsage", {}).values()), None)
                 problem = "; ".join(event.get("errors") or [event.get("result") or ""])
                 if limit := _LIMITS.get(event["subtype"]):
-                    account = ProgramReport(account.reply, usage, stopped={limit: problem})
+                    report = ProgramReport(report.reply, usage, stopped={limit: problem})
                 elif event["is_error"]:  # An API error has the subtype "success".
-                    account = ProgramReport(account.reply, usage, error=problem)
+                    report = ProgramReport(report.reply, usage, error=problem)
                 else:
-                    account = ProgramReport(event.get("result") or "", usage, finished=True)
-        return account
+                    report = ProgramReport(event.get("result") or "", usage, finished=True)
+        return report

@@ -10,7 +10,7 @@ from orchestrator.agents.coding.agent import (
     CodingAgent,
     Invocation,
     ProgramReport,
-    objects,
+    json_objects,
 )
 from orchestrator.api import Usage
 
@@ -54,14 +54,14 @@ class Codex(CodingAgent):
         return {**server, "required": True, "tool_timeout_sec": LONGEST_CALL_SECONDS}
 
     @staticmethod
-    def account(stdout: str, stderr: str) -> ProgramReport:
-        account = ProgramReport()
+    def read_report(stdout: str, stderr: str) -> ProgramReport:
+        report = ProgramReport()
         # An event or item of the type "error" may be only a warning.
-        for event in objects(stdout):
+        for event in json_objects(stdout):
             if event.get("type") == "item.completed" and event["item"]["type"] == "agent_message":
-                account = ProgramReport(event["item"]["text"])
+                report = ProgramReport(event["item"]["text"])
             elif event.get("type") == "turn.failed":
-                account = ProgramReport(account.reply, error=event["error"]["message"])
+                report = ProgramReport(report.reply, error=event["error"]["message"])
             elif event.get("type") == "turn.completed":
                 used = event["usage"]
                 usage = Usage(
@@ -70,5 +70,5 @@ class Codex(CodingAgent):
                     cache_write_tokens=used.get("cache_write_input_tokens", 0),
                     output_tokens=used["output_tokens"],
                 )
-                account = ProgramReport(account.reply, usage, finished=True)
-        return account
+                report = ProgramReport(report.reply, usage, finished=True)
+        return report

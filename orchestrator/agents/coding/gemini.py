@@ -13,7 +13,7 @@ from orchestrator.agents.coding.agent import (
     CodingAgent,
     Invocation,
     ProgramReport,
-    objects,
+    json_objects,
 )
 from orchestrator.api import Usage
 from orchestrator.models.usage import total
@@ -53,16 +53,16 @@ class GeminiCli(CodingAgent):
         return Invocation(arguments, env, {".gemini/settings.json": json.dumps(settings)})
 
     @staticmethod
-    def account(stdout: str, stderr: str) -> ProgramReport:
+    def read_report(stdout: str, stderr: str) -> ProgramReport:
         reply, ending = "", {}
-        for event in objects(stdout):
+        for event in json_objects(stdout):
             if event.get("type") == "message" and event["role"] == "assistant":
                 reply += event["content"]
             elif event.get("type") == "tool_use":
                 reply = ""
             elif event.get("type") in ("result", None):
                 ending = event
-        ending = ending or next((event for event in objects(stderr) if "error" in event), {})
+        ending = ending or next((event for event in json_objects(stderr) if "error" in event), {})
         usage = functools.reduce(total, map(_usage, ending.get("stats", {}).get("models", {}).values()), None)
         error = ending.get("error") or {}
         if error.get("type") == "FatalTurnLimitedError":

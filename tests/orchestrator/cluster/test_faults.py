@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from orchestrator.store.backends import shelf_of
+from orchestrator.store.backends import backend_of
 from tests.support.lab import BENCHGRID
 from tests.support.network import Cluster, wait_until
 from tests.support.tracked import runs
@@ -57,7 +57,7 @@ class Storm:
         self.server = switch.serve(5000, program, "server", *options)
 
     def records(self):
-        return list(shelf_of(self.lab.folder / "results/_data").records())
+        return list(backend_of(self.lab.folder / "results/_data").records())
 
     def resume(self):
         """Returns once it has committed something new, so that every fault meets a sweep at work."""

@@ -54,7 +54,7 @@ def test_a_compaction_that_is_stopped_counts_nothing_twice(tmp_path, monkeypatch
     commit(tmp_path, "one", "a", "b", "error", usd=1.0)
     before = contents(tmp_path, "one")
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
-        patched.setattr(backends.Shelf, "remove", lambda *_: 1 / 0)
+        patched.setattr(backends.SegmentBackend, "remove", lambda *_: 1 / 0)
         collect(tmp_path)
     assert contents(tmp_path, "one") == before
     assert collect(tmp_path)["steps_kept"] == 3
@@ -90,10 +90,10 @@ def test_a_sweep_and_a_collection_keep_each_other_out(tmp_path):
     data = tmp_path / "_data"
     with Revisions.of(data, "one").locked(), pytest.raises(BadInput, match='"one" is running'):
         collect(tmp_path)
-    stamp = collecting.stamp(data)
+    marker = collecting.collection_marker(data)
     collect(tmp_path)
     with pytest.raises(BadInput, match="gc"):
-        collecting.require_no_collection(data, stamp)
+        collecting.require_no_collection(data, marker)
 
 
 def test_what_another_experiment_reused_outlives_its_owner(lab, warm_ray):

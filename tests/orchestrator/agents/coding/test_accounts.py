@@ -17,7 +17,7 @@ TWO_CLAUDE_CALLS = Usage(input_tokens=2600, cached_tokens=400, cache_write_token
 
 def account(name, keep=slice(None)):
     text = "".join((DATA / name).read_text().splitlines(keepends=True)[keep])
-    return AGENTS[name.replace(".", "-").split("-")[0]].account(*(("", text) if "stderr" in name else (text, "")))
+    return AGENTS[name.replace(".", "-").split("-")[0]].read_report(*(("", text) if "stderr" in name else (text, "")))
 
 
 @pytest.mark.parametrize(
