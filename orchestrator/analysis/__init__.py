@@ -1,1 +1,1 @@
-"""Figures worked out from trial tables."""
+"""Statistics worked out from trial tables: scores and their intervals, paired tests, rankings and changes."""

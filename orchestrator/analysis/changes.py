@@ -10,23 +10,27 @@ import pyarrow.compute as pc
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.scores import ROUNDING
 
-_PLACE = ["environment", "agent", "task", "repeat"]
+_TRIAL_ID = ["environment", "agent", "task", "repeat"]
 _VERDICT = ["status", "score", "stage", "reason"]
 
 
 def _joined(before: pa.Table, after: pa.Table) -> pa.Table:
-    old = before.select(_PLACE + _VERDICT).rename_columns({name: f"old_{name}" for name in _VERDICT})
-    new = after.select(_PLACE + _VERDICT).append_column("row", pa.array(np.arange(len(after))))
-    return new.join(old, _PLACE, join_type="inner")
+    """The trials that both tables have. Columns from `before` start with `old_`, and `row` is the row in `after`."""
+    old = before.select(_TRIAL_ID + _VERDICT).rename_columns({name: f"old_{name}" for name in _VERDICT})
+    new = after.select(_TRIAL_ID + _VERDICT).append_column("row", pa.array(np.arange(len(after))))
+    return new.join(old, _TRIAL_ID, join_type="inner")
 
 
-def _flipped(joined: pa.Table) -> list[dict[str, Any]]:
-    """A failure that moved to another stage counts, since it moves the gate rates."""
+def _changed_trials(joined: pa.Table) -> list[dict[str, Any]]:
+    """The trials whose status or score changed, each with its verdict before and after.
+
+    A failure that moved to another stage counts too, since it changes the gate rates.
+    """
     moved = pc.abs(pc.field("score") - pc.field("old_score")) > ROUNDING
-    restaged = (pc.field("status") == "failed") & (pc.field("stage") != pc.field("old_stage"))
-    changed = joined.filter((pc.field("status") != pc.field("old_status")) | moved | restaged)
+    other_stage = (pc.field("status") == "failed") & (pc.field("stage") != pc.field("old_stage"))
+    changed = joined.filter((pc.field("status") != pc.field("old_status")) | moved | other_stage)
     return [
-        {name: row[name] for name in _PLACE}
+        {name: row[name] for name in _TRIAL_ID}
         | {"before": {name: row[f"old_{name}"] for name in _VERDICT}, "after": {name: row[name] for name in _VERDICT}}
         for row in changed.sort_by("row").to_pylist()
     ]
@@ -36,9 +40,10 @@ def _differ(old: float | None, new: float | None) -> bool:
     return old != new if old is None or new is None else abs(new - old) > ROUNDING
 
 
-def _agents(before: Results, after: Results, flipped: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _agent_changes(before: Results, after: Results, changed_trials: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """For each agent in each environment, its figures before and after, and how many of its trials rose and fell."""
     moves: dict[tuple[str, str], list[float]] = {place: [] for place in after.cells | before.cells}
-    for trial in flipped:
+    for trial in changed_trials:
         old, new = trial["before"]["score"], trial["after"]["score"]
         moves[trial["environment"], trial["agent"]].append(0 if None in (old, new) else new - old)
     for place, moved in moves.items():
@@ -61,29 +66,31 @@ def _agents(before: Results, after: Results, flipped: list[dict[str, Any]]) -> I
         }
 
 
-def _conclusions(before: Results, after: Results) -> Iterator[dict[str, Any]]:
-    """Only of the pairs that both have."""
+def _changed_conclusions(before: Results, after: Results) -> Iterator[dict[str, Any]]:
+    """The conclusions "A is better than B" that are new, lost or reversed, among the agents that both sides have."""
     for environment, new in after.rankings.items():
         if (old := before.rankings.get(environment)) is None:
             continue
         both = set(old.agents) & set(new.agents)
-        held, hold = ({pair: 0 for pair in side.conclusions() if both.issuperset(pair)} for side in (old, new))
-        changes = {pair: "reversed" if pair[::-1] in hold else "lost" for pair in held if pair not in hold}
-        changes |= {pair: "new" for pair in hold if pair not in held and pair[::-1] not in held}
+        # These are dicts, not sets, so that they keep their order.
+        was, now = (dict.fromkeys(filter(both.issuperset, side.conclusions())) for side in (old, new))
+        changes = {pair: "reversed" if pair[::-1] in now else "lost" for pair in was if pair not in now}
+        changes |= {pair: "new" for pair in now if pair not in was and pair[::-1] not in was}
         for (better, worse), change in changes.items():
             tests = {"before": old.compare(better, worse), "after": new.compare(better, worse)}
             yield {"environment": environment, "better": better, "worse": worse, "change": change, **tests}
 
 
 def diff(before: Results, after: Results) -> dict[str, Any]:
+    """All that changed from `before` to `after`, in the form that `diff --json` prints."""
     joined = _joined(before.table, after.table)
-    flipped = _flipped(joined)
+    changed_trials = _changed_trials(joined)
     return {
         "experiment": after.summary["experiment"],
         "revisions": [before.number, after.number],
         "trials_added": len(after.table) - len(joined),
         "trials_removed": len(before.table) - len(joined),
-        "agents": list(_agents(before, after, flipped)),
-        "conclusions": list(_conclusions(before, after)),
-        "changes": flipped,
+        "agents": list(_agent_changes(before, after, changed_trials)),
+        "conclusions": list(_changed_conclusions(before, after)),
+        "changes": changed_trials,
     }

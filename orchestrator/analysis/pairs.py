@@ -8,14 +8,19 @@ from scipy.special import stdtr, stdtrit
 from orchestrator.analysis.scores import ROUNDING, Array
 
 LEVEL = 0.05
+"""The significance level of every test."""
 POWER = 0.8
+"""The chance of finding a difference that is called detectable."""
 _FEWEST_DIFFERING = 6
-"""With fewer, even a win on every one is likelier than `LEVEL` by chance."""
+"""The fewest differing tasks that can be significant. With fewer, winning all is likelier than `LEVEL` by chance."""
 
 
 @dataclass(frozen=True)
 class Paired:
-    """Each field has a value for each pair, which is NaN where there are too few tasks to tell."""
+    """The paired tests of several pairs of agents.
+
+    Each field has a value for each pair, or NaN if tasks are too few.
+    """
 
     difference: Array
     ci_low: Array
@@ -27,6 +32,7 @@ class Paired:
     losses: Array
 
     def figures(self, index: int) -> dict[str, float | None]:
+        """One pair's values by field name, with None for NaN."""
         values = {name: column[index].item() for name, column in vars(self).items()}
         return {name: None if np.isnan(value) else value for name, value in values.items()}
 
@@ -38,7 +44,10 @@ def detectable(spread: Array, tasks: Array) -> Array:
 
 @np.errstate(invalid="ignore", divide="ignore")
 def paired(differences: Array) -> Paired:
-    """Student's paired test. There is a row for each pair and a column for each task, NaN if either lacks a score."""
+    """Student's paired t-test, for several pairs of agents at once.
+
+    `differences` has a row for each pair and a column for each task, with NaN where either agent lacks a score.
+    """
     differences = np.where(np.abs(differences) < ROUNDING, 0, differences)
     tasks = np.sum(~np.isnan(differences), axis=1)
     wins, losses = np.sum(differences > 0, axis=1), np.sum(differences < 0, axis=1)
@@ -54,12 +63,12 @@ def paired(differences: Array) -> Paired:
     unseen, constant = 1 - (LEVEL / 2) ** (1 / tasks), spread < ROUNDING
     margin = np.where(constant, 2 * unseen * np.abs(mean), margin)
     margin = np.where(wins + losses < _FEWEST_DIFFERING, np.max([margin, np.abs(mean), unseen], axis=0), margin)
-    unknown = np.where(tasks < 2, np.nan, 0)
+    nan_if_too_few = np.where(tasks < 2, np.nan, 0)
     return Paired(
         mean,
-        np.maximum(mean - margin, -1) + unknown,
-        np.minimum(mean + margin, 1) + unknown,
-        p_value + unknown,
+        np.maximum(mean - margin, -1) + nan_if_too_few,
+        np.minimum(mean + margin, 1) + nan_if_too_few,
+        p_value + nan_if_too_few,
         np.where(constant, np.nan, np.minimum(detectable(spread, tasks), 1)),
         tasks,
         wins,
@@ -68,7 +77,7 @@ def paired(differences: Array) -> Paired:
 
 
 def holm(p_values: Array) -> Array:
-    """Holm's correction, over the tests that could be made."""
+    """The p-values after Holm's correction for multiple tests. A NaN stays NaN, and is not counted as a test."""
     order = np.argsort(p_values)[: np.sum(~np.isnan(p_values))]
     adjusted = p_values.copy()
     adjusted[order] = np.minimum(np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)), 1)

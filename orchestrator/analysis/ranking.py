@@ -1,4 +1,4 @@
-"""How the agents of one environment stand against each other, worked out from a trial table alone."""
+"""Ranks the agents of one environment and tests their differences, from a trial table alone."""
 
 import functools
 from collections.abc import Iterator
@@ -12,23 +12,26 @@ from orchestrator.analysis.pairs import LEVEL, Paired, holm, paired
 from orchestrator.analysis.scores import ROUNDING, Array, task_means
 
 
-def coded(column: pa.ChunkedArray) -> tuple[list[str], Any]:
-    """Its distinct values in the order met, and each row's place among them."""
+def _dictionary_encoded(column: pa.ChunkedArray) -> tuple[list[str], Any]:
+    """A column's distinct values in order of appearance, and each row's index among them."""
     encoded = column.combine_chunks().dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
 class Ranking:
+    """The scores of one environment's agents, with their ranks, their tiers and the test of each pair."""
+
     def __init__(self, trials: pa.Table) -> None:
-        self.agents, agents = coded(trials["agent"])
-        self.tasks, tasks = coded(trials["task"])
+        self.agents, agents = _dictionary_encoded(trials["agent"])
+        self.tasks, tasks = _dictionary_encoded(trials["task"])
         repeats = trials["repeat"].to_numpy()
         self.scores: Array = np.full((len(self.agents), len(self.tasks), repeats.max() + 1), np.nan)
-        """By agent, task and repeat."""
+        """The scores by agent, task and repeat, with NaN where a trial has none."""
         self.scores[agents, tasks, repeats] = trials["score"].to_numpy()
         self.by_task = task_means(self.scores)
+        """The mean over repeats, by agent and task."""
         self._means = task_means(self.by_task)
-        self._places = {agent: place for place, agent in enumerate(self.agents)}
+        self._indices = {agent: index for index, agent in enumerate(self.agents)}
         scored = np.flatnonzero(~np.isnan(self._means))
         self._order: list[int] = sorted(scored.tolist(), key=lambda agent: -round(float(self._means[agent]), 9))
         self.ranked = [self.agents[agent] for agent in self._order]
@@ -41,22 +44,24 @@ class Ranking:
         return {name: cls(slim.filter(pc.field("environment") == name)) for name in names}
 
     def scores_of(self, agent: str) -> Array:
-        return np.asarray(self.scores[self._places[agent]])
+        """An agent's scores, with a row for each task and a column for each repeat."""
+        return np.asarray(self.scores[self._indices[agent]])
 
     @functools.cached_property
-    def _against(self) -> list[Paired]:
-        """For each agent, against all the later ones."""
-        return [paired(means - self.by_task[place + 1 :]) for place, means in enumerate(self.by_task)]
+    def _paired_tests(self) -> list[Paired]:
+        """For each agent, its tests against all the agents that follow it in `agents`."""
+        return [paired(means - self.by_task[index + 1 :]) for index, means in enumerate(self.by_task)]
 
     @functools.cached_property
     def _p_holm(self) -> Array:
+        """A symmetric matrix of each pair's p-value after Holm's correction."""
         upper, square = np.triu_indices(len(self.agents), 1), np.full([len(self.agents)] * 2, np.nan)
-        square[upper] = square[upper[::-1]] = holm(np.concatenate([row.p_value for row in self._against]))
+        square[upper] = square[upper[::-1]] = holm(np.concatenate([row.p_value for row in self._paired_tests]))
         return square
 
     def compare(self, first: str, second: str) -> dict[str, Any]:
-        """First minus second. `p_holm` allows for having tested every pair of this environment's agents."""
-        p_holm = float(self._p_holm[self._places[first], self._places[second]])
+        """Tests the first agent's score minus the second's. `p_holm` allows for having tested every pair of agents."""
+        p_holm = float(self._p_holm[self._indices[first], self._indices[second]])
         return {
             **compare_scores(self.scores_of(first), self.scores_of(second)),
             "p_holm": None if np.isnan(p_holm) else p_holm,
@@ -65,16 +70,20 @@ class Ranking:
     def conclusions(self) -> Iterator[tuple[str, str]]:
         """The better and the worse of each pair that can be told apart."""
         for one, other in np.argwhere(np.triu(self._p_holm < LEVEL)).tolist():
-            ahead = self._against[one].difference[other - one - 1] > 0
+            ahead = self._paired_tests[one].difference[other - one - 1] > 0
             yield (self.agents[one], self.agents[other]) if ahead else (self.agents[other], self.agents[one])
 
     def rank(self, agent: str) -> int | None:
-        mean = self._means[self._places[agent]]
+        """An agent's rank from 1, which equal scores share. None if the agent has no score."""
+        mean = self._means[self._indices[agent]]
         return None if np.isnan(mean) else 1 + int(np.sum(self._means > mean + ROUNDING))
 
     @functools.cached_property
     def tiers(self) -> dict[str, int]:
-        """Going down the ranks, a new tier opens at the first agent that can be told from one in the current tier."""
+        """By agent, the number of its tier, from 1.
+
+        Going down the ranks, a new tier opens at the first agent that can be told from one in the current tier.
+        """
         tiers: list[list[int]] = []
         for agent in self._order:
             if not tiers or (self._p_holm[agent, tiers[-1]] < LEVEL).any():
@@ -84,13 +93,16 @@ class Ranking:
 
     @functools.cached_property
     def detectable_difference(self) -> float | None:
-        """The median over the pairs."""
-        found = np.concatenate([row.detectable_difference for row in self._against])
+        """The smallest difference that the test is likely to detect, as the median over the pairs of agents."""
+        found = np.concatenate([row.detectable_difference for row in self._paired_tests])
         return None if np.isnan(found).all() else float(np.nanmedian(found))
 
 
 def compare_scores(first: Array, second: Array) -> dict[str, Any]:
-    """Both have a row for each task and a column for each repeat."""
+    """The paired test of two agents' scores, with the bounds that their unscored trials leave on the difference.
+
+    Both arrays have a row for each task and a column for each repeat.
+    """
     means = task_means(first), task_means(second)
     differences = means[0] - means[1]
     shared = ~np.isnan(differences)

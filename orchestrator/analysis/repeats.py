@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,23 +14,34 @@ from orchestrator.analysis.scores import ROUNDING
 _BEST_AGENTS = 12
 
 
-def _variances(ranking: Ranking) -> Iterator[tuple[float, float]]:
-    """For each pair, that of the tasks' true differences, and that which one repeat adds. NaN if none was repeated."""
+class _Variances(NamedTuple):
+    """The two parts of the variance of the per-task difference between two agents."""
+
+    between_tasks: float
+    within_task: float
+    """The noise of a single repeat. NaN if an agent has no repeated task; `between_tasks` then includes it."""
+
+
+def _variances(ranking: Ranking) -> Iterator[_Variances]:
+    """The variances of each pair among the best agents, except pairs whose difference does not vary."""
     for pair in itertools.combinations(ranking.ranked[:_BEST_AGENTS], 2):
         sides = [np.ma.masked_invalid(ranking.scores_of(agent)) for agent in pair]
         differences = sides[0].mean(axis=1) - sides[1].mean(axis=1)
         if differences.count() < 2 or (total := float(differences.var(ddof=1))) < ROUNDING:
             continue
         if any(side.count(axis=1).max() < 2 for side in sides):
-            yield total, np.nan
+            yield _Variances(total, np.nan)
             continue
         within = [float(side[side.count(axis=1) > 1].var(axis=1, ddof=1).mean()) for side in sides]
         shares = [float(np.mean(1 / side.count(axis=1)[~np.ma.getmaskarray(differences)])) for side in sides]
-        yield max(total - float(np.dot(within, shares)), 0), sum(within)
+        yield _Variances(max(total - float(np.dot(within, shares)), 0), sum(within))
 
 
 def detectable_with(trials: pa.Table, tasks: Mapping[str, int]) -> Callable[[int], float | None]:
-    """By repeats, the median over the pairs of agents, once each environment has run all its `tasks`."""
+    """A function from a number of repeats to the smallest detectable difference, or to None if that is unknown.
+
+    The difference is the median over the pairs of agents. `tasks` gives each environment's full number of tasks.
+    """
     rows = [
         (*variances, tasks[name])
         for name, ranking in Ranking.by_environment(trials).items()

@@ -1,4 +1,4 @@
-"""A revision's results, as the commands that only read them find them."""
+"""Reads a revision's results from the store, for the commands that run nothing."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -18,34 +18,41 @@ from orchestrator.text.suggest import suggest
 
 
 def revisions_of(experiment: Experiment) -> Revisions:
+    """An experiment's revisions, after checking that this version can read the store."""
     check_format(experiment.store / "_data")
     return Revisions.of(experiment.store / "_data", experiment.name)
 
 
 @dataclass(frozen=True)
 class Results:
+    """A revision with its summary and its trial table."""
+
     revision: Revision
     summary: dict[str, Any]
     table: pa.Table
 
     @classmethod
     def of(cls, revision: Revision) -> "Results | None":
+        """The revision's results, or None if they are missing or damaged."""
         summary, table = revision.summary(), revision.trials()
         return cls(revision, summary, table) if summary and table else None
 
     @classmethod
     def last_ended(cls, revisions: Sequence[Revision]) -> "Results | None":
-        """The latest that a run saw to its end, so that half a re-scoring is never what another is held against."""
-        halfway = None
+        """The results of the latest revision whose run ended, or else the latest results of any.
+
+        Ended runs come first so that a re-scoring is not compared with one that stopped halfway.
+        """
+        unfinished = None
         for results in filter(None, map(cls.of, reversed(revisions))):
             if results.summary["state"] not in ("running", "interrupted"):
                 return results
-            halfway = halfway or results
-        return halfway
+            unfinished = unfinished or results
+        return unfinished
 
     @classmethod
     def read(cls, experiment: Experiment, number: int | None = None, *, before: int | None = None) -> "Results":
-        """Revision `number`; or else the latest that has results, among those `before` one if given."""
+        """The results of revision `number`, or of the latest. With `before`, the latest readable ones before that."""
         revisions = revisions_of(experiment).all()
         if not revisions:
             raise BadInput(f'"{experiment.name}" has no results in {experiment.store}. `benchgrid run` makes them.')
@@ -67,14 +74,16 @@ class Results:
 
     @functools.cached_property
     def rankings(self) -> dict[str, Ranking]:
+        """By environment, the ranking of its agents."""
         return Ranking.by_environment(self.table)
 
     @functools.cached_property
     def cells(self) -> dict[tuple[str, str], dict[str, Any]]:
+        """By environment and agent, the figures in the summary."""
         return {(cell["environment"], cell["agent"]): cell for cell in self.summary["cells"]}
 
     @functools.cached_property
-    def _given(self) -> dict[tuple[str, str], str]:
+    def _public_digests(self) -> dict[tuple[str, str], str]:
         """By environment and task, the digest of what agents are given. Tasks with the same one share their replies."""
         if (tasks := self.revision.tasks()) is None:
             return {}
@@ -82,9 +91,12 @@ class Results:
         return dict(zip(names, tasks["public"].to_pylist(), strict=True))
 
     def _pooled(self, environments: Mapping[str, Ranking], agent: str) -> Array:
-        """A row of repeats for each distinct task. A reply that several environments grade has their mean score."""
+        """An agent's scores over several environments, with a row for each distinct task and a column for each repeat.
+
+        A reply that several environments grade counts once, with the mean of its scores.
+        """
         tasks = [(name, task) for name, ranking in environments.items() for task in ranking.tasks]
-        _, rows = np.unique([self._given.get(task) or repr(task) for task in tasks], return_inverse=True)
+        _, rows = np.unique([self._public_digests.get(task) or repr(task) for task in tasks], return_inverse=True)
         scores = np.concatenate([ranking.scores_of(agent) for ranking in environments.values()])
         sums, counts = np.zeros((2, rows.max() + 1, scores.shape[1]))
         np.add.at(sums, rows, np.nan_to_num(scores))
@@ -92,7 +104,7 @@ class Results:
         return np.asarray(sums / np.where(counts > 0, counts, np.nan))
 
     def compare(self, first: str, second: str, environment: str | None = None) -> dict[str, Any]:
-        """Over all the tasks that both attempted, and in each environment."""
+        """Compares two agents, paired by task: over all the environments that they share, and in each one."""
         agents = {agent for _, agent in self.cells}
         for noun, name, known in (
             ("agent", first, agents),
@@ -111,8 +123,8 @@ class Results:
         each = [{"environment": name, **ranking.compare(first, second)} for name, ranking in shared.items()]
         if not any(found["tasks"] for found in each):
             raise BadInput(f'no task has a score from both "{first}" and "{second}", so they cannot be compared')
-        whole = each[0]
+        overall = each[0]
         if len(each) > 1:
             pooled = (self._pooled(shared, agent) for agent in (first, second))
-            whole = {"environment": None, **compare_scores(*pooled), "p_holm": None}
-        return {"first": first, "second": second, "revision": self.number, **whole, "environments": each}
+            overall = {"environment": None, **compare_scores(*pooled), "p_holm": None}
+        return {"first": first, "second": second, "revision": self.number, **overall, "environments": each}

@@ -13,37 +13,45 @@ from orchestrator.api import Ratio
 
 Array = npt.NDArray[np.float64]
 ROUNDING = 1e-9
-"""Scores that differ by less are equal."""
+"""Scores that differ by less than this are equal."""
 _RESAMPLES = 2000
+_VALUES_PER_BATCH = 2_000_000
+"""How many resampled values the bootstrap holds in memory at once."""
 _USUAL_K = (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100)
 
 
 @dataclass(frozen=True)
 class Score:
+    """An agent's mean score with its 95% interval, and the bounds that its unscored trials leave."""
+
     score: float | None
     ci_low: float | None
     ci_high: float | None
     tasks: int
-    """Tasks with at least one score."""
+    """The number of tasks with at least one score."""
     coverage: float
+    """The share of trials that have a score."""
     score_if_missing_are_0: float
     score_if_missing_are_1: float
 
 
 class Estimate(NamedTuple):
+    """A figure with its 95% interval, if it has one."""
+
     value: float
     ci_low: float | None
     ci_high: float | None
 
 
 def task_means(scores: Array) -> Array:
-    """`scores` has a row for each task and a column for each repeat, with NaN where a trial has no score."""
+    """The means along the last axis, leaving out NaN. With a column for each repeat, these are the tasks' means."""
     with np.errstate(invalid="ignore"):
         means: Array = np.nansum(scores, axis=-1) / np.sum(~np.isnan(scores), axis=-1)
     return means
 
 
 def score_of(scores: Array) -> Score:
+    """Sums up scores that have a row for each task and a column for each repeat, with NaN for no score."""
     missing = np.isnan(scores)
     by_task = task_means(scores[~missing.all(axis=1)])
     score, low, high = mean_of(by_task) if len(by_task) else (None, None, None)
@@ -52,6 +60,7 @@ def score_of(scores: Array) -> Score:
 
 
 def mean_of(by_task: Array) -> Estimate:
+    """The mean of one value for each task, with its interval."""
     mean = float(by_task.mean())
     return _wilson(mean, by_task - mean, float(by_task.var()) / len(by_task))
 
@@ -66,22 +75,26 @@ def _wilson(value: float, deviations: Array, variance: float) -> Estimate:
         return Estimate(value, None, None)
     # Where the spread comes from only a few tasks it says little, so a task that wholly passes or fails is added.
     squares = deviations**2
-    telling = float(squares.sum() ** 2 / (squares**2).sum()) if squares.max() > ROUNDING**2 else 0
-    doubt = math.exp(-min(telling / 3, 100))
-    effective = tasks * (tasks * value * (1 - value) + doubt) / (tasks**2 * variance + doubt)
-    pull = float(stdtrit(tasks - 1, 0.975)) ** 2 / effective
+    informative_tasks = float(squares.sum() ** 2 / (squares**2).sum()) if squares.max() > ROUNDING**2 else 0
+    added_task = math.exp(-min(informative_tasks / 3, 100))
+    effective_trials = tasks * (tasks * value * (1 - value) + added_task) / (tasks**2 * variance + added_task)
+    pull = float(stdtrit(tasks - 1, 0.975)) ** 2 / effective_trials
     centre = (value + pull / 2) / (1 + pull)
     margin = math.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
     return Estimate(value, min(max(centre - margin, 0.0), value), max(min(centre + margin, 1.0), value))
 
 
 def ratio_of(ratio: Ratio) -> Estimate | None:
-    """None if there is nothing to divide by."""
+    """A ratio's value with its interval, or None if there is nothing to divide by.
+
+    If the tasks' denominators differ, the variance comes from a bootstrap over tasks.
+    """
     sums = np.array([ratio.sums[task] for task in sorted(ratio.sums)]).reshape(-1, 3)
     sums = sums[sums[:, 1] != 0]
     if not len(sums) or not np.isfinite(sums).all():
         return None
-    parts, wholes = sums[:, 0] / sums[:, 2], sums[:, 1] / sums[:, 2]
+    part_sums, whole_sums, trials = sums.T
+    parts, wholes = part_sums / trials, whole_sums / trials
     if (wholes == wholes[0]).all():
         return mean_of(parts / wholes)
     from scipy.stats import bootstrap
@@ -89,7 +102,7 @@ def ratio_of(ratio: Ratio) -> Estimate | None:
     def pooled(parts: Array, wholes: Array, axis: int = -1) -> Array:
         return np.asarray(parts.sum(axis) / wholes.sum(axis))
 
-    batch = max(1, 2_000_000 // len(parts))
+    batch = max(1, _VALUES_PER_BATCH // len(parts))
     resampled = bootstrap(
         (parts, wholes), pooled, paired=True, n_resamples=_RESAMPLES, batch=batch, method="percentile", rng=0
     )
@@ -98,12 +111,23 @@ def ratio_of(ratio: Ratio) -> Estimate | None:
 
 
 def pass_rates(scores: Array) -> Iterator[tuple[str, Estimate]]:
-    """The chance that one of k repeats, and that all of k, get a full score. Tasks with fewer than k are left out."""
+    """The chances that at least one of k repeats gets a full score (`pass_at_k`), and that all do (`all_of_k`).
+
+    Tasks with fewer than k scores are left out.
+    """
     repeats = scores.shape[1]
+    if repeats < 2:
+        return
     tried, passed = np.sum(~np.isnan(scores), axis=1), np.sum(scores >= 1 - ROUNDING, axis=1)
-    for name in ("pass_at", "all_of") if repeats > 1 else ():
-        for k in sorted({min(k, repeats) for k in _USUAL_K}):
-            if (enough := tried >= k).any() and (k > 1 or name == "pass_at"):
-                hits = passed if name == "all_of" else tried - passed
-                chance = binom(hits[enough], k) / binom(tried[enough], k)
-                yield f"{name}_{k}", mean_of(chance if name == "all_of" else 1 - chance)
+    sizes = [k for k in sorted({min(k, repeats) for k in _USUAL_K}) if (tried >= k).any()]
+
+    def chance_of_only(hits: Array, k: int) -> Array:
+        """For each task, the chance that k repeats drawn without replacement are all among its `hits`."""
+        enough = tried >= k
+        return np.asarray(binom(hits[enough], k) / binom(tried[enough], k))
+
+    for k in sizes:
+        yield f"pass_at_{k}", mean_of(1 - chance_of_only(tried - passed, k))
+    for k in sizes:
+        if k > 1:
+            yield f"all_of_{k}", mean_of(chance_of_only(passed, k))

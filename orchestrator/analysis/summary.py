@@ -23,11 +23,13 @@ from orchestrator.text.redaction import Redactor
 STATUSES = ("scored", "failed", "error", "pending")
 
 
-def _settings(entry: Variant[Any]) -> Any:
-    return Redactor().json({"kind": entry.kind, **keys.settings_of(entry.value, set(), str)})
+def _settings(variant: Variant[Any]) -> Any:
+    """An agent's or environment's settings as JSON, with secrets redacted."""
+    return Redactor().json({"kind": variant.kind, **keys.settings_of(variant.value, set(), str)})
 
 
-def _apart(group: str, estimates: Iterable[tuple[str, Estimate | None]]) -> dict[str, Any]:
+def _values_and_intervals(group: str, estimates: Iterable[tuple[str, Estimate | None]]) -> dict[str, Any]:
+    """The finite estimates as two entries of a summary: the values in `group`, the intervals in `GROUP_intervals`."""
     found = {str(name): each for name, each in estimates if each and math.isfinite(each.value)}
     return {
         group: {name: each.value for name, each in found.items()},
@@ -36,20 +38,21 @@ def _apart(group: str, estimates: Iterable[tuple[str, Estimate | None]]) -> dict
 
 
 def headline_of(environment: Environment, trials: pa.Table) -> dict[str, Any]:
-    settled = trials.filter(pc.is_valid(trials["score"]))
+    """The environment's own figures for these trials, or `headline_error` if its `headline` method fails."""
+    with_score = trials.filter(pc.is_valid(trials["score"]))
     try:
-        figures = environment.headline(settled) if len(settled) else {}
+        figures = environment.headline(with_score) if len(with_score) else {}
         estimates = [
             (name, ratio_of(figure) if isinstance(figure, Ratio) else Estimate(float(figure), None, None))
             for name, figure in figures.items()
         ]
     except Exception as error:
-        return _apart("headline", []) | {"headline_error": loading.describe(error)}
-    return _apart("headline", estimates)
+        return _values_and_intervals("headline", []) | {"headline_error": loading.describe(error)}
+    return _values_and_intervals("headline", estimates)
 
 
 def _funnel(gates: Sequence[str], trials: pa.Table, tasks: int) -> dict[str, float]:
-    """The share that got past each gate. A failure at a stage that is no gate counts against the first."""
+    """By gate, the share of trials that got past it. A failure at a stage that is no gate counts against the first."""
     scores = trials["score"].to_numpy()
     failed_at = pc.index_in(trials["stage"], pa.array(gates, pa.string())).fill_null(0).to_numpy()
     reached = np.where(pc.equal(trials["status"], "scored").to_numpy(), len(gates), failed_at)
@@ -61,7 +64,8 @@ def _funnel(gates: Sequence[str], trials: pa.Table, tasks: int) -> dict[str, flo
     return shares
 
 
-def _cell(cell: Cell, trials: pa.Table, ranking: Ranking) -> dict[str, Any]:
+def _cell_figures(cell: Cell, trials: pa.Table, ranking: Ranking) -> dict[str, Any]:
+    """The summary's entry for one agent in one environment, from that cell's `trials`."""
     agent, environment = cell.agent.name, cell.environment.definition
     statuses = Counter({each["values"]: each["counts"] for each in trials["status"].value_counts().to_pylist()})
     ran = trials.filter(pc.or_(pc.is_valid(trials["score"]), pc.greater(trials["output_tokens"], 0)))
@@ -84,17 +88,20 @@ def _cell(cell: Cell, trials: pa.Table, ranking: Ranking) -> dict[str, Any]:
         **{name: pc.sum(trials[name]).as_py() for name in ("input_tokens", "cached_tokens", "output_tokens")},
         "seconds_per_trial": pc.mean(ran["seconds"]).as_py(),
         "funnel": _funnel(environment.gates or ["gradable"], trials, len(cell.environment.tasks)),
-        **_apart("repeated", pass_rates(ranking.scores_of(agent))),
+        **_values_and_intervals("repeated", pass_rates(ranking.scores_of(agent))),
         **headline_of(environment, trials),
         "settings": {"agent": _settings(cell.agent.variant), "environment": _settings(cell.environment.variant)},
     }
 
 
 def describe(environment: ResolvedEnvironment) -> dict[str, Any]:
+    """The summary's entry for an environment: what a report needs in order to lay out its figures."""
     return {"kind": environment.variant.kind, "tables": dict(environment.definition.tables)}
 
 
 def summarise(grid: Grid, table: pa.Table) -> list[dict[str, Any]]:
     """The figures of each of the grid's cells."""
     ranking = Ranking.by_environment(table)
-    return [_cell(cell, table.slice(cell.first, cell.count), ranking[cell.environment.name]) for cell in grid.cells]
+    return [
+        _cell_figures(cell, table.slice(cell.first, cell.count), ranking[cell.environment.name]) for cell in grid.cells
+    ]

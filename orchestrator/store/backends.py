@@ -1,7 +1,8 @@
-"""Where a store's segments are kept: in a folder, or on S3, where nothing can be appended to.
+"""The two back ends that keep a store's segments: a folder on a disk, and S3.
 
-On S3 each commit is an object of its own, a *piece*. The writer also keeps them as one local segment, which now and
-then takes the pieces' place, with an index beside it so that resuming downloads no reply or transcript.
+An object on S3 cannot be appended to, so there each commit is an object of its own, called a *piece*. The writer also
+appends its commits to a local segment, which it uploads from time to time in place of the pieces. An index file goes
+with that segment, so that resuming downloads no reply or transcript.
 """
 
 import contextlib
@@ -22,11 +23,16 @@ from orchestrator.store.records import Result
 from orchestrator.store.segments import SCHEMA, Record, SegmentWriter, Span, read_segment
 
 LARGEST_SEGMENT = 256 * 2**20
+"""The size in bytes at which `gc`, or a writer to S3, starts a new segment."""
 MOST_PIECES = 500
+"""A writer merges its pieces once it has written this many."""
 IO_THREADS = 16
+"""How many of the store's files are read, written or removed in parallel."""
 
 
 class SegmentBackend:
+    """Keeps segments in a folder on a disk. `S3Backend` overrides what differs on S3."""
+
     def __init__(self, folder: Location) -> None:
         self.folder = folder
 
@@ -34,6 +40,7 @@ class SegmentBackend:
         return [path for path in files.children(self.folder) if path.name.endswith(".arrows")]
 
     def local(self, segment: Any) -> os.PathLike[str]:
+        """A path on this machine at which the segment can be opened."""
         return Path(segment)
 
     def records(self) -> Iterator[Record]:
@@ -48,8 +55,8 @@ class SegmentBackend:
         segment.unlink()
 
 
-class _Fetched(os.PathLike[str]):
-    """Downloaded when it is first opened."""
+class _LazyDownload(os.PathLike[str]):
+    """The local path of a segment on S3. The segment is downloaded when the path is first used."""
 
     def __init__(self, segment: Remote, backend: "S3Backend") -> None:
         self._segment, self._backend = segment, backend
@@ -57,7 +64,8 @@ class _Fetched(os.PathLike[str]):
 
     def __fspath__(self) -> str:
         if not self._copy:
-            (copy := self._backend.spool / uuid.uuid4().hex).write_bytes(self._segment.read_bytes())
+            copy = self._backend.spool / uuid.uuid4().hex
+            copy.write_bytes(self._segment.read_bytes())
             self._copy = str(copy)
         return self._copy
 
@@ -65,66 +73,90 @@ class _Fetched(os.PathLike[str]):
         return str(self._segment)
 
 
-def _index_of(segment: Remote) -> Remote:
+def _index_path(segment: Remote) -> Remote:
     return segment.parent / segment.name.replace(".arrows", ".index")
 
 
-def _index(records: Iterable[Record]) -> pa.Table:
+def _index_table(records: Iterable[Record]) -> pa.Table:
+    """The content of a segment's index file: a row for each record.
+
+    The columns are the first four fields of `Record`, then those of `Result`, and then the start, length and checksum
+    of the output and of the transcript.
+    """
     nowhere = Span(Path(), 0, 0, 0)
     rows = [(*r[:4], *r.result, *(r.output or nowhere)[1:], *(r.transcript or nowhere)[1:]) for r in records]
     spans = [f"{value}_{part}" for value in ("output", "transcript") for part in Span._fields[1:]]
     return pa.table(list(map(list, zip(*rows, strict=True))), names=[*Record._fields[:4], *Result._fields, *spans])
 
 
-def _indexed(index: pa.Table, segment: os.PathLike[str]) -> Iterator[Record]:
+def _records_in_index(index: pa.Table, segment: os.PathLike[str]) -> Iterator[Record]:
+    """The records that `_index_table` wrote, with their spans pointing into `segment`."""
     for batch in index.to_batches(10_000):
         for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-            output, transcript = (Span(segment, *place) if place[1] else None for place in (row[-6:-3], row[-3:]))
+            output, transcript = (
+                Span(segment, start, length, crc) if length else None for start, length, crc in (row[-6:-3], row[-3:])
+            )
             yield Record._make((*row[:4], Result._make(row[4:-6]), output, transcript))
 
 
 class S3Backend(SegmentBackend):
+    """Keeps segments on S3."""
+
     folder: Remote
 
     def __init__(self, folder: Remote) -> None:
         super().__init__(folder)
         stack = contextlib.ExitStack()
         self.spool = stack.enter_context(scratch.scratch())
+        """A scratch folder for downloaded segments, and for the segment that is being written."""
         weakref.finalize(self, stack.close)
 
     def local(self, segment: Remote) -> os.PathLike[str]:
-        return _Fetched(segment, self)
+        return _LazyDownload(segment, self)
 
     def _read(self, segment: Remote) -> Iterable[Record] | None:
+        """A segment's records, from its index file if it has one.
+
+        None if the segment was removed since it was listed.
+        """
         is_piece = segment.name.count(".") > 1
-        if not is_piece and (index := files.read_table(_index_of(segment))):
-            return _indexed(index, self.local(segment))
+        if not is_piece and (index := files.read_table(_index_path(segment))):
+            return _records_in_index(index, self.local(segment))
         try:
             return list(read_segment(self.local(segment)))
         except FileNotFoundError:
             return None
 
     def records(self) -> Iterator[Record]:
+        """Every record, some of them perhaps twice.
+
+        Another sweep may merge its pieces while they are being read. If one has gone, the folder is listed again to
+        find the segment that replaced it.
+        """
         seen: set[Remote] = set()
-        moved = True
-        # Another sweep may merge its pieces meanwhile. The store passes over what it then gets twice.
-        while moved:
-            unread, moved = [segment for segment in self.segments() if segment not in seen], False
+        list_again = True
+        while list_again:
+            list_again = False
+            unread = [segment for segment in self.segments() if segment not in seen]
             seen.update(unread)
             with ThreadPoolExecutor(IO_THREADS) as threads:
                 for records in threads.map(self._read, unread):
-                    moved |= records is None
-                    yield from records or ()
+                    if records is None:
+                        list_again = True
+                    else:
+                        yield from records
 
     def writer(self) -> SegmentWriter:
-        return _Uploader(self)
+        return _S3Writer(self)
 
     def remove(self, segment: Remote) -> None:
         segment.unlink()
-        _index_of(segment).unlink()
+        _index_path(segment).unlink()
 
 
-class _Uploader(SegmentWriter):
+class _S3Writer(SegmentWriter):
+    """Writes each commit both to S3, as a piece, and to a local segment that later replaces the pieces."""
+
     def __init__(self, backend: S3Backend) -> None:
         super().__init__(backend.spool)
         self._backend = backend
@@ -133,7 +165,7 @@ class _Uploader(SegmentWriter):
 
     def _write(self, message: pa.Buffer) -> tuple[Path, int]:
         if self._path and (len(self._pieces) >= MOST_PIECES or self._path.stat().st_size >= LARGEST_SEGMENT):
-            self._roll()
+            self._finish_segment()
         self._path = self._path or self._create()
         # A write that fails may have taken effect, so the next try replaces it.
         piece = self._backend.folder / f"{self._path.stem}.{len(self._pieces):06}.arrows"
@@ -147,21 +179,25 @@ class _Uploader(SegmentWriter):
         self._pieces.append(piece)
         return written
 
-    def _roll(self) -> None:
+    def _finish_segment(self) -> None:
+        """Has the pieces so far merged in the background. The next write starts a new segment."""
         if self._path and self._pieces:
             self._merging.submit(self._merge, self._path, self._pieces)
         self._path, self._pieces = None, []
 
-    def _merge(self, whole: Path, pieces: list[Remote]) -> None:
-        """Stopped anywhere, it leaves each record at least once."""
-        segment = self._backend.folder / whole.name
-        files.write_table(_index(read_segment(whole)), _index_of(segment))
-        segment.write_bytes(whole.read_bytes())
+    def _merge(self, local_segment: Path, pieces: list[Remote]) -> None:
+        """Uploads a local segment with its index, and then removes its pieces.
+
+        Wherever this is interrupted, each record is on S3 at least once.
+        """
+        segment = self._backend.folder / local_segment.name
+        files.write_table(_index_table(read_segment(local_segment)), _index_path(segment))
+        segment.write_bytes(local_segment.read_bytes())
         with ThreadPoolExecutor(IO_THREADS) as threads:
             threads.map(Remote.unlink, pieces)
 
     def close(self) -> None:
-        self._roll()
+        self._finish_segment()
         self._merging.shutdown()
 
 

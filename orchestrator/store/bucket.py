@@ -1,4 +1,4 @@
-"""A place on S3-compatible storage, with the few methods of `Path` that the store uses."""
+"""Paths on S3-compatible storage, with the few methods of `Path` that the store uses."""
 
 import contextlib
 import errno
@@ -18,11 +18,12 @@ _OPTIONS = {"endpoint_override", "scheme", "region"}
 
 
 class StorageError(OSError):
-    """S3 did not do what was asked. This says nothing of what it holds."""
+    """A request to S3 failed. The object that it was about may still exist and be intact."""
 
 
 @functools.cache
 def _filesystem(bucket: str, query: str) -> Any:
+    """PyArrow's client for a bucket. Options in the address's `query` come before those in the environment."""
     # Without a key or a region, Amazon's library would ask the cloud's metadata address for them.
     os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
     from pyarrow import fs
@@ -43,15 +44,19 @@ def _filesystem(bucket: str, query: str) -> Any:
 
 @dataclass(frozen=True, order=True)
 class Remote:
+    """The path of an object or a folder on S3."""
+
     path: PurePosixPath
-    """It starts with the bucket."""
+    """The bucket's name, followed by the path within the bucket."""
     query: str = ""
+    """The options from the store's address, such as `region=eu-west-1`."""
 
     def __truediv__(self, name: str) -> "Remote":
         return Remote(self.path / name, self.query)
 
     def __str__(self) -> str:
-        return f"s3://{urllib.parse.quote(str(self.path))}{'?' * bool(self.query)}{self.query}"
+        address = f"s3://{urllib.parse.quote(str(self.path))}"
+        return f"{address}?{self.query}" if self.query else address
 
     @property
     def name(self) -> str:
@@ -63,6 +68,7 @@ class Remote:
 
     @contextlib.contextmanager
     def _storage(self) -> Iterator[Any]:
+        """Gives the bucket's client, and turns its errors into `FileNotFoundError` or `StorageError`."""
         try:
             yield _filesystem(self.path.parts[0], self.query)
         except (OSError, pa.ArrowException) as error:
@@ -75,7 +81,7 @@ class Remote:
             return bool(storage.get_file_info(str(self.path)).type != pa.fs.FileType.NotFound)
 
     def listing(self, *, recursive: bool = False) -> dict["Remote", Any]:
-        """What it holds, each with PyArrow's `FileInfo`."""
+        """The paths in this folder, each with PyArrow's `FileInfo`. A folder that does not exist is empty."""
         with self._storage() as storage:
             found = storage.get_file_info(pa.fs.FileSelector(str(self.path), True, recursive))
         return {Remote(PurePosixPath(info.path), self.query): info for info in found}
@@ -85,7 +91,7 @@ class Remote:
             return bytes(stream.read())
 
     def write_bytes(self, content: bytes | memoryview) -> None:
-        """An object appears whole or not at all."""
+        """Writes the object. S3 shows readers all of it or none."""
         with self._storage() as storage, storage.open_output_stream(str(self.path), compression=None) as stream:
             stream.write(content)
 
@@ -102,7 +108,7 @@ Location = Path | Remote
 
 
 def locate(text: str) -> Location:
-    """A folder, or `s3://bucket/prefix`."""
+    """Reads the `store` setting, which is a folder or `s3://bucket/prefix`."""
     if "://" not in text:
         return Path(os.path.expanduser(text)).absolute()
     parts = urllib.parse.urlsplit(text)

@@ -1,4 +1,4 @@
-"""The store's files, on a disk or on S3. Readers, and a crash, see all of a write or none."""
+"""Reads and writes the store's files, on a disk or on S3. Readers, and a crash, see all of a write or none."""
 
 import contextlib
 import io
@@ -18,6 +18,7 @@ from orchestrator.store.bucket import Location, Remote, StorageError
 
 @contextlib.contextmanager
 def reported(verb: str = "use") -> Iterator[None]:
+    """Turns an `OSError` in the block into a `BadInput` that says "store: cannot VERB FILE"."""
     try:
         yield
     except OSError as error:
@@ -25,24 +26,28 @@ def reported(verb: str = "use") -> Iterator[None]:
 
 
 def children(folder: Location) -> list[Location]:
-    """None, if it does not exist."""
+    """The sorted paths in a folder. The list is empty if the folder does not exist."""
     if isinstance(folder, Remote):
         return [*sorted(folder.listing())]
     return [*sorted(folder.iterdir())] if folder.is_dir() else []
 
 
 def sizes(folder: Location) -> dict[Location, int]:
-    """Of the files at any depth."""
+    """By path, the size in bytes of each file under the folder, at any depth."""
     if isinstance(folder, Remote):
         return {path: info.size for path, info in folder.listing(recursive=True).items() if info.is_file}
     return {path: path.stat().st_size for path in folder.rglob("*") if path.is_file()}
 
 
 def remove_tree(folder: Location) -> None:
-    folder.remove_tree() if isinstance(folder, Remote) else shutil.rmtree(folder, ignore_errors=True)
+    if isinstance(folder, Remote):
+        folder.remove_tree()
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def sync_folder(folder: Path) -> None:
+    """Flushes a folder's entries to disk, so that a file just made or renamed there survives a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -51,6 +56,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def make_folder(folder: Location) -> None:
+    """Makes a folder and its parents durably. On S3, which needs no folders, nothing is done."""
     if isinstance(folder, Path) and not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
@@ -59,9 +65,12 @@ def make_folder(folder: Location) -> None:
 
 @contextlib.contextmanager
 def _replacing(path: Location) -> Iterator[BinaryIO]:
+    """Gives a stream whose content replaces the file, atomically, if the block ends without an error."""
     if isinstance(path, Remote):
-        yield (held := io.BytesIO())
-        return path.write_bytes(held.getbuffer())
+        buffer = io.BytesIO()
+        yield buffer
+        path.write_bytes(buffer.getbuffer())
+        return
     make_folder(path.parent)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
@@ -85,7 +94,10 @@ def write_json(path: Location, value: Any) -> None:
 
 
 def read_json(path: Location, *, finite: bool = False) -> Any:
-    """None if the file is absent or damaged. With `finite`, NaN and infinity within it are None too."""
+    """A JSON file's value, or None if the file is absent or damaged.
+
+    With `finite`, NaN and infinity are read as None.
+    """
     with reported("read"), contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
         return json.loads(path.read_bytes(), parse_constant=(lambda _: None) if finite else None)
     return None
@@ -98,7 +110,7 @@ def write_table(table: pa.Table, *paths: Location) -> None:
 
 
 def read_table(path: Location) -> pa.Table | None:
-    """None if the file is absent or damaged."""
+    """An Arrow file's table, or None if the file is absent or damaged. An outage of S3 raises `StorageError`."""
     try:
         table = pa.ipc.open_file(path.read_bytes()).read_all()
         table.validate(full=True)

@@ -7,4 +7,4 @@ BEFORE = {
     FILE_MODES: "a task's executable files reached the agent without their run bit",
     TOOL_SEARCH: "Claude Code could hide MATLAB's tools behind ToolSearch, which SimuVerity forbids",
 }
-"""By each fix's name in the store, what happened before it."""
+"""By each fix's name in the store, what happened before the fix."""

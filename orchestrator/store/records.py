@@ -1,4 +1,4 @@
-"""One attempt at a step, in the form in which it leaves a worker and is kept."""
+"""The record of one attempt at a step, in the form in which it leaves a worker and is stored."""
 
 import dataclasses
 import json
@@ -19,11 +19,13 @@ class Result(NamedTuple):
     """The small facts about an attempt, which the index holds in memory."""
 
     status: str
-    """`done` for an output; otherwise the outcome's."""
+    """`done` if the step gave an output; otherwise its outcome's status: `scored`, `failed` or `error`."""
     digest: str = ""
+    """The digest of the output, which the keys of later steps hash."""
     files: str = ""
-    """JSON, name to SHA-256; empty for none. Likewise `metrics`, name to number."""
+    """A JSON object from each file's name to its SHA-256, or empty if there are no files."""
     metrics: str = ""
+    """A JSON object from each metric's name to its value, or empty if there are no metrics."""
     score: float | None = None
     stage: str = ""
     reason: str = ""
@@ -34,13 +36,17 @@ class Result(NamedTuple):
     cost_usd: float | None = 0.0
     seconds: float = 0.0
     retries: int = 0
-    """Of its model calls."""
+    """How many times the step's model calls were tried again."""
 
     def has_metric(self, name: str) -> bool:
         return bool(self.metrics) and name in json.loads(self.metrics)
 
     def repaired(self) -> "Result":
-        """An earlier release stored whatever a plug-in returned. Such usage is unknown, and such a score an error."""
+        """This result without the impossible values that an earlier release let plug-ins store.
+
+        An impossible cost becomes unknown, and impossible token counts become 0. A failure scores 0, and any other
+        score that does not fit its status makes the result an error. A valid result is returned as the same object.
+        """
         result, counts = self, (self.input_tokens, self.cached_tokens, self.cache_write_tokens, self.output_tokens)
         if not 0 <= (self.cost_usd or 0) <= MOST_USD:
             result = result._replace(cost_usd=None)
@@ -49,35 +55,41 @@ class Result(NamedTuple):
         if self.status == "failed":
             return result if self.score == 0 else result._replace(score=0.0)
         if self.score is None:
-            is_sound = self.status in ("done", "error")
+            is_valid = self.status in ("done", "error")
         else:
-            is_sound = self.status == "scored" and 0 <= self.score <= 1
-        if is_sound:
+            is_valid = self.status == "scored" and 0 <= self.score <= 1
+        if is_valid:
             return result
         return result._replace(status="error", score=None, reason=f"it was {self.status} with the score {self.score}")
 
 
 class Attempt(NamedTuple):
+    """All that one attempt at a step produced, as a worker sends it to the driver."""
+
     result: Result
     output: bytes = b""
     """JSON with `text` and `data`; and with `executable` and `deleted`, which list files' names, if there are any."""
     transcript: bytes = b""
     blobs: Mapping[str, bytes] = {}
+    """The content of the output's files, by SHA-256."""
     retry: bool = False
+    """Whether an attempt that ended in an error is worth repeating in this run."""
     waited: float = 0
-    """Seconds that it was held back for rate limits, the budget and the provider's faults."""
+    """The seconds for which the step waited for rate limits and the budget, or lost to the provider's faults."""
     fault: str = ""
-    """The kind of the model call's fault that ended it."""
+    """The kind of the `CallFailure` that ended the attempt, if one did."""
 
 
 def encode_output(output: Output) -> bytes:
-    """Empty for an output that holds nothing but its files' content."""
+    """The bytes for `Attempt.output`. They are empty if the output holds nothing but its files' content."""
     fields = {"text": output.text, "data": output.data}
     if output.deleted:
         fields["deleted"] = sorted(output.deleted)
     if executable := [name for name, file in output.files.items() if file.executable]:
         fields["executable"] = executable
-    return json.dumps(fields).encode() if output.text or output.data is not None or len(fields) > 2 else b""
+    if output.text or output.data is not None or output.deleted or executable:
+        return json.dumps(fields).encode()
+    return b""
 
 
 def decode_output(encoded: bytes, files: Mapping[str, File]) -> Output:

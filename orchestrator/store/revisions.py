@@ -17,7 +17,10 @@ from orchestrator.store.records import MOST_USD
 
 
 def _without_impossible_values(trials: pa.Table) -> pa.Table:
-    """An earlier release stored whatever a plug-in returned. Such a cost is unknown, and such a score an error."""
+    """The trial table without the impossible values that an earlier release let plug-ins store.
+
+    An impossible cost becomes unknown, and a trial with an impossible score becomes an error.
+    """
 
     def replaced(table: pa.Table, name: str, where: pa.ChunkedArray, value: str | None) -> pa.Table:
         column = pc.if_else(where, pa.scalar(value, table[name].type), table[name])
@@ -27,21 +30,23 @@ def _without_impossible_values(trials: pa.Table) -> pa.Table:
         possible = pc.and_(pc.greater_equal(trials[name], 0), pc.less_equal(trials[name], most))
         if pc.any(wrong := pc.invert(possible.fill_null(True))).as_py():
             trials = replaced(trials, name, wrong, None)
-            trials = replaced(trials, "status", wrong, "error") if name == "score" else trials
+            if name == "score":
+                trials = replaced(trials, "status", wrong, "error")
     return trials
 
 
 @dataclass(frozen=True)
 class Revision:
-    """
-    plan.json      agents, environments and steps, with their settings and digests; written last
-    tasks.arrow    each task's digests
-    approved       present once the user has agreed to buy this plan's trials again
-    approved-checks    likewise, for its verifier steps alone
-    trials.arrow   the trials as last seen
-    summary.json   their headline figures
-    timeline.json  for each of its runs, what the workers and seats were doing
-    report.html    the latest report, which MLflow is to hold
+    """One state of an experiment's plan, and its results. The revision's folder holds:
+
+    plan.json        agents, environments and steps, with their settings and digests; written after tasks.arrow
+    tasks.arrow      each task's digests
+    approved         present once the user has agreed to buy this plan's trials again
+    approved-checks  likewise, for its verifier steps alone
+    trials.arrow     the latest snapshot of the trial table
+    summary.json     the figures worked out from that table
+    timeline.json    for each of the revision's runs, what the workers and seats were doing
+    report.html      the latest report, which is logged to MLflow
     """
 
     folder: Location
@@ -78,7 +83,7 @@ class Revision:
         files.write_atomically(self.folder / "report.html", page)
 
     def approved(self, *, agents: bool) -> bool:
-        """Whether the user has agreed to buy its steps again: with `agents` all of them, or else the verifiers'."""
+        """Whether the user has agreed to buy steps again: all of them if `agents`, or else at least the verifiers'."""
         return (self.folder / "approved").exists() or (not agents and (self.folder / "approved-checks").exists())
 
     def approve(self, *, agents: bool) -> None:
@@ -87,6 +92,8 @@ class Revision:
 
 @dataclass(frozen=True)
 class Revisions:
+    """An experiment's folder in the store, which holds a numbered folder for each revision."""
+
     folder: Location
 
     @classmethod
@@ -94,7 +101,7 @@ class Revisions:
         return cls(data / "experiments" / experiment)
 
     def all(self) -> list[Revision]:
-        """Oldest first."""
+        """The revisions whose plan can be read, oldest first."""
         with files.reported("read"):
             found = [Revision(path) for path in files.children(self.folder) if path.name.isdecimal()]
         return sorted((revision for revision in found if revision.plan), key=lambda revision: revision.number)
@@ -117,16 +124,20 @@ class Revisions:
         return set(table["key"].to_pylist()) if table else set()
 
     def borrow(self, keys: Set[str]) -> None:
+        """Adds keys to those that `borrowed` gives, so that `gc` keeps their steps."""
         if not keys <= (known := self.borrowed()):
             files.write_table(pa.table({"key": sorted(known | keys)}), self.folder / "borrowed.arrow")
 
     @contextlib.contextmanager
     def locked(self, refusal: str = "") -> Iterator[locks.HeldLock]:
-        """Held for a whole run, since two runs of one experiment would buy the same trials."""
+        """Holds the experiment's lock, or raises `BadInput`, with the message `refusal` if one is given.
+
+        A run holds the lock from start to end, since two runs of one experiment would buy the same trials.
+        """
         with contextlib.ExitStack() as stack:
             try:
-                hold = stack.enter_context(locks.held(self.folder / "run.lock", 1))
+                lock = stack.enter_context(locks.held(self.folder / "run.lock", 1))
             except TimeoutError:
                 usual = f'"{self.folder.name}" is already running on this store. Wait, or set another name.'
                 raise BadInput(refusal or usual) from None
-            yield hold
+            yield lock

@@ -32,9 +32,12 @@ _INDEX = [
     ("seconds", pa.float64()),
     ("retries", pa.int64()),
 ]
+"""The small columns, which are read whenever a store opens. From `status` on, they are the fields of `Result`."""
 _LARGE = ("output", "transcript")
+"""The columns that are read only when needed, through a `Span`."""
 SCHEMA = pa.schema([*_INDEX, ("index_crc", pa.uint32()), *[(name, pa.large_binary()) for name in _LARGE]])
 _MESSAGE_START = b"\xff\xff\xff\xff"
+"""The bytes with which every message in an Arrow stream begins."""
 
 
 class Span(NamedTuple):
@@ -57,23 +60,34 @@ class Span(NamedTuple):
 
 
 class NewRecord(NamedTuple):
+    """An attempt that is about to be committed."""
+
     key: str
     queued_seconds: float
     attempt: Attempt
 
 
 class Record(NamedTuple):
+    """An attempt that is in the store."""
+
     key: str
     experiment: str
+    """The name of the experiment that ran the step."""
     finished: float
+    """When the attempt was committed, in seconds since the epoch."""
     queued_seconds: float
     result: Result
     output: Span | None
     transcript: Span | None
 
+    @property
+    def facts(self) -> tuple[object, ...]:
+        """Every field but the spans. Two copies of a record in different segments have the same facts."""
+        return self[:5]
+
 
 def _checksum(columns: Sequence[pa.Array]) -> int:
-    """Over the bytes that Arrow's format defines for each column, without padding."""
+    """The CRC-32 of the columns, over the bytes that Arrow's format defines and not over their padding."""
     crc = 0
     for column in columns:
         validity, *buffers = column.buffers()
@@ -88,6 +102,10 @@ def _checksum(columns: Sequence[pa.Array]) -> int:
 
 
 def _spans(segment: os.PathLike[str], column: pa.Array, origin: int, crcs: Sequence[int]) -> list[Span | None]:
+    """Where each value of a binary column lies in the segment, or None for an empty value.
+
+    `origin` is the address in memory at which the file would start.
+    """
     _, offsets, values = column.buffers()
     edges = memoryview(offsets).cast("q")
     base = values.address - origin if values else 0
@@ -99,7 +117,10 @@ def _spans(segment: os.PathLike[str], column: pa.Array, origin: int, crcs: Seque
 
 
 def _decode(segment: os.PathLike[str], message: pa.Message, origin: int) -> list[Record]:
-    """`origin` is the address in memory at which the file would start."""
+    """The records in one message. Raises an error if their small columns are damaged.
+
+    `origin` is the address in memory at which the file would start.
+    """
     batch = pa.ipc.read_record_batch(message, SCHEMA)
     batch.validate(full=True)
     index = batch.columns[: len(_INDEX)]
@@ -113,18 +134,19 @@ def _decode(segment: os.PathLike[str], message: pa.Message, origin: int) -> list
 
 
 def _batches(segment: os.PathLike[str]) -> Iterator[list[Record]]:
+    """The records of each readable message in a segment. After damage, the next message is found by its marker."""
     with open(segment, "rb") as stream:
         if not os.fstat(stream.fileno()).st_size:
             return
         mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    whole = pa.py_buffer(mapped)
+    content = pa.py_buffer(mapped)
     position = 0
     while (position := mapped.find(_MESSAGE_START, position)) >= 0:
-        reader = pa.BufferReader(whole.slice(position))
+        reader = pa.BufferReader(content.slice(position))
         try:
             message = pa.ipc.read_message(reader)
             if message.type != "schema":
-                yield _decode(segment, message, whole.address)
+                yield _decode(segment, message, content.address)
             position += reader.tell()
             # Pages that were read would count as this process's memory.
             mapped.madvise(mmap.MADV_DONTNEED)
@@ -133,6 +155,7 @@ def _batches(segment: os.PathLike[str]) -> Iterator[list[Record]]:
 
 
 def intact(*spans: Span | None) -> bool:
+    """Whether every span can be read and matches its checksum. An outage of S3 raises `StorageError`."""
     try:
         for span in filter(None, spans):
             span.read()
@@ -144,7 +167,7 @@ def intact(*spans: Span | None) -> bool:
 
 
 def read_segment(segment: os.PathLike[str]) -> Iterator[Record]:
-    """Every whole record. A torn or damaged batch is passed over, and those after it still count."""
+    """Every readable record in a segment. A torn or damaged batch is passed over, and those after it still count."""
     last: list[Record] = []
     for batch in _batches(segment):
         yield from last
@@ -158,19 +181,28 @@ def _read(span: Span | None) -> bytes:
 
 
 class SegmentWriter:
+    """Appends batches of records to a segment of its own, which it creates at the first write."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._path: Path | None = None
 
     def append(self, records: Sequence[NewRecord], experiment: str) -> list[Record]:
-        """Durable on return."""
+        """Stores new records, and gives them as stored. They are durable when this returns."""
         now = time.time()
         return self._append([(key, experiment, now, queued, new) for key, queued, new in records])
 
     def copy(self, records: Sequence[Record]) -> None:
-        self._append([(*r[:4], Attempt(r.result, _read(r.output), _read(r.transcript))) for r in records])
+        """Stores records from other segments again, unchanged."""
+        self._append(
+            [
+                (key, experiment, finished, queued, Attempt(result, _read(output), _read(transcript)))
+                for key, experiment, finished, queued, result, output, transcript in records
+            ]
+        )
 
     def _append(self, entries: Sequence[tuple[str, str, float, float, Attempt]]) -> list[Record]:
+        """Writes one batch. An entry is the first four fields of a `Record`, followed by the attempt."""
         keys, experiments, finished, queued, attempts = zip(*entries, strict=True)
         results, outputs, transcripts, *_ = zip(*attempts, strict=True)
         crcs = [list(map(zlib.crc32, values)) for values in (outputs, transcripts)]
@@ -184,7 +216,10 @@ class SegmentWriter:
         return list(map(Record, keys, experiments, finished, queued, results, *spans))
 
     def _write(self, message: pa.Buffer) -> tuple[Path, int]:
-        """After a failure, the next call starts a new file instead of writing behind a tear."""
+        """Appends a message durably, and gives the segment's path and the message's offset in it.
+
+        After a failure the next call starts a new segment, so that nothing is written after a torn message.
+        """
         path, self._path = self._path or self._create(), None
         with open(path, "ab") as stream:
             start = stream.tell()

@@ -21,12 +21,16 @@ from orchestrator.store.revisions import Revisions
 from orchestrator.store.segments import NewRecord, Record, intact
 
 FORMAT = 1
-_MOST_FRESH = 10_000
-_LARGEST_FRESH = 4096
+_MOST_RECENT_OUTPUTS = 10_000
+_LARGEST_RECENT_OUTPUT = 4096
+_LOCK_WAIT_SECONDS = 60
 
 
 def check_format(data: Location) -> bool:
-    """Whether the store exists. Call it before touching anything there."""
+    """Gives whether the store exists, and raises `BadInput` if this version cannot read its format.
+
+    Call this before touching anything else in the store.
+    """
     marker = data / "format.json"
     with files.reported("read"):
         if not marker.exists():
@@ -45,7 +49,7 @@ def check_format(data: Location) -> bool:
 class Store:
     """One experiment's view of a store. Opening it writes nothing.
 
-    <store>/<experiment>/trials.arrow         a view; can be deleted
+    <store>/<experiment>/trials.arrow         a copy of the latest trial table; can be deleted
     <store>/_data/format.json                 the format's version, and the store's id
     <store>/_data/fixes.json                  when each of `fixes` first reached the store
     <store>/_data/segments/*.arrows           every attempt at every step
@@ -57,41 +61,46 @@ class Store:
         self.data = root / "_data"
         self.view = root / experiment / "trials.arrow"
         self.done = Index()
-        """By key, the attempt that counts."""
+        """By key, the attempt that counts as the step's result. Errors are never here."""
         self.errors: dict[str, list[Record]] = {}
+        """By key, the attempts that ended in an error."""
         self.damaged: dict[str, Record] = {}
+        """By key, the records that `check_readable` took out of `done`."""
         self._packer = Packer()
         self._paid: list[bytes] = []
-        self._fresh: dict[str, bytes] = {}
+        self._recent_outputs: dict[str, bytes] = {}
         """Small outputs that were just committed, which the next steps are about to need."""
         self.experiment = experiment
         self.has_paid_checks = False
-        """Whether any verifier step in it cost money, or may have."""
+        """Whether any verifier step in the store cost money, or may have."""
         self.borrowed: set[str] = set()
-        """The keys of other experiments' steps that its trials rest on."""
-        self._noted = 0
+        """The keys of other experiments' steps that this experiment's trials rest on."""
+        self._borrowed_saved = 0
         self._competing: dict[str, list[Record]] = {}
+        """By key, every result of a step that has more than one, as when two sweeps ran it at once."""
         check_format(self.data)
         self._fixed_at: dict[str, float] = files.read_json(self.data / "fixes.json") or {}
         self._amendments_path = Revisions.of(self.data, experiment).folder / "amendments.json"
         amendments = files.read_json(self._amendments_path) or {}
         self._withdrawn: dict[str, list[float]] = amendments.get("withdrawn", {})
-        """By key, when the attempts ended that this experiment's user asked to have run again."""
+        """By key, the `finished` times of the attempts that this experiment's user asked to have run again."""
         self._adopted: dict[str, str] = amendments.get("adopted", {})
-        """By the key that an earlier release gave a reply, the key that it has now."""
+        """By the key that an earlier release gave a reply, the key that the reply has now."""
         self.just_withdrawn: dict[str, Record] = {}
-        self._amended = False
+        """By key, the records that `withdraw` took out of `done` since the store was opened."""
+        self._has_new_amendments = False
         with files.reported("read"):
             backend = backend_of(self.data)
             self._writer = backend.writer()
             for record in backend.records():
-                self._index(self._as_it_counts(record))
+                self._index(self._amended_record(record))
         for errors in self.errors.values():
             errors.sort(key=lambda record: record.finished)
         for released_key, key in self._adopted.items():
             self.adopt(released_key, key)
 
-    def _as_it_counts(self, record: Record) -> Record:
+    def _amended_record(self, record: Record) -> Record:
+        """The record as this experiment counts it: with impossible values repaired, and as an error if withdrawn."""
         result = record.result.repaired()
         if record.key in self._withdrawn and record.finished in self._withdrawn[record.key]:
             reason = f"run again on request, after: {result.reason or 'out of time'}"
@@ -99,11 +108,13 @@ class Store:
         return record if result is record.result else record._replace(result=result)
 
     def predates(self, record: Record, fix: str) -> bool:
+        """Whether the record was made before one of `fixes` reached the store."""
         return record.finished < self._fixed_at.get(fix, math.inf)
 
     def adopt(self, released_key: str, key: str) -> None:
-        """Lets a step that an earlier release stored count under its new key. It can have only one."""
-        self._amended |= released_key not in self._adopted
+        """Lets a step that an earlier release stored count under its new key. Only the first new key given counts."""
+        if released_key not in self._adopted:
+            self._has_new_amendments = True
         if self._adopted.setdefault(released_key, key) != key:
             return
         if self.done.get(key) is None and (record := self.done.get(released_key)):
@@ -112,34 +123,35 @@ class Store:
             self.errors[key] = list(dict.fromkeys([*self.errors[released_key], *self.errors.get(key, ())]))
 
     def withdraw(self, key: str) -> None:
-        """From now on this experiment counts the step's results as errors, so that it runs again."""
-        self.just_withdrawn[key] = counting = self.done.pop(key)
-        if counting.key != key:
+        """Makes this experiment count the step's results so far as errors, so that the step runs again."""
+        self.just_withdrawn[key] = current = self.done.pop(key)
+        if current.key != key:
             # The reply was adopted, and would be adopted again from its released key.
-            self.done.pop(counting.key, None)
-        records = self._competing.pop(counting.key, [counting])
-        self._withdrawn.setdefault(counting.key, []).extend(record.finished for record in records)
-        self.errors.setdefault(key, []).extend(map(self._as_it_counts, records))
-        self._amended = True
+            self.done.pop(current.key, None)
+        records = self._competing.pop(current.key, [current])
+        self._withdrawn.setdefault(current.key, []).extend(record.finished for record in records)
+        self.errors.setdefault(key, []).extend(map(self._amended_record, records))
+        self._has_new_amendments = True
 
     @property
     def withdrawals(self) -> int:
+        """The number of attempts that this experiment has ever withdrawn."""
         return sum(map(len, self._withdrawn.values()))
 
     def save_amendments(self) -> None:
-        """Makes what `adopt` and `withdraw` did last. The experiment must be locked."""
-        if self._amended:
+        """Saves the effects of `adopt` and `withdraw` for later runs. The experiment must be locked."""
+        if self._has_new_amendments:
             files.write_json(self._amendments_path, {"withdrawn": self._withdrawn, "adopted": self._adopted})
 
     def create(self) -> str:
-        """Makes the store if it is new, and gives its id."""
+        """Makes the store if it is new, notes the time of any fix that is new to it, and gives its id."""
         marker = self.data / "format.json"
         if not marker.exists():
-            with locks.held(self.data / "format.lock", 60):
+            with locks.held(self.data / "format.lock", _LOCK_WAIT_SECONDS):
                 if not marker.exists():
                     files.write_json(marker, {"format": FORMAT, "id": uuid.uuid4().hex})
         if fixes.BEFORE.keys() - self._fixed_at.keys():
-            with locks.held(self.data / "format.lock", 60):
+            with locks.held(self.data / "format.lock", _LOCK_WAIT_SECONDS):
                 noted = files.read_json(self.data / "fixes.json") or {}
                 self._fixed_at = dict.fromkeys(fixes.BEFORE, time.time()) | noted
                 files.write_json(self.data / "fixes.json", self._fixed_at)
@@ -151,34 +163,47 @@ class Store:
         return map(self._packer.unpack, self._paid)
 
     def note_borrowed(self) -> None:
-        """Keeps `gc` from removing them."""
-        if len(keys := self.borrowed.copy()) > self._noted:
+        """Saves the keys in `borrowed`, so that `gc` keeps their steps."""
+        if len(keys := self.borrowed.copy()) > self._borrowed_saved:
             Revisions.of(self.data, self.experiment).borrow(keys)
-            self._noted = len(keys)
+            self._borrowed_saved = len(keys)
 
     def close(self) -> None:
         self._writer.close()
 
     def _index(self, record: Record) -> None:
+        """Files a record under its key, and notes whether it was paid for."""
         key, result = record.key, record.result
-        if not (erred := result.status == "error") and self.done.get(key) is None:
+        is_error = result.status == "error"
+        if not is_error and self.done.get(key) is None:
             self.done[key] = record
-        else:
-            others = self.errors.setdefault(key, []) if erred else self._competing.setdefault(key, [self.done[key]])
-            # A compaction that was stopped leaves records twice.
-            again = any(other[:5] == record[:5] for other in others)
-            others += [record] * (not again)
-            if not erred:
-                self.done[key] = min(self.done[key], record, key=lambda r: (not self._readable(r), self._rank(r)))
-            if again:
-                return
-        if result.stage != AGENT and not erred and (result.cost_usd != 0 or result.output_tokens):
+        elif not self._index_among_others(record):
+            return
+        if result.stage != AGENT and not is_error and (result.cost_usd != 0 or result.output_tokens):
             self.has_paid_checks = True
         if (result.cost_usd or result.input_tokens or result.output_tokens) and record.experiment == self.experiment:
             self._paid.append(self._packer.pack(record))
 
+    def _index_among_others(self, record: Record) -> bool:
+        """Files an error, or a further result of a step that is done. Gives False if the record is a duplicate.
+
+        An interrupted merge of segments leaves duplicates.
+        """
+        key = record.key
+        if record.result.status == "error":
+            others = self.errors.setdefault(key, [])
+        else:
+            others = self._competing.setdefault(key, [self.done[key]])
+            self.done[key] = min(self.done[key], record, key=self._preference)
+        facts = record.facts
+        if any(other.facts == facts for other in others):
+            return False
+        others.append(record)
+        return True
+
     @functools.cached_property
     def _uploaded(self) -> set[str]:
+        """The digests of the blobs on S3, listed once to save a request for each."""
         return {path.name for path in files.sizes(self.data / "blobs")}
 
     def _has_blob(self, digest: str) -> bool:
@@ -187,37 +212,43 @@ class Store:
         return self.blob_path(digest).exists()
 
     def _readable(self, record: Record) -> bool:
-        """Raises `OSError` if S3 cannot be reached, which says nothing of the record."""
+        """Whether a record's output and files can be read. Raises `OSError` if S3 cannot be reached."""
         if record.output:
-            os.fspath(record.output.segment)
+            os.fspath(record.output.segment)  # On S3, this downloads the segment.
         return intact(record.output) and all(self._has_blob(file.digest) for file in self.files(record).values())
 
     def check_readable(self, record: Record) -> bool:
-        """Whether its output can be read. If not, it stops counting, and its step has to run again."""
+        """Gives whether a record's output can be read.
+
+        If not, moves the record to `damaged`, so its step runs again.
+        """
         if not (readable := self._readable(record)):
             for key in filter(None, [record.key, self._adopted.get(record.key)]):
                 if self.done.get(key) == record:
                     self.damaged[key] = self.done.pop(key)
         return readable
 
-    def _rank(self, record: Record) -> tuple[bool, float]:
-        # Two sweeps at once can both run a step. Each keeps its own, so that resuming changes no score.
-        return record.experiment != self.experiment, record.finished
+    def _preference(self, record: Record) -> tuple[bool, bool, float]:
+        """The sort key of a step's competing results: readable first, then this experiment's own, then the earliest.
+
+        Two sweeps at once can both run a step. Each keeps its own result, so that resuming changes no score.
+        """
+        return not self._readable(record), record.experiment != self.experiment, record.finished
 
     def commit(self, records: Sequence[NewRecord]) -> None:
         """Makes the records durable, and only then visible."""
         if blobs := {digest: content for record in records for digest, content in record.attempt.blobs.items()}:
             with ThreadPoolExecutor(IO_THREADS) as threads:
-                list(threads.map(self._keep_blob, blobs, blobs.values()))
+                list(threads.map(self._write_blob, blobs, blobs.values()))
         for stored in self._writer.append(records, self.experiment):
             self._index(stored)
-        if len(self._fresh) > _MOST_FRESH:
-            self._fresh.clear()
+        if len(self._recent_outputs) > _MOST_RECENT_OUTPUTS:
+            self._recent_outputs.clear()
         for key, _, attempt in records:
-            if attempt.result.digest and len(attempt.output) <= _LARGEST_FRESH and key not in self._competing:
-                self._fresh[key] = attempt.output
+            if attempt.result.digest and len(attempt.output) <= _LARGEST_RECENT_OUTPUT and key not in self._competing:
+                self._recent_outputs[key] = attempt.output
 
-    def _keep_blob(self, digest: str, content: bytes) -> None:
+    def _write_blob(self, digest: str, content: bytes) -> None:
         if not self.blob_path(digest).exists():
             files.write_atomically(self.blob_path(digest), content)
 
@@ -229,9 +260,9 @@ class Store:
         return {name: File(digest, cast(Path, self.blob_path(digest))) for name, digest in named.items()}
 
     def encoded(self, record: Record) -> tuple[bytes, dict[str, File]]:
-        """Its output, for `decode_output`."""
-        fresh = self._fresh.pop(record.key, None) if record.result.digest else None
-        return fresh or (record.output.read() if record.output else b""), self.files(record)
+        """A record's output as the two arguments of `decode_output`, so that a worker can do the decoding."""
+        recent = self._recent_outputs.pop(record.key, None) if record.result.digest else None
+        return recent or (record.output.read() if record.output else b""), self.files(record)
 
     def output(self, record: Record) -> Output:
         return decode_output(record.output.read() if record.output else b"", self.files(record))
