@@ -11,6 +11,7 @@ import time
 import typer
 
 STARTED = time.monotonic()
+"""When the command began. A deadline counts from here."""
 COMMANDS = {
     "init": "Write the starter experiments.",
     "plan": "Say what would run and why, what is reused, and the likely cost and time.",
@@ -35,11 +36,12 @@ COMMANDS = {
 """By name, each command's line of help."""
 
 
-def _not_typed() -> None:
-    """Stands for a command in the list that `--help` prints."""
+def _placeholder() -> None:
+    """Stands for a command whose module is not imported, in the list that `--help` prints."""
 
 
 def _application(typed: str | None) -> typer.Typer:
+    """The Typer application, in which only the command that was `typed` is real."""
     application = typer.Typer(
         help="Run agent × task × repeat grids. "
         "Exit status: 0 complete, 1 trials missing, 2 bad input, 130 interrupted.",
@@ -49,7 +51,7 @@ def _application(typed: str | None) -> typer.Typer:
         rich_markup_mode=None,
     )
     for name, help_line in COMMANDS.items():
-        function = getattr(importlib.import_module(f"{__name__}.{name}"), name) if name == typed else _not_typed
+        function = getattr(importlib.import_module(f"{__name__}.{name}"), name) if name == typed else _placeholder
         # A formula for `check` may start with a minus sign.
         settings = {"ignore_unknown_options": name == "check"}
         application.command(name, help=help_line, context_settings=settings)(function)

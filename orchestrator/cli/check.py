@@ -16,6 +16,7 @@ from orchestrator.text.read_rows import Number, read_rows
 from orchestrator.text.terminal import say
 
 Pair = tuple[str | int, str, str]
+"""An id, a reference and an answer."""
 _BATCH = 1000
 
 
@@ -40,6 +41,8 @@ def _fields(verdict: Verdict) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class PairsToCheck:
+    """A job that checks a batch of pairs, and gives a line of JSON for each."""
+
     pairs: Sequence[Pair]
     method: Method
 
@@ -55,13 +58,14 @@ def batches(pairs: Sequence[Pair], method: Method) -> Iterator[PairsToCheck]:
 
 
 def _read_pairs(path: Path) -> list[Pair]:
+    """The pairs in a file. A pair without an id gets its row's number, and an id that was a whole number stays one."""
     if not path.exists():
         raise BadInput(f"{path} does not exist. Give a file of pairs, or a reference and an answer.")
     pairs: list[Pair] = []
     for number, (_, cells) in enumerate(read_rows(path, ["reference", "answer"], ["id"]), 1):
         name = cells.get("id", number)
-        whole = isinstance(name, Number) and name.removeprefix("-").isdecimal() and len(name) < 20
-        pairs.append((int(name) if whole else name, cells["reference"], cells["answer"]))
+        is_integer = isinstance(name, Number) and name.removeprefix("-").isdecimal() and len(name) < 20
+        pairs.append((int(name) if is_integer else name, cells["reference"], cells["answer"]))
     if not pairs:
         raise BadInput(f"{path} holds no pairs")
     return pairs

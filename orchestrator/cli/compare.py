@@ -38,7 +38,8 @@ def _print_comparison(found: Json) -> None:
         say(f"{first} and {second} cannot be told apart.", "bold")
     say(f"Revision {found['revision']}, {count(found['tasks'], 'task')}: {first} scores "
         f"{percent(found['first_score'])} and {second} {percent(found['second_score'])}.")  # fmt: skip
-    say(f"Difference, paired by task: {percent(found['difference']) + ' points, ' if p is None else ''}{_test(found)}.")
+    untested_difference = f"{percent(found['difference'])} points, " if p is None else ""
+    say(f"Difference, paired by task: {untested_difference}{_describe_test(found)}.")
     say(f"{first} is ahead on {count(found['wins'], 'task')}, and behind on {found['losses']:,}.")
     if found["p_holm"] not in (None, p):
         tier = ", so the leaderboard does not tell them apart" if p < LEVEL <= found["p_holm"] else ""
@@ -55,10 +56,10 @@ def _print_comparison(found: Json) -> None:
     if len(found["environments"]) > 1:
         say("\nBy environment:")
         for each in found["environments"]:
-            say(f"  {each['environment']}, {count(each['tasks'], 'task')}: {_test(each)}")
+            say(f"  {each['environment']}, {count(each['tasks'], 'task')}: {_describe_test(each)}")
 
 
-def _test(test: Json) -> str:
+def _describe_test(test: Json) -> str:
     """A paired test's difference, interval and p-value, in words."""
     if test["p_value"] is None:
         return "too few tasks to test"

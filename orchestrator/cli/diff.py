@@ -30,6 +30,7 @@ def diff(
 
 
 def _revisions(words: Sequence[str]) -> tuple[int | None, int | None]:
+    """The old and the new revision's numbers, with None for each that is not given."""
     if len(words) > 2 or not all(re.fullmatch(r"\d{1,9}", word) for word in words):
         raise BadInput(f"diff: expected at most two revision numbers, such as 1 2, not {' '.join(words)!r}")
     numbers = [*map(int, words), None, None]
@@ -42,32 +43,44 @@ def print_changes(found: Json, *, every: bool = False) -> None:
     span = f"Revision {old} -> {new}" if old != new else f"Revision {new}"
     grid = "".join(f" {found[f'trials_{what}']:,} {what}." for what in ("added", "removed") if found[f"trials_{what}"])
     say(f"{span}: {count(len(found['changes']), 'trial')} changed.{grid}", "bold")
+    _print_moved_agents(found["agents"])
+    _print_headline_changes(found["agents"], every=every)
+    if found["changes"] or found["conclusions"]:
+        say("" if found["conclusions"] else "\nNo conclusion about which agent is better has changed.")
+    for change in found["conclusions"]:
+        say(_conclusion(change), None if change["change"] == "new" else "yellow")
+    _print_changed_trials(found["changes"], every=every)
+
+
+def _print_moved_agents(agents: Sequence[Json]) -> None:
     figures = ("score", "rank", "tier")
-    if moved := [each for each in found["agents"] if each["changed"] or each["before"] != each["after"]]:
+    if moved := [each for each in agents if each["changed"] or each["before"] != each["after"]]:
         say()
         rows = [
             [each["environment"], each["agent"], *(_move(each, name) for name in figures), each["rose"], each["fell"]]
             for each in moved
         ]
         show_table(["environment", "agent", *figures, "rose", "fell"], rows, text_columns=2)
-    if restated := [agent for agent in found["agents"] if agent["headline"]]:
+
+
+def _print_headline_changes(agents: Sequence[Json], *, every: bool) -> None:
+    if restated := [agent for agent in agents if agent["headline"]]:
         say()
     for agent in restated:
         moves = [f"{name} {percent(at['before'])} -> {percent(at['after'])}" for name, at in agent["headline"].items()]
         more = "" if every or len(moves) <= MOST_EXAMPLES else f", and {len(moves) - MOST_EXAMPLES} more"
         say(f"{agent['agent']} on {agent['environment']}: {', '.join(moves if every else moves[:MOST_EXAMPLES])}{more}")
-    if found["changes"] or found["conclusions"]:
-        say("" if found["conclusions"] else "\nNo conclusion about which agent is better has changed.")
-    for change in found["conclusions"]:
-        say(_conclusion(change), None if change["change"] == "new" else "yellow")
+
+
+def _print_changed_trials(trials: Sequence[Json], *, every: bool) -> None:
+    """Prints each trial's verdict before and after: for all with `every`, or else for an evenly spaced sample."""
     lines = []
-    flipped = found["changes"]
-    stride = 1 if every else max(len(flipped) / MOST_EXAMPLES, 1)
-    for trial in (flipped[int(index * stride)] for index in range(round(len(flipped) / stride))):
+    stride = 1 if every else max(len(trials) / MOST_EXAMPLES, 1)
+    for trial in (trials[int(index * stride)] for index in range(round(len(trials) / stride))):
         lines.append(f"\n{trial['agent']} on {trial['environment']}, task {trial['task']}, repeat {trial['repeat']}")
         lines += [f"  was  {_verdict(trial['before'])}", f"  now  {_verdict(trial['after'])}"]
     if stride > 1:
-        lines.append(f"\nAnd {len(flipped) - MOST_EXAMPLES:,} more. `benchgrid diff --all` lists each.")
+        lines.append(f"\nAnd {len(trials) - MOST_EXAMPLES:,} more. `benchgrid diff --all` lists each.")
     if lines:
         say("\n".join(lines))
 

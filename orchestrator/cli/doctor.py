@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
@@ -22,14 +22,16 @@ from orchestrator.api import BadInput
 from orchestrator.cli.arguments import AsJson, Overrides
 from orchestrator.cli.output import Json, print_json
 from orchestrator.engine.licence_queue import ledger_folder, poll_server
-from orchestrator.experiment import Variant, load
+from orchestrator.experiment import Limits, Variant, load
+from orchestrator.grid.trials import Grid
 from orchestrator.plugins import loading
 from orchestrator.plugins.loading import blamed_on
+from orchestrator.store.bucket import Location
 from orchestrator.sweep.lifecycle import make_plan
 from orchestrator.text import terminal
 from orchestrator.text.terminal import say
 
-_LITTLE_ROOM = 100 * 2**20
+_LEAST_FREE_BYTES = 100 * 2**20
 
 
 def doctor(
@@ -47,12 +49,15 @@ def doctor(
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The result of one check, which `doctor` prints as a line."""
+
     subject: str
     ok: bool
     detail: str
 
 
 def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Diagnosis]:
+    """Checks the installation, and then what the experiment needs or, without one, MATLAB and Octave."""
     yield Diagnosis(
         "benchgrid", True, f"{importlib.metadata.version('benchgrid')} on Python {platform.python_version()}"
     )
@@ -65,7 +70,7 @@ def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Diagn
                 yield Diagnosis(name, False, f'not installed. Run: pip install "{requirement}"')
     yield Diagnosis("agent kinds", True, ", ".join(sorted({*agents.KINDS, *loading.entry_points("agents")})))
     yield Diagnosis("environment kinds", True, ", ".join(sorted(loading.entry_points("environments"))))
-    yield Diagnosis("sandboxes", True, f"{_sandbox('bubblewrap')}; {_sandbox('docker')}")
+    yield Diagnosis("sandboxes", True, f"{_sandbox_status('bubblewrap')}; {_sandbox_status('docker')}")
     if experiment:
         yield from _examine_experiment(experiment, overrides)
         return
@@ -75,17 +80,17 @@ def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Diagn
         except OSError as absent:
             yield Diagnosis(engine.name, True, f"needed only for modelling tasks. {absent}")
         else:
-            yield _engine(engine, default_folder())
+            yield _examine_engine(engine, default_folder())
 
 
-def _engine(engine: Engine, ledger: Path) -> Diagnosis:
+def _examine_engine(engine: Engine, ledger: Path) -> Diagnosis:
     try:
         return Diagnosis(engine.name, True, smoke_test(engine, ledger))
     except OSError as error:
         return Diagnosis(engine.name, False, str(error))
 
 
-def _sandbox(kind: Literal["bubblewrap", "docker"]) -> str:
+def _sandbox_status(kind: Literal["bubblewrap", "docker"]) -> str:
     """Says whether a kind of sandbox works. One that does not is no failure until an experiment asks for it."""
     try:
         require(Confinement(kind))
@@ -101,54 +106,75 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Diagno
         yield Diagnosis(
             f"environment {environment.name}", True, terminal.count(len(environment.tasks), "task") + left_out
         )
-    checks: list[tuple[str, Variant[Any], Callable[[], None]]] = [
-        (each.lane, each.variant, each.definition.check) for each in grid.agents
-    ]
-    checks += [
-        (step.lane, environment.variant, step.model.require_key)
-        for environment in grid.environments
-        for step in environment.steps
-        if step.model
-    ]
-    checks += {
-        needs.name: (needs.name, environment.variant, needs.require)
-        for environment in grid.environments
-        for step in environment.steps
-        if isinstance(needs := step.definition.needs, Game)
-    }.values()
-    for subject, entry, check in checks:
+    for subject, variant, check in _requirements(grid):
         try:
-            with blamed_on(entry.place):
+            with blamed_on(variant.place):
                 check()
-            yield Diagnosis(subject, True, entry.kind)
+            yield Diagnosis(subject, True, variant.kind)
         except BadInput as problem:
             yield Diagnosis(subject, False, str(problem))
     limits = grid.experiment.limits
+    for engine in _engines_used(grid):
+        yield _examine_engine(engine, ledger_folder(limits))
+    if limits.lmstat:
+        yield _examine_licence_server(limits)
+    yield _examine_store(grid.experiment.store)
+
+
+class _Requirement(NamedTuple):
+    """Something that an agent or an environment needs. `check` raises an error if it is missing."""
+
+    subject: str
+    variant: Variant[Any]
+    check: Callable[[], None]
+
+
+def _requirements(grid: Grid) -> Iterator[_Requirement]:
+    """What each agent needs, each judge's API key, and each game once."""
+    for agent in grid.agents:
+        yield _Requirement(agent.lane, agent.variant, agent.definition.check)
+    games = {}
+    for environment in grid.environments:
+        for step in environment.steps:
+            if step.model:
+                yield _Requirement(step.lane, environment.variant, step.model.require_key)
+            needs = step.definition.needs
+            if isinstance(needs, Game):
+                games[needs.name] = _Requirement(needs.name, environment.variant, needs.require)
+    yield from games.values()
+
+
+def _engines_used(grid: Grid) -> list[Engine]:
+    """One engine of each name that the steps or the tasks' tools use, preferring one that has Simulink."""
     tasks = (task.definition for environment in grid.environments for task in environment.tasks)
     users = [
         *(step.definition.needs for environment in grid.environments for step in environment.steps),
         *(toolkit for task in tasks for toolkit in task.tools.values()),
     ]
-    engines = [engine for user in users if isinstance(engine := getattr(user, "engine", None), Engine)]
-    for engine in {each.name: each for each in sorted(engines, key=lambda each: "SIMULINK" in each.toolboxes)}.values():
-        yield _engine(engine, ledger_folder(limits))
-    if limits.lmstat:
-        try:
-            caps = poll_server(limits)
-            seats = ", ".join(f"{name} {caps.get(name, 'not counted')}" for name in limits.caps)
-            yield Diagnosis("lmstat", True, f"{len(caps)} features; seats for sweeps: {seats or 'as it has free'}")
-        except OSError as error:
-            yield Diagnosis("lmstat", False, str(error))
-    store = grid.experiment.store
+    candidates = (getattr(user, "engine", None) for user in users)
+    engines = [engine for engine in candidates if isinstance(engine, Engine)]
+    simulink_last = sorted(engines, key=lambda engine: "SIMULINK" in engine.toolboxes)
+    return list({engine.name: engine for engine in simulink_last}.values())
+
+
+def _examine_licence_server(limits: Limits) -> Diagnosis:
+    try:
+        caps = poll_server(limits)
+    except OSError as error:
+        return Diagnosis("lmstat", False, str(error))
+    seats = ", ".join(f"{name} {caps.get(name, 'not counted')}" for name in limits.caps)
+    return Diagnosis("lmstat", True, f"{len(caps)} features; seats for sweeps: {seats or 'as it has free'}")
+
+
+def _examine_store(store: Location) -> Diagnosis:
     if not isinstance(store, Path):
-        yield Diagnosis("store", True, f"{store} can be read")
-        return
+        # Making the plan has just read it.
+        return Diagnosis("store", True, f"{store} can be read")
     existing = next(folder for folder in (store, *store.parents) if folder.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
-        yield Diagnosis("store", False, f"cannot write to {existing}. Set `store` to another folder.")
-    else:
-        free = shutil.disk_usage(existing).free
-        yield Diagnosis("store", free > _LITTLE_ROOM, f"{store}, with {free / 2**30:,.1f} GiB free")
+        return Diagnosis("store", False, f"cannot write to {existing}. Set `store` to another folder.")
+    free = shutil.disk_usage(existing).free
+    return Diagnosis("store", free > _LEAST_FREE_BYTES, f"{store}, with {free / 2**30:,.1f} GiB free")
 
 
 def _print_findings(found: Sequence[Json]) -> None:

@@ -12,29 +12,43 @@ from orchestrator.cli.plan import print_budget
 from orchestrator.reporting import tables
 from orchestrator.text.terminal import count, money, percent, say, show_table
 
+_LONGEST_REASON = 200
 _OWN_TABLES = 2
 """How many of an environment's own tables are printed. The report has them all."""
 
 
 def print_results(summary: Json, table: pa.Table) -> None:
-    """Each environment's leaderboard, then the errors, the spending, and where the results are."""
+    """Prints each environment's leaderboard, then the errors, the spending, and where the results are."""
     for environment, cells in itertools.groupby(summary["cells"], lambda cell: cell["environment"]):
-        _leaderboard(environment, tables.ranked(list(cells)), summary["environments"][environment]["tables"])
-    for cell in summary["cells"]:
+        _print_leaderboard(environment, tables.ranked(list(cells)), summary["environments"][environment]["tables"])
+    _print_cells_that_only_failed(summary["cells"], table)
+    _print_errors(table)
+    _print_totals(summary)
+
+
+def _print_cells_that_only_failed(cells: Sequence[Json], table: pa.Table) -> None:
+    """Prints the commonest reason for each agent that failed in an environment and never reached a score there."""
+    for cell in cells:
         if cell["failed"] and not cell["scored"]:
             mine = (pc.field("agent") == cell["agent"]) & (pc.field("environment") == cell["environment"])
             reasons = Counter(table.filter(mine & (pc.field("status") == "failed"))["reason"].to_pylist())
-            commonest = reasons.most_common(1)[0][0][:200]
+            commonest = reasons.most_common(1)[0][0][:_LONGEST_REASON]
             say(f"{cell['agent']} on {cell['environment']} only failed, mostly with: {commonest}")
+
+
+def _print_errors(table: pa.Table) -> None:
+    """Prints the largest groups of errors that share an agent, a stage and a reason."""
     errors = table.filter(pc.equal(table["status"], "error")).select(["agent", "stage", "reason", "task"]).to_pylist()
     groups = defaultdict(list)
     for error in errors:
-        groups[error["agent"], error["stage"], error["reason"][:200]].append(error["task"])
+        groups[error["agent"], error["stage"], error["reason"][:_LONGEST_REASON]].append(error["task"])
     if groups:
         say("\nErrors, which have no score and are tried again by the next run:", "bold")
     for (agent, stage, reason), tasks in sorted(groups.items(), key=lambda group: -len(group[1]))[:MOST_EXAMPLES]:
         say(f"  {agent}, {stage}, {count(len(tasks), 'trial')} such as {tasks[0]}: {reason}")
 
+
+def _print_totals(summary: Json) -> None:
     spend = money(summary["new_spend_usd"]) + ("" if summary["new_spend_is_known"] else ", plus runs of unknown cost")
     say(f"\nRevision {summary['revision']} is {summary['state']}. New spend: {spend}. "
         f"Reused: {count(summary['reused_trials'], 'trial')}.")  # fmt: skip
@@ -45,8 +59,9 @@ def print_results(summary: Json, table: pa.Table) -> None:
         say(f"MLflow: {uri if path == uri else f'{short_path(path)}, which `benchgrid ui` opens'}")
 
 
-def _leaderboard(environment: str, cells: Sequence[Json], patterns: Mapping[str, str]) -> None:
-    left_out = f" ({count(skipped, 'item')} of the data left out)" if (skipped := cells[0]["skipped_items"]) else ""
+def _print_leaderboard(environment: str, cells: Sequence[Json], patterns: Mapping[str, str]) -> None:
+    skipped = cells[0]["skipped_items"]
+    left_out = f" ({count(skipped, 'item')} of the data left out)" if skipped else ""
     say(f"\n{environment}{left_out}", "bold")
     show_table(
         ["agent", "score", "95% interval", "tier", "done", "failed", "errors", "cost"],
@@ -79,7 +94,7 @@ def _leaderboard(environment: str, cells: Sequence[Json], patterns: Mapping[str,
                 f"between {percent(cell['score_if_missing_are_0'])} and {percent(cell['score_if_missing_are_1'])}.",
                 "yellow",
             )
-        if "none" in (settings.get("sandbox") for settings in cell["settings"].values()):
+        if tables.ran_without_sandbox(cell):
             say(f"{cell['agent']} or its work ran without a sandbox, so it could have read the truths.", "yellow")
         if cell["verifier_cost_usd"]:
             say(f"{cell['agent']}: its cost includes {money(cell['verifier_cost_usd'])} for judging.")

@@ -67,6 +67,10 @@ def print_budget(budget: Json | None) -> None:
 
 
 def _totals(plan: Json, run_agents: bool = True) -> str:
+    """The line that says how many trials are reused, only verified, and run.
+
+    Without `run_agents`, as in `rescore`, replies that cost nothing are still fetched, and count as only to verify.
+    """
     to_verify, to_generate = plan["to_verify"], plan["to_generate"]
     if not run_agents:
         free = sum(cell["to_generate"] for cell in plan["cells"] if cell["replies_are_free"])
@@ -78,6 +82,7 @@ def _totals(plan: Json, run_agents: bool = True) -> str:
 
 
 def _reasons(plan: Json) -> list[str]:
+    """A line for each step and reason to run it, with the most trials first."""
     totals: Counter[tuple[str, str]] = Counter()
     for work in plan["work"]:
         totals[work["step"], work["why"]] += work["trials"]

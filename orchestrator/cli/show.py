@@ -11,6 +11,8 @@ from orchestrator.cli.arguments import AsJson, Experiment, Overrides
 from orchestrator.cli.output import Json, print_json, short_path
 from orchestrator.text.terminal import count, duration, money, say
 
+_LONGEST_VALUE = 400
+
 
 def show(
     experiment: Experiment,
@@ -64,5 +66,10 @@ def _section(title: str, text: str) -> None:
 
 
 def _short(value: object) -> str:
+    """A hidden value as text. A string is shown whole, and any other long value is cut."""
     text = str(value)
-    return text if isinstance(value, str) or len(text) <= 400 else f"{text[:400]}... (--json has all of it)"
+    return (
+        text
+        if isinstance(value, str) or len(text) <= _LONGEST_VALUE
+        else f"{text[:_LONGEST_VALUE]}... (--json has all of it)"
+    )

@@ -44,6 +44,7 @@ def _ask(question: str) -> bool:
 
 
 def exit_status(result: SweepResult) -> int:
+    """0 if the sweep is complete and its results were saved, 130 if it was interrupted, and otherwise 1."""
     if result.was_interrupted:
         return _INTERRUPTED
     return 0 if result.summary["state"] == "complete" and result.saved else 1

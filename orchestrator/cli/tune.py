@@ -31,6 +31,7 @@ def tune(
 
 
 def _prices(words: Sequence[str]) -> dict[str, float]:
+    """Reads the NAME=USD words of `--price`."""
     found = {}
     for word in words:
         name, _, amount = word.partition("=")
@@ -68,7 +69,7 @@ def _print_advice(found: Json) -> None:
 
 
 def _print_options(curve: Json, extra: str, figure: str) -> None:
-    """A table of one setting's values. Its last column has the heading `extra`, and shows `figure`."""
+    """Prints a table of one setting's values. The last column has the heading `extra`, and shows `figure`."""
     rows = [
         [
             _amount(option["value"]) + (" (now)" if option["value"] == curve["value"] else ""),

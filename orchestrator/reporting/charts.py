@@ -1,4 +1,4 @@
-"""The report's charts, as SVG whose text is text."""
+"""The report's charts, as SVG. Labels stay text and not outlines, so that they can be searched and copied."""
 
 import contextlib
 import io
@@ -26,7 +26,10 @@ _STYLE: Any = {
 _BLUE, _GREY, _AMBER = "#1f5fa8", "#8a94a0", "#e8a33d"
 _MOST_LABELS = 12
 _MOST_ROWS = 30
-_UNITS = (10_800, 3600, "hours"), (180, 60, "minutes"), (0, 1, "seconds")
+_LEAST_SECONDS = 0.001
+"""Trials quicker than this, such as those of saved replies, are not worth charting: their times are noise."""
+_LOG_SCALE_RATIO = 30
+"""The cost axis is logarithmic if the dearest agent costs over this many times as much as the cheapest."""
 
 
 class Chart(NamedTuple):
@@ -51,11 +54,23 @@ def _svg(figure: Figure) -> str:
 
 
 def _label(name: str) -> str:
+    """A name as a chart shows it, with the middle of a long one left out."""
     return plain(name if len(name) <= 48 else f"{name[:28]}…{name[-19:]}")
 
 
+def _time_unit(seconds: float) -> tuple[int, str]:
+    """The length in seconds and the name of the largest unit that fits three times into `seconds`."""
+    for length, name in ((3600, "hours"), (60, "minutes")):
+        if seconds >= 3 * length:
+            return length, name
+    return 1, "seconds"
+
+
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
-    """Which of the (cost, score) points no other beats on one and matches on the other, the cheapest first."""
+    """The indices of the (cost, score) points on the Pareto front, the cheapest first.
+
+    A point is on the front unless another is better in one respect and no worse in the other.
+    """
     front: list[int] = []
     for index in sorted(range(len(points)), key=lambda index: (points[index][0], -points[index][1])):
         if not front or points[index][1] > points[front[-1]][1] or points[index] == points[front[-1]]:
@@ -65,12 +80,14 @@ def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
 
 @_styled()
 def cost_against_score(cells: Sequence[Json], link: Callable[[TrialFilter], int]) -> Chart | None:
-    """Where nothing is known to have cost money, time takes its place."""
+    """Plots each agent's score against its cost per trial, or against its time if no agent is known to cost money.
+
+    `link` gives the number by which a click on a point opens its trials. None if there is nothing to plot.
+    """
     scored = [cell for cell in cells if cell["score"] is not None]
     priced = any(map(total_cost, scored))
     shown = [cell for cell in scored if not priced or cell["cost_usd"] is not None]
-    # Saved replies take microseconds, and a front among those would be noise.
-    if not shown or not (priced or any(cell["seconds_per_trial"] >= 0.001 for cell in shown)):
+    if not shown or not (priced or any(cell["seconds_per_trial"] >= _LEAST_SECONDS for cell in shown)):
         return None
     costs = [(total_cost(c) or 0) / (c["scored"] + c["failed"]) if priced else c["seconds_per_trial"] for c in shown]
     points = [(cost, 100 * cell["score"]) for cost, cell in zip(costs, shown, strict=True)]
@@ -86,7 +103,7 @@ def cost_against_score(cells: Sequence[Json], link: Callable[[TrialFilter], int]
         axes.plot(*point, "o", color=colour, clip_on=False, gid=f"trials-{link(TrialFilter((cell['agent'],)))}")
         if index in front or len(shown) <= _MOST_LABELS:
             axes.annotate(_label(cell["agent"]), point, xytext=(6, 4), textcoords="offset points", fontsize=8)
-    if min(costs) > 0 and max(costs) > 30 * min(costs):
+    if min(costs) > 0 and max(costs) > _LOG_SCALE_RATIO * min(costs):
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter(NullFormatter())
     else:
@@ -104,11 +121,11 @@ def cost_against_score(cells: Sequence[Json], link: Callable[[TrialFilter], int]
 
 @_styled()
 def timeline(title: str, run: Json) -> Chart:
-    """A row for each licence, agent and verifier step, whose full height is its number of slots."""
+    """Charts how busy a run was over time, with a row for each licence and lane. A full row has all its slots busy."""
     seats = [row | {"name": f"{row['name']} seats"} for row in run["seats"]]
     lanes = sorted(run["lanes"], key=lambda row: -sum(row["busy"]))
     rows = [*seats, *lanes][:_MOST_ROWS]
-    scale, unit = next((scale, unit) for least, scale, unit in _UNITS if run["seconds"] >= least)
+    scale, unit = _time_unit(run["seconds"])
 
     figure = Figure(figsize=(7, 0.5 + 0.45 * len(rows)))
     axes = figure.subplots()
@@ -128,5 +145,6 @@ def timeline(title: str, run: Json) -> Chart:
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.set(xlabel=unit, xlim=(0, run["seconds"] / scale), ylim=(-0.25, len(rows) - 0.2))
-    more = f" The {left} idlest rows are left out." if (left := len(seats) + len(lanes) - len(rows)) else ""
+    left_out = len(seats) + len(lanes) - len(rows)
+    more = f" The {left_out} idlest rows are left out." if left_out else ""
     return Chart(f"{title}, {duration(run['seconds'])}", _svg(figure), f"Blue: busy. Amber: steps waiting.{more}")

@@ -1,4 +1,4 @@
-"""A report's tables as Markdown and as LaTeX. Names stay text in both."""
+"""Writes a report's tables as Markdown and as LaTeX, with names escaped so that none is read as markup."""
 
 import html
 import re
@@ -24,47 +24,54 @@ _LATEX = str.maketrans(
 )
 
 
-def _line(text: str) -> str:
+def _one_line(text: str) -> str:
     return " ".join(plain(text).split())
 
 
-def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]|~$#]|:(?=/)|(?<=www)\.", r"\\\g<0>", html.escape(_line(text), quote=False))
+def _escape_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]|~$#]|:(?=/)|(?<=www)\.", r"\\\g<0>", html.escape(_one_line(text), quote=False))
 
 
-def _latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", _line(text).translate(_LATEX))
+def _escape_latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX))
 
 
 def _markdown_table(table: Table) -> Iterator[str]:
     def row(texts: Iterable[str]) -> str:
-        return f"| {' | '.join(map(_markdown, texts))} |"
+        return f"| {' | '.join(map(_escape_markdown, texts))} |"
 
-    yield f"### {_markdown(table.title)}\n"
+    yield f"### {_escape_markdown(table.title)}\n"
     yield row(table.columns)
     yield "|" + "---|" * table.text_columns + "--:|" * (len(table.columns) - table.text_columns)
     for cells in table.rows:
         yield row(f"{cell.text} ({cell.interval})" if cell.interval else cell.text for cell in cells)
-    yield f"\n{_markdown(table.note)}\n" if table.note else ""
+    yield f"\n{_escape_markdown(table.note)}\n" if table.note else ""
 
 
 def markdown(title: str, sections: Sequence[Section]) -> str:
-    lines = [f"# {_markdown(title)}\n"]
+    lines = [f"# {_escape_markdown(title)}\n"]
     for section in sections:
-        lines += [f"## {_markdown(section.name)}\n", *(line for one in section.tables for line in _markdown_table(one))]
+        lines += [
+            f"## {_escape_markdown(section.name)}\n",
+            *(line for one in section.tables for line in _markdown_table(one)),
+        ]
     return "\n".join(lines)
 
 
 def _latex_cell(cell: TableCell) -> str:
-    return rf"{_latex(cell.text)} {{\scriptsize ({_latex(cell.interval)})}}" if cell.interval else _latex(cell.text)
+    return (
+        rf"{_escape_latex(cell.text)} {{\scriptsize ({_escape_latex(cell.interval)})}}"
+        if cell.interval
+        else _escape_latex(cell.text)
+    )
 
 
 def _latex_table(environment: str, table: Table) -> Iterator[str]:
     yield "\\begin{table}\n\\centering"
-    yield rf"\caption{{{_latex(f'{environment}: {table.title}. {table.note}')}}}"
+    yield rf"\caption{{{_escape_latex(f'{environment}: {table.title}. {table.note}')}}}"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     yield rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(len(table.columns), 'r')}}}"
-    yield "\\toprule\n" + " & ".join(map(_latex, table.columns)) + " \\\\\n\\midrule"
+    yield "\\toprule\n" + " & ".join(map(_escape_latex, table.columns)) + " \\\\\n\\midrule"
     for cells in table.rows:
         yield " & ".join(map(_latex_cell, cells)) + r" \\"
     yield "\\bottomrule\n\\end{tabular}}\n\\end{table}\n"
@@ -72,4 +79,4 @@ def _latex_table(environment: str, table: Table) -> Iterator[str]:
 
 def latex(title: str, sections: Sequence[Section]) -> str:
     lines = (line for section in sections for table in section.tables for line in _latex_table(section.name, table))
-    return "\n".join([f"% {_line(title)}. Needs \\usepackage{{booktabs,graphicx}}.\n", *lines])
+    return "\n".join([f"% {_one_line(title)}. Needs \\usepackage{{booktabs,graphicx}}.\n", *lines])

@@ -22,16 +22,17 @@ from orchestrator.reporting.tables import TrialFilter, ending
 from orchestrator.store.revisions import Revision
 from orchestrator.text.terminal import count, percent, plain
 
-_COLUMNS = 120
-_LABELLED = 50
-_SQUARES = 10_000
-_RUNS = 6
+_MOST_COLUMNS = 120
+_MOST_LABELLED_TASKS = 50
+_MOST_SQUARES = 10_000
+_MOST_TIMELINES = 6
+_SHORTEST_CUT_REASON = 80
 _REASON_CHARACTERS = 20_000_000
-"""Over all trials. It bounds the page's size."""
+"""The characters of reasons that the page may hold over all its trials, which bounds its size."""
 
 
 class _Links:
-    """Numbers each set of trials that something on the page leads to."""
+    """Collects the filters of trials that the page links to. Calling it adds one, and gives that link's number."""
 
     def __init__(self, sections: Sequence[Section]) -> None:
         self.queries: list[dict[str, Any]] = []
@@ -47,16 +48,18 @@ class _Links:
 
 
 class _Square(NamedTuple):
+    """One square of the heat map: an agent's mean score on a task, or on a group of tasks."""
+
     score: float | None
     label: str
     link: int
 
 
 def _heat_map(section: Section, link: _Links) -> dict[str, Any]:
-    """Tasks go from the easiest to the hardest. Where there are too many, a square stands for several."""
+    """The heat map of agents by tasks, easiest task first. With too many tasks, a square stands for several."""
     ranking = section.ranking
     order = np.argsort(-np.nan_to_num(task_means(ranking.by_task.T), nan=-1), kind="stable")
-    groups = np.array_split(order, min(len(order), _COLUMNS, max(_SQUARES // len(section.cells), 10)))
+    groups = np.array_split(order, min(len(order), _MOST_COLUMNS, max(_MOST_SQUARES // len(section.cells), 10)))
     names = [frozenset(ranking.tasks[task] for task in group) for group in groups]
     labels = [min(tasks) if len(tasks) == 1 else count(len(tasks), "task") for tasks in names]
     rows = {}
@@ -67,12 +70,16 @@ def _heat_map(section: Section, link: _Links) -> dict[str, Any]:
             _Square(None if np.isnan(score) else score, label, link(section.name, TrialFilter((agent,), tasks=tasks)))
             for score, label, tasks in zip(scores, labels, names, strict=True)
         ]
-    return {"rows": rows, "labels": labels * (len(order) <= _LABELLED), "tasks_per_square": max(map(len, groups))}
+    shown_labels = labels if len(order) <= _MOST_LABELLED_TASKS else []
+    return {"rows": rows, "labels": shown_labels, "tasks_per_square": max(map(len, groups))}
 
 
-def _packed(table: pa.Table, links: _Links) -> str:
-    """The trials by column, each as its distinct values and every row's place among them."""
-    longest = max(_REASON_CHARACTERS // len(table), 80)
+def _packed_trials(table: pa.Table, links: _Links) -> str:
+    """The trials and the links as gzipped JSON in base64, for the page's script.
+
+    Each column is stored as its distinct values and every row's index among them.
+    """
+    longest = max(_REASON_CHARACTERS // len(table), _SHORTEST_CUT_REASON)
     reasons = pc.utf8_replace_slice(table["reason"], longest, 2**30, "…")
     metrics = (", ".join(f"{name} {value:g}" for name, value in row) for row in table["metrics"].to_pylist())
     columns = {
@@ -82,12 +89,12 @@ def _packed(table: pa.Table, links: _Links) -> str:
         "reason": pc.if_else(pc.greater(pc.utf8_length(table["reason"]), longest), reasons, table["reason"]),
         "metrics": pa.chunked_array([list(metrics)]),
     }
-    coded = {name: each.combine_chunks().dictionary_encode(null_encoding="encode") for name, each in columns.items()}
-    values = {name: each.dictionary.to_pylist() for name, each in coded.items()}
+    encoded = {name: each.combine_chunks().dictionary_encode(null_encoding="encode") for name, each in columns.items()}
+    values = {name: each.dictionary.to_pylist() for name, each in encoded.items()}
     values["reason"] = list(map(plain, values["reason"]))
     places = {task: place for place, task in enumerate(values["task"])}
     data = {
-        "columns": {name: [values[name], each.indices.to_pylist()] for name, each in coded.items()},
+        "columns": {name: [values[name], each.indices.to_pylist()] for name, each in encoded.items()},
         "queries": links.queries,
         "taskSets": [sorted(places[task] for task in tasks if task in places) for _, tasks in links.task_sets],
     }
@@ -95,8 +102,13 @@ def _packed(table: pa.Table, links: _Links) -> str:
 
 
 def _timelines(revisions: Sequence[Revision]) -> list[charts.Chart]:
-    """Of the latest runs, the longest first. An earlier revision's may have done most of the work."""
-    runs = [(revision.number, run) for revision in revisions[-_RUNS:] for run in revision.timeline()][-_RUNS:]
+    """Charts of the latest runs, the longest first.
+
+    Runs of earlier revisions are included, since one of them may have done most of the work.
+    """
+    runs = [(revision.number, run) for revision in revisions[-_MOST_TIMELINES:] for run in revision.timeline()][
+        -_MOST_TIMELINES:
+    ]
     return [
         charts.timeline(time.strftime(f"Revision {number}, %Y-%m-%d %H:%M UTC", time.gmtime(run["started"])), run)
         for number, run in sorted(runs, key=lambda each: -each[1]["working_seconds"])
@@ -104,12 +116,13 @@ def _timelines(revisions: Sequence[Revision]) -> list[charts.Chart]:
 
 
 def render(title: str, results: Results, sections: Sequence[Section], revisions: Sequence[Revision]) -> str:
+    """The report's HTML, with its style, script and data inline."""
     template, style, script = (
         resources.files(__package__).joinpath(f"page.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
     )
     links = _Links(sections)
 
-    def drawn(section: Section) -> dict[str, Any]:
+    def with_charts(section: Section) -> dict[str, Any]:
         chart = charts.cost_against_score(section.cells, lambda trials: links(section.name, trials))
         return {**vars(section), "heat": _heat_map(section, links), "chart": chart}
 
@@ -126,10 +139,10 @@ def render(title: str, results: Results, sections: Sequence[Section], revisions:
         state=results.summary["state"],
         repeats=results.summary["repeats"],
         trials=len(results.table),
-        sections=[drawn(section) for section in sections],
+        sections=[with_charts(section) for section in sections],
         timelines=_timelines(revisions),
         link=links,
-        packed=lambda: _packed(results.table, links),
+        packed=lambda: _packed_trials(results.table, links),
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -19,21 +19,24 @@ from orchestrator.store.steps import Store
 from orchestrator.text import terminal
 from orchestrator.tracking.tracker import Tracker
 
-_REPORTS = (".html", ".md", ".tex")
+_REPORT_SUFFIXES = (".html", ".md", ".tex")
 _FORMULA = r"^([\t\r]|\s*[=+\-@＝＋－＠])"
+"""Matches the start of a text that a spreadsheet would run as a formula."""
 
 
 def _suffix(path: Path, known: Iterable[str]) -> str:
+    """The path's suffix in lower case. Raises `BadInput` unless it is one of those `known`."""
     if path.suffix.lower() not in known:
         raise BadInput(f"{path}: the name must end in {' or '.join(known)}, which chooses the format")
     return path.suffix.lower()
 
 
 def _write(path: Path, content: bytes, experiment: Experiment) -> None:
-    entries: list[Variant[Any]] = [*experiment.environments, *experiment.agents]
+    """Writes a file, but refuses to overwrite one of the experiment's inputs."""
+    variants: list[Variant[Any]] = [*experiment.environments, *experiment.agents]
     inputs: set[Path] = set()
-    for entry in entries:
-        entry.value.model_dump(context={"input_path": inputs.add})
+    for variant in variants:
+        variant.value.model_dump(context={"input_path": inputs.add})
     if path.resolve() in inputs:
         raise BadInput(f"{path} is one of the experiment's inputs. Choose another name.")
     try:
@@ -43,8 +46,8 @@ def _write(path: Path, content: bytes, experiment: Experiment) -> None:
         raise BadInput(f"cannot write {error.filename or path}: {error.strerror}") from None
 
 
-def _log(experiment: Experiment, results: Results, page: bytes) -> None:
-    """The page goes through the store, so that the next run logs it if MLflow is down now."""
+def _log_to_mlflow(experiment: Experiment, results: Results, page: bytes) -> None:
+    """Logs the HTML report to MLflow. The page is saved in the store first, so a later run logs it if this fails."""
     try:
         results.revision.write_report(page)
         store_id = Store(experiment.store, experiment.name).create()
@@ -56,29 +59,32 @@ def _log(experiment: Experiment, results: Results, page: bytes) -> None:
 
 
 def report(experiment: Experiment, revision: int | None, output: Path | None) -> list[Path]:
+    """Writes a revision's report to `output`, or in every format under reports/, and gives the paths."""
     from orchestrator.reporting import page
 
     stem = experiment.name if revision is None else f"{experiment.name}-revision-{revision}"
-    paths = [output] if output else [Path("reports", stem + suffix) for suffix in _REPORTS]
-    formats = {_suffix(path, _REPORTS): path for path in paths}
+    paths = [output] if output else [Path("reports", stem + suffix) for suffix in _REPORT_SUFFIXES]
+    formats = {_suffix(path, _REPORT_SUFFIXES): path for path in paths}
     results = Results.read(experiment, revision)
-    title, sections = (
-        f"{experiment.name}, revision {results.number}",
-        list(sections_of(results, experiment.environments)),
-    )
+    title = f"{experiment.name}, revision {results.number}"
+    sections = list(sections_of(results, experiment.environments))
     for suffix, write in ((".md", markup.markdown), (".tex", markup.latex)):
         if suffix in formats:
             _write(formats[suffix], write(title, sections).encode(), experiment)
     if ".html" in formats:
         until_then = [each for each in revisions_of(experiment).all() if each.number <= results.number]
-        _write(formats[".html"], html := page.render(title, results, sections, until_then).encode(), experiment)
+        html = page.render(title, results, sections, until_then).encode()
+        _write(formats[".html"], html, experiment)
         if experiment.mlflow.enabled:
-            _log(experiment, results, html)
+            _log_to_mlflow(experiment, results, html)
     return paths
 
 
-def _csv(table: pa.Table, sink: pa.BufferOutputStream) -> None:
-    """Each metric and tag gets a column. Text that a spreadsheet would run as a formula gets an apostrophe first."""
+def _write_csv(table: pa.Table, sink: pa.BufferOutputStream) -> None:
+    """Writes the trial table as CSV, with a column for each metric and tag.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
     columns = {}
     for name, column in zip(table.column_names, table.combine_chunks().columns, strict=True):
         if pa.types.is_map(column.type):
@@ -86,19 +92,20 @@ def _csv(table: pa.Table, sink: pa.BufferOutputStream) -> None:
                 columns[f"{name}.{key.as_py()}"] = pc.map_lookup(column, key, "last")
         else:
             columns[name] = column
-    guarded = {
+    escaped = {
         name: pc.replace_substring_regex(column, _FORMULA, r"'\1") if pa.types.is_string(column.type) else column
         for name, column in columns.items()
     }
-    pyarrow.csv.write_csv(pa.table(guarded), sink)
+    pyarrow.csv.write_csv(pa.table(escaped), sink)
 
 
-_EXPORTS: Mapping[str, Callable[..., None]] = {".parquet": pyarrow.parquet.write_table, ".csv": _csv}
+_EXPORTS: Mapping[str, Callable[..., None]] = {".parquet": pyarrow.parquet.write_table, ".csv": _write_csv}
 
 
 def export(experiment: Experiment, revision: int | None, path: Path) -> int:
-    """Gives the number of trials."""
+    """Writes a revision's trial table in the format of the path's suffix, and gives the number of trials."""
     write, sink = _EXPORTS[_suffix(path, _EXPORTS)], pa.BufferOutputStream()
-    write(table := Results.read(experiment, revision).table, sink)
+    table = Results.read(experiment, revision).table
+    write(table, sink)
     _write(path, sink.getvalue().to_pybytes(), experiment)
     return len(table)

@@ -16,16 +16,21 @@ from orchestrator.reporting import tables
 
 @dataclass(frozen=True)
 class Section:
+    """The part of a report that is about one environment."""
+
     name: str
     kind: str
     cells: Sequence[tables.Json]
-    """The best agent's first."""
+    """Each agent's figures from the summary, the best agent first."""
     ranking: Ranking
     tables: Sequence[tables.Table]
 
 
 def _tasks_behind(environment: Environment, trials: pa.Table) -> dict[tuple[str, str], frozenset[str]]:
-    """By agent and figure. A figure that is not here leads to all of the agent's trials."""
+    """By agent and headline figure, the tasks that count in that figure.
+
+    Only a `Ratio` knows its tasks. Any other figure links to all of the agent's trials.
+    """
     found = {}
     for agent in pc.unique(trials["agent"]).to_pylist():
         # The run has already reported a plug-in whose figures fail.
@@ -38,6 +43,7 @@ def _tasks_behind(environment: Environment, trials: pa.Table) -> dict[tuple[str,
 
 
 def sections_of(results: Results, environments: Sequence[Variant[Environment]]) -> Iterator[Section]:
+    """A section for each environment that has results. `environments` are those in the experiment file today."""
     current = {entry.name: entry.value for entry in environments}
     for name, described in results.summary["environments"].items():
         if name not in results.rankings:

@@ -16,14 +16,14 @@ from orchestrator.analysis.scores import ROUNDING, task_means
 from orchestrator.text.terminal import count, duration, money, percent
 
 Json = Mapping[str, Any]
-_WIDE = 80
-"""A table with more characters across is turned on its side, if that is narrower."""
-_ALL_PAIRS = 5
-"""With more agents, each is shown only against the leader and the next."""
+_WIDEST_TABLE = 80
+"""A table of more characters across than this is transposed, if that makes it narrower."""
+_MOST_AGENTS_FOR_ALL_PAIRS = 5
+"""With more agents than this, each is compared only with the leader and with its neighbours in rank."""
 
 
 class TrialFilter(NamedTuple):
-    """Some of an environment's trials. None is no condition."""
+    """Selects some of an environment's trials. A field that is None allows any value."""
 
     agents: tuple[str, ...]
     endings: tuple[str, ...] | None = None
@@ -33,9 +33,10 @@ class TrialFilter(NamedTuple):
 class TableCell(NamedTuple):
     text: str
     interval: str = ""
-    behind: TrialFilter | None = None
+    trials: TrialFilter | None = None
+    """The trials that a click on the cell opens."""
     bar: tuple[float, ...] = ()
-    """A share, or a share and the ends of its interval."""
+    """The bar to draw in the cell: a share, or a share followed by the ends of its interval."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,11 @@ class Table:
     rows: Sequence[Sequence[TableCell]]
     note: str = ""
     text_columns: int = 1
+    """How many columns, from the left, hold text. The rest hold numbers, and are aligned right."""
 
 
 def ending(status: str, stage: str | None) -> str:
+    """How a trial ended, in words such as "scored" or "failed at simulate"."""
     return f"{status} at {stage}" if status in ("failed", "error") else status
 
 
@@ -56,14 +59,18 @@ def interval_text(low: float | None, high: float | None, digits: int = 1) -> str
 
 
 def p_value(value: float | None) -> str:
-    return "-" if value is None else "<0.0001" if value < 0.0001 else f"{value:.4f}"
+    if value is None:
+        return "-"
+    return "<0.0001" if value < 0.0001 else f"{value:.4f}"
 
 
 def ranked(cells: Sequence[Json]) -> list[Json]:
+    """The cells in order of rank, with those that have no score last."""
     return sorted(cells, key=lambda cell: cell["rank"] or len(cells) + 1)
 
 
 def note_on_tiers(cells: Sequence[Json]) -> str:
+    """A note on what tiers mean and how small a difference can be detected. Empty unless two agents have scores."""
     if sum(cell["tier"] is not None for cell in cells) < 2:
         return ""
     found = cells[0]["detectable_difference"]
@@ -77,6 +84,7 @@ def total_cost(cell: Json) -> float | None:
 
 
 def notes_on_cost(cell: Json) -> list[str]:
+    """Sentences about the part of a cell's cost that is shared, and the part that may be missing."""
     notes = []
     if shared := cell.get("shared_cost_usd"):
         notes.append(f"{cell['agent']}: {money(shared)} of its cost is shared with other trials, and was paid once.")
@@ -87,42 +95,60 @@ def notes_on_cost(cell: Json) -> list[str]:
     return notes
 
 
-def leaderboard(cells: Sequence[Json]) -> Table:
-    gaps = any(cell["coverage"] < 1 for cell in cells)
-    rows = []
-    for cell in cells:
-        trials = TrialFilter((cell["agent"],))
-        bar = tuple(cell[name] for name in ("score", "ci_low", "ci_high") if cell[name] is not None)
-        bounds = interval_text(cell["score_if_missing_are_0"], cell["score_if_missing_are_1"], 2)
-        rows.append(
-            [
-                TableCell(cell["agent"]),
-                *(TableCell(str(cell[name] or "-")) for name in ("rank", "tier")),
-                TableCell(percent(cell["score"], 2), interval_text(cell["ci_low"], cell["ci_high"], 2), trials, bar),
-                *([TableCell(percent(cell["coverage"], 2), behind=trials), TableCell(bounds)] if gaps else []),
-                TableCell(f"{cell['tasks']:,}"),
-                TableCell(money(total_cost(cell)), behind=trials),
-                TableCell(duration(cell["seconds_per_trial"]), behind=trials),
-            ]
-        )
-    unconfined = [c["agent"] for c in cells if "none" in (each.get("sandbox") for each in c["settings"].values())]
-    notes = [
-        "Per cent, with 95% intervals over tasks.",
-        note_on_tiers(cells),
-        "The bounds count the trials without a score as 0, and as 1." * gaps,
-        f"{count(left, 'item')} of the data left out." if (left := cells[0]["skipped_items"]) else "",
-        f"Ran without a sandbox: {', '.join(unconfined)}." * bool(unconfined),
-        *(note for cell in cells for note in notes_on_cost(cell)),
-        *{f"The environment's own figures failed: {c['headline_error']}" for c in cells if "headline_error" in c},
+def _leaderboard_row(cell: Json, *, with_coverage: bool) -> list[TableCell]:
+    trials = TrialFilter((cell["agent"],))
+    bar = tuple(cell[name] for name in ("score", "ci_low", "ci_high") if cell[name] is not None)
+    row = [
+        TableCell(cell["agent"]),
+        *(TableCell(str(cell[name] or "-")) for name in ("rank", "tier")),
+        TableCell(percent(cell["score"], 2), interval_text(cell["ci_low"], cell["ci_high"], 2), trials, bar),
     ]
-    columns = ["agent", "rank", "tier", "score", *["coverage", "bounds"] * gaps, "tasks", "cost", "time per trial"]
-    return Table("Leaderboard", columns, rows, " ".join(filter(None, notes)))
+    if with_coverage:
+        bounds = interval_text(cell["score_if_missing_are_0"], cell["score_if_missing_are_1"], 2)
+        row += [TableCell(percent(cell["coverage"], 2), trials=trials), TableCell(bounds)]
+    return [
+        *row,
+        TableCell(f"{cell['tasks']:,}"),
+        TableCell(money(total_cost(cell)), trials=trials),
+        TableCell(duration(cell["seconds_per_trial"]), trials=trials),
+    ]
+
+
+def _leaderboard_notes(cells: Sequence[Json], *, with_coverage: bool) -> Iterator[str]:
+    yield "Per cent, with 95% intervals over tasks."
+    if note := note_on_tiers(cells):
+        yield note
+    if with_coverage:
+        yield "The bounds count the trials without a score as 0, and as 1."
+    if left_out := cells[0]["skipped_items"]:
+        yield f"{count(left_out, 'item')} of the data left out."
+    if unconfined := [cell["agent"] for cell in cells if ran_without_sandbox(cell)]:
+        yield f"Ran without a sandbox: {', '.join(unconfined)}."
+    for cell in cells:
+        yield from notes_on_cost(cell)
+    for error in {cell["headline_error"] for cell in cells if "headline_error" in cell}:
+        yield f"The environment's own figures failed: {error}"
+
+
+def ran_without_sandbox(cell: Json) -> bool:
+    """Whether the cell's agent or its environment has `sandbox: none`."""
+    return any(settings.get("sandbox") == "none" for settings in cell["settings"].values())
+
+
+def leaderboard(cells: Sequence[Json]) -> Table:
+    """The main table, with a row for each agent. Coverage and bounds are shown only if a trial lacks a score."""
+    with_coverage = any(cell["coverage"] < 1 for cell in cells)
+    coverage_columns = ["coverage", "bounds"] if with_coverage else []
+    columns = ["agent", "rank", "tier", "score", *coverage_columns, "tasks", "cost", "time per trial"]
+    rows = [_leaderboard_row(cell, with_coverage=with_coverage) for cell in cells]
+    return Table("Leaderboard", columns, rows, " ".join(_leaderboard_notes(cells, with_coverage=with_coverage)))
 
 
 def pairs(ranking: Ranking) -> Iterator[Table]:
+    """The table of paired differences between agents, if at least two have a score."""
     agents, rows = ranking.ranked, []
     for (place, first), (later, second) in itertools.combinations(enumerate(agents), 2):
-        if len(agents) <= _ALL_PAIRS or place in (0, later - 1):
+        if len(agents) <= _MOST_AGENTS_FOR_ALL_PAIRS or place in (0, later - 1):
             test = ranking.compare(first, second)
             apart = np.abs(task_means(ranking.scores_of(first)) - task_means(ranking.scores_of(second))) > ROUNDING
             trials = TrialFilter((first, second), tasks=frozenset(itertools.compress(ranking.tasks, apart)))
@@ -133,7 +159,7 @@ def pairs(ranking: Ranking) -> Iterator[Table]:
                     TableCell(
                         percent(test["difference"], 2), interval_text(test["ci_low"], test["ci_high"], 2), trials
                     ),
-                    TableCell(f"{test['wins']:,} / {test['losses']:,}", behind=trials),
+                    TableCell(f"{test['wins']:,} / {test['losses']:,}", trials=trials),
                     *(TableCell(p_value(test[name])) for name in ("p_value", "p_holm")),
                     TableCell("yes" if test["p_holm"] is not None and test["p_holm"] < LEVEL else "no"),
                 ]
@@ -144,13 +170,17 @@ def pairs(ranking: Ranking) -> Iterator[Table]:
 
 
 def _width(headings: Iterable[str]) -> int:
+    """About how many characters across a table of percentages with these headings is."""
     return sum(max(len(heading), len("100.00")) + 2 for heading in headings)
 
 
-def _figures(
+def _figure_table(
     title: str, cells: Sequence[Json], group: str, names: Mapping[str, str], tasks: Mapping[tuple[str, str], Any]
 ) -> Table:
-    """`names` gives each figure's heading."""
+    """A table of agents by the figures in one `group` of their cells.
+
+    `names` gives each figure's heading, and `tasks` gives the tasks behind a figure, by agent and figure.
+    """
 
     def figure(cell: Json, name: str) -> TableCell:
         if name not in cell[group]:
@@ -159,7 +189,7 @@ def _figures(
         trials = TrialFilter((cell["agent"],), tasks=tasks.get((cell["agent"], name)))
         return TableCell(percent(cell[group][name], 2), interval_text(low, high, 2), trials)
 
-    if _width(names.values()) > max(_WIDE, _width(cell["agent"] for cell in cells)):
+    if _width(names.values()) > max(_WIDEST_TABLE, _width(cell["agent"] for cell in cells)):
         rows = [[TableCell(heading), *(figure(cell, name) for cell in cells)] for name, heading in names.items()]
         return Table(title, ["", *(cell["agent"] for cell in cells)], rows)
     rows = [[TableCell(cell["agent"]), *(figure(cell, name) for name in names)] for cell in cells]
@@ -167,26 +197,31 @@ def _figures(
 
 
 def repeated(cells: Sequence[Json]) -> Iterator[Table]:
+    """The table of pass@k and all-of-k rates, if the tasks were repeated."""
     names = {name: None for cell in sorted(cells, key=lambda cell: -len(cell["repeated"])) for name in cell["repeated"]}
     if headings := {name: name.replace("pass_at_", "pass@").replace("_", " ") for name in names}:
-        yield _figures("A full score in any, and in all, of k repeats", cells, "repeated", headings, {})
+        yield _figure_table("A full score in any, and in all, of k repeats", cells, "repeated", headings, {})
 
 
 def benchmark_tables(
     cells: Sequence[Json], patterns: Mapping[str, str], tasks: Mapping[tuple[str, str], frozenset[str]]
 ) -> Iterator[Table]:
-    """The benchmark's tables. `tasks` are those behind a figure, by agent and figure."""
+    """The tables of the environment's own headline figures.
+
+    `patterns` gives, by title, a regular expression for the names of a table's figures. Those that match none go in a
+    last table. `tasks` gives the tasks behind a figure, by agent and figure.
+    """
     fullest = sorted(cells, key=lambda cell: -len(cell["headline"]))
     left = list(dict.fromkeys(name for cell in fullest for name in cell["headline"]))
     for title, pattern in [*patterns.items(), ("Other figures" if patterns else "The benchmark's figures", "(?s).*")]:
         matches = filter(None, (re.fullmatch(pattern, name) for name in left))
         if names := {match[0]: (match.groupdict().get("heading") or match[0]).replace("_", " ") for match in matches}:
             left = [name for name in left if name not in names]
-            yield _figures(title, cells, "headline", names, tasks)
+            yield _figure_table(title, cells, "headline", names, tasks)
 
 
 def stages(cells: Sequence[Json], trials: pa.Table) -> Iterator[Table]:
-    """The gate funnel, and where the trials ended."""
+    """The table of the gate funnel, and the table of where the trials ended."""
     counts: Counter[tuple[str, str]] = Counter()
     for group in trials.group_by(["agent", "status", "stage"]).aggregate([([], "count_all")]).to_pylist():
         counts[group["agent"], ending(group["status"], group["stage"])] += group["count_all"]
@@ -197,7 +232,7 @@ def stages(cells: Sequence[Json], trials: pa.Table) -> Iterator[Table]:
         if (share := cell["funnel"].get(gates[index])) is None:
             return TableCell("-")
         behind = TrialFilter((cell["agent"],), (*failures[index + 1 :], "scored"))
-        return TableCell(percent(share, 2), behind=behind, bar=(share,))
+        return TableCell(percent(share, 2), trials=behind, bar=(share,))
 
     if gates:
         rows = [[TableCell(cell["agent"]), *(passed(cell, index) for index in range(len(gates)))] for cell in cells]
@@ -207,7 +242,7 @@ def stages(cells: Sequence[Json], trials: pa.Table) -> Iterator[Table]:
     rows = [
         [
             TableCell(agent),
-            *(TableCell(f"{counts[agent, name]:,}", behind=TrialFilter((agent,), (name,))) for name in endings),
+            *(TableCell(f"{counts[agent, name]:,}", trials=TrialFilter((agent,), (name,))) for name in endings),
         ]
         for agent in (cell["agent"] for cell in cells)
     ]

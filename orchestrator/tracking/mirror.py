@@ -33,14 +33,19 @@ from orchestrator.store.revisions import Revision, Revisions
 from orchestrator.tracking.settings import has_trial_runs, sqlite_path
 
 _TABLE_ROWS = 5000
-_IDENTITY, _CONTENT = "benchgrid.id", "benchgrid.content"
+_LONGEST_NAME = 250
+_LONGEST_VALUE = 6000
+_LOCK_WAIT_SECONDS = 24 * 3600
+_IDENTITY_TAG, _CONTENT_TAG = "benchgrid.id", "benchgrid.content"
 _STATUSES = {"running": "RUNNING", "complete": "FINISHED", "incomplete": "FAILED", "interrupted": "KILLED"}
 _AGAINST_LEADER = ("difference", "ci_low", "ci_high", "p_value", "p_holm")
 _TRIAL_FIGURES = ("score", "cost_usd", "seconds", "queued_seconds", "attempts", "input_tokens", "output_tokens")
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class _DesiredRun:
+    """An MLflow run as the store says that it should be."""
+
     identity: str
     name: str
     status: str
@@ -54,26 +59,32 @@ class _Wanted:
 
 
 @dataclass
-class _Known:
+class _ExistingRun:
+    """An MLflow run as it was last read or written."""
+
     run_id: str
     content: str | None
+    """The digest of the `_DesiredRun` that was last written in full, if any was."""
     params: dict[str, str]
     metrics: dict[str, float]
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[^\w.\- ]|\.(?=\.)", "_", name).strip(".")[:250] or "_"
+def _mlflow_name(name: str) -> str:
+    """The name with whatever MLflow forbids in a parameter's or metric's name replaced."""
+    return re.sub(r"[^\w.\- ]|\.(?=\.)", "_", name).strip(".")[:_LONGEST_NAME] or "_"
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Nested settings as pairs of a dotted name and a text. Settings that are None are left out."""
     for name, value in settings.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{name}.")
+            yield from _flattened(value, f"{prefix}{name}.")
         elif value is not None:
-            yield _key(prefix + name), (value if isinstance(value, str) else json.dumps(value))[:6000]
+            yield _mlflow_name(prefix + name), (value if isinstance(value, str) else json.dumps(value))[:_LONGEST_VALUE]
 
 
-def _figures(cell: Mapping[str, Any]) -> dict[str, Any]:
+def _metrics_of(cell: Mapping[str, Any]) -> dict[str, Any]:
+    """A cell's figures by metric name. Values that are not numbers are dropped when the run is written."""
     figures = {"score": cell["score"]}  # MLflow plots the first.
     for group in ("headline", "repeated"):
         figures |= cell.get(group, {})
@@ -88,7 +99,10 @@ def _never_sync(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _create_database(path: Path) -> None:
-    """MLflow's migrations cannot resume after a kill, so a new database gets its name only when it is whole."""
+    """Creates MLflow's SQLite database, unless it exists.
+
+    MLflow's migrations cannot resume after a kill, so the database is built under another name and then renamed.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
         if path.exists():
@@ -124,70 +138,84 @@ class _Runs:
             # Tells the UI that this experiment holds runs, not traces.
             tags = {"mlflow.experimentKind": "custom_model_development"}
             self._experiment = client.create_experiment(name, artifacts, tags)
-        self._known: dict[str, _Known] = {}
+        self._existing: dict[str, _ExistingRun] = {}
         token = None
         while True:
             page = client.search_runs([self._experiment], max_results=1000, page_token=token)
             for run in page:
-                known = _Known(run.info.run_id, run.data.tags.get(_CONTENT), run.data.params, run.data.metrics)
-                self._known[run.data.tags.get(_IDENTITY, "")] = known
+                existing = _ExistingRun(
+                    run.info.run_id, run.data.tags.get(_CONTENT_TAG), run.data.params, run.data.metrics
+                )
+                self._existing[run.data.tags.get(_IDENTITY_TAG, "")] = existing
             on_write()
             if not (token := page.token):
                 break
 
-    def current(self, wanted: _Wanted) -> bool:
-        return wanted.identity in self._known and self._known[wanted.identity].content == wanted.content
+    def is_up_to_date(self, desired: _DesiredRun) -> bool:
+        return desired.identity in self._existing and self._existing[desired.identity].content == desired.content
 
-    def ensure(self, wanted: _Wanted, parent: str | None = None) -> str:
-        if wanted.identity not in self._known:
-            tags = {_IDENTITY: wanted.identity, **({"mlflow.parentRunId": parent} if parent else {})}
-            run = self._client.create_run(self._experiment, tags=tags, run_name=wanted.name[:250])
-            self._known[wanted.identity] = _Known(run.info.run_id, None, {}, {})
-        return self._known[wanted.identity].run_id
+    def ensure(self, desired: _DesiredRun, parent: str | None = None) -> str:
+        """Gives the run's id in MLflow, after creating an empty run if there is none."""
+        if desired.identity not in self._existing:
+            tags = {_IDENTITY_TAG: desired.identity, **({"mlflow.parentRunId": parent} if parent else {})}
+            run = self._client.create_run(self._experiment, tags=tags, run_name=desired.name[:_LONGEST_NAME])
+            self._existing[desired.identity] = _ExistingRun(run.info.run_id, None, {}, {})
+        return self._existing[desired.identity].run_id
 
     def write(
-        self, wanted: _Wanted, parent: str | None = None, trials: pa.Table | None = None, report: bytes | None = None
+        self,
+        desired: _DesiredRun,
+        parent: str | None = None,
+        trials: pa.Table | None = None,
+        report: bytes | None = None,
     ) -> None:
-        if self.current(wanted):
+        """Brings a run up to date, with `trials` and `report` as its artifacts."""
+        if self.is_up_to_date(desired):
             return
-        run_id = self.ensure(wanted, parent)
-        known = self._known[wanted.identity]
+        run_id = self.ensure(desired, parent)
+        existing = self._existing[desired.identity]
         if trials is not None:
-            self._attach(run_id, trials)
+            self._attach_trials(run_id, trials)
         if report:
             self._client.log_text(run_id, report.decode(), "report.html")
-        if wanted.status == "RUNNING":
-            self._client.update_run(run_id, wanted.status)
+        if desired.status == "RUNNING":
+            self._client.update_run(run_id, desired.status)
         else:
-            self._client.set_terminated(run_id, wanted.status)
+            self._client.set_terminated(run_id, desired.status)
+        self._log_values(desired, existing)
+        self._on_write()
 
-        now, params = int(time.time() * 1000), dict(_flat(wanted.params))
-        numbers = ((name, value) for name, value in wanted.metrics.items() if isinstance(value, int | float))
-        figures = {_key(name): value for name, value in numbers if math.isfinite(value)}
+    def _log_values(self, desired: _DesiredRun, existing: _ExistingRun) -> None:
+        """Logs the metrics, parameters and tags in one request, whose content tag marks the run as up to date."""
+        now, params = int(time.time() * 1000), dict(_flattened(desired.params))
+        numbers = ((name, value) for name, value in desired.metrics.items() if isinstance(value, int | float))
+        figures = {_mlflow_name(name): value for name, value in numbers if math.isfinite(value)}
         # A metric cannot be deleted, so one that no longer applies is overwritten.
         gone = {
-            name: math.nan for name, value in known.metrics.items() if name not in figures and not math.isnan(value)
+            name: math.nan for name, value in existing.metrics.items() if name not in figures and not math.isnan(value)
         }
         # MLflow never lets a parameter change, but a resume may come with another concurrency or path.
         changed = {
-            f"now.{name}"[:250]: value for name, value in params.items() if known.params.get(name, value) != value
+            f"now.{name}"[:_LONGEST_NAME]: value
+            for name, value in params.items()
+            if existing.params.get(name, value) != value
         }
-        tags = {**dict(_flat(wanted.tags)), **changed, _CONTENT: wanted.content}
+        tags = {**dict(_flattened(desired.tags)), **changed, _CONTENT_TAG: desired.content}
         self._client.log_batch(
-            run_id,
+            existing.run_id,
             [
                 Metric(name, value, now, 0)
                 for name, value in (figures | gone).items()
-                if known.metrics.get(name) != value
+                if existing.metrics.get(name) != value
             ],
-            [Param(name, value) for name, value in params.items() if name not in known.params],
+            [Param(name, value) for name, value in params.items() if name not in existing.params],
             [RunTag(name, value) for name, value in tags.items()],
             synchronous=True,
         )
-        known.content, known.params, known.metrics = wanted.content, params | known.params, figures
-        self._on_write()
+        existing.content, existing.params, existing.metrics = desired.content, params | existing.params, figures
 
-    def _attach(self, run_id: str, trials: pa.Table) -> None:
+    def _attach_trials(self, run_id: str, trials: pa.Table) -> None:
+        """Logs the trials as Parquet, and the first of them as a table that MLflow's interface can show."""
         with tempfile.TemporaryDirectory() as folder:
             pyarrow.parquet.write_table(trials, Path(folder, "trials.parquet"))
             shown = trials.slice(0, _TABLE_ROWS).drop_columns(["environment", "agent", "metrics", "tags", "key"])
@@ -199,6 +227,12 @@ class _Runs:
 
 
 class Mirror:
+    """Copies one experiment's revisions from the store to MLflow. `on_write` is called at each sign of progress.
+
+    A revision becomes a parent run with a child for each cell. Runs for single trials go in a second MLflow experiment,
+    NAME-trials.
+    """
+
     def __init__(
         self,
         uri: str,
@@ -214,13 +248,16 @@ class Mirror:
         self._revisions = Revisions(folder)
         self._store_id = store_id
         self._trial_runs = trial_runs
-        self._open: Callable[[str], _Runs] = lambda suffix: _Runs(client, folder.name + suffix, database, on_write)
-        self._locked = functools.partial(locks.held, folder / "mlflow.lock", 24 * 3600)
+        self._open_experiment: Callable[[str], _Runs] = lambda suffix: _Runs(
+            client, folder.name + suffix, database, on_write
+        )
+        self._locked = functools.partial(locks.held, folder / "mlflow.lock", _LOCK_WAIT_SECONDS)
         with self._locked():
-            self._runs = self._open("")
+            self._runs = self._open_experiment("")
         self._trials: _Runs | None = None
 
     def catch_up(self) -> None:
+        """Writes whatever MLflow lacks of any revision."""
         revisions = self._revisions.all()
         with self._locked():
             for revision in revisions:
@@ -237,7 +274,7 @@ class Mirror:
         costs, seconds = [cell["cost_usd"] for cell in cells], summary["run_seconds"]
         per_trial = has_trial_runs(self._trial_runs, totals["trials"])
         report = revision.report()
-        parent = _Wanted(
+        parent = _DesiredRun(
             revision.plan["id"],
             f"revision {revision.number}",
             status,
@@ -250,33 +287,34 @@ class Mirror:
             },
             {"benchgrid.summary": keys.digest([cells, per_trial, report and hashlib.sha256(report).hexdigest()])},
         )
-        if self._runs.current(parent) or (table := revision.trials()) is None:
+        if self._runs.is_up_to_date(parent) or (table := revision.trials()) is None:
             return
         parent_id = self._runs.ensure(parent)
         first = 0
         for cell in cells:
-            whole = cell["coverage"] == 1 and status != "RUNNING"
+            is_complete = cell["coverage"] == 1 and status != "RUNNING"
             names = {"environment": cell["environment"], "agent": cell["agent"]}
-            wanted = _Wanted(
+            desired = _DesiredRun(
                 keys.digest([parent.identity, names]),
                 f"{cell['agent']} on {cell['environment']}",
-                "FINISHED" if whole else status,
+                "FINISHED" if is_complete else status,
                 {**names, **cell["settings"]["agent"], "env": cell["settings"]["environment"], **parent.params},
-                _figures(cell),
+                _metrics_of(cell),
                 {"leader": (cell.get("vs_leader") or cell)["agent"]},
             )
-            self._runs.write(wanted, parent_id, None if status == "RUNNING" else table.slice(first, cell["trials"]))
+            self._runs.write(desired, parent_id, None if status == "RUNNING" else table.slice(first, cell["trials"]))
             first += cell["trials"]
         if per_trial:
             self._write_trials(table)
         self._runs.write(parent, report=report)
 
     def _write_trials(self, table: pa.Table) -> None:
-        self._trials = self._trials or self._open("-trials")
+        """Writes a run for each trial that has ended."""
+        self._trials = self._trials or self._open_experiment("-trials")
         for batch in table.filter(pc.not_equal(table["status"], "pending")).to_batches(1000):
             for trial in batch.to_pylist():
                 place = {name: trial[name] for name in ("environment", "task", "agent", "repeat")}
-                wanted = _Wanted(
+                desired = _DesiredRun(
                     keys.digest([self._store_id, place, trial["key"]]),
                     f"{trial['agent']} on {trial['task']} #{trial['repeat']}",
                     "FAILED" if trial["status"] == "error" else "FINISHED",
@@ -284,4 +322,4 @@ class Mirror:
                     {**dict(trial["metrics"]), **{name: trial[name] for name in _TRIAL_FIGURES}},
                     {"tag": dict(trial["tags"]), **{name: trial[name] or "" for name in ("status", "stage", "reason")}},
                 )
-                self._trials.write(wanted)
+                self._trials.write(desired)

@@ -18,16 +18,19 @@ def seconds_between(elapsed: float) -> float:
 
 
 def has_trial_runs(trial_runs: Literal["auto"] | bool, trials: int) -> bool:
+    """Whether a grid of that many trials gets an MLflow run for each trial."""
     return trials <= _AUTO_TRIAL_RUNS if trial_runs == "auto" else trial_runs
 
 
 def tracking_uri(settings: Tracking) -> str:
+    """MLflow's address: from the experiment, the environment or the default. A SQLite path is made absolute."""
     uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlruns/mlflow.db"
     path = sqlite_path(uri)
     return f"sqlite:///{path.absolute()}" if path else uri
 
 
 def sqlite_path(uri: str) -> Path | None:
+    """The database's file, or None if the address is not SQLite's."""
     return Path(os.path.expanduser(uri.removeprefix("sqlite:///"))) if uri.startswith("sqlite:///") else None
 
 

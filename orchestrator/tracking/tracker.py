@@ -23,17 +23,19 @@ _ENVIRONMENT = {
     # A retried request could create a run twice. The next catch-up is the retry.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
 }
+_SLOW_SECONDS = 5
+_FEWEST_GAPS_FOR_PACE = 31
 _SILENCE_SECONDS = {"local": 120, "remote": 10}
 """How long a finished sweep waits for a writer that shows no progress."""
 
 
 class Tracker:
-    """The driver's handle on the writer, which ends as soon as this process does."""
+    """The driver's handle on the writer process, which exits when the driver does. With MLflow off, it does nothing."""
 
     def __init__(self, settings: Tracking, revisions: Location, store_id: str) -> None:
         self.uri = tracking_uri(settings) if settings.enabled else None
-        self._news: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._heard: deque[float] = deque(maxlen=200)
+        self._reports: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._report_times: deque[float] = deque(maxlen=200)
         self._process: subprocess.Popen[str] | None = None
         if self.uri:
             self._process = subprocess.Popen(
@@ -46,7 +48,7 @@ class Tracker:
                 process_group=0,
             )
             threading.Thread(target=self._listen, daemon=True).start()
-            # Through the pipe, since an address may hold a password.
+            # These go through the pipe and not the command line, since an address may hold a password.
             self._tell(json.dumps([self.uri, str(revisions), store_id, settings.trial_runs]))
 
     @property
@@ -55,17 +57,18 @@ class Tracker:
 
     @property
     def pace(self) -> float | None:
-        """The seconds that writing one run takes, once there have been enough to tell."""
-        gaps = [later - earlier for earlier, later in itertools.pairwise(self._heard.copy())]
-        return median(gaps) if len(gaps) > 30 else None
+        """The median seconds that writing one MLflow run takes, or None until enough have been written to tell."""
+        gaps = [later - earlier for earlier, later in itertools.pairwise(self._report_times.copy())]
+        return median(gaps) if len(gaps) >= _FEWEST_GAPS_FOR_PACE else None
 
     def _listen(self) -> None:
+        """Queues the writer's reports, and then None when the writer ends."""
         assert self._process and self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
-                self._heard.append(clock.now())
-                self._news.put(line)
-        self._news.put(None)
+                self._report_times.append(clock.now())
+                self._reports.put(line)
+        self._reports.put(None)
 
     def _tell(self, line: str) -> None:
         if self._process and self._process.stdin:
@@ -73,31 +76,36 @@ class Tracker:
                 print(line, file=self._process.stdin, flush=True)
 
     def catch_up(self) -> None:
+        """Asks the writer to bring MLflow up to date, without waiting for it."""
         self._tell("catch up")
 
     def finish(self, cancelled: Callable[[], bool], on_slow: Callable[[], None]) -> str | None:
-        """Waits for the last catch-up while it makes progress. Gives the reason if MLflow is left behind."""
+        """Waits for the last catch-up while it makes progress. Gives the reason if MLflow is left behind.
+
+        `on_slow` is called once if the wait lasts over `_SLOW_SECONDS`.
+        """
         if not self.uri:
             return None
         self._tell("finish")
         began = heard = clock.now()
-        patience = _SILENCE_SECONDS["local"]
+        is_slow = False
+        allowed_silence = _SILENCE_SECONDS["local"]
         while not cancelled():
-            if began and clock.now() - began > 5:
-                began = 0
+            if not is_slow and clock.now() - began > _SLOW_SECONDS:
+                is_slow = True
                 on_slow()
             try:
-                line = self._news.get(timeout=0.1)
+                line = self._reports.get(timeout=0.1)
             except queue.Empty:
-                if clock.now() - heard > patience:
+                if clock.now() - heard > allowed_silence:
                     return "it does not answer"
                 continue
             if line is None:
                 return "its writer ended early"
-            news = json.loads(line)
-            if news["event"] == "finished":
-                return without_password(news["problem"]) or None
-            heard, patience = clock.now(), _SILENCE_SECONDS["local" if sqlite_path(self.uri) else "remote"]
+            report = json.loads(line)
+            if report["event"] == "finished":
+                return without_password(report["problem"]) or None
+            heard, allowed_silence = clock.now(), _SILENCE_SECONDS["local" if sqlite_path(self.uri) else "remote"]
         return "writing was interrupted"
 
     def close(self) -> None:

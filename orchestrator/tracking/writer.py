@@ -34,7 +34,8 @@ def main() -> None:
     report("ready")
     mirror = None
     while True:
-        last = "finish" in [requests.get() for _ in range(max(requests.qsize(), 1))]
+        # One catch-up serves all the requests that have queued up.
+        pending = [requests.get() for _ in range(max(requests.qsize(), 1))]
         problem = ""
         try:
             mirror = mirror or Mirror(uri, locate(revisions), store_id, trial_runs, lambda: report("wrote"))
@@ -42,7 +43,7 @@ def main() -> None:
         except Exception as error:
             # A failed request may still have taken effect, so what was known of the server is dropped.
             mirror, problem = None, " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        if last:
+        if "finish" in pending:
             report("finished", problem)
 
 

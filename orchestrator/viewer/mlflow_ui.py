@@ -20,7 +20,10 @@ _SECONDS_TO_STOP = 5
 
 
 def _links(uri: str, name: str | None) -> dict[str, str]:
-    """Straight to each experiment's runs, since MLflow's first page is about traces."""
+    """By experiment, a link to its runs: for the one called `name` if it exists, and otherwise for the first few.
+
+    The links are needed because MLflow's first page is about traces.
+    """
     from mlflow import MlflowClient
 
     try:
@@ -35,7 +38,7 @@ def _links(uri: str, name: str | None) -> dict[str, str]:
 
 
 def serve(settings: Tracking, name: str | None, port: int) -> None:
-    """Runs the server until Ctrl-C, unless the runs are on one already."""
+    """Runs MLflow's server until Ctrl-C. If the runs are on a tracking server already, only prints its address."""
     uri = tracking_uri(settings)
     if uri.startswith(("http:", "https:", "databricks")):
         return terminal.say(f"The runs are on a tracking server: {without_password(uri)}")
