@@ -1,4 +1,4 @@
-"""The built-in agents."""
+"""The built-in agents: saved replies, any command, a chat model, and command-line coding agents."""
 
 KINDS = {
     "chat": "orchestrator.agents.chat:Chat",
@@ -11,3 +11,4 @@ KINDS = {
     "replay": "orchestrator.agents.canned:Replay",
     "simuverity": "orchestrator.agents.simuverity:SimuVerityAgent",
 }
+"""By `kind`, where each agent's class is. A module is imported only when an experiment uses its kind."""

@@ -14,7 +14,7 @@ class BuiltIn(Agent):
     """An agent whose key never hashes its code, so that an upgrade repeats no run. Its defaults must never change."""
 
     def profile(self) -> AgentProfile:
-        """A subclass extends this with `dataclasses.replace`."""
+        """What the orchestrator needs to know about this agent. A subclass extends it with `dataclasses.replace`."""
         return replace(
             _common_profile(self),
             is_built_in=True,
@@ -36,7 +36,10 @@ class BuiltIn(Agent):
 
 
 def _common_profile(agent: Agent) -> AgentProfile:
-    """A plug-in may extend `Model` too, or have settings named `price` and `max_tokens`."""
+    """The part of a profile that can be read off any agent, built in or not.
+
+    A plug-in may extend `Model` too, or have settings named `price` and `max_tokens`.
+    """
     price, max_tokens = vars(agent).get("price"), vars(agent).get("max_tokens")
     return AgentProfile(
         is_async=inspect.iscoroutinefunction(agent.solve),

@@ -12,14 +12,17 @@ from orchestrator.text.read_rows import read_rows
 
 
 class Canned(BuiltIn):
-    """The driver looks each reply up and hashes it into the key, so an edited reply redoes only its own trial."""
+    """An agent whose replies exist before the run.
+
+    The driver looks each reply up and hashes it into the key, so an edited reply redoes only its own trial.
+    """
 
     def profile(self) -> AgentProfile:
         return replace(super().profile(), existing_replies=self.replies)
 
     @abstractmethod
     def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
-        """The reply by task and repeat, in the environment that goes by those names."""
+        """A function from task and repeat to the reply. `environment` holds the names of the tasks' environment."""
 
     async def solve(self, task: Brief) -> Any:
         raise TypeError("a canned agent's replies come from `replies`")
@@ -56,9 +59,9 @@ class Replay(Canned):
         return replace(super().profile(), unused_replies=self._rows_for_no_task)
 
     def _rows_for_no_task(self, ids: Mapping[str, Set[str]], environments: Set[str]) -> str | None:
-        """A warning about the rows with an unknown task or environment.
+        """A warning about the rows with an unknown task or environment, if there are any.
 
-        `ids` are by the environments that it runs in.
+        `ids` holds the task ids of each environment that this agent runs in, and `environments` names all of them.
         """
         found = []
         for place, cells in read_rows(self.path, ["task", "reply"], ["repeat", "environment"]):
@@ -80,10 +83,10 @@ class Replay(Canned):
             task, repeat = cells["task"].strip(), cells.get("repeat", "").strip().removesuffix(".0")
             if repeat and not (repeat.isdecimal() and len(repeat) < 10):
                 raise BadInput(f'{place}: "repeat" is a whole number that counts from 0, not {repeat!r}')
-            slot = task, int(repeat) if repeat else None
-            if slot in saved:
+            task_and_repeat = task, int(repeat) if repeat else None
+            if task_and_repeat in saved:
                 raise BadInput(f'{place}: a second reply to "{task}". Give each its own "repeat" or "environment".')
-            saved[slot] = cells["reply"]
+            saved[task_and_repeat] = cells["reply"]
         if {task for task, _ in saved}.isdisjoint(task.id for task in tasks):
             raise BadInput(
                 f'{self.path} has no reply to any task of "{environment[0]}", whose ids look like "{tasks[0].id}". '

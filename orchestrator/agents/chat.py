@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -17,10 +17,24 @@ from orchestrator.models.metered_calls import current_meter
 from orchestrator.models.model import Conversation, Model
 from orchestrator.models.parts import Part, as_image, as_part
 
-_STOPS = {"cut_off": "its reply was cut off", "refused": "the model refused", "overlong": "the prompt is too long"}
+_STOP_REASONS = {
+    "cut_off": "its reply was cut off",
+    "refused": "the model refused",
+    "overlong": "the prompt is too long",
+}
+
+
+class _LastReply(NamedTuple):
+    """The last thing that the model said in a conversation."""
+
+    text: str
+    stopped: dict[str, str]
+    """What stopped the model, as a metric's name and a reason. Empty if the model finished by itself."""
 
 
 class Chat(ModelAgent, Model):
+    """Asks a model once; or, given tools, lets it work in a sandbox until it stops calling them."""
+
     operational = ModelAgent.operational | {"time_limit"}
 
     tools: list[Literal["shell", "task"]] = Field(default_factory=list)
@@ -48,7 +62,10 @@ class Chat(ModelAgent, Model):
         return super().identity() | {"time_limit": self.time_limit} if self.has_tools else self.keyed_address()
 
     def check(self) -> None:
-        super().check() if self.has_tools else self.check_access()
+        if self.has_tools:
+            super().check()
+        else:
+            self.check_access()
 
     def check_task(self, task: Task) -> None:
         if task.tools and not self.has_tools:
@@ -64,7 +81,7 @@ class Chat(ModelAgent, Model):
 
     async def solve(self, task: Brief) -> Output | Outcome:
         if self.has_tools:
-            return await self._work(task)
+            return await self._solve_with_tools(task)
         try:
             conversation = Conversation(self, _first_message(task.prompt, task.files))
         except UnicodeDecodeError:
@@ -73,8 +90,8 @@ class Chat(ModelAgent, Model):
         output = Output(text, transcript=_transcript(conversation), metrics=dict.fromkeys(stopped, 1))
         return Outcome.failed(*stopped.values(), output=output) if stopped.keys() - {"cut_off"} else output
 
-    async def _work(self, task: Brief) -> Output | Outcome:
-        pictures = [picture for file in task.files.values() if (picture := as_image(file))]
+    async def _solve_with_tools(self, task: Brief) -> Output | Outcome:
+        pictures = list(filter(None, map(as_image, task.files.values())))
         listing = [f"The working directory holds: {', '.join(task.files)}"] if task.files else []
         async with self.task_sandbox(task) as sandbox:
             async with chat_tools.opened(sandbox, shell="shell" in self.tools, servers=self.servers(sandbox)) as tools:
@@ -85,8 +102,8 @@ class Chat(ModelAgent, Model):
 
     async def _converse(
         self, conversation: Conversation, tools: chat_tools.ChatTools | None, task: Brief
-    ) -> tuple[str, dict[str, str]]:
-        """The last thing that the model said, and what stopped it, if it did not stop by itself."""
+    ) -> _LastReply:
+        """Takes turns and runs the model's tool calls, until the model finishes or a limit stops it."""
         text, meter = "", current_meter.get()
         try:
             async with meter.limited(task.time_limit):
@@ -94,31 +111,32 @@ class Chat(ModelAgent, Model):
                     left = self.max_cost_usd - meter.spent_usd if self.max_cost_usd else 0
                     if self.max_cost_usd and (most := conversation.most_usd()) > left:
                         if conversation.log:
-                            return text, self.cost_limit()
+                            return _LastReply(text, self.cost_limit())
                         raise CallFailure(
                             "invalid", f"a call may cost ${most:.4f}, more than max_cost_usd; lower max_tokens"
                         )
                     completion = await conversation.turn(left if tools else 0)
                     text = completion.text
                     if completion.ending != "complete":
-                        return text, {completion.ending: _STOPS[completion.ending]}
+                        return _LastReply(text, {completion.ending: _STOP_REASONS[completion.ending]})
                     if not (tools and completion.calls):
-                        return text, {}
+                        return _LastReply(text, {})
                     conversation.add_results([(call, await tools.use(call)) for call in completion.calls])
-                return text, {"turn_limit": f"it used all {self.max_turns} turns"}
+                return _LastReply(text, {"turn_limit": f"it used all {self.max_turns} turns"})
         except TimeoutError:
             if not conversation.log or meter.stalled > task.time_limit / 2:
                 raise CallFailure("transient", f"the server did not answer within {meter.stalled:.0f} s") from None
-            return text, out_of_time(task)
+            return _LastReply(text, out_of_time(task))
         except CallFailure as fault:
             if conversation.log and max_tokens_is_too_large(fault.body):
                 fault.kind = "overlong"
-            if fault.kind not in _STOPS:
+            if fault.kind not in _STOP_REASONS:
                 raise
-            return text, {fault.kind: f"{_STOPS[fault.kind]}: {fault}"}
+            return _LastReply(text, {fault.kind: f"{_STOP_REASONS[fault.kind]}: {fault}"})
 
 
 def _first_message(prompt: str, files: Mapping[str, File]) -> list[Part]:
+    """The parts of a message that holds the whole task: each file's content, and then the prompt."""
     return [*(as_part(name, file) for name, file in files.items()), prompt]
 
 

@@ -16,6 +16,8 @@ from orchestrator.models.parts import Image, Part, Tool, ToolCall
 LONGEST_RESULT = 30_000
 _COMMAND_SECONDS = 600
 _START_SECONDS = 120
+_COMMAND_OUTPUT_LIMIT = 16 * 2**20
+_LONGEST_TOOL_NAME = 64
 # These words are part of what users' stored trials were given, so they never change.
 _SHELL = Tool(
     "shell",
@@ -23,10 +25,11 @@ _SHELL = Tool(
     f"but variables and background processes do not. A command is stopped after {_COMMAND_SECONDS} seconds.",
     {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
 )
-_Use = Callable[[dict[str, Any]], Awaitable[list[Part]]]
+_Handler = Callable[[dict[str, Any]], Awaitable[list[Part]]]
 
 
 def _shortened(text: str) -> str:
+    """A tool's result as the model gets it: never blank, and with the middle of a long one left out."""
     half = LONGEST_RESULT // 2
     if len(text) <= LONGEST_RESULT:
         return text if text.strip() else "(no output)"
@@ -34,42 +37,51 @@ def _shortened(text: str) -> str:
 
 
 class ChatTools:
+    """The tools that a model may call in one trial, and the means to run them."""
+
     def __init__(self, sandbox: TaskSandbox) -> None:
         self.tools: list[Tool] = []
         self._sandbox = sandbox
-        self._uses: dict[str, _Use] = {}
+        self._handlers: dict[str, _Handler] = {}
         self._numbers = itertools.count()
 
-    def add(self, tool: Tool, use: _Use) -> None:
+    def add(self, tool: Tool, handler: _Handler) -> None:
         self.tools.append(tool)
-        self._uses[tool.name] = use
+        self._handlers[tool.name] = handler
 
     async def use(self, call: ToolCall) -> list[Part]:
-        """A model's own mistake goes back to it as the result."""
-        if call.name not in self._uses:
+        """Runs a tool call, and gives its result. A malformed call gets a result that tells the model its mistake."""
+        if call.name not in self._handlers:
             return [f"There is no tool named {call.name}."]
         if not isinstance(call.arguments, dict):
             return ["The arguments must be a JSON object."]
-        parts = await self._uses[call.name](call.arguments) or [""]
+        parts = await self._handlers[call.name](call.arguments) or [""]
         return [_shortened(part) if isinstance(part, str) else part for part in parts]
 
     async def shell(self, arguments: dict[str, Any]) -> list[Part]:
+        """Runs the model's command in the sandbox, and gives its output with a note if it ended badly."""
         if not isinstance(command := arguments.get("command"), str):
             return ['Give the command as the string "command".']
         box, script = self._sandbox.box, f"command-{next(self._numbers)}.sh"
         box.put(script, command.encode(errors="replace"), folder="door")
         words = ["/bin/sh", "-c", 'exec "$(command -v bash || echo sh)" "$0" 2>&1', str(box.inside("door") / script)]
-        ran = await box.exec(words, env=self._sandbox.env, deadline=_COMMAND_SECONDS, output_limit=16 * 2**20)
+        ran = await box.exec(
+            words, env=self._sandbox.env, deadline=_COMMAND_SECONDS, output_limit=_COMMAND_OUTPUT_LIMIT
+        )
         notes = {
             "stopped: out of time": ran.timed_out,
             "stopped: too much output": ran.overflowed,
             "out of memory": ran.out_of_memory,
             f"exit status {ran.status}": ran.status != 0,
         }
-        return [ran.stdout.decode(errors="replace") + next((f"\n[{note}]" for note, so in notes.items() if so), "")]
+        return [
+            ran.stdout.decode(errors="replace")
+            + next((f"\n[{note}]" for note, applies in notes.items() if applies), "")
+        ]
 
 
-async def _call(client: Any, name: str, arguments: dict[str, Any]) -> list[Part]:
+async def _call_mcp_tool(client: Any, name: str, arguments: dict[str, Any]) -> list[Part]:
+    """Calls a tool of an MCP server. An error is given to the model as the result, unless the server has ended."""
     from mcp import MCPError
     from mcp.types import CONNECTION_CLOSED
 
@@ -88,7 +100,7 @@ async def _call(client: Any, name: str, arguments: dict[str, Any]) -> list[Part]
 
 @contextlib.asynccontextmanager
 async def _connected(name: str, server: McpServer, sandbox: TaskSandbox) -> AsyncIterator[tuple[Any, list[Any]]]:
-    """A client, and the server's tools."""
+    """Starts or connects to an MCP server, and gives a client and the server's tools."""
     import httpx2
     import mcp
     from mcp.client.streamable_http import streamable_http_client
@@ -117,13 +129,14 @@ async def _connected(name: str, server: McpServer, sandbox: TaskSandbox) -> Asyn
 
 
 def innermost(error: BaseException) -> BaseException:
-    """The MCP client's task groups wrap whatever passes through them."""
+    """The first exception inside any exception groups, in which the MCP client wraps whatever passes through it."""
     return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 @contextlib.asynccontextmanager
 async def opened(sandbox: TaskSandbox, *, shell: bool, servers: Mapping[str, McpServer]) -> AsyncIterator[ChatTools]:
-    chat_tools, used = ChatTools(sandbox), False
+    """Gives the tools of these servers, and the shell if asked, and keeps the servers connected for the block."""
+    chat_tools, finished = ChatTools(sandbox), False
     if shell:
         chat_tools.add(_SHELL, chat_tools.shell)
     try:
@@ -131,12 +144,12 @@ async def opened(sandbox: TaskSandbox, *, shell: bool, servers: Mapping[str, Mcp
             for name, server in servers.items():
                 client, tools = await stack.enter_async_context(_connected(name, server, sandbox))
                 for tool in tools:
-                    known_as = re.sub(r"[^\w-]", "_", f"{name}__{tool.name}", flags=re.ASCII)[:64]
-                    use = functools.partial(_call, client, tool.name)
-                    chat_tools.add(Tool(known_as, tool.description or "", tool.input_schema), use)
+                    full_name = re.sub(r"[^\w-]", "_", f"{name}__{tool.name}", flags=re.ASCII)[:_LONGEST_TOOL_NAME]
+                    handler = functools.partial(_call_mcp_tool, client, tool.name)
+                    chat_tools.add(Tool(full_name, tool.description or "", tool.input_schema), handler)
             yield chat_tools
-            used = True
+            finished = True
     except ExceptionGroup as group:
         # An answer that comes after the time limit finds its client closing, which must not cost the trial.
-        if not used:
+        if not finished:
             raise innermost(group) from None

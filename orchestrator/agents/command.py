@@ -16,11 +16,12 @@ from orchestrator.api import Brief, InputPath, Outcome, Output
 from orchestrator.models.metered_calls import current_meter
 
 OUTPUT_LIMIT = 16 * 2**20
-_NOT_ITS_FAULT = {os.EX_TEMPFAIL, 126, CANNOT_RUN, 128 + signal.SIGKILL, 128 + signal.SIGTERM}
+_ERROR_STATUSES = {os.EX_TEMPFAIL, 126, CANNOT_RUN, 128 + signal.SIGKILL, 128 + signal.SIGTERM}
+"""Exit statuses that are not the agent's fault: the program asked for a retry, could not start, or was killed."""
 
 
 class Command(Sandboxed):
-    """Runs in a fresh folder that holds the task's files. What it adds or changes there is delivered too."""
+    """Runs a program in a fresh folder that holds the task's files. What it adds or changes there is delivered too."""
 
     operational = Sandboxed.operational | {"run"}
 
@@ -65,8 +66,13 @@ class Command(Sandboxed):
             return delivered
         if finished.out_of_memory:
             return Outcome.failed(f"it needed more than {self.memory_mb} MB of memory", output=evidence(delivered))
-        lines = stderr.strip().splitlines()[-30:] or [""]
-        last_line = next((each for each in reversed(lines) if re.match(r"[\w.]*Error\b", each)), lines[-1])[-300:]
-        reason = f"exit status {finished.status}: {last_line}".removesuffix(": ")
-        blame = Outcome.error if finished.status in _NOT_ITS_FAULT else Outcome.failed
-        return blame(reason, output=evidence(delivered))
+        reason = f"exit status {finished.status}: {_error_line(stderr)}".removesuffix(": ")
+        if finished.status in _ERROR_STATUSES:
+            return Outcome.error(reason, output=evidence(delivered))
+        return Outcome.failed(reason, output=evidence(delivered))
+
+
+def _error_line(stderr: str) -> str:
+    """The line that best says why a program failed: the last near the end that names an exception, or the very last."""
+    lines = stderr.strip().splitlines()[-30:] or [""]
+    return next((line for line in reversed(lines) if re.match(r"[\w.]*Error\b", line)), lines[-1])[-300:]

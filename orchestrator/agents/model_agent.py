@@ -16,7 +16,7 @@ from orchestrator.models.endpoint import Address, Endpoint, Variable
 
 
 class McpServer(Settings):
-    """A program, which runs in the sandbox, or the address of a server that speaks Streamable HTTP."""
+    """An MCP server: a program that runs in the sandbox, or the address of one that speaks Streamable HTTP."""
 
     run: list[str] | None = Field(None, min_length=1)
     env: dict[Variable, str] = Field(default_factory=dict)
@@ -42,6 +42,8 @@ class McpServer(Settings):
 
 
 class ModelAgent(Sandboxed, Endpoint):
+    """The base class of the agents that call a model and may work in a sandbox."""
+
     operational = Sandboxed.operational | Endpoint.unkeyed | {"mcp_servers"}
 
     mcp_servers: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z][\w-]{0,23}$")], McpServer] = Field(
@@ -49,7 +51,7 @@ class ModelAgent(Sandboxed, Endpoint):
     )
     max_cost_usd: float | None = Field(None, gt=0)
 
-    def _servers(self) -> list[CommandLine]:
+    def _server_programs(self) -> list[CommandLine]:
         return [server.program for server in self.mcp_servers.values() if server.program]
 
     def identity(self) -> dict[str, Any]:
@@ -64,15 +66,16 @@ class ModelAgent(Sandboxed, Endpoint):
         return replace(super().profile(), secret_names=[*self.secrets, *tokens])
 
     def programs(self) -> list[str]:
-        return [program.words[0] for program in self._servers()]
+        return [program.words[0] for program in self._server_programs()]
 
     def own_files(self) -> dict[Path, str]:
-        return {path: digest for program in self._servers() for path, digest in program.digests.items()}
+        return {path: digest for program in self._server_programs() for path, digest in program.digests.items()}
 
     def most_usd_for(self, task: Task) -> float:
         return self.max_cost_usd or math.inf
 
     def check_access(self) -> None:
+        """Raises `BadInput` if the API key, a price that is needed, or an MCP server's token is missing."""
         self.require_key()
         if self.max_cost_usd:
             self.require_price("max_cost_usd")
@@ -85,8 +88,9 @@ class ModelAgent(Sandboxed, Endpoint):
         super().check()
 
     def servers(self, sandbox: TaskSandbox) -> dict[str, McpServer]:
-        """Its own, and the task's."""
+        """By name, the agent's own MCP servers and those of the task."""
         return self.mcp_servers | {name: McpServer(url=url) for name, url in sandbox.tools.items()}
 
     def cost_limit(self) -> dict[str, str]:
+        """The metric's name and the reason for a trial that `max_cost_usd` stopped."""
         return {"cost_limit": f"it reached max_cost_usd ({self.max_cost_usd:g})"}

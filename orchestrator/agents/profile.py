@@ -15,14 +15,14 @@ Replies = Callable[[Task, int], Output | Outcome]
 
 @dataclass(frozen=True, kw_only=True)
 class AgentProfile:
-    """The defaults describe a plug-in. Each built-in agent changes the fields that apply to it."""
+    """The facts about one agent. The defaults describe a plug-in, and each built-in agent changes those that apply."""
 
     is_built_in: bool = False
-    """Built-in agents keep to their own time limits, so that they can still report what they used and made."""
+    """Whether the agent is built in. Such agents enforce their own time limits, so they can still report their work."""
     is_async: bool = False
     """Whether `solve` is `async def`, so that many trials can share a worker."""
 
-    # What its key depends on
+    # What the agent's key depends on
 
     identity: Callable[[], dict[str, Any]] = dict
     """Gives what decides its replies besides its settings, or in place of those that are `operational`."""
@@ -31,10 +31,10 @@ class AgentProfile:
     changed_by: Sequence[str] = ()
     """The names of the fixes that changed what it sends for the same settings."""
 
-    # How it works
+    # How the agent works
 
     existing_replies: Callable[[Sequence[str], Sequence[Task]], Replies] | None = None
-    """Set if its replies exist before the run. Gives them for the environment of those names, with those tasks."""
+    """Gives the agent's replies, from an environment's names and tasks. None unless they exist before the run."""
     unused_replies: Callable[[Mapping[str, Set[str]], Set[str]], str | None] | None = None
     """Gives a warning if some existing replies fit no task. Takes the task ids by environment, and all environments."""
     has_workspace: bool = False
@@ -46,18 +46,18 @@ class AgentProfile:
     check_task: Callable[[Task], None] = lambda task: None
     """Raises `BadInput` if it cannot attempt such a task."""
     hide: Callable[[Sequence[Path]], None] | None = None
-    """Takes the paths that its programs must never see."""
+    """Tells the agent which paths its programs must never see. None if it has no sandbox to hide them from."""
 
-    # What it needs on the machine that runs it
+    # What the agent needs on the machine that runs it
 
     own_files: Sequence[Path] = ()
     """The user's files that its programs need, beyond those that its `InputPath` settings name."""
     mounts: Sequence[Path] = ()
-    """Paths that have to exist there already, since they are never sent."""
+    """Paths that have to exist on that machine already, since they are never sent."""
     secret_names: Sequence[str] = ()
     """The environment variables that hold secrets which it passes on."""
 
-    # What it costs
+    # What the agent costs
 
     endpoint: Endpoint | None = None
     """The model that it calls."""

@@ -5,23 +5,32 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from actors.sandbox import installs
 from orchestrator import keys
 from orchestrator.plugins import imports
 
 
+class _Word(NamedTuple):
+    """One word of a command line: `text`, followed by the path of `file` if the word names one of the user's files."""
+
+    text: str
+    file: Path | None = None
+    """Kept apart from the text because the file has another path once it is sent to another node."""
+
+
 @dataclass(frozen=True)
 class CommandLine:
-    parts: list[tuple[str, Path | None]]
-    """Each word as text and then, if it names one of its own files, that file. On another node, the file moves."""
+    """A command, with the user's own files that it names found and hashed, so that editing one changes the key."""
+
+    parts: list[_Word]
     keyed: list[str]
-    """With their digests in place of those paths."""
+    """The words as they enter a key, with each file's digest in place of its path."""
     digests: dict[Path, str]
-    """Of those files, and of the neighbours that its Python scripts import."""
+    """By path, the digests of the user's files, and of the neighbours that the Python scripts among them import."""
     modules: list[Path]
-    """Those that `-m` names."""
+    """The user's modules and packages that `-m` names."""
 
     @property
     def words(self) -> list[str]:
@@ -29,13 +38,17 @@ class CommandLine:
 
     @property
     def env(self) -> dict[str, str]:
-        """What it needs to find its files."""
+        """The environment variables that Python needs in order to find `modules`."""
         return {"PYTHONPATH": str(self.modules[-1].parent)} if self.modules else {}
 
     @classmethod
     def of(cls, run: Sequence[str], folder: Path, *, complete: bool = True) -> Self:
-        """Unless it is `complete`, a script that is not here may be in the workspace or the image."""
-        parts: list[tuple[str, Path | None]] = [(word, None) for word in run]
+        """Reads a command whose paths are relative to `folder`.
+
+        With `complete`, a program or script that does not exist raises `ValueError`. Without it, the file is taken to
+        be in the workspace or the image.
+        """
+        parts = [_Word(word) for word in run]
         keyed = list(run)
         digests: dict[Path, str] = {}
         modules = []
@@ -60,11 +73,11 @@ class CommandLine:
                 if complete and (index == 0 or script):
                     raise ValueError(f"run: {path} does not exist (paths are relative to the experiment file)")
             elif index == 0 and installs.is_installed(path):
-                parts[index] = str(path), None
+                parts[index] = _Word(str(path))
             # An argument with an absolute path may as well be a log, whose changes are not the agent's.
             elif index == 0 or not os.path.isabs(written) or _is_script(path):
                 digests |= {file: keys.path_digest(file) for file in imports.with_neighbours(path)}
-                parts[index], keyed[index] = (option, path), option + digests[path]
+                parts[index], keyed[index] = _Word(option, path), option + digests[path]
         return cls(parts, keyed, digests, modules)
 
     def identity(self) -> dict[str, Any]:
@@ -72,6 +85,7 @@ class CommandLine:
 
 
 def require_unchanged(digests: Mapping[Path, str]) -> None:
+    """Raises `OSError` if a file no longer has its digest, so that edited code never runs under the old key."""
     for path, digest in digests.items():
         if keys.path_digest(path) != digest:
             raise OSError(f"{path.name} has changed since the run began")

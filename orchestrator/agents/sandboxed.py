@@ -27,6 +27,8 @@ _DOCKER_ONLY = ("cpus", "memory_mb", "processes")
 
 
 class Sandboxed(BuiltIn):
+    """The base class of the agents that run programs, with the settings of their sandbox."""
+
     operational = frozenset({"mounts", "workspace"})
 
     sandbox: Kind | None = None
@@ -41,7 +43,7 @@ class Sandboxed(BuiltIn):
     workspace: InputPath | None = None
 
     _template: dict[str, tuple[str, bool]] = PrivateAttr(default_factory=dict)
-    """By name, each starting file's digest and whether it is executable."""
+    """By name, the digest of each file in `workspace`, and whether it is executable. This enters the key as it is."""
     _image: str | None = PrivateAttr(None)
     _hidden: list[Path] = PrivateAttr(default_factory=list)
 
@@ -54,7 +56,8 @@ class Sandboxed(BuiltIn):
         self._image = self.image
         if self.image and self.confined_by == "apptainer":
             self._image = os.path.abspath(Path((info.context or {}).get("folder", "."), os.path.expanduser(self.image)))
-        if self.confined_by != "docker" and (unused := [n for n in _DOCKER_ONLY if n in self.model_fields_set]):
+        unused = [name for name in _DOCKER_ONLY if name in self.model_fields_set]
+        if unused and self.confined_by != "docker":
             raise ValueError(f"`{unused[0]}` holds only in Docker. Set `sandbox: docker` and an `image`, or remove it.")
         if self.workspace and not self.workspace.is_dir():
             raise ValueError(f"workspace: {self.workspace} is not a folder")
@@ -66,10 +69,11 @@ class Sandboxed(BuiltIn):
 
     @property
     def confined_by(self) -> Kind:
+        """The kind of sandbox that is used, whether `sandbox` names it or it is the default."""
         return kind_of(self.sandbox, self.image)
 
     def identity(self) -> dict[str, Any]:
-        # With the mounts' names, so that showing a file which was missing runs the failed trials again.
+        # The mounts' names count, so that mounting a file which was missing runs the failed trials again.
         shown = {"workspace": self._template, "mounts": sorted(path.name for path in self.mounts)}
         return {"sandbox": self.confined_by} | {name: value for name, value in shown.items() if value}
 
@@ -87,32 +91,33 @@ class Sandboxed(BuiltIn):
         )
 
     def hide(self, paths: Sequence[Path]) -> None:
-        """Names what its programs must never see, wherever that lies."""
+        """Sets the paths that the agent's programs must never see. Raises `BadInput` if `workspace` holds one."""
         self._hidden = list(paths)
         for path in paths:
             if self.workspace and path.resolve().is_relative_to(self.workspace):
                 raise BadInput(f"workspace: it holds {path}, which an agent must not see. Use a folder of its own.")
 
     def programs(self) -> list[str]:
-        """Those that it starts, by name or by path."""
+        """The programs that the agent starts, by name or by path."""
         return []
 
     def how_to_install(self, program: str) -> str | None:
-        """A sentence for a user who lacks one of its `programs`."""
+        """A sentence for a user who lacks one of the agent's `programs`."""
         return None
 
     def own_files(self) -> dict[Path, str]:
-        """The user's files that its programs need, each with the digest that is in its key."""
+        """The user's files that the agent's programs need, each with the digest that is in the agent's key."""
         return {}
 
-    def _from_this_machine(self) -> list[str]:
+    def _host_programs(self) -> list[str]:
+        """The `programs` that come from this machine. With an image, a bare name is one of the image's programs."""
         # With an image, a bare name is one of its programs.
         return [program for program in self.programs() if not self.image or "/" in program]
 
     def check(self) -> None:
         if unset := [name for name in self.secrets if name not in os.environ]:
             raise BadInput(f"secrets: {unset[0]} is not set")
-        for program in self._from_this_machine():
+        for program in self._host_programs():
             if not installs.find(program):
                 if os.path.exists(program):
                     raise BadInput(f"{program} is not executable (chmod +x)")
@@ -122,10 +127,9 @@ class Sandboxed(BuiltIn):
         except SandboxError as error:
             raise BadInput(f"sandbox: {error}") from None
 
-    @contextlib.asynccontextmanager
-    async def task_sandbox(self, task: Brief) -> AsyncIterator["TaskSandbox"]:
-        await asyncio.to_thread(require_unchanged, self.own_files())
-        found = [path for program in self._from_this_machine() if (path := installs.find(program))]
+    def _env_and_mounts(self, task: Brief) -> tuple[dict[str, str], list[Path]]:
+        """The environment variables of the agent's programs, and this machine's paths that they need to see."""
+        found = list(filter(None, map(installs.find, self._host_programs())))
         env = self.env | {name: os.environ[name] for name in self.secrets}
         env |= {"BENCHGRID_TASK": task.id, "BENCHGRID_REPEAT": str(task.repeat)}
         mounts = [*self.own_files(), *self.mounts]
@@ -138,6 +142,13 @@ class Sandboxed(BuiltIn):
             runners = [runner for path in found for runner in (installs.interpreter(path), path) if runner]
             usual = os.environ.get("PATH", "") if self.confined_by == "none" else installs.SYSTEM_PATH
             env = {"PATH": installs.search_path(runners, usual)} | env
+        return env, mounts
+
+    @contextlib.asynccontextmanager
+    async def task_sandbox(self, task: Brief) -> AsyncIterator["TaskSandbox"]:
+        """Opens a sandbox that holds the starting workspace and the task's files, and serves the task's tools."""
+        await asyncio.to_thread(require_unchanged, self.own_files())
+        env, mounts = self._env_and_mounts(task)
         limits = self.cpus, self.memory_mb, self.processes
         # Waiting for rate limits is off the agent's clock, but not off the container's.
         lifetime = 4 * task.time_limit + 600
@@ -165,6 +176,7 @@ class TaskSandbox:
     box: Sandbox
     env: Mapping[str, str]
     given: Mapping[str, File]
+    """By name, the files that the workspace held at the start."""
     tools: Mapping[str, str]
     """The addresses of the task's MCP servers."""
     _servers: contextlib.AsyncExitStack
@@ -172,9 +184,13 @@ class TaskSandbox:
     async def deliver(
         self, text: str, transcript: str, *, stopped: Mapping[str, str] = {}, usage: Usage | None = None
     ) -> Output | Outcome:
-        """The reply with the changes to the files. `stopped` is a metric's name and a reason, if a limit ended it."""
+        """Collects the workspace, and gives the reply with the files that were made, changed or deleted.
+
+        `stopped` is a metric's name and a reason, if a limit ended the work. An agent that was stopped with nothing to
+        show has failed.
+        """
         metrics = dict.fromkeys(stopped, 1.0)
-        # Their programs work in the workspace too.
+        # The task's tools write to the workspace too, so they are stopped first.
         await self._servers.aclose()
         try:
             collected = await self.box.collect(FILES_LIMIT)
@@ -195,8 +211,10 @@ class TaskSandbox:
 
 
 def evidence(delivered: Output | Outcome) -> Output | None:
+    """The output in what `deliver` gave, to be kept with a failure or an error."""
     return delivered if isinstance(delivered, Output) else delivered.output
 
 
 def out_of_time(task: Brief) -> dict[str, str]:
+    """The metric's name and the reason for a trial that its time limit stopped."""
     return {TIMED_OUT: f"out of time after {task.time_limit:g} s"}

@@ -34,12 +34,16 @@ from orchestrator.store import fixes
 from orchestrator.store.records import TIMED_OUT
 
 _HARNESSES: dict[str, type[ClaudeCode] | type[Codex]] = {"claude-code": ClaudeCode, "codex": Codex}
-_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "CODEX_API_KEY")
+_API_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "CODEX_API_KEY")
 _TOOL_SEARCH = "ENABLE_TOOL_SEARCH"
 
 
 class SimuVerityAgent(BuiltIn):
-    """Whatever their replay says of a sealed model, it is delivered: the environment replays it anyway."""
+    """Runs SimuVerity's `generate` on a task, and delivers the model that it leaves.
+
+    A model that `generate` has sealed is delivered whatever SimuVerity's replay of it said, since the environment
+    replays it anyway.
+    """
 
     operational = frozenset({"checkout", "python", "agent_home", "env_from", "price", "assumed_cost_usd"})
 
@@ -76,6 +80,7 @@ class SimuVerityAgent(BuiltIn):
 
     @property
     def _root(self) -> Path:
+        """The benchmark's own folder: `checkout`, or SimuVerity-benchmark inside it."""
         return inner if (inner := self.checkout / "SimuVerity-benchmark").is_dir() else self.checkout
 
     def identity(self) -> dict[str, Any]:
@@ -88,7 +93,7 @@ class SimuVerityAgent(BuiltIn):
             hashed_folders=[self._root / "src/simuverity/adapters"],
             changed_by=[fixes.TOOL_SEARCH] if used_tool_search else [],
             has_workspace=True,
-            secret_names=[*self.env_from.values(), *(name for name in _KEYS if name in os.environ)],
+            secret_names=[*self.env_from.values(), *(name for name in _API_KEY_VARIABLES if name in os.environ)],
             cost_setting="assumed_cost_usd",
         )
 
@@ -100,21 +105,22 @@ class SimuVerityAgent(BuiltIn):
             raise BadInput(f"{harness.usual_program} is not on the PATH. Run: npm install -g {harness.package}")
 
     def check_task(self, task: Task) -> None:
-        if self._public(task.id).get("prompt") != task.prompt:
+        if self._task_file(task.id).get("prompt") != task.prompt:
             raise BadInput(f'checkout: it has no task "{task.id}" with that prompt. Use the environment\'s `path`.')
         if any(toolkit.access != "full" for toolkit in task.tools.values()):
             raise BadInput("their generate has only `access: full`. Use `kind: claude-code` or `kind: codex`.")
 
     def most_usd_for(self, task: Task) -> float:
-        """Its calls bypass our gateway, so nothing bounds them."""
+        """`assumed_cost_usd`, or else infinity: this agent's calls bypass the gateway, so nothing bounds them."""
         return math.inf if self.assumed_cost_usd is None else self.assumed_cost_usd
 
-    def _public(self, task: str, name: str = "public_spec.json") -> dict[str, Any]:
-        return _object(self._root / "tasks" / task / name)
+    def _task_file(self, task: str, name: str = "public_spec.json") -> dict[str, Any]:
+        """One of a task's JSON files in the checkout."""
+        return _read_json_object(self._root / "tasks" / task / name)
 
     async def solve(self, task: Brief) -> Output | Outcome:
         run = f"bg-{uuid.uuid4().hex[:20]}"
-        # The folder holds a copy of the user's login, which they do not remove if they are stopped.
+        # `generate` copies the user's login into this folder, and does not remove it if it is stopped.
         with tempfile.TemporaryDirectory(prefix="sv-", ignore_cleanup_errors=True) as scratch:
             launch = self._launch(task, run, Path(scratch))
             finished = await run_program(launch, stdin=b"", deadline=task.time_limit, output_limit=2**20)
@@ -134,7 +140,7 @@ class SimuVerityAgent(BuiltIn):
         command += [task.id, *(f"--{name}={value}" for name, value in options.items() if value)]
         # One provider's key must not go to another's address.
         elsewhere = any(name.endswith("_BASE_URL") for name in (*self.env, *self.env_from))
-        withheld = ("RAY_", *_KEYS) if elsewhere else ("RAY_",)
+        withheld = ("RAY_", *_API_KEY_VARIABLES) if elsewhere else ("RAY_",)
         env = {name: value for name, value in os.environ.items() if not name.startswith(withheld)}
         # Claude Code would otherwise reach MATLAB's tools through ToolSearch, and their rules allow no other tool.
         env[_TOOL_SEARCH] = "false"
@@ -142,9 +148,10 @@ class SimuVerityAgent(BuiltIn):
         return Launch(command, env | {"PYTHONPATH": str(self._root / "src"), "TMPDIR": str(scratch)}, scratch)
 
     def _result(self, task: Brief, folder: Path, finished: Finished) -> Output | Outcome:
-        trace, stderr = _text(folder / "agent_trace.jsonl"), _text(folder / "agent_stderr.log")
+        """Reads what `generate` left in `folder`, and decides whether that is a reply, a failure or an error."""
+        trace, stderr = _read_tail(folder / "agent_trace.jsonl"), _read_tail(folder / "agent_stderr.log")
         stderr += finished.stderr.decode(errors="replace")
-        receipt = _object(folder / "generation_receipt.json")
+        receipt = _read_json_object(folder / "generation_receipt.json")
         sealed = (folder / "candidate_closure/candidate_closure_receipt.json").is_file()
         report, refusal = self._read_report(trace), refusal_in(trace + stderr)
         usage = self._usage(report, trace)
@@ -163,7 +170,7 @@ class SimuVerityAgent(BuiltIn):
             return Outcome.failed(str(error), stage="delivered", output=output)
         made = {name: File.of(content, executable=name in left.executable) for name, content in left.files.items()}
         output = dataclasses.replace(output, files=made)
-        has_model = self._public(task.id, "task.json").get("required_model_file") in made
+        has_model = self._task_file(task.id, "task.json").get("required_model_file") in made
         if sealed or (finished.timed_out and has_model):
             return output
         if refusal:
@@ -191,18 +198,23 @@ class SimuVerityAgent(BuiltIn):
             return ProgramReport()
 
     def _usage(self, report: ProgramReport, trace: str) -> Usage:
+        """The run's usage, priced by `price` or the price list, or failing those by Claude Code's own figure."""
         if not (usage := report.usage or _usage_so_far(trace)):
             return Usage()
         usage = priced(usage, f"{_HARNESSES[self.harness].provider}/{self.model}", self.price)
         # Claude Code's own figure is at Anthropic's prices, whoever served the model.
         if usage.cost_usd is None and "ANTHROPIC_BASE_URL" not in {*self.env, *self.env_from, *os.environ}:
             stated = [event.get("total_cost_usd") for event in json_objects(trace) if event.get("type") == "result"]
-            return dataclasses.replace(usage, cost_usd=stated[-1] or None if stated else None)
+            if stated and stated[-1]:
+                return dataclasses.replace(usage, cost_usd=stated[-1])
         return usage
 
 
 def _usage_so_far(trace: str) -> Usage | None:
-    """For a Claude Code that was stopped before its total. It repeats a message's usage with each of its blocks."""
+    """Adds up the usage of the messages in a trace, for a Claude Code that was stopped before it gave its total.
+
+    Claude Code repeats a message's usage with each of its blocks, so each message id counts once.
+    """
     uses = {}
     for event in json_objects(trace):
         with contextlib.suppress(LookupError, TypeError, AttributeError):
@@ -217,15 +229,16 @@ def _usage_so_far(trace: str) -> Usage | None:
     return functools.reduce(total, uses.values(), None)
 
 
-def _text(path: Path) -> str:
-    """Its end, which is where a trace has its totals."""
+def _read_tail(path: Path) -> str:
+    """A file's text, or nothing if it is absent. Of a long file the end is kept, where a trace has its totals."""
     with contextlib.suppress(FileNotFoundError), path.open("rb") as stream:
         stream.seek(max(0, path.stat().st_size - TRANSCRIPT_LIMIT))
         return stream.read().decode("utf-8-sig", errors="replace")
     return ""
 
 
-def _object(path: Path) -> dict[str, Any]:
+def _read_json_object(path: Path) -> dict[str, Any]:
+    """A file's JSON object, or an empty one if the file is absent or is not JSON."""
     with contextlib.suppress(ValueError):
-        return dict(json.loads(_text(path)))
+        return dict(json.loads(_read_tail(path)))
     return {}

@@ -17,7 +17,10 @@ from orchestrator.worker.licensed_jobs import SeatRefused, back_offs
 
 
 def _as_prose(result: str) -> str:
-    """Gemini CLI takes a result that is valid JSON, such as a bare number, for structured content, and fails on it."""
+    """A tool's result, with a prefix if it would otherwise be valid JSON.
+
+    Gemini CLI takes such a result, even a bare number, for structured content, and fails on it.
+    """
     try:
         json.loads(result)
     except (ValueError, RecursionError):
@@ -27,9 +30,10 @@ def _as_prose(result: str) -> str:
 
 @contextlib.asynccontextmanager
 async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) -> AsyncIterator[str]:
-    """Gives the server's address on loopback. It also answers, at the same path, on a socket in the sandbox's door.
+    """Serves a toolkit for the block, and gives the server's address on loopback.
 
-    A tool that breaks ends the trial as an error, so that the agent is never graded on work that it could not do.
+    The server also answers, at the same path, on a Unix socket in the sandbox's `door` folder. A tool that breaks ends
+    the trial as an error, so that the agent is never graded on work that it could not do.
     """
     import uvicorn
     from mcp.server import MCPServer
@@ -44,11 +48,15 @@ async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) 
     calls: set[asyncio.Task[str]] = set()
 
     async def wait(reason: str) -> None:
-        link.tell(SeatRefused(reason, pause := next(pauses), keeps_seat=True))
+        """Backs off after a tool was refused a licence. The pause is off the agent's clock."""
+        pause = next(pauses)
+        link.tell(SeatRefused(reason, pause, keeps_seat=True))
         with meter.waiting():
             await asyncio.sleep(pause)
 
     def watched(tool: Callable[..., Awaitable[str]]) -> Callable[..., Awaitable[str]]:
+        """Wraps a tool so that an exception in it interrupts the trial, and its calls can be cancelled at the end."""
+
         async def use(arguments: dict[str, Any]) -> str:
             try:
                 return _as_prose(await tool(**arguments))
@@ -60,7 +68,8 @@ async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) 
 
         @functools.wraps(tool)
         async def call(**arguments: Any) -> str:
-            calls.add(task := asyncio.create_task(use(arguments)))
+            task = asyncio.create_task(use(arguments))
+            calls.add(task)
             task.add_done_callback(calls.discard)
             return await task
 

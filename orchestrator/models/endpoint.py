@@ -12,16 +12,17 @@ from orchestrator.limits.permits import Route
 from orchestrator.models.prices import Price, priced
 
 ASSUMED_OUTPUT = 128_000
-"""Tokens that a reply may hold, for all that is known, when its request sets no limit."""
+"""The most tokens that a reply is taken to hold when its request sets no limit."""
 ADDRESSES = {
     "anthropic": "https://api.anthropic.com",
     "openai": "https://api.openai.com/v1",
     "google": "https://generativelanguage.googleapis.com",
 }
-_VARIABLES = {
-    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
-    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
-    "google": ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
+_KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "google": "GEMINI_API_KEY"}
+_ADDRESS_VARIABLES = {
+    "openai": "OPENAI_BASE_URL",
+    "anthropic": "ANTHROPIC_BASE_URL",
+    "google": "GOOGLE_GEMINI_BASE_URL",
 }
 
 
@@ -45,7 +46,10 @@ Variable = Annotated[str, AfterValidator(_variable)]
 
 
 class Endpoint(Settings):
+    """A model at an address, with the name of its API key and its price."""
+
     unkeyed: ClassVar[frozenset[str]] = frozenset({"api_key_env", "base_url", "price"})
+    """The settings that steps' keys leave out. The address enters them through `keyed_address` instead."""
 
     model: str
     base_url: Address | None = None
@@ -59,32 +63,39 @@ class Endpoint(Settings):
     @property
     def route(self) -> Route:
         provider, name = self._provider_and_name()
-        # The SDKs would read this variable unasked, so it has to count in the key.
-        address = self.base_url or os.environ.get(_VARIABLES[provider][1], "")
+        # The SDKs would read this variable unasked, so it has to count in the step's key.
+        address = self.base_url or os.environ.get(_ADDRESS_VARIABLES[provider], "")
         return Route(provider, name, address.rstrip("/") or None)
 
     @property
     def key_name(self) -> str:
-        return self.api_key_env or _VARIABLES[self.route.provider][0]
+        """The environment variable that holds the API key."""
+        return self.api_key_env or _KEY_VARIABLES[self.route.provider]
 
     @property
     def key(self) -> str:
-        """The provider's usual key goes to no other company's server unless `api_key_env` says so."""
+        """The API key to send, or "none" if there is none or it must not be sent.
+
+        The provider's usual key goes only to that provider or to this machine, unless `api_key_env` names it.
+        """
         host = urllib.parse.urlsplit(self.base_url or "").hostname
         own = urllib.parse.urlsplit(ADDRESSES[self.route.provider]).hostname
-        meant = self.api_key_env or host in (None, own, "localhost", "127.0.0.1", "::1")
-        return (meant and os.environ.get(self.key_name, "").strip()) or "none"
+        may_send_key = self.api_key_env or host in (None, own, "localhost", "127.0.0.1", "::1")
+        return (may_send_key and os.environ.get(self.key_name, "").strip()) or "none"
 
     def keyed_address(self) -> dict[str, Any]:
+        """The address as it enters a step's key. Empty when no address is set."""
         return {"base_url": self.route.base_url} if self.route.base_url else {}
 
     def require_key(self) -> None:
+        """Raises `BadInput` if the API key is malformed, or is needed and not set."""
         if not self.key.isascii() or not self.key.isprintable():
             raise BadInput(f"{self.key_name} holds a character that no key has")
         if not os.environ.get(self.key_name, "").strip() and (self.api_key_env or not self.route.base_url):
             raise BadInput(f"no API key. Set {self.key_name}, or name another variable with api_key_env.")
 
     def require_price(self, setting: str) -> None:
+        """Raises `BadInput` if the model's price is unknown. `setting` is the one that needs the price."""
         if self.priced(Usage(input_tokens=1)).cost_usd is None:
             raise BadInput(
                 f"{setting} needs a price, and none is known for {self.model}. "
@@ -92,7 +103,11 @@ class Endpoint(Settings):
             )
 
     def priced(self, usage: Usage, name: str | None = None) -> Usage:
-        """With its cost. `name` is another of the provider's models, which costs as this one unless it is listed."""
+        """The usage with its cost filled in.
+
+        `name` is another of the provider's models, if the call went to one. Without a price for it, this model's is
+        used.
+        """
         provider, own = self._provider_and_name()
         found = priced(usage, f"{provider}/{name or own}", self.price)
         return self.priced(usage) if found.cost_usd is None and name else found

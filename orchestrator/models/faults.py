@@ -10,7 +10,8 @@ from typing import Literal
 from orchestrator.api import Output
 
 Kind = Literal["throttled", "transient", "broken", "rejected", "invalid", "overlong", "refused", "withheld"]
-"""
+"""The kinds of `CallFailure`.
+
 throttled  wait, and try again; uses no attempt
 transient  try again
 broken     an answer broke off when part of it had been passed on, so only its reader can try again
@@ -18,7 +19,7 @@ rejected   the key, the credit or the model's name is bad, for every call
 invalid    the server will not take this request
 overlong   the prompt does not fit the model
 refused    the provider's policy forbids the prompt
-withheld   the driver let no call go
+withheld   the driver refused the call a permit
 """
 
 _LONGEST_WAIT = 3600
@@ -39,22 +40,26 @@ _POLICY = re.compile(r"content_filter|content_policy|invalid_prompt|content filt
 
 @dataclass
 class CallFailure(Exception):
+    """A model call that failed."""
+
     kind: Kind
     reason: str
     retry_after: float = 0
     overloaded: bool = False
+    """Whether the server said that it has too much to do, so that calls should slow down."""
     maybe_billed: bool = False
+    """Whether the provider may have charged for the call."""
     status: int | None = None
     body: str = ""
     output: Output | None = None
-    """What the step had made by then."""
+    """What the step had made by the time of the failure."""
 
     def __str__(self) -> str:
         return self.reason
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:
-    """Seconds, from either header, of which the standard one may hold a date."""
+    """The seconds that the server asks us to wait, from `retry-after-ms` or from `retry-after`, which may be a date."""
     written = headers.get("retry-after-ms") or headers.get("retry-after") or "0"
     try:
         if re.fullmatch(r"[\d.]+", written):
@@ -65,7 +70,7 @@ def _retry_after(headers: Mapping[str, str]) -> float:
 
 
 def max_tokens_is_too_large(body: str) -> bool:
-    """Whether the prompt would fit, were it not for the room that `max_tokens` asks for."""
+    """Whether a provider's error says that the prompt would fit, but for the room that `max_tokens` asks for."""
     prompt, room = _PROMPT_SIZE.search(body), _CONTEXT_SIZE.search(body)
     return int(prompt[1]) < int(room[1]) if prompt and room else bool(_OUTPUT_TOO_LARGE.search(body))
 
@@ -83,15 +88,18 @@ def _kind(status: int, body: str) -> Kind:
 
 
 def from_status(status: int, body: str, headers: Mapping[str, str]) -> CallFailure:
+    """The failure that an HTTP error response stands for."""
     wait = min(max(_retry_after(headers), 0), _LONGEST_WAIT)
     reason = f"HTTP {status}: {' '.join(body.split())}"
-    reason = f"lower max_tokens. {reason}" if status == 400 and max_tokens_is_too_large(body) else reason
+    if status == 400 and max_tokens_is_too_large(body):
+        reason = f"lower max_tokens. {reason}"
     return CallFailure(
         _kind(status, body), reason, wait, overloaded=status in (429, 503, 529), status=status, body=body
     )
 
 
 def from_connection(error: BaseException) -> CallFailure:
+    """The failure that a network error stands for. The call may have been billed if the server was reached."""
     import aiohttp
 
     unreached = aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError

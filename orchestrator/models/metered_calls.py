@@ -21,20 +21,27 @@ _LONGEST_BACK_OFF = 30
 
 
 class CallMeter:
-    """One step's calls and its clock. Waiting for a permit or a retry does not count as the step's time."""
+    """Makes and meters one step's model calls, and keeps the step's clock.
+
+    Waiting for a permit or a retry does not count as the step's time.
+    """
 
     def __init__(self, driver: DriverLink, attempts: int, *, counts_blocking: bool = True) -> None:
-        """Without `counts_blocking`, the step's own blocking calls are off its clock too, as other steps' are."""
+        """Time in which other steps block the event loop is off the clock.
+
+        `counts_blocking` keeps the step's own on.
+        """
         self._driver = driver
         self._counts_blocking = counts_blocking
         self.usage: Usage | None = None
-        """The sum over the calls that were answered."""
+        """The total usage of the calls that were answered."""
         self.spent_usd = 0.0
-        """For a step's own cost limit. A call that gave no usage counts as the most that it could have cost."""
+        """The spending that counts against the step's cost limit. A call that gave no usage counts at its most."""
         self.retries = 0
         self.stalled = 0.0
-        """For how long the server had been silent when a call was last given up. Zero once another is answered."""
+        """The seconds for which the server had been silent when a call was cancelled. Zero once another is answered."""
         self.heard_at = self.now()
+        """When the latest call was sent, or last received part of its answer."""
         self._attempts = attempts
         self._numbers = itertools.count()
         self._began = self.now()
@@ -47,10 +54,12 @@ class CallMeter:
 
     @property
     def waited(self) -> float:
+        """The seconds for which the step's clock has been stopped."""
         return self._waited + (self.now() - self._waiting_since if self._waiters else 0)
 
     @property
     def worked(self) -> float:
+        """The step's clock: the seconds since it began, less those that it waited."""
         return max(self.now() - self._began - self.waited, 0)
 
     @contextlib.contextmanager
@@ -73,38 +82,47 @@ class CallMeter:
         return clock.timeout_at(seconds, lambda: self.worked)
 
     async def call(self, request: CallRequest, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
-        """What `send` gives, once a try succeeds. Raises the `CallFailure` that ends the trying."""
-        faults = throttled = 0
+        """Calls `send` until a try succeeds, and gives its answer. Raises the last `CallFailure` on giving up."""
+        transient = throttled = 0
         while True:
             try:
                 return await self._try(request._replace(number=next(self._numbers)), send)
             except CallFailure as fault:
-                faults += fault.kind == "transient"
-                throttled += fault.kind == "throttled"
+                if fault.kind == "transient":
+                    transient += 1
+                elif fault.kind == "throttled":
+                    throttled += 1
+                else:
+                    raise
                 # Once the step has paid for something, giving up loses that, so it tries for longer.
                 most = 4 * self._attempts if self.usage else 2 * self._attempts - 1
-                if fault.kind not in ("transient", "throttled") or faults >= most or throttled >= MOST_THROTTLED:
+                if transient >= most or throttled >= MOST_THROTTLED:
                     raise
-                self.retries += fault.kind == "transient"
+                if fault.kind == "transient":
+                    self.retries += 1
                 if not fault.retry_after:
                     with self.waiting():
-                        back_off = min(2 ** (faults + throttled) / 4, _LONGEST_BACK_OFF)
+                        back_off = min(2 ** (transient + throttled) / 4, _LONGEST_BACK_OFF)
                         await asyncio.sleep(back_off * random.uniform(0.5, 1))
 
     async def _try(self, request: CallRequest, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
+        """Makes one try: waits for the driver's permit, calls `send`, and tells the driver how the call ended."""
         ended = CallEnded(request.number)
         try:
             with self.waiting():
                 if refusal := await self._driver.ask(request):
                     raise CallFailure("withheld", refusal)
-            ended, before, self.heard_at = CallEnded(request.number, None, None), self.worked, self.now()
+            # From here on the provider may count the call, so its usage is unknown until it answers.
+            ended = CallEnded(request.number, tokens=None, usd=None)
+            before, self.heard_at = self.worked, self.now()
             try:
                 answer, usage = await send()
             except asyncio.CancelledError:
                 self.stalled = self.now() - self.heard_at
                 raise
             except CallFailure as fault:
-                ended = ended if fault.maybe_billed else CallEnded(request.number)
+                if not fault.maybe_billed:
+                    ended = CallEnded(request.number)
                 ended = ended._replace(slow_down=fault.overloaded, retry_after=fault.retry_after)
                 self._waited += max(self.worked - before, 0)
                 raise

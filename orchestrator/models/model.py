@@ -1,4 +1,4 @@
-"""A model that can be talked to, over one turn or many."""
+"""A chat model's settings, and a conversation with it of one turn or many."""
 
 import json
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from orchestrator.limits.permits import CallRequest
 from orchestrator.models import faults, providers
 from orchestrator.models.endpoint import ASSUMED_OUTPUT, Endpoint
 from orchestrator.models.metered_calls import current_meter
-from orchestrator.models.parts import Part, Tool, most_tokens
+from orchestrator.models.parts import BYTES_PER_TOKEN, Part, Tool, most_tokens
 from orchestrator.models.providers import Completion
 from orchestrator.models.usage import usage_of
 
@@ -43,7 +43,7 @@ class Model(Endpoint):
         return model
 
     async def ask(self, prompt: str) -> str:
-        """The whole reply to one prompt. Anything less ends the step as an error."""
+        """Gives the model's reply to one prompt. A reply that is refused or cut off ends the step as an error."""
         completion = await Conversation(self, [prompt]).turn()
         if completion.ending != "complete":
             cause = "refused" if completion.ending == "refused" else "was cut off; raise its max_tokens"
@@ -52,6 +52,8 @@ class Model(Endpoint):
 
 
 class Conversation:
+    """The messages exchanged with a model so far, with estimates of their size for the limits and the budget."""
+
     def __init__(self, model: Model, parts: Sequence[Part], tools: Sequence[Tool] = ()) -> None:
         self.log: list[Any] = []
         """Each answer as the server sent it, and each tool's result."""
@@ -61,12 +63,19 @@ class Conversation:
         self._tools = tools
         self._messages = [self._format.user(parts)]
         self._most_input = most_tokens([*parts, model.system or "", json.dumps([tools, model.extra])])
-        self._likely_input = self._most_input // 3
-        usual = _TOOL_LOOP_MAX_TOKENS if tools else _ANTHROPIC_MAX_TOKENS * (self._route.provider == "anthropic")
-        self._max_tokens = model.max_tokens or usual or None
+        self._likely_input = self._most_input // BYTES_PER_TOKEN
+        self._max_tokens = model.max_tokens or self._default_max_tokens()
+
+    def _default_max_tokens(self) -> int | None:
+        if self._tools:
+            return _TOOL_LOOP_MAX_TOKENS
+        return _ANTHROPIC_MAX_TOKENS if self._route.provider == "anthropic" else None
 
     def _most_output(self) -> int | None:
-        """`extra` can set the limit too, and ask for several replies."""
+        """The most tokens that one turn can produce, if limited.
+
+        `extra` can set the limit, and ask for several replies.
+        """
         extra: Any = {name: value for name, value in self._model.extra.items() if isinstance(value, int)}
         limit = extra.get("max_completion_tokens") or extra.get("max_tokens") or self._max_tokens
         return limit and limit * extra.get("n", 1)
@@ -76,14 +85,18 @@ class Conversation:
         return self._model.most_usd(self._most_input + _FRAMING_TOKENS, self._most_output() or ASSUMED_OUTPUT)
 
     def add_results(self, results: providers.Results) -> None:
+        """Adds the results of the model's tool calls, to be sent with the next turn."""
         self._messages += self._format.results(results)
         for call, parts in results:
             self._most_input += most_tokens([*parts, call.id])
-            self._likely_input += most_tokens(parts) // 3
+            self._likely_input += most_tokens(parts) // BYTES_PER_TOKEN
             self.log.append({"tool": call.name, "result": [p if isinstance(p, str) else p.media_type for p in parts]})
 
     async def turn(self, reserve_usd: float = 0) -> Completion:
-        """`reserve_usd` is the most that this turn and all later ones can cost."""
+        """Sends the conversation, and adds and gives the model's answer.
+
+        `reserve_usd` is the most that this turn and all later ones can cost.
+        """
         model, route = self._model, self._route
         settings = {"system": model.system, "max_tokens": self._max_tokens, "reasoning_effort": model.reasoning_effort}
         fields = {"model": route.model, "temperature": model.temperature, "top_p": model.top_p}
@@ -107,5 +120,7 @@ class Conversation:
             return completion, usage and model.priced(usage)
 
         most = self.most_usd()
-        tokens = self._likely_input + _FRAMING_TOKENS * bool(self._tools) + (self._most_output() or _LIKELY_OUTPUT)
+        tokens = self._likely_input + (self._most_output() or _LIKELY_OUTPUT)
+        if self._tools:
+            tokens += _FRAMING_TOKENS
         return await current_meter.get().call(CallRequest(route, tokens, most, max(most, reserve_usd)), send)

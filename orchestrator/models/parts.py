@@ -9,6 +9,9 @@ from orchestrator.api import File
 
 _IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 IMAGE_TOKENS = 8000
+BYTES_PER_TOKEN = 3
+"""A cautious average, for estimating a request's tokens from its size."""
+_TOKENS_BETWEEN_PARTS = 8
 
 
 class Image(NamedTuple):
@@ -29,11 +32,11 @@ class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: Any
-    """An object, unless the model wrote something else."""
+    """The arguments as a dict, unless the model wrote something other than a JSON object."""
 
 
 def as_image(file: File) -> Image | None:
-    """By its real format, whatever its name says."""
+    """The file as an image, or None if it is not one. The content decides, whatever the file's name says."""
     import PIL.Image
 
     content = file.read_bytes()
@@ -45,9 +48,13 @@ def as_image(file: File) -> Image | None:
 
 
 def as_part(name: str, file: File) -> Part:
+    """The file as an image, or else as text under its name. Raises `UnicodeDecodeError` if it is neither."""
     return as_image(file) or f"File {name}:\n{file.read_bytes().decode()}"
 
 
 def most_tokens(parts: Iterable[Part]) -> int:
-    """No tokeniser makes more than one token of a byte."""
-    return sum(IMAGE_TOKENS if isinstance(part, Image) else len(part.encode(errors="replace")) + 8 for part in parts)
+    """An upper bound on the tokens in these parts. No tokeniser makes more than one token of a byte."""
+    return sum(
+        IMAGE_TOKENS if isinstance(part, Image) else len(part.encode(errors="replace")) + _TOKENS_BETWEEN_PARTS
+        for part in parts
+    )

@@ -16,6 +16,7 @@ class Price(Settings):
     cache_write: float | None = Field(None, ge=0)
 
     def of(self, input_tokens: int, cached_tokens: int, cache_write_tokens: int, output_tokens: int) -> float:
+        """The cost in USD. `input_tokens` includes those read from and written to a cache."""
         return (
             (input_tokens - cached_tokens - cache_write_tokens) * self.input
             + cached_tokens * (self.input if self.cached is None else self.cached)
@@ -25,12 +26,12 @@ class Price(Settings):
 
 
 def priced(usage: Usage, model: str, price: Price | None) -> Usage:
-    """With its cost, from `price` or else from the list that ships in genai-prices; unknown if neither has one."""
+    """The usage with its cost, from `price` or else from the list in genai-prices. Unknown if neither has one."""
     tokens = usage.input_tokens, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens
-    return dataclasses.replace(usage, cost_usd=price.of(*tokens) if price else _listed(usage, model))
+    return dataclasses.replace(usage, cost_usd=price.of(*tokens) if price else _list_price(usage, model))
 
 
-def _listed(usage: Usage, model: str) -> float | None:
+def _list_price(usage: Usage, model: str) -> float | None:
     import genai_prices
 
     provider, _, name = model.partition("/")

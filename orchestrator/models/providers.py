@@ -23,15 +23,20 @@ _CONNECT_SECONDS = 30
 
 
 class Completion(NamedTuple):
+    """A model's answer in one turn."""
+
     text: str
     ending: Ending
     calls: Sequence[ToolCall]
     message: Json
-    """As it goes back to the model in the next turn."""
+    """The answer in the provider's format, as it is sent back in the next turn."""
 
 
 def _ending(reason: str | None, has_content: bool) -> Ending:
-    """Servers also stop for reasons of their own, such as "abort", and what they then send is not the model's reply."""
+    """Classifies a server's finish reason. Raises `ValueError` for one that is not understood.
+
+    Servers also stop for reasons of their own, such as "abort", and what they then send is not the model's reply.
+    """
     for ending, words in _ENDINGS.items():
         if re.search(words, reason or ("stop" if has_content else ""), re.IGNORECASE):
             return ending
@@ -39,6 +44,7 @@ def _ending(reason: str | None, has_content: bool) -> Ending:
 
 
 def _arguments(written: Any) -> Any:
+    """A tool call's arguments, parsed if they are valid JSON and otherwise as written."""
     try:
         return json.loads(written or "{}") if isinstance(written, str) else written
     except ValueError:
@@ -46,6 +52,8 @@ def _arguments(written: Any) -> Any:
 
 
 class OpenAI:
+    """The Chat Completions format: builds messages and request bodies, and reads responses."""
+
     path = "/chat/completions"
 
     def user(self, parts: Sequence[Part]) -> Json:
@@ -69,8 +77,9 @@ class OpenAI:
 
     def body(self, route: Route, messages: list[Json], tools: Sequence[Tool], settings: Mapping[str, Any]) -> Json:
         functions = [{"name": name, "description": text, "parameters": schema} for name, text, schema in tools]
+        system = [{"role": "system", "content": settings["system"]}] if settings["system"] else []
         return {
-            "messages": [{"role": "system", "content": settings["system"]}] * bool(settings["system"]) + messages,
+            "messages": system + messages,
             # OpenAI's reasoning models refuse the older name, and many compatible servers ignore the newer one.
             "max_tokens" if route.base_url else "max_completion_tokens": settings["max_tokens"],
             "reasoning_effort": settings["reasoning_effort"],
@@ -92,6 +101,8 @@ class OpenAI:
 
 
 class Anthropic(OpenAI):
+    """The Messages format. Only the shape of a user's message is the same as OpenAI's."""
+
     path = "/v1/messages"
 
     def _block(self, part: Part) -> Json:
@@ -133,6 +144,7 @@ FORMATS = {"openai": OpenAI(), "anthropic": Anthropic()}
 
 @functools.cache
 def client(route: Route, key: str) -> Any:
+    """The provider's SDK client, which all calls with this route and key share."""
     import httpx2
 
     sdk = importlib.import_module(route.provider)
@@ -143,7 +155,7 @@ def client(route: Route, key: str) -> Any:
 
 
 async def post(route: Route, key: str, body: Json, seconds: float | None) -> Any:
-    """The answer's JSON, or its text if it has none. Raises a `Fault`."""
+    """Sends a request, and gives the answer's JSON, or its text if it is not JSON. Raises `CallFailure`."""
     import aiohttp
     import httpx2
 

@@ -1,4 +1,4 @@
-"""Each provider's count of tokens, in one form: the input includes the cached, and the output the reasoning."""
+"""Reads each provider's token counts into `Usage`, whose input includes cached tokens and whose output reasoning."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ Json = Mapping[str, Any]
 
 
 def _openai(used: Json) -> Usage:
-    """From Chat Completions or Responses."""
+    """Reads the usage block of either Chat Completions or Responses."""
     details = used.get("prompt_tokens_details") or used.get("input_tokens_details") or {}
     return Usage(
         input_tokens=used.get("prompt_tokens") or used.get("input_tokens") or 0,
@@ -38,10 +38,12 @@ def _google(used: Json) -> Usage:
 
 
 def usage_of(provider: str, used: Json | None) -> Usage | None:
+    """Reads a provider's usage block. None if the block is missing or empty."""
     return {"openai": _openai, "anthropic": _anthropic, "google": _google}[provider](used) if used else None
 
 
 def total(first: Usage | None, second: Usage) -> Usage:
+    """The sum of two usages. Its cost is unknown if either's is."""
     if first is None:
         return second
     return Usage(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from orchestrator.api import BadInput
 
 BENCHGRID = Path(__file__).parents[2]
+"""The folder that holds Benchgrid's `PACKAGES`: the checkout, or site-packages."""
 PACKAGES = ("actors", "environments", "orchestrator")
 SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".m", ".r", ".jl", ".jar"}
 
@@ -21,9 +22,11 @@ class Source(NamedTuple):
 
 
 Finder = Callable[[str], Source | None]
+"""Gives a module's source by its dotted name, or None for a module that is not to be followed."""
 
 
 def module_file(folder: Path, module: str) -> Path | None:
+    """The file of a dotted module name under `folder`, if there is one."""
     base = folder.joinpath(*module.split("."))
     return next((path for path in (base / "__init__.py", base.parent / f"{base.name}.py") if path.is_file()), None)
 
@@ -42,6 +45,7 @@ def read_beside(folder: Path, module: str) -> Source | None:
 
 
 def parents(module: str) -> list[str]:
+    """The packages that hold a module, outermost first: `a` and `a.b` for `a.b.c`."""
     parts = module.split(".")
     return [".".join(parts[:length]) for length in range(1, len(parts))]
 
@@ -54,7 +58,7 @@ def _tree(source: Source) -> ast.Module:
 
 
 def _absolute(name: str, module: str, source: Source) -> str | None:
-    """What a name that may start with dots means in that module. None if it leads above the top."""
+    """Resolves a name that may start with dots, as written in `module`. None if it leads above the top package."""
     if not name.startswith("."):
         return name
     package = module if source.path.name == "__init__.py" else module.rpartition(".")[0]
@@ -80,6 +84,7 @@ def imports(module: str, source: Source) -> Iterator[str]:
 
 
 def _submodules(package: str, folder: Path) -> Iterator[str]:
+    """The dotted names of a package and of all the modules in it."""
     for path in sorted(folder.rglob("*.py")):
         parts = [part for part in path.relative_to(folder).with_suffix("").parts if part != "__init__"]
         if all(part.isidentifier() for part in parts):
@@ -96,7 +101,9 @@ def _named_by(argument: ast.expr, module: str, source: Source) -> Iterator[str]:
             package = start.partition(".")[0] or module.partition(".")[0]
         case _:
             package = module.partition(".")[0]
-    depth = module.count(".") + (source.path.name == "__init__.py")
+    depth = module.count(".")
+    if source.path.name == "__init__.py":
+        depth += 1
     if package.isidentifier():
         yield from _submodules(package, source.path.parents[depth] / package)
 
@@ -119,7 +126,10 @@ def run_time_imports(module: str, source: Source, find: Finder) -> Iterator[str]
 def reachable(
     module: str, source: Source, find: Finder, *, with_parents: bool = False, at_run_time: bool = False
 ) -> dict[str, Source]:
-    """The module, and those that `find` knows among the ones that it imports, directly or not."""
+    """By name, the module and all that it imports, directly or not, as far as `find` knows them.
+
+    `with_parents` adds the packages that hold those modules, and `at_run_time` adds their `run_time_imports`.
+    """
     found = {module: source}
     unread = [module]
     while unread:

@@ -39,12 +39,14 @@ class Plugin(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     @classmethod
     def read(cls, folder: Path, module: str, path: Path) -> "Plugin":
+        """Reads the module at `path`, and every module in `folder` that it imports, directly or not."""
         find = functools.partial(imports.read_beside, folder)
         found = imports.reachable(module, Source(path, path.read_bytes()), find, with_parents=True, at_run_time=True)
         identity = {name: [str(source.path), _sha256(source)] for name, source in found.items()}
         return cls(_PREFIX + keys.digest(identity), found)
 
     def install(self) -> None:
+        """Makes the plug-in's package importable in this process."""
         if self.package not in installed:
             installed[self.package] = self
             sys.meta_path.insert(0, self)
@@ -69,9 +71,7 @@ class Plugin(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             exec(compile(source.content, source.path, "exec", dont_inherit=True), vars(module))  # noqa: S102
 
     def _has(self, module: str) -> bool:
-        """Whether the name is that of one of the plug-in's modules, or of a folder without `__init__.py` that
-        holds some.
-        """
+        """Whether the name is one of the plug-in's modules, or a folder without `__init__.py` that holds some."""
         return module in self.modules or any(name.startswith(f"{module}.") for name in self.modules)
 
     def _is_own(self, name: str, members: Sequence[str], importer: object) -> bool:
@@ -109,6 +109,7 @@ installed: dict[str, Plugin] = {}
 
 
 def entry_points(group: str) -> dict[str, str]:
+    """By name, the `module:Name` targets that installed packages register under `benchgrid.GROUP`."""
     return {point.name: point.value for point in importlib.metadata.entry_points(group=f"benchgrid.{group}")}
 
 
@@ -149,8 +150,9 @@ def describe(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def blamed_on(place: str) -> Iterator[None]:
-    """Turns a fault in a plug-in or its data, met before any work, into `BadInput` at that place in the
-    experiment file.
+    """Turns an exception in the block into `BadInput` that names a place in the experiment file.
+
+    This is for faults in a plug-in or its data that are met before any work starts.
     """
     try:
         yield
@@ -170,6 +172,7 @@ installed_sources: dict[str, Source] = {}
 
 
 def _installed_source(module: str) -> Source | None:
+    """The source of a module of an installed package, read once and then kept in `installed_sources`."""
     top = importlib.import_module(module.partition(".")[0])
     folder = Path(next(iter(top.__path__)) if hasattr(top, "__path__") else top.__file__ or "").parent
     if module not in installed_sources and (source := imports.read(folder, module)):

@@ -1,4 +1,4 @@
-"""What the coding agents have in common: one run of a program behind the gateway, and whose fault its end is."""
+"""The base class of the coding agents: runs a program behind the gateway, and decides whose fault its end is."""
 
 import contextlib
 import dataclasses
@@ -26,15 +26,17 @@ if TYPE_CHECKING:
 
 TRANSCRIPT_LIMIT = 128 * 2**20
 LONGEST_CALL_SECONDS = 24 * 3600
-"""Seconds that a program should wait for a call, which may be held for a rate limit or a licence."""
+"""How long a program should wait for a call, which may be held for a rate limit or a licence."""
 DUMMY_KEY = "the-gateway-holds-the-key"
 
 
 class Invocation(NamedTuple):
+    """How to start a coding agent's program."""
+
     arguments: Sequence[str]
     env: Mapping[str, str]
     home: Mapping[str, str] = {}
-    """Files to write in its home, by name."""
+    """By name, the text of the files to write in the program's home folder."""
 
 
 class ProgramReport(NamedTuple):
@@ -44,8 +46,19 @@ class ProgramReport(NamedTuple):
     usage: Usage | None = None
     finished: bool = False
     stopped: Mapping[str, str] = {}
-    """The limit of its own that ended it, as a metric's name and a reason."""
+    """The program's own limit that ended the run, if one did, as a metric's name and a reason."""
     error: str = ""
+
+
+class _Ending(NamedTuple):
+    """How a program's run ended. Its work is graded unless there is a `failure` or an `error`."""
+
+    stopped: Mapping[str, str] = {}
+    """The limit that stopped the run, if one did, as a metric's name and a reason."""
+    failure: CallFailure | None = None
+    """The failed model call that ended the run."""
+    error: str = ""
+    """What else went wrong that is not the agent's fault."""
 
 
 def json_objects(text: str) -> Iterator[dict[str, Any]]:
@@ -57,24 +70,28 @@ def json_objects(text: str) -> Iterator[dict[str, Any]]:
 
 
 class CodingAgent(ModelAgent):
+    """An agent that is a vendor's command-line program. A subclass says how to start it and how to read its output."""
+
     operational = ModelAgent.operational | {"program"}
     provider: ClassVar[str]
     usual_program: ClassVar[str]
     package: ClassVar[str]
+    """The npm package that installs the program."""
 
     program: str | None = None
     args: list[str] = Field(default_factory=list)
 
     @abstractmethod
     def invocation(self, url: str, servers: Mapping[str, dict[str, Any]]) -> Invocation:
-        """How to run it against that address, with the prompt on standard input.
+        """How to start the program so that it calls its model at `url`, and reads the prompt from standard input.
 
         Each MCP server has either `url`, or `command`, `args` and `env`.
         """
 
     @staticmethod
     @abstractmethod
-    def read_report(stdout: str, stderr: str) -> ProgramReport: ...
+    def read_report(stdout: str, stderr: str) -> ProgramReport:
+        """Reads the program's reply, usage and ending from its output."""
 
     @field_validator("program")
     @classmethod
@@ -98,9 +115,10 @@ class CodingAgent(ModelAgent):
     async def solve(self, task: Brief) -> Output | Outcome:
         from orchestrator.agents.coding.gateway import Gateway
 
-        gateway = Gateway(self, meter := current_meter.get())
+        meter = current_meter.get()
+        gateway = Gateway(self, meter)
         async with self.task_sandbox(task) as sandbox:
-            # Two of the programs would carry on, at full cost, without a server that does not start.
+            # Try the MCP servers first: if one did not start, two of the programs would carry on at full cost.
             async with chat_tools.opened(sandbox, shell=False, servers=self.mcp_servers):
                 pass
             async with gateway.serving(sandbox.box.outside("door") / "gateway"):
@@ -110,29 +128,32 @@ class CodingAgent(ModelAgent):
                 report = self.read_report(stdout, stderr)
             except (LookupError, TypeError, AttributeError) as error:
                 report = ProgramReport(error=f"its output is not in the form expected ({error!r})")
-            stopped, blame = self._ending(task, finished, report, gateway)
+            ending = self._ending(task, finished, report, gateway)
             usage = meter.usage if meter.usage and meter.usage.input_tokens else self._priced(report.usage)
-            delivered = await sandbox.deliver(report.reply, stdout + stderr, stopped=stopped, usage=usage)
-        if isinstance(blame, CallFailure) and blame.kind != "refused":
-            raise dataclasses.replace(blame, output=evidence(delivered))
-        if blame:
-            return (Outcome.error if isinstance(blame, str) else Outcome.failed)(str(blame), output=evidence(delivered))
+            delivered = await sandbox.deliver(report.reply, stdout + stderr, stopped=ending.stopped, usage=usage)
+        if ending.failure and ending.failure.kind == "refused":
+            return Outcome.failed(ending.failure.reason, output=evidence(delivered))
+        if ending.failure:
+            raise dataclasses.replace(ending.failure, output=evidence(delivered))
+        if ending.error:
+            return Outcome.error(ending.error, output=evidence(delivered))
         return delivered
 
-    def _by_name(self, env: Mapping[str, str]) -> dict[str, str]:
-        """A program's settings name a secret, which it then takes from its own environment."""
+    def _with_secrets_named(self, env: Mapping[str, str]) -> dict[str, str]:
+        """The variables with `${NAME}` for each secret's value, which the program fills in from its environment."""
         return {name: f"${{{name}}}" if name in self.secrets else value for name, value in env.items()}
 
     def _priced(self, usage: Usage | None) -> Usage | None:
         return usage and self.priced(usage)
 
     async def _run(self, task: Brief, sandbox: TaskSandbox, gateway: "Gateway") -> Finished:
+        """Runs the program in the sandbox until it ends, runs out of time, or is stopped by the gateway."""
         box, servers = sandbox.box, {}
         gateway.servers = self.servers(sandbox)
         for name, server in gateway.servers.items():
             first, *rest = server.program.words if server.program else [""]
             env = {**(server.program.env if server.program else {}), **sandbox.env}
-            started = {"command": first, "args": rest, "env": self._by_name(env | server.env)}
+            started = {"command": first, "args": rest, "env": self._with_secrets_named(env | server.env)}
             servers[name] = started if server.program else {"url": gateway.url(f"mcp/{name}")}
         arguments, variables, home = self.invocation(gateway.url("model"), servers)
         for name, text in home.items():
@@ -157,28 +178,29 @@ class CodingAgent(ModelAgent):
             output_limit=TRANSCRIPT_LIMIT,
         )
 
-    def _ending(
-        self, task: Brief, finished: Finished, report: ProgramReport, gateway: "Gateway"
-    ) -> tuple[Mapping[str, str], CallFailure | str | None]:
-        """The limit that stopped it, if any; and the provider's fault or the program's error, if it is not graded."""
-        fault = gateway.fault
+    def _ending(self, task: Brief, finished: Finished, report: ProgramReport, gateway: "Gateway") -> _Ending:
+        """Decides why the run ended, from what the gateway, the program and the sandbox each saw."""
+        fault, meter = gateway.fault, current_meter.get()
+        ended_itself = report.finished or report.stopped
         if gateway.at_cost_limit:
-            return self.cost_limit(), None
+            return _Ending(self.cost_limit())
         if fault and fault.kind == "refused" and not finished.timed_out:
-            return {"refused": fault.reason}, fault
-        if fault and (gateway.closed.is_set() or not (report.finished or report.stopped)):
-            return ({"overlong": f"the prompt is too long: {fault}"}, None) if fault.kind == "overlong" else ({}, fault)
+            return _Ending({"refused": fault.reason}, failure=fault)
+        if fault and (gateway.closed.is_set() or not ended_itself):
+            if fault.kind == "overlong":
+                return _Ending({"overlong": f"the prompt is too long: {fault}"})
+            return _Ending(failure=fault)
         if gateway.cut_off and not finished.timed_out:
-            return {"cut_off": "its reply was cut off"}, None
-        if report.finished or report.stopped:
-            return report.stopped, None
-        if finished.timed_out and (not current_meter.get().usage or current_meter.get().stalled > task.time_limit / 2):
-            return {}, f"the provider did not answer within the {task.time_limit:g} s"
+            return _Ending({"cut_off": "its reply was cut off"})
+        if ended_itself:
+            return _Ending(report.stopped)
+        if finished.timed_out and (not meter.usage or meter.stalled > task.time_limit / 2):
+            return _Ending(error=f"the provider did not answer within the {task.time_limit:g} s")
         if finished.timed_out:
-            return out_of_time(task), None
+            return _Ending(out_of_time(task))
         if finished.overflowed:
-            return {"output_limit": f"its transcript is longer than {TRANSCRIPT_LIMIT >> 20} MiB"}, None
-        if finished.out_of_memory and current_meter.get().usage:
-            return {"out_of_memory": f"it needed more than {self.memory_mb} MB of memory"}, None
-        complaint = report.error or finished.stderr.decode(errors="replace").strip()[-300:]
-        return {}, f"{self.usual_program} ended with status {finished.status}: {complaint}"
+            return _Ending({"output_limit": f"its transcript is longer than {TRANSCRIPT_LIMIT >> 20} MiB"})
+        if finished.out_of_memory and meter.usage:
+            return _Ending({"out_of_memory": f"it needed more than {self.memory_mb} MB of memory"})
+        cause = report.error or finished.stderr.decode(errors="replace").strip()[-300:]
+        return _Ending(error=f"{self.usual_program} ended with status {finished.status}: {cause}")

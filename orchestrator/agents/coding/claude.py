@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""The `claude-code` agent: how to start Claude Code, and how to read its output."""
 
 import functools
 import json
@@ -18,11 +18,12 @@ from orchestrator.agents.coding.agent import (
 from orchestrator.api import Usage
 from orchestrator.models.usage import total
 
-_ALWAYS = (
+_FIXED_ARGUMENTS = (
     *("--print", "--verbose", "--output-format=stream-json", "--no-session-persistence"),
     *("--dangerously-skip-permissions", "--strict-mcp-config"),
 )
 _LIMITS = {"error_max_turns": "turn_limit", "error_max_budget_usd": "cost_limit"}
+"""By the subtype of Claude Code's result, the metric of the limit that stopped it."""
 
 
 def _usage(used: Mapping[str, int]) -> Usage:
@@ -60,7 +61,7 @@ class ClaudeCode(CodingAgent):
             **dict.fromkeys(("API_TIMEOUT_MS", "MCP_TOOL_TIMEOUT"), str(LONGEST_CALL_SECONDS * 1000)),
         }
         chosen = [f"--{name}={value}" for name, value in options.items() if value]
-        return Invocation([*_ALWAYS, *chosen, *self.args], env)
+        return Invocation([*_FIXED_ARGUMENTS, *chosen, *self.args], env)
 
     @staticmethod
     def read_report(stdout: str, stderr: str) -> ProgramReport:

@@ -1,4 +1,4 @@
-"""OpenAI's Codex."""
+"""The `codex` agent: how to start OpenAI's Codex, and how to read its output."""
 
 import json
 from collections.abc import Mapping
@@ -14,8 +14,14 @@ from orchestrator.agents.coding.agent import (
 )
 from orchestrator.api import Usage
 
-# Its own sandbox cannot be made inside ours, and is not needed there.
-_ALWAYS = ("exec", "--json", "--skip-git-repo-check", "--ephemeral", "--dangerously-bypass-approvals-and-sandbox")
+# Codex's own sandbox cannot be made inside ours, and is not needed there.
+_FIXED_ARGUMENTS = (
+    "exec",
+    "--json",
+    "--skip-git-repo-check",
+    "--ephemeral",
+    "--dangerously-bypass-approvals-and-sandbox",
+)
 
 
 def _toml(value: Any) -> str:
@@ -45,9 +51,12 @@ class Codex(CodingAgent):
             "feedback": {"enabled": False},
         }
         config = "".join(f"{name} = {_toml(value)}\n" for name, value in settings.items() if value is not None)
-        return Invocation([*_ALWAYS, *self.args, "-"], {"GATEWAY_KEY": DUMMY_KEY}, {".codex/config.toml": config})
+        return Invocation(
+            [*_FIXED_ARGUMENTS, *self.args, "-"], {"GATEWAY_KEY": DUMMY_KEY}, {".codex/config.toml": config}
+        )
 
     def _server(self, server: dict[str, Any]) -> dict[str, Any]:
+        """An MCP server's entry in Codex's settings. Secrets are passed by name, so no value is written to the file."""
         if "env" in server:
             plain = {name: value for name, value in server["env"].items() if name not in self.secrets}
             server = server | {"env": plain, "env_vars": self.secrets}

@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""The `gemini-cli` agent: how to start Gemini CLI, and how to read its output."""
 
 import functools
 import json
@@ -18,11 +18,14 @@ from orchestrator.agents.coding.agent import (
 from orchestrator.api import Usage
 from orchestrator.models.usage import total
 
-_ALWAYS = ("--approval-mode=yolo", "--skip-trust", "--output-format=stream-json")
+_FIXED_ARGUMENTS = ("--approval-mode=yolo", "--skip-trust", "--output-format=stream-json")
 
 
 def _usage(model: Mapping[str, Any]) -> Usage:
-    """Its streamed and whole-JSON reports name the counts differently. Only the total includes the thoughts."""
+    """Reads one model's token counts from Gemini CLI's statistics.
+
+    The streamed and the whole-JSON formats name the counts differently. Only the total includes the thoughts.
+    """
     used = model.get("tokens") or {"prompt": model["input_tokens"], "total": model["total_tokens"], **model}
     return Usage(
         input_tokens=used["prompt"], cached_tokens=used["cached"], output_tokens=used["total"] - used["prompt"]
@@ -49,7 +52,7 @@ class GeminiCli(CodingAgent):
             },
         }
         env = {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": DUMMY_KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
-        arguments = [*_ALWAYS, f"--model={self.route.model}", *self.args]
+        arguments = [*_FIXED_ARGUMENTS, f"--model={self.route.model}", *self.args]
         return Invocation(arguments, env, {".gemini/settings.json": json.dumps(settings)})
 
     @staticmethod

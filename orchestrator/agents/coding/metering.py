@@ -23,15 +23,21 @@ _LAST_EVENT = re.compile(rb'"(message_stop|response\.(completed|incomplete|faile
 
 
 class ModelRequest(NamedTuple):
+    """What the gateway needs to know about a request."""
+
     model: str | None
     free: bool
+    """Whether the request only counts tokens, which costs nothing."""
     max_tokens: int
     uses_the_web: bool
-    """It gives the model a tool with which the provider would go on line for it."""
+    """Whether the request gives the model a tool with which the provider would go on line for it."""
 
 
 def read_request(provider: str, path: str, content: bytes) -> ModelRequest | None:
-    """None unless it is a model call. The key must buy nothing else, such as the account's files or batches."""
+    """Reads a request, or gives None unless it is a model call.
+
+    The API key must be used for nothing else, such as the account's files or batches.
+    """
     if not (found := _PATHS[provider].fullmatch(path)):
         return None
     try:
@@ -47,11 +53,14 @@ def read_request(provider: str, path: str, content: bytes) -> ModelRequest | Non
 
 
 def credentials(provider: str, key: str) -> dict[str, str]:
+    """The header in which that provider takes its API key."""
     name = {"anthropic": "x-api-key", "openai": "authorization", "google": "x-goog-api-key"}[provider]
     return {name: f"Bearer {key}" if provider == "openai" else key}
 
 
 class ModelResponse(NamedTuple):
+    """What the gateway needs to know about an answer."""
+
     usage: Usage | None
     refused: bool
     cut_off: bool
@@ -59,6 +68,7 @@ class ModelResponse(NamedTuple):
 
 
 def _events(content: bytes) -> list[dict[str, Any]]:
+    """The JSON objects in a stream of server-sent events, or the one object of an answer that is not streamed."""
     pieces = re.findall(rb"^data:(.*)$", content, re.MULTILINE) or [content]
     events = []
     for piece in pieces:
@@ -68,12 +78,12 @@ def _events(content: bytes) -> list[dict[str, Any]]:
 
 
 def read_response(provider: str, content: bytes) -> ModelResponse:
-    """From a stream of events or from one object. Each event's counts replace those before it."""
+    """Reads an answer, streamed or not. Each event's token counts replace those before it."""
     used: dict[str, Any] = {}
     endings: set[str | None] = set()
     error = None
     for event in _events(content):
-        parts = [part for name in ("message", "response", "delta") if isinstance(part := event.get(name), dict)]
+        parts = [event[name] for name in ("message", "response", "delta") if isinstance(event.get(name), dict)]
         for part in (event, *parts):
             used |= {name: n for name, n in (part.get("usage") or part.get("usageMetadata") or {}).items() if n}
             endings |= {part.get("stop_reason"), (part.get("incomplete_details") or {}).get("reason")}
@@ -84,5 +94,6 @@ def read_response(provider: str, content: bytes) -> ModelResponse:
     return ModelResponse(usage_of(provider, used), bool(endings & _REFUSALS), bool(endings & _CUT_OFF), error)
 
 
-def is_whole(content: bytes) -> bool:
+def has_last_event(content: bytes) -> bool:
+    """Whether a stream has got as far as the event that ends an answer."""
     return bool(_LAST_EVENT.search(content))
