@@ -36,12 +36,15 @@ class Server:
         return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 1}})
 
     def seconds(self, calls: int) -> float:
+        """The time that the calls since the last reading took, of which there must be `calls`."""
         arrivals, self.arrivals = self.arrivals, []
         assert len(arrivals) == calls
         return self.last - arrivals[0]
 
 
 async def bare(url: str, calls: int, concurrency: int) -> None:
+    """Makes the calls with aiohttp alone, which shows what this machine can do."""
+
     async def slot(first: int) -> None:
         for _ in range(first, calls, concurrency):
             async with session.post(f"{url}/chat/completions", json={"messages": [{"content": "Say 1"}]}) as response:
@@ -52,6 +55,7 @@ async def bare(url: str, calls: int, concurrency: int) -> None:
 
 
 async def benchgrid(url: str, calls: int, concurrency: int, overrides: list[str]) -> None:
+    """Makes the calls through `benchgrid run`, and checks that every trial scored."""
     with tempfile.TemporaryDirectory() as folder:
         rows = (json.dumps({"id": f"t{n}", "question": f"Say {n}", "answer": str(n)}) + "\n" for n in range(calls))
         Path(folder, "questions.jsonl").write_text("".join(rows))

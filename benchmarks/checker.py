@@ -22,7 +22,7 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from actors.symbolic import check
 from actors.symbolic.equivalence import reference
@@ -34,12 +34,15 @@ SIMPLIFY_SECONDS = 5
 POINTS = 100
 TURNS = 6
 Row = dict[str, Any]
-Measured = tuple[float, int]
-"""CPU seconds, and the number of right verdicts."""
+
+
+class Measured(NamedTuple):
+    cpu_seconds: float
+    right_verdicts: int
 
 
 def ours(rows: list[Row], *, reuse_references: bool, method: Any = "auto") -> Measured:
-    """The median of five passes, each of which starts with empty caches. No verdict is ever cached."""
+    """Times the checker, as the median of five passes that each start with empty caches. No verdict is ever cached."""
     passes = []
     for _ in range(5):
         for cache in (reference.read_reference, lexer.lexicon, lexer.monomial, lexer.factors_of, labels.short_label):
@@ -48,13 +51,14 @@ def ours(rows: list[Row], *, reuse_references: bool, method: Any = "auto") -> Me
         for row in rows:
             if not reuse_references:
                 reference.read_reference.cache_clear()
-            right += check(row["reference"], row["answer"], method=method).verdict == row["expected"]
+            if check(row["reference"], row["answer"], method=method).verdict == row["expected"]:
+                right += 1
         passes.append(time.process_time() - start)
-    return statistics.median(passes), right
+    return Measured(statistics.median(passes), right)
 
 
 def _parsed(row: Row) -> tuple[Any, Any, list[Any]]:
-    """Only this project's own data reaches parse_expr."""
+    """The reference, the answer and their symbols, in SymPy. Only this project's own data reaches `parse_expr`."""
     import sympy
 
     texts = row["reference"], row["answer_sympy"]
@@ -111,16 +115,18 @@ def simplify(rows: list[Row]) -> Measured:
         child.join()
         seconds += spent or os.times().children_user - before
         start = time.process_time()
-        right += (equal or _at_points(row)) == (row["expected"] == "equivalent")
+        if (equal or _at_points(row)) == (row["expected"] == "equivalent"):
+            right += 1
         seconds += time.process_time() - start
-    return seconds, right
+    return Measured(seconds, right)
 
 
 def _timed(rows: list[Row], equal: Callable[[Row], bool]) -> Measured:
+    """Times a peer's test of equality over the rows, after one call to warm it up."""
     equal(rows[0])
     start = time.process_time()
     right = sum(equal(row) == (row["expected"] == "equivalent") for row in rows)
-    return time.process_time() - start, right
+    return Measured(time.process_time() - start, right)
 
 
 def math_verify(rows: list[Row]) -> Measured:
@@ -134,13 +140,16 @@ def math_verify(rows: list[Row]) -> Measured:
 
 
 def in_turns(peer: Callable[[list[Row]], Measured], sample: list[Row]) -> tuple[Measured, float]:
-    """A machine's speed drifts, so the checker is timed on the whole sample after each part of the peer's run."""
+    """Times a peer, and gives also how many times as fast the checker is.
+
+    A machine's speed drifts, so the checker is timed on the whole sample after each part of the peer's run.
+    """
     parts, own = [], []
     for turn in range(min(TURNS, len(sample))):
         parts.append(peer(sample[turn::TURNS]))
-        own.append(ours(sample, reuse_references=False)[0])
+        own.append(ours(sample, reuse_references=False).cpu_seconds)
     seconds = sum(spent for spent, _ in parts)
-    return (seconds, sum(right for _, right in parts)), seconds / statistics.mean(own)
+    return Measured(seconds, sum(right for _, right in parts)), seconds / statistics.mean(own)
 
 
 def show(name: str, rows: list[Row], measured: Measured, note: str = "") -> None:
@@ -171,7 +180,8 @@ def main() -> int:
             chosen = sorted(random.Random(0).sample(range(len(rows)), min(count, len(rows))))
             sample = [rows[index] for index in chosen]
             measured, ratio = in_turns(peer, sample)
-            missed |= ratio < TARGETS.get(name, 0)
+            if ratio < TARGETS.get(name, 0):
+                missed = True
             target = f" (target {TARGETS[name]:,})" if name in TARGETS else ""
             show(name, sample, measured, f"the checker is {ratio:,.0f} times as fast{target}")
     return int(missed)

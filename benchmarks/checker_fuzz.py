@@ -76,6 +76,7 @@ PATTERNS = [
 
 
 def damaged(text: str, draw: random.Random) -> str:
+    """The text with a few random insertions, deletions and repetitions near its end."""
     for _ in range(draw.randint(1, 4)):
         at = draw.randint(max(0, len(text) - 200), len(text))
         end = at + draw.choice((0, 0, 1, 2, 8, 10_000))
@@ -85,6 +86,7 @@ def damaged(text: str, draw: random.Random) -> str:
 
 
 def fuzz(checker: Checker, runs: int, seed: int, timed: bool) -> int:
+    """Checks random inputs, and gives the number that crashed the checker or, if `timed`, were slow."""
     files = (DATA / "cases.jsonl", *sorted(DATA.glob("replies*.jsonl")))
     rows = [json.loads(line) for path in files for line in path.read_text(encoding="utf-8").splitlines()]
     draw = random.Random(seed)
@@ -111,7 +113,10 @@ def fuzz(checker: Checker, runs: int, seed: int, timed: bool) -> int:
 
 
 def growth(checker: Checker) -> int:
-    """Eight times the text should take eight times as long. Quadratic growth would take 64."""
+    """Times the checker on short and long repetitions of each pattern, and gives the number that grow too fast.
+
+    Eight times the text should take eight times as long. Quadratic growth would take 64.
+    """
 
     def seconds(pattern: str, length: int, ending: str) -> float:
         reply = "So " + pattern * (length // len(pattern)) + ending

@@ -31,12 +31,12 @@ class OutOfTime(BaseException):
 
 
 def _processor_seconds() -> float:
-    """Of this process, of the ngspice runs that have ended, and of the live Lcapy worker."""
+    """The processor time of this process, of the ngspice runs that have ended, and of the live Lcapy worker."""
     return sum(sum(process.cpu_times()[:4]) for process in [psutil.Process(), *psutil.Process().children()])
 
 
 def _orders(size: int, seed: int) -> Iterator[Order]:
-    """The generator's own samples that have so many parts, from each level in turn."""
+    """The generator's own samples that have `size` parts, from each level in turn."""
     for number, level in enumerate(itertools.cycle([0, 1, 2, 4])):
         name = f"benchmark {seed} {size} {number}"
         with contextlib.suppress(Rejected):
@@ -46,17 +46,24 @@ def _orders(size: int, seed: int) -> Iterator[Order]:
 
 
 def _ours(orders: Iterator[Order], count: int, checker: Lcapy, clock: Clock) -> tuple[list[Made], float, float]:
-    """The questions, the seconds with those of every rejected sample, and the share of samples that timed out."""
+    """Generates `count` circuits.
+
+    Gives them, the seconds with rejected samples included, and the share that timed out.
+    """
     made, causes, start = [], [], clock()
     while len(made) < count:
         result = next(orders)(checker)
         if isinstance(result, OSError):
             raise result
-        made.append(result) if isinstance(result, Made) else causes.append(str(result))
+        if isinstance(result, Made):
+            made.append(result)
+        else:
+            causes.append(str(result))
     return made, clock() - start, causes.count("Lcapy: out of time") / (count + len(causes))
 
 
 def _plain(netlist: str, question: str) -> Any:
+    """Answers a question with Lcapy alone."""
     parts, circuit = read_netlist(netlist), lcapy.Circuit(netlist)
     wanted = asked(question, parts)
     if wanted.source:
@@ -66,6 +73,7 @@ def _plain(netlist: str, question: str) -> Any:
 
 
 def _is_right(formula: Any, netlist: str, question: str) -> bool:
+    """Whether a formula agrees with the exact solver at one random point."""
     parts, random = read_netlist(netlist), Random(0)
     values = {str(name): random.randrange(2, 1000) for name in ["s", *(part.value for part in parts.values())]}
     values[OP_AMP_GAIN] = 10**60
@@ -75,7 +83,10 @@ def _is_right(formula: Any, netlist: str, question: str) -> bool:
 
 
 def _theirs(made: Made, limit: float, clock: Clock) -> tuple[str, float]:
-    """Lcapy has handlers that catch everything, so the alarm repeats, and is noted before it raises."""
+    """Times plain Lcapy on a circuit. Gives "right", "wrong" or "late", and the seconds.
+
+    Lcapy has handlers that catch everything, so the alarm repeats, and is noted before it raises.
+    """
     question, alarms, formula, start = made.questions["symbolic"].text, [], None, clock()
 
     def stop(*_: object) -> None:
@@ -119,7 +130,8 @@ def main() -> None:
             endings, seconds = zip(*(_theirs(each, options.limit, clock) for each in made), strict=True)
             # Lcapy is credited with an answer even when it is stopped, so the ratio is a lower bound.
             theirs = sum(seconds)
-            large += [theirs / ours] * (size >= FROM_PARTS)
+            if size >= FROM_PARTS:
+                large.append(theirs / ours)
             cells = (
                 size,
                 f"{count / ours:.1f}",

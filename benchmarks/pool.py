@@ -18,7 +18,7 @@ TARGET = 1.6
 
 
 def _check_all(pairs: list[Pair]) -> None:
-    """In two processes with no Ray, this shows the most that the machine's two cores can give."""
+    """Checks the pairs with no Ray. Two processes of this show the most that the machine's two cores can give."""
     checker = Checker()
     for job in batches(pairs, "auto"):
         job(checker)

@@ -43,7 +43,10 @@ def _write(path: Path, rows: list[dict[str, Any]]) -> None:
 
 
 def _rescored(folder: Path, *words: str) -> tuple[Measured, dict[str, Any]]:
-    """Fails unless every trial was verified again, and MLflow has the result."""
+    """Times `benchgrid rescore`, and gives its summary.
+
+    Fails unless all was verified again and MLflow has the result.
+    """
     timed = measure(folder, BENCHGRID, "rescore", "--json", *words, statuses=(0, 1))
     (summary,) = json.loads(timed.printed)
     assert summary["revisions"] == [1, 2] and summary["mlflow_up_to_date"] and not summary["reused_trials"]
@@ -52,6 +55,7 @@ def _rescored(folder: Path, *words: str) -> tuple[Measured, dict[str, Any]]:
 
 
 def peer(folder: Path, python: str, samples: int) -> Measured:
+    """Times `inspect score` on a log of that many samples."""
     measure(prepare(folder, samples), python, "peer.py")
     (log,) = folder.glob("logs/*.eval")
     options = ["--scorer=match", "--action=overwrite", "--overwrite", "--display=none"]
@@ -61,7 +65,7 @@ def peer(folder: Path, python: str, samples: int) -> Measured:
 
 
 def exact(folder: Path, trials: int) -> Measured:
-    """The grader is edited so that one reply in a hundred no longer passes."""
+    """Times a re-scoring after the exact grader is edited so that one reply in a hundred no longer passes."""
     graders = Path(__file__).parents[1] / "environments/graders"
     shutil.copy(graders / "exact.py", prepare(folder, trials) / "grader.py")
     (folder / "words.py").write_text(WORDS)
@@ -76,7 +80,10 @@ def exact(folder: Path, trials: int) -> Measured:
 
 
 def symbolic(folder: Path, questions: int) -> tuple[Measured, int]:
-    """The checker's benchmark circuits and replies, each made a distinct text. Gives the number undecided too."""
+    """Times a re-scoring with the symbolic grader, and gives also the number of replies left undecided.
+
+    The circuits and replies are those of the checker's benchmark, each made a distinct text.
+    """
     folder.mkdir()
     circuits = defaultdict(list)
     for pair in map(json.loads, PAIRS.read_text().splitlines()):

@@ -6,18 +6,29 @@ import random
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import orchestrator
 from actors.workers.embedded import embedded_ray
 from orchestrator.forecast.simulator import Capacity, SimulatedStep, simulate
 from orchestrator.scheduler import LaneRule, PoolRule
 
+
+class GridShape(NamedTuple):
+    """A published benchmark's size, with assumed times for its steps."""
+
+    agents: int
+    tasks: int
+    repeats: int
+    median_agent_seconds: float
+    median_verifier_seconds: float
+
+
 WORKERS = 1000
-# Agents, tasks, repeats, and the assumed median seconds of the agent and of its verification.
 GRIDS = {
-    "SimuVerity": (6, 101, 3, 1200, 300),
-    "IGMWorld": (7, 110, 1, 900, 200),
-    "CircuitSense": (8, 8006, 1, 30, 0.001),
+    "SimuVerity": GridShape(6, 101, 3, 1200, 300),
+    "IGMWorld": GridShape(7, 110, 1, 900, 200),
+    "CircuitSense": GridShape(8, 8006, 1, 30, 0.001),
 }
 LONGEST = 3600
 PAID = """
@@ -30,7 +41,7 @@ class Paid(Agent):
 
 
 def driver_seconds(steps: int = 3000) -> float:
-    """The driver's processor time for a step that travels alone, as paid and slow ones do, on real Ray."""
+    """The driver's processor time, on real Ray, for a step in a batch of its own, as paid and slow ones are."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), embedded_ray():
         Path("paid.py").write_text(PAID)
         Path("one.jsonl").write_text('{"id": "t", "question": "1?", "answer": "1"}')
@@ -45,24 +56,30 @@ def driver_seconds(steps: int = 3000) -> float:
         return (time.process_time() - start) / steps
 
 
-def plant(workers: int, lanes: list[str], effort: float) -> Capacity:
+def capacity(workers: int, lanes: list[str], driver_cost: float) -> Capacity:
+    """One pool of workers that all lanes share, under a driver that takes `driver_cost` seconds for each batch."""
     rules = {lane: LaneRule("all", workers) for lane in lanes}
-    costs = {"driver_batch_seconds": effort, "driver_step_seconds": 0}
-    return Capacity(rules, {"all": PoolRule(workers)}, start_seconds={"all": 2}, **costs)
+    pools = {"all": PoolRule(workers)}
+    return Capacity(rules, pools, start_seconds={"all": 2}, driver_batch_seconds=driver_cost, driver_step_seconds=0)
 
 
-def saturation(effort: float) -> None:
+def saturation(driver_cost: float) -> None:
+    """Prints the steady rate of steps for several sizes of cluster.
+
+    The rate comes from the difference between a long run and a short one, which cancels the start and the end.
+    """
     print("Steps of one second:")
     for workers in (30, 100, 300, 1000, 3000):
         ends = []
         for rounds in (30, 60):
             trials = [[SimulatedStep(str(n), "work", 1)] for n in range(min(workers, 1000) * rounds)]
-            ends.append((len(trials), simulate(trials, plant(workers, ["work"], effort))))
+            ends.append((len(trials), simulate(trials, capacity(workers, ["work"], driver_cost))))
         rate = (ends[1][0] - ends[0][0]) / (ends[1][1] - ends[0][1])
         print(f"  {workers:>5,} workers: {rate:,.0f} steps a second, {rate / workers:.0%} busy")
 
 
-def grid(name: str, effort: float) -> None:
+def grid(name: str, driver_cost: float) -> None:
+    """Prints how long one of `GRIDS` takes on `WORKERS` workers, and how close that is to the best possible."""
     agents, tasks, repeats, *medians = GRIDS[name]
     draw, trials = random.Random(0), []
     for number in range(agents * tasks * repeats):
@@ -70,7 +87,7 @@ def grid(name: str, effort: float) -> None:
         first = SimulatedStep(f"agent {number}", "agent", agent)
         trials.append([first, SimulatedStep(f"verifier {number}", "verifier", verifier, [first.key], verifying=True)])
     lengths = [sum(step.seconds for step in trial) for trial in trials]
-    seconds = simulate(trials, plant(WORKERS, ["verifier", "agent"], effort))
+    seconds = simulate(trials, capacity(WORKERS, ["verifier", "agent"], driver_cost))
     bound = max(sum(lengths) / WORKERS, *lengths)
     busy = sum(lengths) / WORKERS / seconds
     print(
@@ -79,11 +96,11 @@ def grid(name: str, effort: float) -> None:
 
 
 def main() -> None:
-    effort = driver_seconds()
-    print(f"The driver takes {1000 * effort:.2f} ms for a step that travels alone.")
-    saturation(effort)
+    driver_cost = driver_seconds()
+    print(f"The driver takes {1000 * driver_cost:.2f} ms for a step that travels alone.")
+    saturation(driver_cost)
     for name in GRIDS:
-        grid(name, effort)
+        grid(name, driver_cost)
 
 
 if __name__ == "__main__":

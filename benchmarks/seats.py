@@ -59,7 +59,7 @@ def busy(reuse: str, sweeps: int) -> float:
 
 
 def verifying(reuse: Literal["fresh", "reset"], *, cold_stages: bool = False) -> float:
-    """Seconds for the ten references, on one seat and with no Ray."""
+    """Times the ten reference models, on one seat and with no Ray. `cold_stages` simulates each in two calls."""
     environment = Simulink(engine="octave", reuse=reuse)
     tasks = list(environment.tasks())
     matlab: Any = environment.steps(tasks[0])[1].needs

@@ -56,6 +56,7 @@ class Measured(NamedTuple):
 
 
 def measure(folder: Path, *command: str, statuses: tuple[int, ...] = (0,)) -> Measured:
+    """Runs a command in `folder`, and measures it. Exits unless it ends with one of `statuses`."""
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "LANG": "C.UTF-8"}
     with tempfile.TemporaryFile("w+") as out:
         start, started_ray = time.perf_counter(), False
@@ -73,6 +74,7 @@ def measure(folder: Path, *command: str, statuses: tuple[int, ...] = (0,)) -> Me
 
 
 def prepare(folder: Path, trials: int) -> Path:
+    """Makes a folder with that many questions, and the files with which Benchgrid and Inspect AI run them."""
     folder.mkdir()
     rows = (json.dumps({"id": f"t{n}", "question": f"Say w{n}", "answer": f"w{n}"}) + "\n" for n in range(trials))
     (folder / "questions.jsonl").write_text("".join(rows))

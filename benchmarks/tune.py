@@ -52,8 +52,11 @@ class Model(BaseHTTPRequestHandler):
 
 
 class Case(NamedTuple):
+    """An experiment to run once, so that `tune` has timings to predict from."""
+
     experiment: dict[str, Any]
     unseen: list[list[str]]
+    """The overrides of each setting at which a prediction is tested."""
 
 
 def cases(url: str) -> dict[str, Case]:
@@ -86,6 +89,7 @@ def cases(url: str) -> dict[str, Case]:
 
 
 def errors(name: str, case: Case, overrides: list[str]) -> Iterator[float]:
+    """For each of the case's unseen settings, the relative error of the predicted time."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         rows = (json.dumps({"id": f"t{n}", "question": f"Say {n}", "answer": str(n)}) + "\n" for n in range(200))

@@ -26,6 +26,7 @@ class Signed(Agent):
 
 
 def swept(folder: Path) -> tuple[float, list[tuple[str, int]]]:
+    """Times the evaluations as one `benchgrid run`, and gives also each trial's task and repeat."""
     import pyarrow as pa
 
     experiment = {
@@ -44,7 +45,10 @@ def swept(folder: Path) -> tuple[float, list[tuple[str, int]]]:
 
 
 def serial(trials: list[tuple[str, int]]) -> float:
-    """With no Ray and no store. Each task's unmodded world and reference are observed once here too."""
+    """Times the same steps one after another, with no Ray and no store.
+
+    Each task's unmodded world and reference are observed only once, as in a sweep.
+    """
     environment, start = Worlds(), time.perf_counter()
     tasks, baselines = {task.id: task for task in environment.tasks()}, {}
     for name, repeat in trials:
