@@ -1,4 +1,4 @@
-"""OpenAI's Codex."""
+"""The `codex` agent: how to start OpenAI's Codex, and how to read its output."""
 
 import json
 from collections.abc import Mapping
@@ -10,12 +10,18 @@ from orchestrator.agents.coding.agent import (
     CodingAgent,
     Invocation,
     ProgramReport,
-    objects,
+    json_objects,
 )
 from orchestrator.api import Usage
 
-# Its own sandbox cannot be made inside ours, and is not needed there.
-_ALWAYS = ("exec", "--json", "--skip-git-repo-check", "--ephemeral", "--dangerously-bypass-approvals-and-sandbox")
+# Codex's own sandbox cannot be made inside ours, and is not needed there.
+_FIXED_ARGUMENTS = (
+    "exec",
+    "--json",
+    "--skip-git-repo-check",
+    "--ephemeral",
+    "--dangerously-bypass-approvals-and-sandbox",
+)
 
 
 def _toml(value: Any) -> str:
@@ -45,23 +51,26 @@ class Codex(CodingAgent):
             "feedback": {"enabled": False},
         }
         config = "".join(f"{name} = {_toml(value)}\n" for name, value in settings.items() if value is not None)
-        return Invocation([*_ALWAYS, *self.args, "-"], {"GATEWAY_KEY": DUMMY_KEY}, {".codex/config.toml": config})
+        return Invocation(
+            [*_FIXED_ARGUMENTS, *self.args, "-"], {"GATEWAY_KEY": DUMMY_KEY}, {".codex/config.toml": config}
+        )
 
     def _server(self, server: dict[str, Any]) -> dict[str, Any]:
+        """An MCP server's entry in Codex's settings. Secrets are passed by name, so no value is written to the file."""
         if "env" in server:
             plain = {name: value for name, value in server["env"].items() if name not in self.secrets}
             server = server | {"env": plain, "env_vars": self.secrets}
         return {**server, "required": True, "tool_timeout_sec": LONGEST_CALL_SECONDS}
 
     @staticmethod
-    def account(stdout: str, stderr: str) -> ProgramReport:
-        account = ProgramReport()
+    def read_report(stdout: str, stderr: str) -> ProgramReport:
+        report = ProgramReport()
         # An event or item of the type "error" may be only a warning.
-        for event in objects(stdout):
+        for event in json_objects(stdout):
             if event.get("type") == "item.completed" and event["item"]["type"] == "agent_message":
-                account = ProgramReport(event["item"]["text"])
+                report = ProgramReport(event["item"]["text"])
             elif event.get("type") == "turn.failed":
-                account = ProgramReport(account.reply, error=event["error"]["message"])
+                report = ProgramReport(report.reply, error=event["error"]["message"])
             elif event.get("type") == "turn.completed":
                 used = event["usage"]
                 usage = Usage(
@@ -70,5 +79,5 @@ class Codex(CodingAgent):
                     cache_write_tokens=used.get("cache_write_input_tokens", 0),
                     output_tokens=used["output_tokens"],
                 )
-                account = ProgramReport(account.reply, usage, finished=True)
-        return account
+                report = ProgramReport(report.reply, usage, finished=True)
+        return report
