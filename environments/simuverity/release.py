@@ -82,9 +82,10 @@ class Released:
 
 
 def _only_scoring(folder: Path, task: dict[str, Any]) -> set[str]:
-    """The files that only the scorer uses: those that its manifest lists and the extractor does not mention.
+    """The files that only the scorer uses, and that therefore cannot affect the evidence.
 
-    Any other file may affect the evidence.
+    They are its script and the modules in its manifest, less any that the task's `extractor` entry or the extractor's
+    manifest names.
     """
     names, mentioned = {_path(task.get("scorer", "scorer.py"))}, json.dumps(task.get("extractor"))
     if (listing := folder / "scorer/manifest.json").is_file():

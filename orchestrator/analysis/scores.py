@@ -51,7 +51,10 @@ def task_means(scores: Array) -> Array:
 
 
 def score_of(scores: Array) -> Score:
-    """Sums up scores that have a row for each task and a column for each repeat, with NaN for no score."""
+    """The mean of the tasks' mean scores, with its interval.
+
+    `scores` has a row for each task and a column for each repeat, with NaN for no score.
+    """
     missing = np.isnan(scores)
     by_task = task_means(scores[~missing.all(axis=1)])
     score, low, high = mean_of(by_task) if len(by_task) else (None, None, None)

@@ -17,7 +17,7 @@ from actors.workers.cluster import Cluster
 from actors.workers.lease_relay import SILENCE, Relay
 from orchestrator.api import BadInput
 from orchestrator.experiment import Experiment, Limits
-from orchestrator.limits.seat_queue import SeatQueue, SeatRequest
+from orchestrator.limits.seat_order import SeatOrder, SeatRequest
 from orchestrator.worker.licensed_jobs import GiveWay
 
 POLL_SECONDS = 0.02
@@ -77,7 +77,7 @@ class LicenceQueue:
         self._limits = limits = experiment.limits
         self._cluster = cluster
         self._relay = Relay(cluster, limits.lease_seconds) if cluster else None
-        self._queue: SeatQueue[SeatClaim] = SeatQueue()
+        self._queue: SeatOrder[SeatClaim] = SeatOrder()
         self._granted: set[SeatClaim] = set()
         self._warm: dict[int, _WarmLease] = {}
         self._heartbeat_at = self._polled_at = 0.0

@@ -23,7 +23,7 @@ from orchestrator.grid.trials import Grid, StepState, Trial, walk
 from orchestrator.limits.call_queue import CallQueue, StepCalls
 from orchestrator.limits.gates import Quota
 from orchestrator.limits.permits import CallEnded, CallRequest
-from orchestrator.limits.seat_queue import SeatRequest
+from orchestrator.limits.seat_order import SeatRequest
 from orchestrator.placement.costs import Spending
 from orchestrator.placement.lanes import Placement
 from orchestrator.scheduler import QueuedStep, ReadyStep, StepEnded
@@ -184,7 +184,9 @@ class RunLoop:
         if self._spending.has_budget and not state.step:
             self._spending.note_reply(trial, result.cost_usd or 0, len(attempt.output))
         paid = bool(result.cost_usd or result.input_tokens or result.output_tokens)
-        return StepEnded(result.status != "error", result.seconds, attempt.retry, paid, result.reason, attempt.fault)
+        return StepEnded(
+            result.status != "error", result.seconds, attempt.retry, paid, result.reason, attempt.call_failure
+        )
 
     # The scheduler
 
@@ -354,7 +356,7 @@ class RunLoop:
                 if attempt.result.cost_usd:
                     self._spending.budget.charge(queued.trials[0], spent=attempt.result.cost_usd)
             # A provider's fault, and an error that is not worth retrying, say nothing about the node.
-            if not report.results[-1].fault and (ended[-1].ok or ended[-1].retry):
+            if not report.results[-1].call_failure and (ended[-1].ok or ended[-1].retry):
                 self._workers.note_outcome(now, flight.worker, None if ended[-1].ok else ended[-1].reason)
         if report.running:
             queued, limit = flight.steps[len(ended)], flight.silence_limits[len(ended)]

@@ -8,7 +8,7 @@ from actors.workers.messages import Job
 from orchestrator.api import AGENT, Outcome
 from orchestrator.grid.steps import ResolvedStep
 from orchestrator.grid.trials import Grid, StepState, Trial
-from orchestrator.limits.seat_queue import SeatRequest
+from orchestrator.limits.seat_order import SeatRequest
 from orchestrator.placement import licence_needs
 from orchestrator.store.bucket import StorageError
 from orchestrator.store.steps import Store

@@ -20,7 +20,7 @@ from orchestrator.limits.budget import Budget
 from orchestrator.limits.call_queue import CallQueue, StepCalls
 from orchestrator.limits.gates import Quota
 from orchestrator.limits.permits import CallEnded, CallRequest, Route
-from orchestrator.limits.seat_queue import SeatQueue, SeatRequest
+from orchestrator.limits.seat_order import SeatOrder, SeatRequest
 from orchestrator.scheduler import LaneRule, PoolRule, ReadyStep, StepEnded
 from orchestrator.scheduler.machine import GROW_SECONDS
 
@@ -87,7 +87,7 @@ class _Simulation:
         self._scheduler = scheduler.Scheduler(rounds, self._ready_steps, capacity.lanes, capacity.pools, attempts=1)
         quotas = {name: Quota(**dict(rates)) for name, rates in capacity.endpoints.items()}
         self._call_queue = CallQueue(quotas, Budget(), capacity.most_calling)
-        self._seat_queue: SeatQueue[int] = SeatQueue()
+        self._seat_queue: SeatOrder[int] = SeatOrder()
         self._waiting_for_seats: dict[int, SimulatedStep] = {}
         self._seats_held: Counter[str] = Counter()
         self._now = self._driver_free_at = 0.0

@@ -24,6 +24,7 @@ def _released_code() -> dict[str, list[str]]:
     """By module, the code digests that the bundled baselines' keys had in the first release.
 
     Those agents are loaded as plug-ins, so any edit to the files that they import would otherwise change their keys.
+    As with the built-in agents, a fix to them therefore leaves stored replies as they are, until `salt` changes.
     """
     return dict(json.loads(Path(__file__).with_name("released_code.json").read_bytes()))
 

@@ -46,7 +46,7 @@ class LaneState:
             fitting = int(BATCH_SECONDS / (self.step_seconds + 1e-6))
             self.batch_size = max(1, min(fitting, 2 * self.batch_size, LARGEST_BATCH))
 
-    def points_at_settings(self, ended: StepEnded) -> bool:
+    def is_refusal_for_whole_lane(self, ended: StepEnded) -> bool:
         """Whether a refusal is likely to meet every step of the lane, as a bad key does.
 
         An invalid request points at the lane's settings only until a request with those settings has been answered.

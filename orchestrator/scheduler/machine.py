@@ -224,7 +224,7 @@ class Scheduler:
                 self._retry(queued, end.reason)
             else:
                 self._finish(queued, given_up=True)
-                if lane.points_at_settings(end) and not queued.step.erred_before:
+                if lane.is_refusal_for_whole_lane(end) and not queued.step.erred_before:
                     lane.rejections_in_a_row += 1
                 if lane.rejections_in_a_row >= MOST_REJECTIONS:
                     self._pause(queued.step.lane, f"{MOST_REJECTIONS} calls in a row were rejected: {end.reason}")

@@ -77,6 +77,7 @@ class StepEnded(NamedTuple):
     seconds: float = 0
     retry: bool = True
     paid: bool = False
+    """Whether the step used money or tokens. Such steps never share a batch."""
     reason: str = ""
     call_failure: str = ""
     """The kind of the failed model call that ended the step, if one did. See `orchestrator.models.faults`."""
@@ -94,15 +95,17 @@ class WorkerDown(NamedTuple):
     blameless: bool = False
     """Whether it failed to start for a reason that says nothing about the next worker, such as an unfit node."""
     explained: bool = False
-    """Whether it was ended for a step that has been reported, so that none of its other steps is the cause."""
+    """Whether the driver killed it over a step that overran and is already recorded. Its other steps are innocent."""
 
 
 class BatchProgress(NamedTuple):
-    """The first steps that a batch still holds have `ended`, and its last `unstarted` steps are handed back."""
+    """A worker has reported on a batch. A step that is neither ended nor unstarted is still running."""
 
     batch: int
     ended: Sequence[StepEnded]
+    """How the first of the batch's remaining steps ended, in order."""
     unstarted: int = 0
+    """The number of steps at the batch's end that the worker hands back."""
 
 
 class Drain(NamedTuple):
@@ -156,7 +159,7 @@ class RecordFailure(NamedTuple):
 
 
 class RecordLoss(NamedTuple):
-    """Store that a step was under way in a worker that died with others. The step runs again, and used no attempt."""
+    """Store that a step was one of several in a worker that died. The step runs again, and has used no attempt."""
 
     queued: QueuedStep
     reason: str

@@ -76,7 +76,7 @@ class Attempt(NamedTuple):
     """Whether an attempt that ended in an error is worth repeating in this run."""
     waited: float = 0
     """The seconds for which the step waited for rate limits and the budget, or lost to the provider's faults."""
-    fault: str = ""
+    call_failure: str = ""
     """The kind of the `CallFailure` that ended the attempt, if one did."""
 
 

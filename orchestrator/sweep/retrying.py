@@ -4,11 +4,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.api import BadInput
-from orchestrator.grid.trials import Grid, Trial, walk
+from orchestrator.grid.trials import Grid, StepState, Trial, walk
 from orchestrator.grid.upgrades import fixes_missed
 from orchestrator.store.records import TIMED_OUT
 from orchestrator.store.steps import Store
 from orchestrator.text.suggest import suggest
+from orchestrator.text.terminal import count, say
+
+_ERRORS_HINT = "`benchgrid run` already tries errors again."
+
+
+def _is_reply_in_doubt(trial: Trial, states: Sequence[StepState], store: Store) -> bool:
+    """Whether the trial's reply was cut short by its time limit, or is from before a fix to what its agent
+    was given.
+    """
+    reply = states[0].record
+    if not reply or trial.cell.replies:
+        return False
+    return reply.result.has_metric(TIMED_OUT) or any(fixes_missed(trial, reply, store))
 
 
 @dataclass(frozen=True)
@@ -24,9 +37,18 @@ class Retry:
     def withdraw(self, grid: Grid, store: Store) -> None:
         """Makes the store treat the steps at which those trials failed as not done. Nothing is written yet."""
         self._check_names(grid)
-        chosen = set(filter(None, (self._key_to_redo(trial, store) for trial in self._trials(grid))))
+        chosen, unscored = set(), 0
+        for trial in self._trials(grid):
+            states = walk(trial, store.done)
+            if key := self._key_to_redo(trial, states, store):
+                chosen.add(key)
+            elif not states[-1].record and _is_reply_in_doubt(trial, states, store):
+                unscored += 1
+        hint = f"{count(unscored, 'trial')} without a score yet may match. Run `benchgrid rescore` first."
         if not chosen:
-            raise BadInput("retry: no failed trial matches. `benchgrid run` already tries errors again.")
+            raise BadInput(f"retry: no failed trial matches. {hint if unscored else _ERRORS_HINT}")
+        if unscored:
+            say(f"retry: {hint}", "yellow", stderr=True)
         for key in chosen:
             store.withdraw(key)
 
@@ -47,25 +69,18 @@ class Retry:
             if all(not listed or name in listed for name, listed in zip(names, wanted, strict=True)):
                 yield trial
 
-    def _key_to_redo(self, trial: Trial, store: Store) -> str | None:
+    def _key_to_redo(self, trial: Trial, states: Sequence[StepState], store: Store) -> str | None:
         """The key of the step to run again, if the trial scored 0 for a matching reason.
 
-        That is the agent's step if its time limit cut it short, or if its reply is from before a fix that changed what
-        it was given. Otherwise it is the step that failed.
+        That is the agent's step if its reply is in doubt, and otherwise the step that failed.
         """
-        states = walk(trial, store.done)
         reply, last = states[0].record, states[-1].record
-        if not reply:
+        if not (reply and last) or last.result.score != 0:
             return None
-        timed_out = reply.result.has_metric(TIMED_OUT)
-        doubts_reply = timed_out or (not trial.cell.replies and any(fixes_missed(trial, reply, store)))
-        if not last:
-            if doubts_reply and states[-1].key not in store.errors:
-                raise BadInput("retry: some of these replies have no score yet. Run `benchgrid rescore` first.")
+        doubts_reply = _is_reply_in_doubt(trial, states, store)
+        if not (doubts_reply or last.result.status == "failed"):
             return None
-        if last.result.score != 0 or not (doubts_reply or last.result.status == "failed"):
-            return None
-        reason = f"out of time; {last.result.reason}" if timed_out else last.result.reason
+        reason = f"out of time; {last.result.reason}" if reply.result.has_metric(TIMED_OUT) else last.result.reason
         if self.reason.casefold() not in reason.casefold():
             return None
         return states[0].key if doubts_reply else states[-1].key

@@ -13,7 +13,10 @@ _WIDTH_WHEN_PIPED = 400
 
 
 def plain(text: str) -> str:
-    """The text with its control characters written as visible escapes."""
+    """The text with control characters, direction overrides and lone surrogates written as visible escapes.
+
+    Tabs and newlines are kept, and CRLF becomes LF.
+    """
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 

@@ -111,7 +111,7 @@ async def _run_on_event_loop(
     result = attempt.result._replace(retries=meter.retries)
     if failure_kind == "withheld" and not meter.usage:
         result = result._replace(status="pending")
-    return attempt._replace(result=result, waited=meter.waited, fault=failure_kind)
+    return attempt._replace(result=result, waited=meter.waited, call_failure=failure_kind)
 
 
 def _out_of_time(terms: StepTerms) -> Outcome:

@@ -21,7 +21,7 @@ _DEFINITIONS = {
     ".java": re.compile(r"\bclass\s+(\w+)"),
 }
 """By suffix, what a file in that language is named after."""
-_FENCE_AFTER_TEXT = re.compile(r"^([^`\n]*[:.]) *(```[A-Za-z]\w*) *$", re.MULTILINE)
+_FENCE_AFTER_TEXT = re.compile(r"([^`]*[:.]) *(```[A-Za-z]\w*)\s*")
 """A fence that opens at the end of a sentence. Markdown does not allow that, but models write it."""
 _LONGEST_LABEL = 300
 _PROSE = ("", "text", "txt", "plain", "plaintext")
@@ -39,10 +39,21 @@ class _Fence(NamedTuple):
         return re.split(r"[\s:{]", self.info.lower())[0]
 
 
+def _with_fences_on_their_own_lines(reply: str) -> str:
+    lines, in_fence = [], False
+    for line in reply.split("\n"):
+        if line.lstrip().startswith(("```", "~~~")):
+            in_fence = not in_fence
+        elif not in_fence and "```" in line and (found := _FENCE_AFTER_TEXT.fullmatch(line)):
+            line, in_fence = f"{found[1]}\n{found[2]}", True
+        lines.append(line)
+    return "\n".join(lines)
+
+
 def _fences(reply: str) -> Iterator[_Fence]:
     label = ""
     for token in (
-        MarkdownIt("commonmark").disable(["html_block", "inline"]).parse(_FENCE_AFTER_TEXT.sub(r"\1\n\2", reply))
+        MarkdownIt("commonmark").disable(["html_block", "inline"]).parse(_with_fences_on_their_own_lines(reply))
     ):
         if token.type == "inline":
             label = token.content.rpartition("\n")[2][-_LONGEST_LABEL:]

@@ -12,7 +12,7 @@ from actors.resource import Resource
 from actors.workers.messages import Job
 from actors.workers.worker import driver
 from orchestrator.api import Outcome
-from orchestrator.limits.seat_queue import SeatRequest
+from orchestrator.limits.seat_order import SeatRequest
 from orchestrator.store.records import Attempt, Result
 from orchestrator.worker.packing import pack, voided
 

@@ -158,4 +158,4 @@ def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, s
 def voided(attempt: Attempt, reason: str) -> Attempt:
     """An attempt whose result cannot be trusted, as an error that is tried again. Its usage and evidence stay."""
     result = attempt.result._replace(status="error", score=None, digest="", metrics="", reason=reason)
-    return attempt._replace(result=result, retry=True, fault="")
+    return attempt._replace(result=result, retry=True, call_failure="")

@@ -34,7 +34,11 @@ def exactly(reference: Expression, answer: Expression, unknowns: list[str]) -> b
 
 
 def _along(node: Node, line: dict[str, Any], point: exact.Point) -> tuple[Any, Any]:
-    """A tree's numerator and denominator, as polynomials in the position along the line."""
+    """A tree's numerator and denominator, as polynomials in t modulo `point.prime`.
+
+    `line` gives each unknown as a + b·t, and `point` gives the other names' values. Raises `ZeroDivisionError` for a
+    zero denominator, and `Unreadable` if the degree is too high.
+    """
     one = nmod_poly([1], point.prime)
     match node:
         case str() if node in line:

@@ -21,7 +21,7 @@ _MOST_DECADES = 250
 _MOST_EDGES = 24
 
 
-def _literals(trees: list[Node]) -> list[float]:
+def _magnitudes(trees: list[Node]) -> list[float]:
     """The decimal logarithm of each number in the trees, and of each integer power of an integer."""
     found = []
     for node in (node for root in trees for node in tree.walk(root)):
@@ -35,9 +35,9 @@ def _literals(trees: list[Node]) -> list[float]:
 
 
 def bits_needed(*expressions: Expression) -> int:
-    """Enough precision that the smallest written term still shows beside the largest."""
+    """The bits of precision at which the smallest written number still shows beside the largest, up to `_MOST_BITS`."""
     trees = [expression.tree for expression in expressions]
-    decades = [abs(decade) for decade in _literals(trees)]
+    decades = [abs(decade) for decade in _magnitudes(trees)]
     digits = [n[1].bit_length() for root in trees for n in tree.walk(root) if type(n) is tuple and n[0] == "decimal"]
     return min(LEAST_BITS + int(7 * max(decades, default=0)) + max(digits, default=0), _MOST_BITS)
 
@@ -58,7 +58,7 @@ def samples(*expressions: Expression, count: int = POINTS) -> list[Sample]:
     if not names:
         return [{}]
     trees = [expression.tree for expression in expressions]
-    decades = sorted({round(max(-_MOST_DECADES, min(_MOST_DECADES, d)), 2) for d in _literals(trees)} | {0})
+    decades = sorted({round(max(-_MOST_DECADES, min(_MOST_DECADES, d)), 2) for d in _magnitudes(trees)} | {0})
     scales = sorted({*decades, *(-decade for decade in decades)})
     reach = max(12, scales[-1] + 1)
     draw = random.Random(0).random

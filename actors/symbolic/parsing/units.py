@@ -129,21 +129,28 @@ def mark(text: str, known: frozenset[str]) -> str:
 
     result = _CANDIDATE.sub(replace, spaced)
     body, _, unit = result.rpartition("⟦")
-    if found and found[-1][1] and (len(found) == 1 or _only_times_before([name for name, _ in found], body)):
+    if found and found[-1][1] and (len(found) == 1 or _last_unit_covers_formula([name for name, _ in found], body)):
         # The one unit at the end belongs to all that comes before it: `3 + 4j kΩ`, `1 - e^(-t/1ms) mA`.
         return f"({body})⟦{unit}"
     return result if result != spaced else text
 
 
-def _only_times_before(found: list[str], body: str) -> bool:
-    """Whether the last unit is the whole formula's, because the earlier ones are only times or frequencies."""
+def _last_unit_covers_formula(found: list[str], body: str) -> bool:
+    """Whether the last of the units `found` applies to all of `body`, the text before it.
+
+    It does if it does not directly follow a number, is not a time or a frequency, and every earlier unit is one.
+    """
     measures_a_number = _AFTER_NUMBER.search(body[-40:])
     return not measures_a_number and not _is_temporal(found[-1]) and all(map(_is_temporal, found[:-1]))
 
 
 def _is_temporal(unit: str) -> bool:
+    """Whether a unit is a time or a frequency: it has a power of the second, and none of the volt or the ampere."""
     read = _read(unit)
-    return read is not None and read[1][2] != 0 and read[1][:2] == (0, 0)
+    if read is None:
+        return False
+    _, powers = read
+    return powers[2] != 0 and powers[:2] == (0, 0)
 
 
 def _combine(left: Dimension, right: Dimension, times: int) -> Dimension:

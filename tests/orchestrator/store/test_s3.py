@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -25,10 +24,8 @@ def machine(lab):
     made = Machine("", [lab.folder], folder=lab.folder, AWS_ENDPOINT_URL="http://127.0.0.1:8333", **KEYS)
     made.environment |= {"AWS_EC2_METADATA_DISABLED": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     try:
-        tracking = made.start(Path(BENCHGRID).with_name("mlflow"), "server", "--workers=1", stdout=subprocess.DEVNULL)
         made.serve(8333, weed, "server", "-s3", "-ip=127.0.0.1", "-dir=/tmp/home", "-master.volumeSizeLimitMB=64")
         wait_until(lambda: "Error" not in python(made, STORAGE + "s3.create_dir('lab/x')", check=False))
-        wait_until(lambda: tracking.poll() is not None or made.run("ss", "-Hltn", "sport = :5000"))
         yield made
     finally:
         made.power_off()
@@ -47,6 +44,7 @@ def objects(machine, folder):
 
 
 def test_a_sweep_is_killed_resumed_rescored_and_collected_on_s3(lab, machine):
+    machine.serve(5000, Path(BENCHGRID).with_name("mlflow"), "server", "--workers=1")
     lab.questions(30)
     agent = {"kind": "command", "run": ["sh", "-c", SOLVE, f"{lab.folder}/calls"], "sandbox": "none", "concurrency": 1}
     (calls := lab.folder / "calls").touch()

@@ -37,6 +37,7 @@ JAVA = ["src/main/java/mod/Main.java", "src/main/resources/fabric.mod.json"]
         (LUA, "```lua\nx\n```\n```text\nruby/\n  init.lua\n```\n```\nA long log.\n```", {"init.lua": "x\n"}),
         (LUA, "As in the game's nodes.lua, register it so:\n```lua\nx\n```", {"init.lua": "x\n"}),
         (LUA, "`minetest.after`:\n```\nx\n```", {"init.lua": "x\n"}),
+        (LUA, "```lua\n-- Strip e.g. ```lua\nx\n```", {"init.lua": "-- Strip e.g. ```lua\nx\n"}),
         (LUA, "Here it is: ```lua\nx\n```", {"init.lua": "x\n"}),
         (MATLAB, "```matlab\nfunction y = ...\n  oven(t)\n```", {"oven.m": "function y = ...\n  oven(t)\n"}),
         (

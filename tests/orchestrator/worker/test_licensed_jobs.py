@@ -12,7 +12,7 @@ from actors.programs.watchdog import lease_stands
 from actors.workers import lease_relay
 from actors.workers.worker import driver, run_blocking
 from orchestrator import Outcome, Output, Usage
-from orchestrator.limits.seat_queue import SeatRequest
+from orchestrator.limits.seat_order import SeatRequest
 from orchestrator.worker.licensed_jobs import WithSeats
 from orchestrator.worker.packing import pack
 

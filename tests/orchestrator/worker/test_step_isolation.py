@@ -156,6 +156,26 @@ def test_one_async_trials_many_short_blocks_are_none_of_the_others_time(lab):
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [0, 1, 1, 1]
 
 
+def test_many_trials_tiny_blocks_do_not_add_up_to_each_others_time(lab):
+    lab.questions(60)
+    lab.write(
+        "tiny.py",
+        """
+        import asyncio, time
+        from orchestrator import Agent
+
+        class Tiny(Agent):
+            async def solve(self, task):
+                for _ in range(10):
+                    time.sleep(0.007)
+                    await asyncio.sleep(0)
+                return task.prompt.split()[-1]
+        """,
+    )
+    lab.experiment({"tiny": {"kind": "./tiny.py:Tiny", "time_limit": 2, "concurrency": 60}})
+    assert set(orchestrator.run("exp.yaml")["score"].to_pylist()) == {1}
+
+
 def test_numbers_from_numpy_serve_as_limits(lab):
     bench = """
         import numpy as np

@@ -29,7 +29,7 @@ class _Kind(NamedTuple):
     features: frozenset[str]
 
 
-class SeatQueue(Generic[Waiter]):
+class SeatOrder(Generic[Waiter]):
     """Waiters that want the same features queue together, so that a pass looks only at the first of each such group."""
 
     def __init__(self) -> None:

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.limits.seat_queue import SeatQueue, SeatRequest
+from orchestrator.limits.seat_order import SeatOrder, SeatRequest
 
 FEATURES = st.sampled_from(["matlab", "simulink", "simscape"])
 REQUESTS = st.builds(SeatRequest, st.dictionaries(FEATURES, st.integers(1, 2), min_size=1), st.booleans())
@@ -11,7 +11,7 @@ REQUESTS = st.builds(SeatRequest, st.dictionaries(FEATURES, st.integers(1, 2), m
 
 @given(st.lists(REQUESTS, max_size=12), st.integers(0, 4), st.sets(FEATURES, max_size=1))
 def test_verifiers_go_first_no_step_passes_a_rival_and_no_seat_stays_idle_without_cause(requests, cap, promised):
-    queue, held, served = SeatQueue(), Counter(), []
+    queue, held, served = SeatOrder(), Counter(), []
     for number, request in enumerate(requests):
         queue.add(number, request)
 
