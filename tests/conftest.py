@@ -21,6 +21,11 @@ from tests.support.machine import MCP_SERVER, missing  # noqa: E402
 from tests.support.models import ModelServer  # noqa: E402
 
 
+def pytest_configure():
+    # Ray gives its workers this niceness. At any other, one test's servers would starve the next test's workers.
+    os.nice(max(15 - os.nice(0), 0))
+
+
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         if absent := [program for program in marker.args if not shutil.which(program)]:
