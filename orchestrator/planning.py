@@ -18,7 +18,7 @@ from orchestrator.forecast.utilisation import PastRuns
 from orchestrator.grid import upgrades
 from orchestrator.grid.rerun_reasons import History
 from orchestrator.grid.rows import charges_of, cost_of, make_row
-from orchestrator.grid.table import REPLIED, SETTLED, UNREPLIED, TrialTable
+from orchestrator.grid.table import AWAITING_REPLY, AWAITING_SCORE, SETTLED, TrialTable
 from orchestrator.grid.trials import Cell, Grid, StepState, Trial, walk
 from orchestrator.placement import requirements
 from orchestrator.placement.costs import Spending
@@ -247,8 +247,8 @@ class Plan:
         # Replies that are paid for get their verdicts first, so that a budget never strands them behind new ones.
         states = bytes(self.rows.states)
         rounds = (
-            Round([number for number in numbers if states[number] == state], needs_agents=state == UNREPLIED)
-            for state in (REPLIED, UNREPLIED)
+            Round([number for number in numbers if states[number] == state], needs_agents=state == AWAITING_REPLY)
+            for state in (AWAITING_SCORE, AWAITING_REPLY)
             if state in states
             for numbers in self.grid.rounds()
         )

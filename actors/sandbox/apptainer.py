@@ -19,7 +19,10 @@ def _exec_command(confinement: Confinement) -> list[str]:
 
 
 def _host_environment(scratch: Path | str) -> dict[str, str]:
-    """Apptainer's own environment, without the user's APPTAINER_BIND and its like, which would open the sandbox."""
+    """The variables for the `apptainer` command: only PATH and a private config folder.
+
+    The user's others, such as APPTAINER_BIND, could open the sandbox.
+    """
     return {"PATH": os.environ.get("PATH", os.defpath), "APPTAINER_CONFIGDIR": f"{scratch}/apptainer"}
 
 

@@ -73,7 +73,7 @@ class RunLoop:
         )
         self._stop_policy = StopPolicy(limits.grace_seconds, _BRIEF_OUTAGE)
         quotas = {name.rstrip("/"): Quota(**dict(rates)) for name, rates in limits.endpoints.items()}
-        self._call_queue = CallQueue(quotas, budget, placement.most_calling)
+        self._call_queue = CallQueue(quotas, budget, placement.most_calling_steps)
         self._jobs = JobMaker(parts.grid, parts.store, placement.pickled_agents)
         self._pool = pool.Pool()
         self._workers = Workers(parts.grid, placement, self._pool, parts.progress.notice)
@@ -169,7 +169,7 @@ class RunLoop:
             write()
         except OSError as error:
             self._write_problem = error.strerror
-            self._stop_policy.write_failed(began, clock.now(), may_pass=isinstance(error, StorageError))
+            self._stop_policy.write_failed(began, clock.now(), may_be_temporary=isinstance(error, StorageError))
             return False
         self._stop_policy.write_succeeded()
         return True

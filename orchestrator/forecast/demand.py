@@ -73,7 +73,7 @@ class Demand:
                 rule = capacity.lanes[name]
                 batches = 0 if amount < steps * rule.batch_below else steps
                 busy = amount + batches * capacity.handover_seconds
-                yield limit, busy / capacity.most_calling.get(name, rule.slots)
+                yield limit, busy / capacity.most_calling_steps.get(name, rule.slots)
                 yield Limit("driver"), steps * capacity.driver_step_seconds + batches * capacity.driver_batch_seconds
                 if not capacity.pools[rule.pool].shared:
                     yield Limit("pool", rule.pool), busy / capacity.pools[rule.pool].size

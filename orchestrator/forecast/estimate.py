@@ -36,7 +36,7 @@ def capacity_of(placement: Placement, limits: Limits, past_runs: PastRuns) -> Ca
         placement.pools,
         limits.caps,
         {name.rstrip("/"): rates for name, rates in limits.endpoints.items()},
-        placement.most_calling,
+        placement.most_calling_steps,
         starts,
         starts_at_once=resource_slots(None, limits),
         seat_handover_seconds=past_runs.handover_seconds,

@@ -46,9 +46,7 @@ class Recordings:
         self._calls_owed: dict[str, float] = defaultdict(float)
 
     def rewind(self) -> None:
-        """Starts again with the first of the other tasks' records, so that equal passes over trials give
-        equal steps.
-        """
+        """Restarts the rotation through other tasks' records, so that repeating a forecast gives the same result."""
         if not self._samples:
             self._index()
         self._turns = {name: itertools.cycle(records) for name, records in self._samples.items()}

@@ -58,7 +58,7 @@ class Capacity:
     pools: Mapping[str, PoolRule]
     seats: Mapping[str, int] = field(default_factory=dict)
     endpoints: Mapping[str, Rates] = field(default_factory=dict)
-    most_calling: Mapping[str, int] = field(default_factory=dict)
+    most_calling_steps: Mapping[str, int] = field(default_factory=dict)
     """By lane, how many steps may call their model at once."""
     start_seconds: Mapping[str, float] = field(default_factory=dict)
     """By pool, how long one worker takes to start."""
@@ -86,7 +86,7 @@ class _Simulation:
         rounds = [scheduler.Round(range(len(trials)))]
         self._scheduler = scheduler.Scheduler(rounds, self._ready_steps, capacity.lanes, capacity.pools, attempts=1)
         quotas = {name: Quota(**dict(rates)) for name, rates in capacity.endpoints.items()}
-        self._call_queue = CallQueue(quotas, Budget(), capacity.most_calling)
+        self._call_queue = CallQueue(quotas, Budget(), capacity.most_calling_steps)
         self._seat_queue: SeatOrder[int] = SeatOrder()
         self._waiting_for_seats: dict[int, SimulatedStep] = {}
         self._seats_held: Counter[str] = Counter()

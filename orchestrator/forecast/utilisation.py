@@ -143,7 +143,7 @@ class Timeline:
             "lanes": [
                 {
                     "name": name,
-                    "slots": placement.most_calling.get(name, placement.lanes[name].slots),
+                    "slots": placement.most_calling_steps.get(name, placement.lanes[name].slots),
                     **{figure: vars(lane)[figure] for figure in ("steps", "calls", "reserved_tokens")},
                     "start_seconds": lane.first_sent - lane.first_ready,
                     "busy": self._busy[name].levels(end),

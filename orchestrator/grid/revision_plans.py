@@ -82,7 +82,11 @@ def describe_tasks(grid: Grid, earlier: Sequence[Revision] = ()) -> pa.Table:
 
 
 class PastTask(NamedTuple):
-    """A task's digests in an earlier revision. The three lists have an entry for each step."""
+    """A task as an earlier revision recorded it.
+
+    `public` and `modes` are as in `ResolvedTask`. For each verifier step, `steps` has its name, `digests` its digest,
+    and `reads` the digest of the hidden entries that it reads.
+    """
 
     public: str
     steps: list[str]

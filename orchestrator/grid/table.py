@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from orchestrator.api import AGENT
 from orchestrator.grid.rows import SCHEMA, Charge, TrialRow, to_table
 
-UNREPLIED, REPLIED, SETTLED = range(3)
+AWAITING_REPLY, AWAITING_SCORE, SETTLED = range(3)
 """How far a trial has got: no reply yet, a reply that is still to be verified, or a score."""
 _CHUNK = 2048
 _ROUNDING = 1e-12
@@ -22,7 +22,7 @@ class TrialTable:
 
     def __init__(self, size: int) -> None:
         self.states = bytearray(size)
-        """By trial, `UNREPLIED`, `REPLIED` or `SETTLED`."""
+        """By trial, `AWAITING_REPLY`, `AWAITING_SCORE` or `SETTLED`."""
         self._places = array("q", bytes(8 * size))
         """Each trial's place among the chunks, which hold rows in the order in which they came."""
         self._chunks = [SCHEMA.empty_table()]
@@ -44,7 +44,7 @@ class TrialTable:
         if row.score is not None:
             self.states[number] = SETTLED
         else:
-            self.states[number] = UNREPLIED if row.stage == AGENT else REPLIED
+            self.states[number] = AWAITING_REPLY if row.stage == AGENT else AWAITING_SCORE
         self._places[number] = self._count
         self._count += 1
         self._fresh.append(row)

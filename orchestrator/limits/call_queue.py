@@ -47,12 +47,12 @@ class _Call:
 
 
 class CallQueue:
-    def __init__(self, quotas: Mapping[str, Quota], budget: Budget, most_calling: Mapping[str, int] = {}) -> None:
-        """`most_calling` limits, for some lanes, how many steps may have begun to call.
+    def __init__(self, quotas: Mapping[str, Quota], budget: Budget, most_calling_steps: Mapping[str, int] = {}) -> None:
+        """`most_calling_steps` limits, for some lanes, how many steps may have begun to call.
 
         The others wait in their workers.
         """
-        self._room = dict(most_calling)
+        self._room = dict(most_calling_steps)
         self.wake_at: float | None = None
         """When a waiting call may go, if nothing else happens first."""
         self._quotas = quotas

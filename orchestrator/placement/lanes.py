@@ -100,11 +100,11 @@ class Placement:
     """The lanes and pools for a grid. Making one also checks that each agent can attempt its tasks."""
 
     def __init__(self, grid: Grid, *, run_agents: bool) -> None:
-        """Without `run_agents`, only the agents whose replies exist already get lanes."""
+        """Without `run_agents`, only canned agents (`replay`, `oracle` and `nothing`) get lanes."""
         self.lanes: dict[str, LaneRule] = {}
         self.pools: dict[str, PoolRule] = {}
         self.worker_specs: dict[str, WorkerSpec] = {}
-        self.most_calling: dict[str, int] = {}
+        self.most_calling_steps: dict[str, int] = {}
         """For the lanes that keep spare steps ready in their workers, how many steps may call their model at once."""
         self.features_ahead: dict[str, set[str]] = defaultdict(set)
         """For verifier lanes that take seats, and for the lanes just before them, the features that will be
@@ -178,7 +178,7 @@ class Placement:
             self.pools[pool] = PoolRule(size + slots if definition.concurrency else max(size, slots))
         if profile.makes_one_call and not definition.licences:
             # A quarter more steps wait in the worker, so that the next call leaves as soon as a result is committed.
-            self.most_calling[agent.lane] = slots
+            self.most_calling_steps[agent.lane] = slots
             slots += slots // 4
         is_costly = (profile.is_built_in and not agent.is_canned) or definition.licences
         most = 0 if definition.concurrency or profile.is_async else self._limits.workers or math.inf

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 StopCause = Literal["interrupted", "lock lost", "cannot write"]
 LONGEST_OUTAGE = 600
-"""Seconds for which finished steps wait in memory for a store that is out of reach."""
+"""Once all work is done, unsaved results wait this many seconds, and then the grace period, for a remote store."""
 
 
 class RunStatus(NamedTuple):
@@ -24,7 +24,7 @@ class StopPolicy:
     """
 
     def __init__(self, grace_seconds: float, brief_outage_seconds: float) -> None:
-        """After `brief_outage_seconds`, another run may have taken this one's lock, so nothing more may be bought."""
+        """After `brief_outage_seconds`, another run may have taken this one's lock, so no new step may start."""
         self._grace_seconds = grace_seconds
         self._brief_outage_seconds = brief_outage_seconds
         self._causes: list[StopCause] = []
@@ -63,9 +63,12 @@ class StopPolicy:
     def write_succeeded(self) -> None:
         self._outage_since = None
 
-    def write_failed(self, began: float, now: float, *, may_pass: bool) -> None:
-        """A write that `began` then has failed. `may_pass` is true for a remote store, and false for a full disk."""
-        if may_pass:
+    def write_failed(self, began: float, now: float, *, may_be_temporary: bool) -> None:
+        """A write that `began` then has failed.
+
+        `may_be_temporary` is true for a remote store, and false for a full disk.
+        """
+        if may_be_temporary:
             if self._outage_since is None:
                 self._outage_since = began
             if now - self._outage_since < self._brief_outage_seconds:

@@ -102,9 +102,10 @@ def set_aside(found: list[Statement], reference: Reference, tagged: str | None =
 
 
 def is_marked(statement: Statement, reference: Reference) -> bool:
-    """Whether words such as "the final answer is" lead straight to the statement.
+    """Whether words that announce an answer come directly before the statement.
 
-    A bare "Answer:" can also head the working, whose first step is no answer.
+    "Final answer" and "answer is" always count. A bare "Answer:" may only head the working, so it counts only if the
+    statement names what `reference` asks for, or has no label and no lead-in such as "the gain is".
     """
     match = cues.ANNOUNCES.search(statement.gap[-120:])
     if match is None or re.match("(?i)final|answer is", match[0]):

@@ -42,7 +42,7 @@ class Run(RuleBasedStateMachine):
             self.outage_since = self.now
         if not remote or self.now - self.outage_since >= BRIEF:
             self.expected.add("cannot write")
-        self.policy.write_failed(self.now, self.now, may_pass=remote)
+        self.policy.write_failed(self.now, self.now, may_be_temporary=remote)
 
     @invariant()
     def each_cause_to_stop_is_told_once_and_lasts(self):
