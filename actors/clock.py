@@ -96,12 +96,15 @@ def now() -> float:
 
 
 def suspended() -> float:
-    """For how many seconds this process has been suspended so far."""
+    """The seconds for which this process has been suspended since it first read this clock.
+
+    A pause shorter than `SHORTEST_SUSPENSION` does not count.
+    """
     return _read()[1]
 
 
 async def wait_until(moment: float, clock: Callable[[], float] = now) -> None:
-    """Returns when a clock that may stand still has reached that moment."""
+    """Returns when `clock` reads `moment` or later. The clock may stand still meanwhile, as `now` does."""
     while (left := moment - clock()) > 0:
         await asyncio.sleep(max(left, _SHORTEST_SLEEP))
 

@@ -18,15 +18,18 @@ _CLUTTER = (
     r"|\.\w+_cache|\._.*|\.#.*|\..*\.sw[a-p]|\.nfs[0-9a-f]+"
 )
 CLUTTER = SkipRule(_CLUTTER, _CLUTTER)
-"""What editors, caches and version control leave behind. New code uses this rule."""
+"""Skips what editors, caches and version control leave behind. New code uses this rule."""
 
 # Released agents' keys hash the listings that the next three rules give, so none of them may change.
 HIDDEN = SkipRule(r"(\.|__pycache__).*", r"(\.|__pycache__).*")
-"""For a folder that one of an agent's settings names."""
+"""Skips files and folders that start with a dot or `__pycache__`. For a folder that an agent's setting names."""
 GIT_AND_BYTECODE = SkipRule(r"\.git|__pycache__", r"\.git|__pycache__")
-"""For an agent's `workspace`. Files sent to other machines use it too, since it keeps all that any key hashes."""
+"""Skips only `.git` and `__pycache__`. For an agent's `workspace`.
+
+Files sent to other machines use it too, since it keeps all that any key hashes.
+"""
 DOT_FILES = SkipRule("", r"\..*")
-"""For the files of a task."""
+"""Skips files, but not folders, whose names start with a dot. For the files of a task."""
 
 
 def files_under(folder: Path, skip: SkipRule = CLUTTER) -> dict[str, Path]:

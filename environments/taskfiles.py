@@ -16,7 +16,7 @@ class Strict(BaseModel):
 
 
 def task_folders(root: Path) -> list[tuple[str, Path]]:
-    """The id and the path of each folder under `root` that has a task.yaml."""
+    """The id and the path of each folder at or under `root` that has a task.yaml. Raises `BadInput` if none has."""
     folders = sorted(path.parent for path in root.rglob("task.yaml"))
     if not folders:
         raise BadInput(f"path: {root} holds no task. A task is a folder with a task.yaml.")

@@ -22,7 +22,7 @@ class ServerHung(Exception):
 
 
 class ServerDied(Exception):
-    """The server ended. The mod may have caused that, or something outside."""
+    """The server ended, or sent something that is no valid reply. The cause may be the mod, or something outside."""
 
 
 class Killed(ServerDied):

@@ -57,11 +57,14 @@ class Server(ABC):
 
     @abstractmethod
     def blame(self) -> Exception | None:
-        """Who is at fault for a failed boot: a `ModFault` or a `GameError`, or None if the log does not tell."""
+        """The error to raise for a failed boot: a `ModFault` or a `GameError`, or None if the log does not tell."""
 
     @abstractmethod
     def query(self, code: str) -> Any:
-        """Evaluates code in the game's own language, and gives its value as JSON."""
+        """Evaluates code in the game's own language, and gives its value as Python data that JSON could hold.
+
+        Raises `CheckRaised` if the code fails in the world, and `GameError` if the task wrote it wrongly.
+        """
 
     @abstractmethod
     def registry(self) -> dict[str, dict[str, Any]]:
@@ -72,17 +75,18 @@ class Server(ABC):
         self.query(code)
 
     def begin(self, seconds: float) -> None:
-        """Starts a check, which may take that many seconds."""
+        """Starts a check. All the calls that follow share a deadline, that many seconds from now."""
         self.console.allow(seconds)
 
     def wait(self, seconds: float) -> None:
-        """Lets the world run."""
+        """Lets the world run for that many seconds of the game's time."""
         time.sleep(seconds)
 
     def trials(self, trigger: str, measure: str, draws: Sequence[float | None]) -> list[Any]:
-        """Runs the trigger and then the measure once for each draw, and gives the measured values.
+        """Runs the code `trigger` and then the code `measure` once for each draw, and gives the measured values.
 
-        In a game that `rigs`, a draw is what every random call returns in that trial; None leaves it to chance.
+        If `Game.rigs` is true, a draw is what every random call returns in that trial, and None leaves it to chance.
+        Other games use only the number of draws.
         """
         values = []
         for _ in draws:
@@ -134,7 +138,7 @@ class Game(External, ABC):
 
     @abstractmethod
     def _install(self, box: Sandbox, built: Files, mod: str, seed: int) -> Sequence[str]:
-        """Lays out a new world, and gives the command that serves it."""
+        """Writes a new world with the built mod into the sandbox, and gives the command that starts its server."""
 
     @abstractmethod
     def _version(self) -> str:
@@ -154,9 +158,11 @@ class Game(External, ABC):
             raise OSError(str(error)) from None
 
     def serve(self, built: Files, mod: str, seed: int, seconds: float) -> Server:
-        """Starts a server with a fresh world and the built mod.
+        """Starts a server with a fresh world and the built mod, within `seconds`. The caller must `stop` it.
 
-        `ServerHung` and `ServerDied` carry the log, and mean that the mod had begun to load.
+        Raises `ModFault` or `GameError` if it is clear who is to blame for a failed start, and `Killed` if SIGKILL
+        ended it. Any other `ServerHung` or `ServerDied` has the log as its message, and means that the mod had begun to
+        load.
         """
         box = Sandbox(self._confinement()).open()
         try:
@@ -186,7 +192,11 @@ class Game(External, ABC):
     def _run(
         self, script: str, seconds: float, files: Files, keep: str = "", executable: Set[str] = frozenset()
     ) -> tuple[Finished, Files]:
-        """Runs a shell script in a sandbox of its own, and gives the files that it left in the folder `keep`."""
+        """Runs a shell script in a new sandbox that holds `files`, and gives how it ended and its files in `keep`.
+
+        `keep` is a folder's name with its slash, which is taken off the files' names. If it is empty, no file is
+        collected.
+        """
 
         async def run() -> tuple[Finished, Files]:
             async with Sandbox(self._confinement()) as box:

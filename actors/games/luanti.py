@@ -125,7 +125,10 @@ class Luanti(Game):
         )
 
     def build(self, sources: Files, mod: str, seconds: float, executable: Set[str] = frozenset()) -> Files:
-        """Rewrites mod.conf so that the mod depends on the evaluator, which must load first. Lua is not compiled."""
+        """The sources, with a new mod.conf that makes the mod load after the evaluator. Lua is not compiled.
+
+        Raises `ModFault` if there is no init.lua, or if the sources are a modpack.
+        """
         if "init.lua" not in sources:
             raise ModFault("init.lua is missing")
         if pack := {"modpack.conf", "modpack.txt"} & sources.keys():

@@ -1,4 +1,4 @@
-"""Minecraft with Fabric. Checks are server commands, sent over RCON. Never run against the real game."""
+"""Minecraft with Fabric. Checks are server commands, sent over RCON. This code is untested on the real game."""
 
 import json
 import re
@@ -73,7 +73,10 @@ class _MinecraftServer(Server):
         return ModFault(fault[0][:500], self.log) if fault else None
 
     def query(self, code: str) -> Any:
-        """Sends each line as a command, and gives the reply to the last."""
+        """Sends each line as a command, and gives the reply to the last.
+
+        "Test passed" and "Test failed" become booleans, JSON is parsed, and any other reply stays text.
+        """
         from mctools.errors import RCONError
 
         reply = ""

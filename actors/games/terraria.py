@@ -1,4 +1,7 @@
-"""Terraria with tModLoader. Checks are console commands of the evaluator mod. Never run against the real game."""
+"""Terraria with tModLoader.
+
+Checks are console commands of the evaluator mod. This code is untested on the real game.
+"""
 
 import json
 import re

@@ -14,7 +14,7 @@ class Licensed(External):
     """A resource whose processes take licence seats. It starts those processes within a step, never in `start`."""
 
     def licences(self, capped: Set[str]) -> Mapping[str, int]:
-        """The seats that one copy takes. `capped` are the features, in lower case, that the experiment limits."""
+        """The seats that one copy takes, by feature. `capped` names, in lower case, the features with a cap."""
         return {}
 
     def warm(self) -> bool:
@@ -22,15 +22,15 @@ class Licensed(External):
         return False
 
     def give_way(self) -> None:
-        """Ends the process that is `warm`, so that its seats become free."""
+        """Ends any process that still holds seats after a step, so that they become free."""
 
 
 @contextlib.contextmanager
 def held(path: str, *, watched: bool) -> Iterator[threading.Event]:
-    """Holds the lease at `path` during the block, as does every program that starts in it.
+    """Holds the lease at `path` during the block, as does every program that starts under a watchdog in it.
 
     If `watched`, losing the lease ends this process. After the block, the event tells whether the lease was lost, and
-    so whether its programs may have been killed.
+    so whether its programs may have been killed. Raises `OSError` if the lease has already ended.
     """
     descriptor, token, over, lost = watchdog.join_lease(path), lease.set(path), threading.Event(), threading.Event()
     try:

@@ -60,7 +60,10 @@ class LedgerEntry:
 
 
 def _remove_if_unused(path: Path, silent_for: float, facts: Mapping[str, Any]) -> bool:
-    """Removes an entry if nothing can be using it, and says whether that was so."""
+    """Removes an entry's file if no process locks it and it has been silent long enough. Returns whether it was unused.
+
+    Silence is needed only of another machine's entry, or of one whose `facts` ask for it.
+    """
     elsewhere = facts.get("machine") not in (None, _machine())
     silence_needed = facts.get("silence") or (REISSUE_SECONDS if elsewhere else 0)
     if silent_for < silence_needed:
@@ -77,7 +80,10 @@ def _remove_if_unused(path: Path, silent_for: float, facts: Mapping[str, Any]) -
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[list[LedgerEntry]]:
-    """Locks the ledger for the block, and gives its live entries. Raises `TimeoutError` if the ledger is busy."""
+    """Locks the ledger for the block, removes its unused entries, and gives the rest.
+
+    Raises `TimeoutError` if the ledger is busy, and `OSError` if a newer Benchgrid is using it.
+    """
     with FileLock(folder / "ledger.lock", mode=0o666).acquire(_LOCK_SECONDS, poll_interval=0.002):
         # Machines' clocks differ, so ages are measured by the file system's.
         now, entries = _touched(folder / "clock"), []
@@ -140,7 +146,7 @@ class Ledger:
     """One sweep's part in a ledger. For each feature it has one place in the queue, so sweeps take turns."""
 
     def __init__(self, folder: Path, name: str, caps: Features, silence: float = 0) -> None:
-        """Enters the sweep in the ledger.
+        """Enters the sweep `name` in the ledger with its cap on each feature, waiting while the ledger is busy.
 
         `silence` is for leases that are used where no file lock shows it: they last that many seconds past their last
         touch.
@@ -158,7 +164,7 @@ class Ledger:
                 return
 
     def _write(self, kind: str, facts: Mapping[str, Any], path: Path | None = None) -> Path:
-        """Writes a new entry, or rewrites the one at `path`.
+        """Writes a new entry, or rewrites the one at `path` if that still exists, and gives the entry's path.
 
         Call it only under the ledger's lock, so that no one reads half an entry.
         """
@@ -175,10 +181,10 @@ class Ledger:
         return path
 
     def take(self, features: Features, purpose: str, outer_caps: Mapping[str, float], host: str = "") -> Path | None:
-        """Takes a lease on all the features, or else returns None and keeps the sweep's place in the queue.
+        """Takes a lease on all the features and gives its file, or else returns None and queues the sweep for them.
 
         `outer_caps` are limits from outside the ledger, such as the licence server's. `host` names the machine that
-        will use the seats, if it is not this one.
+        will use the seats, if it is not this one. Raises `TimeoutError` if the ledger is busy.
         """
         with _locked(self.folder) as entries:
             caps, taken, queue = _caps(entries), _held(entries), _of_kind("wait", entries)
@@ -229,7 +235,10 @@ class Ledger:
         return over | {name for entry in others for name in entry.facts["features"]}
 
     def beat(self, progress: str) -> None:
-        """Says that this sweep is alive. Call it every few seconds."""
+        """Marks this sweep and its leases as alive, and records its `progress`. Call it every few seconds.
+
+        Raises `TimeoutError` if the ledger is busy.
+        """
         with _locked(self.folder):
             self._sweep = self._write("sweep", {"caps": self._caps, "progress": progress}, self._sweep)
             for path in self._open:
@@ -237,7 +246,10 @@ class Ledger:
                     os.utime(path)
 
     def close(self) -> None:
-        """Takes this sweep out of the ledger, with its leases and its places in the queue."""
+        """Takes this sweep out of the ledger.
+
+        A lease that a running program still holds lasts until that program ends.
+        """
         ours = list(self._open)
         for path in ours:
             self.release(path)

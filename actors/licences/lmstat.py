@@ -42,7 +42,11 @@ def parse(report: str, user: str, hosts: Iterable[str]) -> dict[str, Feature]:
 
 
 def poll(command: Sequence[str], ledger: Mapping[str, Any], reserve: int | Mapping[str, int]) -> dict[str, int]:
-    """For each feature, the most that the ledger's sweeps may hold and still leave `reserve` free. Raises `OSError`."""
+    """Runs lmstat's `command`, and gives for each feature the most seats that the ledger's sweeps may hold together.
+
+    That is what other users leave, less `reserve`. `ledger` is the result of `ledger.snapshot`. Raises `OSError` if the
+    command does not run, does not answer, or lists no counted feature.
+    """
     try:
         ran = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=_SECONDS

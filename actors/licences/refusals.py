@@ -6,7 +6,7 @@ from typing import Literal
 Refusal = Literal["busy", "lasting", "unexplained"]
 """Why a licence was refused: no seat for now, a cause that waiting cannot mend, or no stated cause."""
 MOST_UNEXPLAINED = 5
-"""How often a refusal that gives no cause is tried. The same words stand for no free seat and for no licence at all."""
+"""The most tries when a refusal gives no cause. The same words stand for no free seat and for no licence at all."""
 
 _ANY_REFUSAL = re.compile(
     r"Licen[sc](e Manager|ing) Error|Error checking out licen[sc]e|Unable to check ?out a licen[sc]e"
@@ -22,7 +22,10 @@ _LASTING = {1, 2, 5, 8, 9, 10, 18, 21, 38, 39}
 
 
 class Refused(Exception):
-    """The licence server gives no seat for now. A step that raises this waits and runs again, using no attempt."""
+    """The licence server gives no seat for now. A step that raises this waits and runs again, using no attempt.
+
+    A `busy` refusal is always worth waiting for, an `unexplained` one only a few times, and a `lasting` one never.
+    """
 
     def __init__(self, message: str, refusal: Refusal = "busy") -> None:
         super().__init__(message)

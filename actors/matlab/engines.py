@@ -52,7 +52,7 @@ class Engine:
         return self.program().resolve().parent.parent
 
     def version(self) -> str:
-        """The installed version, found without starting the engine."""
+        """The installed version, found without starting the engine; or a hash of its program if no version is found."""
         if self.name == "matlab" and (info := self.root() / "VersionInfo.xml").is_file():
             return " ".join(re.findall(r"<(?:release|version)>([^<]+)<", info.read_text(errors="replace")))
         if releases := sorted(path.name for path in self.root().glob("share/octave/[0-9]*")):

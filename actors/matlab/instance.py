@@ -37,7 +37,7 @@ class CallResult(NamedTuple):
 
 
 def quoted(text: str | Path) -> str:
-    """A MATLAB expression for a text, whatever it holds."""
+    """A MATLAB expression whose value is the text, with its quotes and line breaks. Carriage returns are dropped."""
     lines = ["'" + line.replace("'", "''") + "'" for line in str(text).replace("\r", "").split("\n")]
     return f"[{' char(10) '.join(lines)}]" if lines[1:] else lines[0]
 
@@ -96,7 +96,10 @@ class Instance:
         self.started_at = time.monotonic()
 
     async def run(self, code: str, seconds: float) -> CallResult:
-        """Evaluates code in the base workspace. At the deadline it is interrupted, and killed if that fails."""
+        """Evaluates code in the base workspace, and gives how it ended. An error in the code is returned, not raised.
+
+        After `seconds` the code is interrupted, and the engine is killed if that fails.
+        """
         self.box.put("call.txt", code.encode(errors="replace"), folder="door")
         # From a file, since an unclosed `if` or quote would swallow whatever followed it on the pipe.
         line = f"eval(fileread({quoted(self.box.inside('door') / 'call.txt')}));"

@@ -42,7 +42,10 @@ class Matlab(Licensed):
     """The version to key results by, so that they can be re-scored where the engine is not installed."""
     most_uses: int = field(default=50, compare=False)
     most_seconds: float = field(default=4 * 3600, compare=False)
-    """The age, like `most_uses`, at which an instance is replaced: an old MATLAB can fail to check out toolboxes."""
+    """The age at which a reused instance is replaced, as it also is after `most_uses` uses.
+
+    An old MATLAB can fail to check out toolboxes.
+    """
 
     memory: ClassVar[int] = 2**30
 
@@ -116,7 +119,7 @@ class Matlab(Licensed):
 
     @property
     def forget_functions(self) -> str:
-        """Code that drops persistent variables, and makes changed files count."""
+        """MATLAB code that clears loaded functions, which then lose their persistent variables and are read anew."""
         return "clear -f;" if self.engine.name == "octave" else "clear functions;"
 
     def put(self, name: str, content: bytes, *, executable: bool = False) -> None:
@@ -124,12 +127,15 @@ class Matlab(Licensed):
         self.instance.box.put(name, content, executable=executable)
 
     def show(self, name: str, content: bytes) -> Path:
-        """Gives the instance a file outside its workspace that it cannot change, and says where."""
+        """Writes a read-only file outside the workspace, and gives its path as the instance sees it."""
         self.instance.box.put(name, content, folder="door")
         return self.instance.box.inside("door") / name
 
     def take(self, name: str) -> bytes | None:
-        """Removes a plain file from the top of the workspace, and gives its content."""
+        """Removes a file from the top of the workspace, and gives its content, cut off at `_LARGEST_FILE` bytes.
+
+        None if the file is missing, is a link, or cannot be read.
+        """
         path = self.instance.box.outside("workspace") / name
         try:
             with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
@@ -139,9 +145,10 @@ class Matlab(Licensed):
             return None
 
     def run(self, code: str, seconds: float) -> CallResult:
-        """Evaluates code, with a deadline.
+        """Evaluates code for at most `seconds`, and gives how it ended. An error or a time-out is returned, not raised.
 
-        A licence error is never returned: it raises `Refused`, or `StartFailed` if waiting cannot help.
+        The exception is MATLAB's licence error, which raises `Refused`; or `StartFailed`, if waiting cannot help or has
+        failed `MOST_REFUSALS` times in a row.
         """
         ran = self._loop.run_until_complete(self.instance.run(code, seconds))
         self._unusable |= ran.ending in ("timeout", "died")

@@ -34,9 +34,10 @@ async def _start_and_calculate(engine: Engine) -> str:
 
 
 def smoke_test(engine: Engine, ledger: Path) -> str:
-    """Tries the engine, and says in a line how it went.
+    """Starts the engine, runs a small calculation, and gives a line that says how it went.
 
-    Raises `OSError` if the engine does not work. The test takes its seats from the ledger, as a sweep would.
+    The test takes its seats from the ledger, as a sweep would. If none is free, it starts nothing and says so. Raises
+    `OSError` if the engine does not work.
     """
     engine.require()
     with contextlib.closing(Ledger(ledger, "doctor", {})) as seats:

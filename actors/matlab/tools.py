@@ -35,7 +35,10 @@ class MatlabTools:
     engine: Engine
     access: Access = "full"
     silent: bool = False
-    """Whether to withhold what code prints. When simulation is forbidden, this keeps a plain function untried."""
+    """Whether to hide from the agent what its code prints. Errors are still shown.
+
+    When simulation is forbidden, this stops the agent from trying out a model that is a plain function.
+    """
     call_limit: float = 1800
 
     def licences(self, capped: Set[str]) -> Mapping[str, int]:
@@ -52,7 +55,11 @@ class MatlabTools:
     async def opened(
         self, box: Sandbox, hidden: Sequence[Path], wait: Callable[[str], Awaitable[None]]
     ) -> AsyncIterator[list[Callable[..., Awaitable[str]]]]:
-        """Gives the tools for one trial, whose sandbox is `box`. They await `wait` when a licence is refused."""
+        """Gives the tool functions that `access` allows, for one trial whose sandbox is `box`.
+
+        `hidden` are further paths to mask from MATLAB. When a licence is refused, a tool awaits `wait` with the
+        message, and then tries again.
+        """
         session = _Session(self, box, hidden, wait)
         every: list[Any] = [
             session.detect_matlab_toolboxes,
@@ -109,7 +116,11 @@ class _Session:
         return self._instance
 
     async def _run(self, code: Callable[[Instance], str], *, silent: bool = False) -> str:
-        """Runs the code that `code` writes for the instance, again after a licence error, and words the result."""
+        """Runs the MATLAB code that `code(instance)` gives, and returns the text for the agent.
+
+        `silent` leaves out what the code prints. After a licence error it waits and runs the code again, and raises
+        `StartFailed` once waiting cannot help.
+        """
         async with self._one_call_at_a_time:
             for tries in range(1, MOST_REFUSALS + 1):
                 instance = await self._started()
@@ -151,9 +162,10 @@ class _Session:
         return None
 
     async def _with_file(self, script_path: str, call: str, *, runs: bool) -> str:
-        """Runs `call` with the path of one of the agent's .m files for its `{0}`.
+        """Runs the MATLAB code `call`, with the agent's file `script_path` for its `{0}`, and words the result.
 
-        `runs` says that it executes the file.
+        Anything but a .m file in the workspace gives an error text. `runs` says that the code executes the file, so
+        that the ban on simulation and `silent` apply.
         """
         workspace, relative = self._box.outside("workspace"), self._relative(script_path)
         path = Path(os.path.realpath(workspace / (relative or "")))

@@ -38,7 +38,8 @@ class Launch:
     def guarded(self) -> list[str]:
         """The command that runs the program under `watchdog.py`.
 
-        The watchdog ends the program and its descendants on SIGTERM, or when this process dies.
+        The watchdog ends the program and its descendants on SIGTERM, when this process dies, or if the current licence
+        lease is lost.
         """
         terms = str(os.getpid()), str(self.grace), lease.get()
         return [sys.executable, "-I", "-S", watchdog.__file__, *terms, *self.command]
@@ -63,10 +64,11 @@ class Finished:
 async def run_program(
     launch: Launch, *, stdin: bytes, deadline: Deadline, output_limit: int, up: bytes = b""
 ) -> Finished:
-    """Runs a program, without a sandbox, and gives its status and output.
+    """Runs a program, without a sandbox, and gives its status and output. A failure or a time-out raises nothing.
 
-    The program and its descendants end at the deadline, on cancellation, and if this process dies. With `up`, the time
-    starts only when standard error shows those bytes.
+    The program and its descendants end at the deadline, on cancellation, if this process dies, and once standard output
+    passes `output_limit` bytes. With `up`, the time starts only when standard error shows those bytes, and the program
+    times out if they do not come within `_START_SECONDS`.
     """
     with tempfile.TemporaryFile() as given:
         given.write(stdin)
@@ -135,7 +137,10 @@ def end_descendants_with_this_process() -> None:
 
 
 def is_computing(pid: int) -> bool:
-    """Whether one of the process's threads wants the processor all through a second. A frozen one never does."""
+    """Whether one of the process's threads runs or waits for a core throughout the second for which this call blocks.
+
+    A frozen process has no such thread.
+    """
 
     def running_threads() -> set[str]:
         found = set()

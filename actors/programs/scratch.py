@@ -56,7 +56,7 @@ def remove_abandoned() -> None:
 
 
 def unlock(folder: Path) -> None:
-    """Gives back the permissions that a program took from its own files, so that they can be read and removed."""
+    """Lets the owner read and write all that is in a folder, in case a program took those permissions away."""
     subprocess.run(["chmod", "-R", "u+rwX", "--", folder], capture_output=True, check=False)
 
 

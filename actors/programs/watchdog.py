@@ -110,7 +110,7 @@ def _end_orphans() -> None:
 
 
 def main(owner: int, grace: float, lease: str, command: list[str]) -> int:
-    """Runs the program, and gives its exit status, or 128 plus the signal that ended it."""
+    """Runs the program, and gives its exit status, 128 plus the signal that ended it, or `CANNOT_RUN`."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     stop = threading.Event()

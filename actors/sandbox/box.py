@@ -74,7 +74,10 @@ class Sandbox:
         return self.outside(folder) if self.confinement.kind == "none" else Path(_INSIDE[folder])
 
     def _writable_path(self, folder: str, name: str | Path) -> Path:
-        """This machine's path for a name in one of the folders, with its parents made. Refuses one that leads out."""
+        """This machine's path for `name` in the sandbox's `folder`, such as `workspace`, with its parents made.
+
+        Raises `SandboxError` if the path leads out of that folder.
+        """
         path = self.outside(folder) / name
         if not Path(os.path.realpath(path)).is_relative_to(self.outside(folder)):
             raise SandboxError(f"{name} leads out of the sandbox's {folder}")
@@ -88,9 +91,10 @@ class Sandbox:
         path.chmod(0o755 if executable else 0o644)
 
     def launch(self, command: Sequence[str], env: Mapping[str, str], status_file: Path | None = None) -> Launch:
-        """How to start a program in the sandbox, for a caller that wants its streams.
+        """The `Launch` that would run a command in the sandbox, for a caller that starts it and handles its streams.
 
-        The program's environment is `env`, HOME and LANG, and what an image sets.
+        The program's environment is `env`, HOME and LANG, and what an image sets. `status_file` is where the back end
+        reports its own failure, or that memory ran out.
         """
         env = {"HOME": str(self.inside("home")), "LANG": "C.UTF-8", **env}
         if self.confinement.kind == "none":
@@ -117,7 +121,10 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         output_limit: int = 2**20,
     ) -> Finished:
-        """Runs a program until it ends or its time is up. Raises `SandboxError` if the sandbox itself fails."""
+        """Runs a program until it ends, its time is up, or its standard output passes `output_limit` bytes.
+
+        The result says which. Raises `SandboxError` only if the sandbox itself fails.
+        """
         status_file = self._scratch / f"status-{next(self._numbers)}"
         launch = self.launch(["/bin/sh", "-c", _ANNOUNCE, _STARTED, *command], env or {}, status_file)
         up = f"{_STARTED}\n".encode()
@@ -130,6 +137,9 @@ class Sandbox:
         return dataclasses.replace(finished, stderr=stderr if started else before, out_of_memory=status_file.exists())
 
     async def collect(self, limit: int) -> files.Collected:
-        """The workspace's files, once no program is running. Raises `TooLarge` past `limit` bytes."""
+        """Reads the workspace's files, apart from installed packages and version control. No program may be running.
+
+        Raises `TooLarge` past `limit` bytes or `files.MOST_FILES` entries.
+        """
         await asyncio.to_thread(scratch.unlock, self.outside("workspace"))
         return await asyncio.to_thread(files.collect, self.outside("workspace"), self.inside("workspace"), limit)

@@ -39,7 +39,7 @@ class Confinement:
     hidden: Sequence[Path] = ()
     """Files and folders to mask, should a mount or a system folder hold them."""
     lifetime: float = 24 * 3600
-    """Seconds after which a container ends by itself, even with no one left to end it."""
+    """Seconds after which a Docker container ends by itself, even with no one left to end it."""
 
 
 class Mount(NamedTuple):
@@ -64,7 +64,10 @@ class RunRequest:
 
 
 def mounts_for(request: RunRequest, shown: Iterable[Path], hidden: Iterable[Path]) -> list[Mount]:
-    """Every mount of a run, parents before children, so that a mask lies over the mount that holds it."""
+    """Every mount of a run: the request's own folders, the `shown` paths that exist, and blanks over the `hidden` ones.
+
+    Parents come before children, so that a blank lies over the mount that holds it.
+    """
     mounts = [Mount(path, path.resolve()) for path in dict.fromkeys(shown) if path.exists()]
     masks = {mask for path in hidden for mask in _masks(path.resolve(), mounts, request.scratch)}
     # Nothing can be mounted within an empty, read-only folder, and nothing there needs masking.

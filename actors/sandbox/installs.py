@@ -35,7 +35,7 @@ def _behind_shim(shim: Path) -> Path | None:
 
 
 def search_path(programs: Iterable[Path], usual: str) -> str:
-    """A PATH on which these programs are found by their names."""
+    """The PATH `usual`, with the folders of these programs put in front where it lacks them."""
     folders = [str(program.parent) for program in programs if str(program.parent) not in usual.split(":")]
     return ":".join(dict.fromkeys([*folders, *usual.split(":")]))
 
@@ -50,7 +50,7 @@ def interpreter(script: Path) -> Path | None:
 
 
 def _install(path: Path) -> list[Path]:
-    """The environment or package tree that a file is part of, or else the file alone."""
+    """The paths to mount for a file: the `node_modules` or the environment that holds it, or else the file alone."""
     if trees := [folder for folder in path.parents if folder.name == "node_modules"]:
         return trees[-1:]
     prefix = path.parent.parent
@@ -67,7 +67,11 @@ def is_installed(program: Path) -> bool:
 
 
 def needed_by(program: Path, *, with_interpreter: bool = True) -> list[Path]:
-    """The paths to mount for a program: its install, and those of each link on the way to it and of its interpreter."""
+    """The paths to mount so that a program runs in a sandbox, apart from programs in the system's own folders.
+
+    They cover its package tree or environment, each link on the way to it and, if `with_interpreter`, the program that
+    its `#!` line names.
+    """
     chain = [program]
     while chain[-1].is_symlink():
         chain.append(Path(os.path.normpath(chain[-1].parent / chain[-1].readlink())))

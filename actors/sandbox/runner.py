@@ -40,7 +40,10 @@ class SandboxRunner(External):
     memory_mb: int | None = 4096
     """The limit for all of a run's processes in Docker, and for each process's data elsewhere. None for no limit."""
     hidden: Sequence[Path] = field(default=(), compare=False)
-    """Paths to mask, for truths that lie among the installed programs. The bundled environments always are."""
+    """Paths to hide from the program, such as true answers that lie among the installed programs.
+
+    The bundled environments are always hidden.
+    """
 
     def __post_init__(self) -> None:
         self._programs_in_image: set[str] = set()
@@ -66,8 +69,8 @@ class SandboxRunner(External):
     ) -> Finished:
         """Runs a command in a new workspace that holds `files`, and returns when all its processes have ended.
 
-        The program is stopped after `time_limit` seconds, or once it has printed more than `output_limit` bytes; the
-        result says so. Raises `SandboxError` if the sandbox fails or the program is not installed. Let that pass:
+        The program is stopped after `time_limit` seconds, or once its standard output passes `output_limit` bytes; the
+        result says so. Raises `SandboxError` if the sandbox fails or the program is not installed. Do not catch that:
         it makes the trial an error, where a failed run would be the agent's zero.
         """
         if isinstance(command, str) or not command:
@@ -78,9 +81,10 @@ class SandboxRunner(External):
         return self._run(command, installed, files, _as_bytes(stdin), time_limit, output_limit)
 
     def _locate(self, program: str) -> list[Path]:
-        """This machine's path of the program, or no path if the image has it. Raises `SandboxError` if it is absent.
+        """A list of this machine's path of the program, or an empty list if the image has the program.
 
-        The exit status of a missing program cannot tell that, since untrusted code can exit with the same.
+        Raises `SandboxError` if the program is absent. Exit status 127 cannot tell that, since untrusted code can exit
+        with it too.
         """
         if not self.image:
             if not (path := installs.find(program)):

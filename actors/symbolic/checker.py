@@ -42,7 +42,11 @@ class Checker(Resource):
         self._sympy.close()
 
     def check(self, reference: str, answer: str, *, method: Method = "auto") -> Verdict:
-        """Compares the final answer in a whole reply with a reference. No text makes it raise."""
+        """Compares the final answer in `answer`, a model's whole reply, with the `reference` formula.
+
+        Unreadable text raises nothing: a bad reference gives `undecided`, and a bad answer `unparseable`. An unknown
+        `method` raises `ValueError`.
+        """
         if method not in _METHODS:
             raise ValueError(f"unknown method {method!r}: choose from {', '.join(_METHODS)}")
         try:
@@ -64,7 +68,11 @@ class Checker(Resource):
 
 
 def _judge(reference: Reference, reply: str, final: FinalAnswer, comparer: Comparer) -> Verdict:
-    """The verdict on a final answer. A right answer is still `different` if the reply also offers a wrong one."""
+    """The verdict on a final answer, together with the alternatives that the reply offers beside it.
+
+    A right answer becomes `different` if an alternative is wrong, and `undecided` if one cannot be decided. Raises
+    `Unreadable` or `Mismatch` if the final answer itself cannot be read in the reference's terms.
+    """
 
     def reader_for(reading: Reference) -> Reader:
         return Reader(reading, lambda: extract.definitions(reply, final.text, reading))
@@ -96,7 +104,11 @@ def _judge(reference: Reference, reply: str, final: FinalAnswer, comparer: Compa
 
 
 def _one(reference: Reference, reader: Reader, text: str, causal: bool, comparer: Comparer) -> Verdict:
-    """The verdict on one formula. `causal` says that the reply states it for t ≥ 0 only."""
+    """The verdict on the one formula in `text`. Raises `Unreadable` or `Mismatch` if it cannot be compared.
+
+    `causal` says that the reply states the formula for t ≥ 0 only. If the reference has a unit step, such a formula is
+    multiplied by u(t) first, unless it has an impulse.
+    """
     reading = reader.read(text)
     value = reading.value
     if reading.is_equation and reference.equation:
@@ -116,5 +128,8 @@ _SHARED = Checker()
 
 
 def check(reference: str, answer: str, *, method: Method = "auto") -> Verdict:
-    """Compares the final answer in a whole reply with a reference. No text makes it raise."""
+    """Compares the final answer in `answer`, a model's whole reply, with the `reference` formula.
+
+    This is `Checker.check` on a checker that the whole process shares. Unreadable text gives a verdict, not an error.
+    """
     return _SHARED.check(reference, answer, method=method)

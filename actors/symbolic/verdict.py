@@ -15,6 +15,6 @@ class Verdict:
     """What settled it: `exact`, `numeric` or `sympy`, or `parser` when reading the two texts was enough."""
     reason: str
     extracted: str = ""
-    """The final answer, as found in the reply."""
+    """The final answer, as found in the reply. Empty if none was found, or if the reference cannot be read."""
     only: frozenset[str] = frozenset()
-    """For `different`: which of `sign` and `rounding` would have to be forgiven to make it right, if that is all."""
+    """For `different`: `sign`, `rounding` or both, if forgiving those would make the answer right. Otherwise empty."""

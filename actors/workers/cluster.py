@@ -65,7 +65,7 @@ def _on(node: str) -> dict[str, Any]:
 
 
 def _build_check(ours: str) -> Callable[[], str]:
-    """A function that says how a node's Benchgrid differs from the driver's, or gives empty text if it does not."""
+    """A function to run on a node, which says how its Benchgrid differs from the build `ours`, or gives "" if not."""
 
     # A closure travels by value, so it also runs where Benchgrid is absent.
     def difference() -> str:
@@ -137,7 +137,7 @@ class Cluster:
         return node not in self._alive and node in self.addresses
 
     def call(self, node: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Calls a function once on a node. Raises `OSError` if the node does not do so."""
+        """Calls a function once on a node, and gives its result. Raises `OSError` if it raises, or the node fails."""
         import ray
 
         try:
@@ -173,7 +173,7 @@ class Cluster:
 
 
 def _check_reachable(address: str) -> None:
-    """Raises `ClusterError` at once if joining would fail.
+    """Raises `ClusterError` if no Ray head is at `address`, it refuses the token, or this machine is not its node.
 
     Ray itself retries a wrong address or token for minutes, and aborts the process if this machine is not a node.
     """
@@ -198,14 +198,17 @@ def _check_reachable(address: str) -> None:
 
 
 def authentication() -> dict[str, str]:
-    """The environment variable that makes Ray use a token, if the user has one."""
+    """The variable RAY_AUTH_MODE: as the user set it, or else `token` if the user has a token and `disabled` if not."""
     given = {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys() or (Path.home() / ".ray/auth_token").exists()
     return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE") or ("token" if given else "disabled")}
 
 
 @contextlib.contextmanager
 def joined(address: str) -> Iterator[Cluster]:
-    """Joins a cluster for the length of the block. `address` is its head's HOST:PORT, or `auto` on one of its nodes."""
+    """Joins a cluster for the length of the block. Raises `ClusterError` if it cannot, or if no node is usable.
+
+    `address` is the head's HOST:PORT, or `auto`. This machine must be one of the nodes.
+    """
     if "://" in address:
         raise ClusterError("expected the head's HOST:PORT, or auto. For a dashboard's URL, use `benchgrid submit`.")
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", **authentication()}

@@ -23,13 +23,13 @@ class _LoopState(NamedTuple):
     """What the loop is doing, in one value, so that another thread always reads a consistent state."""
 
     blocked_before: float
-    """The blocking in all earlier turns."""
+    """The seconds of blocking in all earlier turns."""
     turn_began: float | None = None
-    """None while the loop waits for something to do."""
+    """When the current turn began, by `clock.now`. None while the loop waits for something to do."""
     owner: Any = None
     """The job whose callback is running."""
     blocked_before_callback: float = 0
-    """The blocking in this turn when that callback began."""
+    """The seconds of blocking in this turn when the running callback began."""
 
     def blocked_in_turn(self) -> float:
         return 0 if self.turn_began is None else max(clock.now() - self.turn_began - _ORDINARY_TURN, 0)
@@ -65,7 +65,7 @@ class JobLoop(Generic[Owner]):
     """An event loop on a thread of its own, so that the worker still answers the driver while a job blocks the loop."""
 
     def __init__(self, current_owner: Callable[[], Owner | None]) -> None:
-        """`current_owner` is called in each callback's context, and says which job the callback belongs to."""
+        """Starts the loop. `current_owner`, called in a callback's context, gives the job that owns the callback."""
         if sys.version_info < (3, 14):
             # Ray installs uvloop's policy if it can, and under that policy this loop could start no program.
             asyncio.set_event_loop_policy(None)
@@ -108,7 +108,7 @@ class JobLoop(Generic[Owner]):
         return state.blocked_in_turn() - state.blocked_before_callback, state.owner
 
     def blocked_seconds(self, *, except_by: Owner | None = None) -> float:
-        """For how long the loop has been blocked since it started, apart from any blocking by one job."""
+        """The total seconds for which the loop has been blocked, leaving out any blocking by the job `except_by`."""
         excepted = 0.0 if except_by is None else self._blocked_by.get(except_by, 0)
         state = self._state
         is_running = except_by is not None and state.owner is except_by

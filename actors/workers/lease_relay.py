@@ -20,14 +20,14 @@ from actors.programs.watchdog import RELAYED, lease_stands
 from actors.workers.cluster import Cluster
 
 SILENCE = 2.5
-"""How many lease times the ledger waits before it reissues a seat that no one has confirmed free."""
+"""The ledger's wait before it reissues a seat that no node has confirmed free, as a multiple of a lease's length."""
 _RENEW_SECONDS = 1
 _RECALL_SECONDS = 0.05
 _CLOSE_SECONDS = 5
 
 
 def _if_free(path: Path, change: Callable[[Path], None]) -> bool:
-    """Changes a lease's file unless a program holds its lock. Says whether the lease was free."""
+    """Calls `change` on a lease's file unless a program holds its lock. True if it did, or if the file is gone."""
     with contextlib.suppress(FileNotFoundError), open(path) as probe:
         try:
             fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -44,9 +44,10 @@ def _removed_if_free(path: Path) -> bool:
 def tend(
     seconds: float, heard: float, new: Sequence[str], kept: Sequence[str], recalled: Sequence[str]
 ) -> tuple[float, dict[str, str], list[str]]:
-    """Makes, renews and removes the lease files on a node. `heard` is the node's time as the last call gave it.
+    """Runs on a node: makes the `new` lease files, renews the `kept` ones, and removes `recalled` ones not in use.
 
-    Gives the node's time, the paths of the `new` leases, and the names of the `recalled` ones that nothing uses.
+    A new lease lasts `seconds` from now, and a kept one `seconds` from `heard`: the node's time as the last call gave
+    it, or 0 at first. Gives the node's time, the new leases' paths by name, and the names of the removed ones.
     """
     now, folder = time.time(), default_folder() / "relayed"
     folder.mkdir(parents=True, exist_ok=True)

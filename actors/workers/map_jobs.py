@@ -16,7 +16,7 @@ _QUEUED = 4
 
 
 class WorkerLost(Exception):
-    """A worker died, and the jobs after the last result are not done."""
+    """A worker died or can run no more jobs, so the results that have not been given yet will not come."""
 
 
 async def _as_job(function: Function, resource: Resource) -> Any:
@@ -29,7 +29,11 @@ def _given(resource: Resource) -> Resource:
 
 @contextlib.contextmanager
 def job_mapper(resource: Resource, size: int) -> Iterator[Callable[[Iterable[Function]], Iterator[Any]]]:
-    """Starts `size` workers, each with a copy of `resource`. Gives a `map` that runs functions there, in order."""
+    """Starts `size` workers, each with a copy of `resource`, and gives a function that runs functions on them.
+
+    Each is called with its worker's resource. They run in parallel, and their results come in the order given. Raises
+    `WorkerLost` if a worker dies or a function raises.
+    """
     with embedded_ray(), contextlib.closing(pool.Pool()) as workers:
         for worker in range(size):
             workers.start(worker, functools.partial(_given, resource), blocking=True)

@@ -56,7 +56,7 @@ class StartFailure(NamedTuple):
 
 
 class BatchReport(NamedTuple):
-    """How far a batch has got. Jobs run in order, so the first ones have `results` and the last are `unstarted`."""
+    """How far a batch has got: the `results` of its first jobs, and how many of its last come back `unstarted`."""
 
     results: list[Any]
     unstarted: int = 0

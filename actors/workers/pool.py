@@ -85,7 +85,11 @@ class Pool:
         blocking: bool,
         reservation: Reservation | None = None,
     ) -> None:
-        """Starts a worker, which calls `setup` to get its resource. On a cluster, it needs a `reservation`."""
+        """Begins to start a worker, which calls `setup` to get its resource. `events` reports how that went.
+
+        A `blocking` worker runs one job at a time with no event loop; any other runs many batches at once. On a
+        cluster, a worker needs a `reservation`.
+        """
         options: dict[str, Any] = {"num_cpus": 0, "max_restarts": 0, "max_task_retries": 0, "max_concurrency": 100_000}
         if reservation:
             options |= {"num_cpus": reservation.cpus, "memory": reservation.memory or None}
@@ -110,9 +114,9 @@ class Pool:
         self._unsent[worker].append(DriverReply(ticket, content))
 
     def events(self, timeout: float) -> Iterator[WorkerPlaced | WorkerStarted | BatchReported | JobAsked | WorkerDied]:
-        """Sends the queued messages, waits for news from any worker, and gives all that has come.
+        """Sends the queued messages, waits up to `timeout` seconds for news from any worker, and yields all the news.
 
-        A worker that died or was stopped says no more.
+        Nothing happens until the result is iterated. A worker that died or was stopped says no more.
         """
         while self._closing and (self._closing[0][1].done() or self._closing[0][2] < clock.now()):
             ray.kill(self._closing.pop(0)[0])
@@ -164,7 +168,10 @@ class Pool:
         ray.kill(self._workers.pop(worker))
 
     def retire(self, worker: int) -> None:
-        """Lets an idle worker close its resource, and then ends it. This does not wait."""
+        """Lets an idle worker close its resource, without waiting; a later `events` or `close` ends it.
+
+        A worker that has not finished starting is killed at once.
+        """
         if worker in self._up:
             self._close_in_background(worker)
         else:
@@ -175,7 +182,7 @@ class Pool:
         self._closing.append((actor, actor.close.remote().future(), clock.now() + _CLOSE_SECONDS))
 
     def stop(self, workers: Iterable[int]) -> None:
-        """For the end of a run: retires those workers, and waits until every retired one has closed its resource."""
+        """Retires those workers at the end of a run, and waits up to `_CLOSE_SECONDS` for resources to close."""
         for worker in workers:
             self.retire(worker)
         concurrent.futures.wait([closed for _, closed, _ in self._closing], timeout=_CLOSE_SECONDS)

@@ -64,7 +64,10 @@ class DriverLink:
     """Whether the job was found blocking the event loop after its time had run out."""
 
     def job_time(self, *, counts_own_blocking: bool) -> float:
-        """Reads a clock that stands still while the worker is suspended, and while a job blocks the event loop."""
+        """Reads a clock that stands still while the worker is suspended, and while a job blocks the event loop.
+
+        With `counts_own_blocking`, the clock runs on while this job is the one that blocks.
+        """
         return clock.now() - self._worker.blocked_seconds(except_by=self if counts_own_blocking else None)
 
     def _post(self, message: JobMessage) -> None:
@@ -133,7 +136,10 @@ class Worker:
         return str(ray.get_runtime_context().get_node_id())
 
     async def start(self, setup: bytes) -> int | StartFailure:
-        """Calls the pickled `setup`, and starts the resource that it returns. Gives this process's id."""
+        """Calls the pickled `setup`, and starts the resource that it returns.
+
+        Gives this process's id, or a `StartFailure` if either raises.
+        """
 
         def begin() -> None:
             self._resource = pickle.loads(setup)()
@@ -167,7 +173,11 @@ class Worker:
                     self.outbox.put_nowait((number, JobMessage(None, news)))
 
     def _overrun(self, link: DriverLink, *, is_blocking: bool) -> Overran | Delayed | None:
-        """What to tell the driver about a job that is past its time limit. None if the job is within its limit."""
+        """What to tell the driver about a job's time limit: None if it has none or is within it, and else `Overran`.
+
+        An asynchronous job first gets a period of grace, during which the result is `Delayed`. `is_blocking` says that
+        the job is holding up the event loop now, which is noted on the `link` of a late job.
+        """
         limit = link.time_limit
         if not limit or (left := limit.seconds_left()) > 0:
             return None
@@ -188,7 +198,7 @@ class Worker:
                 waiting.set_result(message.content)
 
     async def listen(self) -> bytes:
-        """Waits for a message to the driver, and gives all that there are, each with the number of its batch."""
+        """Waits for a message to the driver, and gives all that there are, as a pickled list of (batch, message)."""
         return pickle.dumps([await self.outbox.get(), *(self.outbox.get_nowait() for _ in range(self.outbox.qsize()))])
 
     async def _run_or_report_broken(self, batch: Batch, link: DriverLink) -> None:

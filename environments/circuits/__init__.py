@@ -121,7 +121,10 @@ class Circuits(Environment):
 
 
 def _subcategory(question: str, task: str) -> str:
-    """Guesses the subcategory of an item that names none. The paper calls a response in the s-domain transient."""
+    """Guesses the subcategory of an item that names none, from its question and its `task` tag, such as `analysis`.
+
+    The paper calls a response in the s-domain transient.
+    """
     if task != "analysis":
         return "other"
     if "transfer function" in question.lower():
@@ -130,9 +133,10 @@ def _subcategory(question: str, task: str) -> str:
 
 
 def _quantity(item: tree.ItemFiles, truth: Truth, question: str) -> dict[str, Any]:
-    """The hidden truth of a numeric item, with the allowances that its grader needs.
+    """The hidden truth of a numeric item: its `text`, an absolute tolerance `noise`, and `unit_optional` for replies.
 
-    A simulated voltage is published without its unit, and a simulated zero as the simulator's rounding error.
+    The data set gives a simulated voltage without its unit, and a simulated zero as the simulator's rounding error.
+    Both are put right here.
     """
     bare = re.fullmatch(r"[-+\d.eE]+", truth.answer)
     text = f"{truth.answer} V" if bare and re.search(r"\bvalue of U\d*\b", question) else truth.answer

@@ -43,7 +43,8 @@ def _formula_fault(truth: str, derived: DerivedFormula) -> str | None:
 def _reading_fault(truth: str, derived: MeterReading) -> str | None:
     """How a numeric truth disagrees with the derived value, or None if it agrees.
 
-    A truth may be off by half of its last digit, and by the error of a simulator's doubles.
+    A truth may be off by half of its last digit but at most 0.5%, and by the error of a simulator's doubles. Raises
+    `Unsolvable` if the truth is not a number.
     """
     if quantity.truth_problem(truth) or not (digits := re.match(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d{1,2}\b)?", truth)):
         raise Unsolvable("its truth is not a number")
@@ -66,7 +67,10 @@ def _fault(truth: str, derived: Derived) -> str | None:
 
 
 def right_options(options: Mapping[str, str], derived: Derived) -> list[str]:
-    """The letters of the options that equal the derived answer, or else that of "none of the above"."""
+    """The letters of the options that equal the derived answer; failing that, of any "none of the above" option.
+
+    Raises `Unsolvable` if an option cannot be compared.
+    """
     others = [letter for letter, text in options.items() if text.lower().startswith(truths.NONE_OF_THE_ABOVE.lower())]
     return [letter for letter, text in options.items() if letter not in others and not _fault(text, derived)] or others
 

@@ -33,7 +33,10 @@ def _printable(text: str) -> str:
 
 
 def _chosen(option: str, given: list[str], valid: Iterable[object]) -> list[str]:
-    """The values that an option was given, repeated or with commas, in the order of `valid`."""
+    """The values `given` for a command-line option, split at commas, in the order of `valid`.
+
+    Raises `BadInput` for a value that is not in `valid`.
+    """
     words, names = {word.strip() for each in given for word in each.split(",")}, list(map(str, valid))
     if unknown := sorted(words - {*names}):
         raise BadInput(f'--{option}: "{unknown[0]}" cannot be generated. Choose from: {", ".join(names)}.')

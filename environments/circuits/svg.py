@@ -13,9 +13,9 @@ def _files(font: str) -> list[str]:
 
 
 def rendered(svg: str, font: str, size: int | None = None) -> bytes:
-    """Renders SVG as PNG: on white, with all text in `font`, fitted to a square of `size` pixels.
+    """Renders SVG as PNG, on white and with all text in `font`. Raises `ValueError` for bad SVG.
 
-    Raises `ValueError` for bad SVG.
+    The picture is scaled to fit a square of `size` pixels, or keeps its own size if that is None.
     """
     import resvg_py
 

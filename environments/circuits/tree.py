@@ -39,7 +39,10 @@ class ItemFiles:
         return next((self.files[ending] for ending in endings if ending in self.files), None)
 
     def optional(self, what: str, *endings: str) -> str:
-        """The text of the first file with one of these endings, or "" if there is none. Messages call it `what`."""
+        """The text of the file for the first of `endings` that the item has, or "" if it has none.
+
+        Raises `Unusable`, calling the file `what`, if it is too large, is not UTF-8 or cannot be read.
+        """
         if not (path := self.find(*endings)):
             return ""
         try:
@@ -58,7 +61,11 @@ class ItemFiles:
         return text
 
     def tags(self) -> dict[str, str | int]:
-        """The item's tags, from its category file and the names of the folders above it, even above `path`."""
+        """The item's `task`, `level`, `source` and `subcategory` tags, as far as they are known.
+
+        They come from its category file and the last five names in its folder's path, even those above the data set's
+        root.
+        """
         tags: dict[str, str | int] = {}
         for name in self.folder.parts[-5:]:
             if level := _LEVEL.match(name):
@@ -93,7 +100,11 @@ def _within(folder: Path, relative: Path, names: list[str]) -> Iterator[ItemFile
 
 
 def items(root: Path, relative: Path = Path(), above: tuple[Path, ...] = ()) -> Iterator[ItemFiles | Skipped]:
-    """Every item of which there is any file, with q2 before q10. Hidden files and folders are passed over."""
+    """Every item under `root` of which there is any file, with q2 before q10. Hidden files and folders are passed over.
+
+    An unreadable folder, or an empty one named like q1, gives a `Skipped`. `relative` and `above` are for the
+    recursion: the subfolder to list, and the real paths of its parents, which stop a loop of links.
+    """
     folder = root / relative
     if (real := folder.resolve()) in above:
         return

@@ -48,7 +48,10 @@ class Truth:
 
 
 def options_in(text: str) -> dict[str, str]:
-    """The options in a text, by letter from A on. Lines without letters get them in order."""
+    """The options in a text, by letter from A on. Empty if it has no list of options.
+
+    If the text has no letters, and has two to ten lines, each line is an option.
+    """
     marks: list[re.Match[str]] = []
     for found in _OPTION.finditer(text):
         if (found[1] or found[2]).upper() == chr(ord("A") + len(marks)):
@@ -69,7 +72,10 @@ def _bare(text: str) -> str:
 
 
 def _choice(options: Mapping[str, str], answers: list[str]) -> Truth:
-    """The truth of a multiple-choice item. Either answer file may hold the letter, the option's text, or both."""
+    """The truth of a multiple-choice item, from the texts of its answer files.
+
+    Each of `answers` may be the letter, the option's text, or both. Raises `Unusable` unless they name just one option.
+    """
     letters, texts = set[str](), []
     for answer in answers:
         quoted = {letter for letter, text in options.items() if _bare(text) == _bare(answer)}
@@ -93,7 +99,10 @@ def _choice(options: Mapping[str, str], answers: list[str]) -> Truth:
 
 
 def open_truth(answer: str, question: str) -> Truth:
-    """The truth of an item without options: a measured number, a formula, or else words for a judge to grade."""
+    """The truth of an item without options: a measured number, a formula, or else words for a judge to grade.
+
+    Raises `Unusable` if the question asks for a formula, and the answer is neither words nor a readable formula.
+    """
     number = spelt_plainly(plain(answer)).removesuffix(".")
     if label := _LABEL.match(number):
         number = number[label.end() :]
@@ -132,7 +141,10 @@ def truth_of(item: ItemFiles, question: str) -> Truth:
 
 
 def without_options(truth: Truth, question: str) -> Truth:
-    """The truth of a multiple-choice item that is to be asked as an open question."""
+    """The truth of a multiple-choice item that is to be asked as an open question.
+
+    Raises `Unusable` if the question or the answer refers to the options, as "none of the above" does.
+    """
     answer = truth.text or truth.options[truth.answer]
     if re.search(r"(?i)of the above|of these", answer) or re.search(r"(?i)of the following|of these", question):
         raise Unusable("it cannot be asked without its options")

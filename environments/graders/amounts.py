@@ -97,7 +97,10 @@ def _unit_at(text: str, start: int) -> tuple[Any, int]:
 
 
 def amounts(text: str) -> list[Amount]:
-    """Each number in the text, with its unit. An unfinished calculation gives none."""
+    """Each number in a text that `spelt_plainly` has prepared, with its unit.
+
+    The whole list is empty if the text holds any arithmetic that is left to do, such as `2 + 3`, `sqrt` or π.
+    """
     if _FUNCTIONS.search(text):
         return []
     found, position = [], 0

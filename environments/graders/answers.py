@@ -12,7 +12,7 @@ def delivered(given: Inputs) -> str:
 
 
 def tagged(text: str) -> str | None:
-    """What the last `<answer>` block holds, closed or not."""
+    """What the last `<answer>` block holds, closed or not. None if there is no such tag in lower case."""
     _, tag, rest = text.rpartition("<answer>")
     return rest.partition("</answer>")[0].strip() if tag else None
 

@@ -61,7 +61,7 @@ def _unpadded(text: str) -> str:
 
 
 def chosen(reply: str) -> set[str]:
-    """The letters that a reply gives as its final answer."""
+    """The capital letters that a reply gives as its final answer: none if it gives none, and several if it hedges."""
     marked, lines = statements(reply)
     for text in marked:
         if letters := _leading(_unpadded(text)) or _letters(_NAMED, _CLAUSES.split(text)[0]):

@@ -42,7 +42,10 @@ def truth_problem(truth: str) -> str | None:
 
 
 def _given_in(sentence: str) -> list[Amount]:
-    """The amounts that a sentence gives as its result, without those in remarks, conditions and working."""
+    """The amounts that a sentence gives as its result, without those in remarks, conditions and working.
+
+    Empty if the sentence gives a bound, as with "at least".
+    """
     sentence = spelt_plainly(sentence)
     if NUMBER.search(bare := _REMARKS.sub("", sentence)) or not sentence.startswith("("):
         sentence = bare
@@ -86,9 +89,11 @@ def _in_units_of(truth: Amount, amount: Amount) -> float | None:
 def compare(
     expected: str, reply: str, tolerance: float, absolute: float, *, sign: int = 1, unit_optional: bool = False
 ) -> Outcome:
-    """Scores a reply against a true quantity, within a relative `tolerance` or an `absolute` one.
+    """Scores a reply against the true quantity `expected`, within the larger of a relative and an absolute tolerance.
 
-    The reply's values are multiplied by `sign`. With `unit_optional`, a bare number is taken to be in the truth's unit.
+    The score is 1 if the reply states amounts that can be put in the truth's unit, and all of those are right. A reply
+    with no number fails. Its values are first multiplied by `sign`. With `unit_optional`, a bare number is taken to be
+    in the truth's unit.
     """
     (truth,) = amounts(spelt_plainly(plain(expected)))
     if not (found := stated(reply)):

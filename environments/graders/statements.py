@@ -23,7 +23,7 @@ class Statements(NamedTuple):
     marked: list[str]
     """What follows each box or "the answer is", latest first, so that a self-correction counts."""
     lines: list[str]
-    """The whole reply, or what its last answer tag holds."""
+    """The non-empty lines, without markup, of the reply after its thinking, or of its last answer tag if it has one."""
 
 
 def plain(text: str) -> str:

@@ -29,9 +29,9 @@ def check(given: Inputs) -> Outcome:
 
 
 def check_step(accept: Iterable[Leniency], method: Method, file: str | None = None) -> Step:
-    """The step that grades a formula.
+    """The step that grades a formula against the task's hidden `answer`.
 
-    `accept` lists the differences to forgive, and `file` holds the answer if given.
+    `accept` lists the differences to forgive. `file` names a delivered file to grade in place of the reply's text.
     """
     settings = {"accept": sorted(set(accept)), "method": method, "file": file}
     return Step(check, needs=Checker(), reads=["answer"], settings=settings, time_limit=120)

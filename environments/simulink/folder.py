@@ -182,13 +182,13 @@ class SimulinkFolder:
         return runs
 
     def _chosen(self, measure: Measure) -> list[str]:
-        """The scenarios of a measure: those that it names, alone or by family, or else all hidden ones."""
+        """The names of a measure's scenarios: those that it lists by name or by family, or else all but `nominal`."""
         families = {NOMINAL: ""} | {name: each.family for name, each in self.hidden.scenarios.items()}
         wanted = set(measure.scenarios or typing.get_args(Family))
         return [name for name, family in families.items() if wanted & {name, family}]
 
     def rules(self) -> dict[str, Any]:
-        """The scoring, with each measure's scenarios by name."""
+        """The content of scoring.yaml as JSON values, with each measure's `scenarios` expanded to a list of names."""
         rules = self.scoring.model_dump(mode="json")
         for part in ("gate", "metrics"):
             for name, measure in getattr(self.scoring, part).items():

@@ -154,7 +154,10 @@ def _legs(line: Element, blocks: Mapping[str, _Ports]) -> Iterator[tuple[Point, 
 
 
 def _near(boxes: Sequence[_Box], allowance: Iterator[int]) -> Iterator[tuple[int, int]]:
-    """The pairs of boxes whose spans from left to right meet. Each pair uses up one item of `allowance`."""
+    """The index pairs of the boxes whose spans from left to right meet.
+
+    Each pair uses up one item of `allowance`. Raises `ValueError` when none is left.
+    """
     order = sorted(range(len(boxes)), key=boxes.__getitem__)
     for place, one in enumerate(order):
         for later in range(place + 1, len(order)):

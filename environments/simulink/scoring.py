@@ -38,7 +38,10 @@ def _measured(measure: Mapping[str, Any], scenario: str, values: Values) -> floa
 
 
 def utility(value: float, good: float, bad: float) -> float:
-    """A measured value's worth: 1 at `good` or beyond, 0 at `bad` or beyond, and linear between."""
+    """A measured value's worth: 1 at `good` or beyond, 0 at `bad` or beyond, and linear between.
+
+    A value that is not finite is worth 0.
+    """
     return min(max((value - bad) / (good - bad), 0), 1) if math.isfinite(value) else 0
 
 
@@ -65,7 +68,10 @@ def _gate_failure(rules: Mapping[str, Any], runs: Values, evidence: Values, valu
 
 
 def _dimension(by_scenario: Mapping[str, list[tuple[float, float]]], *, worst: bool) -> float:
-    """A dimension's score: the worst or the mean over scenarios of the weighted mean of its metrics' utilities."""
+    """A dimension's score: the mean of its scenarios' scores, or the lowest of them if `worst`.
+
+    A scenario's score is the weighted mean of its (utility, weight) pairs.
+    """
     means = [fmean(*zip(*weighted, strict=True)) for weighted in by_scenario.values()]
     return min(means) if worst else fmean(means)
 

@@ -35,13 +35,19 @@ def simulate(given: Inputs) -> Output | Outcome:
 
 
 def _failed(scenario: str, reason: str, transcript: str, *, ran: bool = False) -> Outcome:
-    """A failed trial: at the gate "executable" if the nominal case did not run, and otherwise at G."""
+    """The outcome of a trial that failed in `scenario`: at the gate "executable" for the nominal case, and else at G.
+
+    `ran` says that the simulation itself finished and only its outputs are bad, which is always a failure at G.
+    """
     stage = "executable" if scenario == "nominal" and not ran else "G"
     return Outcome.failed(f"{scenario}: {reason}", stage=stage, output=Output(transcript=transcript))
 
 
 def _observe(matlab: Matlab, given: Inputs) -> Output | Outcome:
-    """Simulates every scenario in one instance, and gives the outputs as the evidence file."""
+    """Simulates every scenario in one instance, and gives the outputs as the evidence file.
+
+    The first scenario that fails gives a failed outcome instead. Raises `_InstanceDied` if the instance dies.
+    """
     plan, seconds = given.hidden["scenarios"], given.hidden["scenarios"]["simulation_limit"]
     for name, file in given.outputs["delivered"].files.items():
         matlab.put(name, file.read_bytes(), executable=file.executable)
@@ -89,7 +95,7 @@ def _outputs(matlab: Matlab, plan: Mapping[str, Any], t: signals.Signal) -> dict
 
 
 def _on_grid(t: signals.Signal, at: signals.Signal, values: signals.Signal, *, held: bool) -> signals.Signal:
-    """A logged signal at the times `t`. A held one keeps each value until its next sample, and any other ramps."""
+    """Resamples `values`, logged at the times `at`, to the times `t`: in steps if `held`, and otherwise linearly."""
     if len(at) == len(t) and np.allclose(at, t, atol=0):
         return values
     if not held:

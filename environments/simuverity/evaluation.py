@@ -86,7 +86,10 @@ def _mentions_of_licences(evidence: str) -> str:
 
 
 def _without_evidence(call: Call, kept: Output) -> Outcome:
-    """The outcome of an evaluation that left no evidence, by whom its receipt blames and at which stage."""
+    """The outcome of an evaluation that left no evidence, with `kept` as its output.
+
+    It is a failure at one of the gates if the call's result file rightly blames the model, and otherwise an error.
+    """
     if not call.receipt:
         return Outcome.error(f"their evaluate ended with {call.complaint}", output=kept)
     status = call.receipt.get("status")

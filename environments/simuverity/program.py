@@ -66,9 +66,10 @@ class Program(External):
 
     @contextlib.contextmanager
     def called(self, files: Mapping[str, File], *words: str) -> Iterator[Call]:
-        """Runs a command in a temporary folder whose `given/` holds the files, and keeps the folder for the block.
+        """Runs SimuVerity's command line with the arguments `words`, and gives what the call left behind.
 
-        Each call gets a new run id, since one can be used only once.
+        It runs in a temporary folder whose `given/` holds the files, and which lasts for the block. A failure or a
+        time-out raises nothing. Each call gets a new run id, since one can be used only once.
         """
         run = f"bg-{uuid.uuid4().hex[:20]}"
         with tempfile.TemporaryDirectory(prefix="sv-", ignore_cleanup_errors=True) as temporary:

@@ -23,7 +23,10 @@ def score(given: Inputs) -> Outcome:
 
 
 def verdict(result: Mapping[str, Any]) -> Outcome:
-    """The outcome for a scorer's result, with the total and the dimensions scaled to lie between 0 and 1."""
+    """The outcome for the result of SimuVerity's scorer, with the total and the dimensions scaled to lie from 0 to 1.
+
+    A model that does not pass G, or has 0 in everything, fails at G. A fault of the scorer's own is an error.
+    """
     total, groups, status = result["total"], result["groups"], str(result.get("status", ""))
     reason = "; ".join(map(str, result.get("failure_reasons", [])))
     kept = Output(transcript=json.dumps(result, indent=1))

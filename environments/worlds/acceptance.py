@@ -19,9 +19,10 @@ def _is_number(value: Any) -> bool:
 
 
 def same(one: Any, other: Any) -> bool:
-    """Whether two observed values are equal.
+    """Whether two observed values are equal, comparing lists and dicts entry by entry.
 
-    Fractions may differ slightly, since games keep numbers in single precision. Unlike in Python, true is not 1.
+    Numbers that are not both whole may differ by one part in a million, since games keep them in single precision.
+    Unlike in Python, true is not 1, and an empty list equals an empty dict.
     """
     if _is_number(one) and _is_number(other):
         return bool(one == other) or (not (one % 1 == other % 1 == 0) and math.isclose(one, other, rel_tol=1e-6))
@@ -34,9 +35,9 @@ def same(one: Any, other: Any) -> bool:
 
 
 def extracted(value: Any, pattern: str | None) -> Any:
-    """The pattern's group in a value, read as JSON if it can be; None if it does not match.
+    """The text that the pattern's group matches in `value`, parsed as JSON if it can be.
 
-    With no pattern, the value.
+    None if the pattern does not match, or the value is not text. With no pattern, the value itself.
     """
     if pattern is None:
         return value
@@ -71,9 +72,10 @@ def _violations(value: Any, rule: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _repeated(values: Sequence[Any], rule: Mapping[str, Any], sampled: bool, false_failure: float) -> Iterator[str]:
-    """A message for each way in which repeated trials break the rule's `probability` or `outcomes`.
+    """A message for each way in which the values of repeated trials break the rule's `probability` or `outcomes`.
 
-    `sampled` trials were left to chance, and the others enumerate the draws.
+    If `sampled`, the trials were left to chance, and a right mod fails the test of probability with a chance of at most
+    `false_failure`. Otherwise they went through evenly spaced draws, and the count must be less than one off.
     """
     from scipy.special import bdtr, bdtrc
 
@@ -97,7 +99,10 @@ def _repeated(values: Sequence[Any], rule: Mapping[str, Any], sampled: bool, fal
 
 
 def objection(seen: Mapping[str, Any], criterion: Mapping[str, Any], false_failure: float) -> str | None:
-    """Why the observation fails the criterion, if it does."""
+    """Why the observation `seen` fails the criterion, or None if it passes.
+
+    `false_failure` is the greatest chance with which a sampled test may fail a right mod.
+    """
     if "problem" in seen:
         return str(seen["problem"])
     test, rule = (criterion.get("random") or {}).get("test", "parameter"), criterion.get("accept")

@@ -25,7 +25,11 @@ def built_from(files: Mapping[str, File], given: Inputs) -> Mapping[str, bytes]:
 
 
 def _kept(content: bytes, name: str, key: str) -> Any:
-    """The part of a file that is protected: a key of a JSON or a `key = value` file, or else all its lines."""
+    """The protected part of a file, to compare before and after: the value of `key`, or all its lines if `key` is "".
+
+    If `name` ends in .json, that is the key's value or None. Any other file gives the values of its `key = value`
+    lines.
+    """
     text = content.decode("utf-8-sig", errors="replace")
     if not key:
         return text.rstrip().splitlines()

@@ -128,9 +128,9 @@ class Checks(Strict):
         )
 
     def probes(self, part: Literal["criteria", "regression"]) -> list[dict[str, Any]]:
-        """All that the game is asked for one part.
+        """What to run in the game for each check of one part: its name, fixture, trigger, wait, measure and `random`.
 
-        Nothing here says what is accepted, so a new rule needs no server.
+        Nothing here says what is accepted, so a changed rule is judged again without a server.
         """
         return [self._probe(name, probe) for name, probe in getattr(self, part).items()]
 

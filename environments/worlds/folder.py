@@ -90,7 +90,10 @@ class WorldFolder:
         return read_yaml(path, Flaws).root if path.exists() else {}
 
     def solution(self, name: str) -> dict[str, File]:
-        """The files of that folder, or of the flaw that `flawed/NAME` names. Empty if there is neither."""
+        """The files in the task's subfolder `name`; or, for `flawed/NAME`, the reference mod with that flaw applied.
+
+        Empty if there is neither. Raises `BadInput` unless the text that the flaw replaces occurs exactly once.
+        """
         flaw = self.flaws().get(name.removeprefix(FLAWED)) if name.startswith(FLAWED) else None
         files = files_in(self.path / ("reference" if flaw else name))
         if not flaw:

@@ -44,7 +44,11 @@ class _World:
         raise ModFault("it ends the server as it loads", log)
 
     def see(self, look: Callable[[Server], Any], seconds: float = 0) -> Seen:
-        """Makes one observation by calling `look`, which gets `seconds` beyond the usual limit on a check."""
+        """Calls `look` with the server, and gives its result as `value`, or else the `problem` that stopped it.
+
+        `look` gets `seconds` beyond the usual limit on a check, and is tried again on a new server if one dies. Raises
+        `ModFault` if the mod does not load, and `GameError` if the game, the task or something outside is to blame.
+        """
         killed, limit = False, self._limits["check_limit"] + seconds
         for _ in range(MOST_STARTS):
             server = self._booted()

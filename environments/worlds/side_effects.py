@@ -52,7 +52,11 @@ def _code(value: Any) -> str | None:
 
 
 def _is_harmless(change: RegistryChange, mod: str, groups: set[str], level: str) -> bool:
-    """Whether a right mod might make this change to do its work, with no effect of its own on the game."""
+    """Whether a right mod might make this change to do its work, with no effect of its own on the game.
+
+    Such changes add an entry under the mod's name, a private field, or a group that is not among `groups`, those that
+    already mean something to the game. At any level but L1, a new or replaced function is one too.
+    """
     kind, name, *fields = (*change.path, "")
     if change.before is _ABSENT:
         own = [name, change.after] if kind == "aliases" else [name]
@@ -67,7 +71,11 @@ def _is_harmless(change: RegistryChange, mod: str, groups: set[str], level: str)
 def unasked(
     before: Mapping[str, Any], after: Mapping[str, Any], may_change: Sequence[str], mod: str, level: str
 ) -> tuple[list[RegistryChange], list[RegistryChange]]:
-    """The changes that the task did not ask for: the side effects, and those that are only worth a remark."""
+    """The changes between two registries that no `may_change` pattern allows, as two lists.
+
+    The first has the side effects, and the second the harmless changes that are only worth a remark. `mod` is the mod's
+    name, and `level` the task's, such as L1.
+    """
     items = [item for item in before.get("items", {}).values() if isinstance(item, dict)]
     groups = {group for item in items for group in item.get("groups") or ()}
     groups |= {"bouncy", "disable_jump", "disable_repair", "fall_damage_add_percent", "float", "immortal"}

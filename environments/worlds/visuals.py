@@ -42,7 +42,11 @@ def _picture(file: File) -> "Image":
 
 
 def standing(alike: Matrix) -> tuple[float, float]:
-    """The first picture's mean similarity to its nearest natives, and the threshold from their own scores."""
+    """An asset's score, and the threshold that it must reach, from a matrix of similarities with the asset first.
+
+    The other pictures are the game's own. A picture's score is its mean similarity to the `NEIGHBOURS` of those that
+    are most like it, and the threshold is the `QUANTILE` of their own scores.
+    """
     to_natives = np.where(np.eye(len(alike), dtype=bool), -np.inf, alike)[:, 1:]
     scores = np.sort(to_natives, axis=1)[:, -NEIGHBOURS:].mean(axis=1)
     return float(scores[0]), float(np.quantile(scores[1:], QUANTILE))

@@ -34,10 +34,10 @@ class BallEvaluator:
     def __init__(
         self, point: Mapping[str, Ball], *, blurred: frozenset[Node] = frozenset(), impulses: bool = False
     ) -> None:
-        """Sets the point and the options.
+        """Prepares to evaluate at `point`, which maps each symbol to its value.
 
-        A `blurred` literal stands for every number that rounds to it. With `impulses`, an impulse that fires at the
-        point counts as its area.
+        A number in `blurred` stands for every number that rounds to it. A Dirac impulse counts as 0, unless `impulses`
+        is set and it fires at the point: then it counts as its area.
         """
         self._point = {"j": acb(0, 1), "pi": acb.pi(), "e": acb(1).exp(), **point}
         self._blurred = blurred

@@ -36,7 +36,10 @@ class Comparer:
         return ("numeric", "sympy") if self._method == "auto" else ()
 
     def values(self, reference: Expression, answer: Expression) -> Verdict:
-        """The verdict on two expressions, from the first method that can tell."""
+        """The verdict on two expressions, from the first method that can tell; `undecided` if none can.
+
+        Expressions whose units have different dimensions are `different` whatever their values.
+        """
         if not (reference.plain or answer.plain):
             wanted, given = units.dimension(reference.tree), units.dimension(answer.tree)
             if wanted and given and wanted != given:
@@ -58,7 +61,10 @@ class Comparer:
         return Verdict("undecided", method, why, self._extracted)
 
     def _ratio(self, method: str, reference: Expression, answer: Expression) -> int | str:
-        """1 for equal, -1 for opposite, 0 for neither, or why the method cannot tell."""
+        """Compares two formulas by one method: 1 if equal, -1 if opposite, 0 if neither, or why it cannot tell.
+
+        The exact and numeric methods raise `ZeroDivisionError` for a formula that has no value.
+        """
         if method == "exact":
             return exact.ratio(reference, answer)
         if method == "sympy":
@@ -68,13 +74,20 @@ class Comparer:
         return numeric.ratio(reference, answer)
 
     def _undefined(self, method: str, reference: Expression) -> Verdict:
-        """The verdict when a comparison divided by zero, by whether the reference is at fault."""
+        """The verdict when a comparison divided by zero.
+
+        It is `undecided` if the reference is a rational function with no value. Otherwise the answer is `different`.
+        """
         if reference.rational and not exact.is_defined(reference):
             return Verdict("undecided", method, "the reference divides by zero", self._extracted)
         return Verdict("different", method, "the answer has no finite value", self._extracted)
 
     def _different(self, method: str, reference: Expression, answer: Expression) -> Verdict:
-        """The verdict on two unequal expressions. It notes if only rounding differs, or else any odd symbols."""
+        """The `different` verdict on two unequal expressions, with its reason.
+
+        The reason says so if only rounding, or rounding and the sign, differ. Otherwise it lists any symbols that only
+        one of the expressions has.
+        """
         if not (reference.plain and answer.plain):
             from actors.symbolic.equivalence import rounding
 
@@ -92,7 +105,9 @@ class Comparer:
     def equations(self, reference: Expression, answer: Expression, context: Reference) -> Verdict:
         """The verdict on two equations, each given as its left side less its right.
 
-        They may differ by a factor that is free of the unknowns.
+        They are equivalent if one rearranges to the other, as when they differ by a factor that is free of the
+        unknowns. The unknowns are the label and the signals of `context`, and names that start with a letter in
+        `_UNKNOWNS`. If the reference has none of these, every symbol is an unknown.
         """
         from actors.symbolic.equivalence import equations
 

@@ -17,7 +17,11 @@ _SHARP_BITS = 100
 
 
 def exactly(reference: Expression, answer: Expression, unknowns: list[str]) -> bool:
-    """Whether two rational equations have the same zeros along a random line through the unknowns, modulo a prime."""
+    """Whether two rational equations have the same zeros along a random line through the unknowns, modulo a prime.
+
+    An equation with no unknown left must equal the other, but for the sign. Raises `ZeroDivisionError` if one has no
+    value, and `Unreadable` if its degree is too high.
+    """
     for attempt in range(3):
         point = exact.point_for(reference.tree, answer.tree, attempt=attempt)
         line = {name: nmod_poly([point[name], point[name + " slope"]], point.prime) for name in unknowns}
@@ -64,7 +68,7 @@ def _along(node: Node, line: dict[str, Any], point: exact.Point) -> tuple[Any, A
 
 
 def _check(top: Any, bottom: Any, power: int) -> None:
-    """Refuses a fraction whose denominator is zero, or whose degree would pass the limit when raised to `power`."""
+    """Raises `ZeroDivisionError` if `bottom` is 0, and `Unreadable` if (top/bottom)^power has too high a degree."""
     if bottom.is_zero():
         raise ZeroDivisionError
     if max(top.degree(), bottom.degree()) * power > limits.EQUATION_DEGREE:
@@ -72,9 +76,10 @@ def _check(top: Any, bottom: Any, power: int) -> None:
 
 
 def numerically(reference: Expression, answer: Expression, unknowns: list[str]) -> bool | str:
-    """Whether two equations agree at sample points, or why that cannot be told.
+    """Whether two equations have the same solutions, judged at sample points; or a text that says why it cannot tell.
 
-    They agree if their ratio is free of the unknowns. Otherwise each one's solutions are tried in the other.
+    They do if their ratio is free of the unknowns. Failing that, each is solved for each unknown where it can be, and
+    its solutions are tried in the other.
     """
     points = sampling.samples(reference, answer, count=_POINTS)
     wanted, given = reference.tree, answer.tree
@@ -100,14 +105,20 @@ def numerically(reference: Expression, answer: Expression, unknowns: list[str]) 
 
 
 def _vanishes(equation: Node, points: list[dict[str, Ball]], held: dict[str, Ball]) -> bool | None:
-    """Whether the equation holds at every point, with the `held` values put in. None if it is nowhere finite."""
+    """Whether `equation`, a left side less its right, may be zero at every point at which it is finite.
+
+    The values in `held` replace those of each point. None if the equation is finite at no point.
+    """
     at_points = (BallEvaluator(point | held)(equation) for point in points)
     values = [value for value in at_points if value.is_finite()]
     return all(value.contains(0) for value in values) if values else None
 
 
 def _proportional(reference: Node, answer: Node, points: list[dict[str, Ball]], unknowns: list[str]) -> bool:
-    """Whether the ratio of the two equations stays the same when only the unknowns change."""
+    """Whether the ratio of the two equations stays the same when only the unknowns change.
+
+    Also False if fewer than a quarter of the points give precise, non-zero values to show that.
+    """
     settled = 0
     for point, other in pairwise(points):
         here, there = BallEvaluator(point), BallEvaluator(point | {name: other[name] for name in unknowns})
@@ -120,9 +131,9 @@ def _proportional(reference: Node, answer: Node, points: list[dict[str, Ball]], 
 
 
 def _solutions_satisfy(solved: Node, other: Node, points: list[dict[str, Ball]], name: str) -> bool | None:
-    """Whether the solutions of `solved` for one unknown also satisfy `other`.
+    """Whether the solutions of the equation `solved` for the unknown `name` also satisfy the equation `other`.
 
-    None if `solved` is linear in neither that unknown nor its reciprocal.
+    None if too few points tell, as when `solved` is linear in neither that unknown nor its reciprocal.
     """
     for power in (1, -1):
         settled = 0

@@ -22,7 +22,10 @@ def _digest(text: str) -> int:
 
 
 class Point(dict[str | int, int]):
-    """A value for every name, which depends on nothing but the name and the seed. An integer stands for itself."""
+    """A pseudo-random value modulo `prime` for every name, which is made from the name and the seed when looked up.
+
+    The name `j` is a square root of -1, and an integer key stands for itself.
+    """
 
     def __init__(self, prime: int, seed: str) -> None:
         self.prime = prime
@@ -40,7 +43,7 @@ _FIRST = Point(PRIME, "")
 
 
 def _is_prime(number: int) -> bool:
-    """The Miller-Rabin test, for a number that is 5 modulo 8. These bases make it exact below 3e18."""
+    """Whether a number that is 5 modulo 8 is prime, by the Miller-Rabin test. The result is exact below 3e18."""
     odd = (number - 1) // 4
     for base in (2, 3, 5, 7, 11, 13, 17, 19, 23):
         power = pow(base, odd, number)
@@ -58,13 +61,16 @@ def _prime(index: int) -> int:
 
 
 def point_for(*trees: Node, attempt: int) -> Point:
-    """A prime and a point drawn from the formulas themselves, so that no fixed constant is a blind spot."""
+    """A point, with its prime, chosen by a hash of the trees and `attempt`, so that no fixed value is a blind spot."""
     seed = _digest(f"{attempt} {trees}")
     return Point(_prime(seed % 1024), str(seed))
 
 
 def evaluate(node: Node, point: Point, prime: int) -> tuple[int, int]:
-    """A tree's value at the point, as a numerator and a denominator, which saves a modular inverse at each division."""
+    """A rational tree's value at the point, as a numerator and a denominator modulo `prime`.
+
+    Keeping them apart saves a modular inverse at each division. Raises `ZeroDivisionError` if a divisor is zero there.
+    """
     if type(node) is not tuple:
         return (point[node] if type(node) is str else node % prime), 1
     tag = node[0]
@@ -126,7 +132,10 @@ def evaluate(node: Node, point: Point, prime: int) -> tuple[int, int]:
 
 
 def ratio(reference: Expression, answer: Expression) -> int:
-    """Compares two formulas: 1 if equal, -1 if opposite, otherwise 0. Raises ZeroDivisionError if one is undefined."""
+    """Compares two rational formulas: 1 if equal, -1 if opposite, otherwise 0. This is not their quotient.
+
+    Raises `ZeroDivisionError` if they divide by zero at the points that are tried.
+    """
     found = None
     for attempt in range(_ATTEMPTS + 1):
         point = point_for(reference.tree, answer.tree, attempt=attempt) if attempt else _FIRST

@@ -12,9 +12,11 @@ _MOST = 64
 def signs(
     reference: Node, answer: Node, points: list[Sample], bits: int, blurred: frozenset[Node] = frozenset()
 ) -> set[int] | None:
-    """Which of 1 and -1 can be the ratio of the two formulas' impulse areas.
+    """The signs, of 1 and -1, for which each impulse of the reference may have that sign times the answer's area.
 
-    None if there are too many impulses, or if one has an argument that is not linear in t.
+    Both if there is no impulse, and neither if the areas differ. None if there are too many impulses, or if one cannot
+    be located, as when its argument is not linear in t. The first few `points` give the other symbols their values,
+    `bits` is the precision, and each number in `blurred` stands for any that rounds to it.
     """
     possible = {1, -1}
     arguments = {repr(inner): inner for root in (reference, answer) for inner in tree.arguments(root, "impulse")}

@@ -23,7 +23,7 @@ _UFUNCS = {
     "impulse": np.zeros_like,
 }
 _SETTLED_SHARE = 0.25
-"""The share of the sample points that must be settled for the formulas to count as equal."""
+"""The share of the sample points that must give precise, finite values before the formulas can count as equal."""
 
 
 def _doubles(node: Node, columns: Mapping[str, Any]) -> Any:
@@ -52,7 +52,7 @@ def _doubles(node: Node, columns: Mapping[str, Any]) -> Any:
 
 
 def _most_suspect_first(reference: Node, answer: Node, points: list[Sample]) -> list[Sample]:
-    """The points, ordered by how much the two formulas seem to differ there."""
+    """The points, sorted so that those at which the formulas seem to differ most, ignoring the sign, come first."""
     columns = {name: np.array([point[name] for point in points]) for name in points[0]}
     constants = {"j": np.complex128(1j), "pi": np.complex128(np.pi), "e": np.complex128(np.e)}
     with np.errstate(all="ignore"):
@@ -63,14 +63,15 @@ def _most_suspect_first(reference: Node, answer: Node, points: list[Sample]) -> 
 
 
 def _sharp(value: Ball, bits: int) -> bool:
-    """Whether a value is known to more than half of the bits."""
+    """Whether a value is finite, and either exactly zero or accurate to more than half of `bits` bits."""
     return bool(value.is_finite() and (value.is_zero() or value.rel_accuracy_bits() > bits // 2))
 
 
 def _signs_at(reference: Node, answer: Node, point: Sample, bits: int) -> tuple[set[int] | None, bool]:
-    """Which of 1 and -1 can be the formulas' ratio at a point, or None if that is not settled.
+    """Compares two formulas at one point, and gives the possible signs and whether only the answer is undefined there.
 
-    The second result says whether the answer has no value there though the reference has one.
+    The signs hold 1 if the values may be equal and -1 if they may be opposite, so an empty set proves a difference.
+    They are None if a value is not finite, or is too imprecise even at four times `bits`.
     """
     for attempt in (bits, 4 * bits):
         with precision(attempt):
@@ -87,9 +88,9 @@ def _signs_at(reference: Node, answer: Node, point: Sample, bits: int) -> tuple[
 
 
 def ratio(reference: Expression, answer: Expression) -> int | str:
-    """Compares two formulas: 1 if equal, -1 if opposite, 0 if neither, or else why this method cannot tell.
+    """Compares two formulas: 1 if equal, -1 if opposite, 0 if neither, or a text that says why it cannot tell.
 
-    Raises ZeroDivisionError if the answer has no value anywhere that the reference has one.
+    Raises `ZeroDivisionError` if no point could be compared, and at some point only the answer has no value.
     """
     drawn = sampling.samples(reference, answer)
     bits = sampling.bits_needed(reference, answer)

@@ -98,16 +98,17 @@ def _read(text: str, words: Lexicon) -> Reference:
 
 
 def _may_have_units(text: str) -> bool:
-    """Whether the text has a letter after a number or a bracket, or is not ASCII.
+    """A quick test of whether the text could hold a unit, so that most references can skip the search for one.
 
-    Comparing shapes is several times as fast as a regular expression.
+    True if a letter follows a number or a closing bracket, or if the text is not ASCII. Mapping each character to its
+    class first is several times as fast as a regular expression.
     """
     shape = text.encode().translate(_SHAPES)
     return not text.isascii() or b"0 a" in shape or b"0a" in shape
 
 
 def _side(text: str, words: Lexicon, signals: set[str]) -> Expression:
-    """Parses one side of a reference, with its units if it has any."""
+    """Parses one side of a reference, with any units, and adds the names written like V(s) to `signals`."""
     text = unwrap(text)
     if _may_have_units(text):
         # With no names to go by, letters are units only if no parameter is left once they are read so.
@@ -123,7 +124,7 @@ def _side(text: str, words: Lexicon, signals: set[str]) -> Expression:
 
 
 def reference_problem(reference: str) -> str | None:
-    """Why a reference cannot be read, or None if it can."""
+    """Why a text cannot serve as a reference, or None if it can: it is unreadable, or rational and divides by zero."""
     try:
         value = read_reference(reference).value
     except Unreadable as problem:

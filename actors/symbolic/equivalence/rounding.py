@@ -14,7 +14,10 @@ _TYPICAL_ERROR = 0.05
 
 
 def _literals(expression: Expression) -> frozenset[Node]:
-    """The numbers that have enough digits to be a rounding: two in a decimal, three in an integer."""
+    """The numbers in a formula that may have been rounded.
+
+    They are the integers of 100 or more, and the decimals with at least two significant digits.
+    """
     return frozenset(
         node
         for node in tree.walk(expression.tree)
@@ -23,7 +26,10 @@ def _literals(expression: Expression) -> frozenset[Node]:
 
 
 def ratio(reference: Expression, answer: Expression) -> int:
-    """Compares two formulas, allowing for rounding: 1 if they are then equal, -1 if opposite, otherwise 0."""
+    """Compares two unequal formulas, allowing for rounding: 1 if they are then equal, -1 if opposite, otherwise 0.
+
+    The result is 0 if their symbols differ, or if neither has a number of its own that may have been rounded.
+    """
     if (reference.names ^ answer.names) - tree.CONSTANTS:
         return 0
     wanted, given = _literals(reference), _literals(answer)
@@ -37,7 +43,11 @@ def ratio(reference: Expression, answer: Expression) -> int:
 
 
 def _within(reference: Expression, answer: Expression, blurred: frozenset[Node]) -> int:
-    """The formulas' ratio, 1 or -1, when each `blurred` number may be any that rounds to it. 0 if it is neither."""
+    """Compares two formulas when each `blurred` number may be any that rounds to it: 1 if equal, -1 if opposite.
+
+    The result is 0 if they are neither, if they are too large to evaluate, or if their values as written are seldom
+    within `_TYPICAL_ERROR` of each other.
+    """
     signs = {1, -1}
     # Most wrong answers fail at the first point, so the rest are drawn only afterwards.
     for count in (1, _POINTS):

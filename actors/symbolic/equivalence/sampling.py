@@ -35,7 +35,10 @@ def _magnitudes(trees: list[Node]) -> list[float]:
 
 
 def bits_needed(*expressions: Expression) -> int:
-    """The bits of precision at which the smallest written number still shows beside the largest, up to `_MOST_BITS`."""
+    """The precision in bits at which to evaluate the formulas, from `LEAST_BITS` up to a cap of `_MOST_BITS`.
+
+    It grows with their numbers' sizes and digits, so that below the cap a tiny number still shows beside a huge one.
+    """
     trees = [expression.tree for expression in expressions]
     decades = [abs(decade) for decade in _magnitudes(trees)]
     digits = [n[1].bit_length() for root in trees for n in tree.walk(root) if type(n) is tuple and n[0] == "decimal"]
@@ -50,9 +53,10 @@ def affordable(points: int, bits: int, *expressions: Expression) -> bool:
 
 
 def samples(*expressions: Expression, count: int = POINTS) -> list[Sample]:
-    """The sample points for the formulas, which are the same on every run.
+    """The sample points for the formulas, each a value for every symbol. They are the same on every run.
 
-    There are `count` random ones, and more round the places where a formula jumps or peaks.
+    There are `count` random ones, and more round the places where a formula jumps or peaks. Formulas with no symbol get
+    a single, empty point.
     """
     names = sorted(frozenset().union(*(expression.names for expression in expressions)) - CONSTANTS)
     if not names:
@@ -92,7 +96,10 @@ def _short(value: float) -> float:
 
 
 def crossing(argument: Node, point: Sample, variable: str) -> Ball | None:
-    """Where an argument that is linear in the variable passes through zero, as a ball."""
+    """The value of `variable` at which the tree `argument` is zero, with the other symbols as in `point`.
+
+    The tree is assumed to be linear in the variable, which is not checked. None if the value is not finite and real.
+    """
     values = {name: ball(value) for name, value in point.items()}
     at_zero, at_one = (BallEvaluator({**values, variable: ball(place)})(argument) for place in (0, 1))
     root = at_zero / (at_zero - at_one)
@@ -100,7 +107,10 @@ def crossing(argument: Node, point: Sample, variable: str) -> Ball | None:
 
 
 def _around_edges(trees: list[Node], points: list[Sample], variable: str) -> list[Sample]:
-    """Points between and beside the places where steps switch and bumps peak, however narrow or late."""
+    """New points, between and beside the places where the trees' steps switch and their bumps peak.
+
+    Each is one of `points` with only `variable` changed. Random points would miss a narrow or late feature.
+    """
     arguments = [argument for root in trees for argument in tree.arguments(root, "step", "sign", "abs")]
     for exponent in (argument for root in trees for argument in tree.arguments(root, "exp")):
         arguments += [node[1] for node in tree.walk(exponent) if type(node) is tuple and node[0] == "^"]

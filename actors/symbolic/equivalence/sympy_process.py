@@ -16,9 +16,9 @@ _WORKER = Path(__file__).resolve().with_name("sympy_worker.py")
 
 
 class SympyProcess:
-    """The child process, which starts at the first question and again after it has been killed.
+    """A child process that compares formulas with SymPy, and is killed if one comparison takes more than `seconds`.
 
-    Questions from several threads queue.
+    It starts at the first `ask`, and again after it has been killed. Calls from several threads take turns.
     """
 
     def __init__(self, seconds: float) -> None:
@@ -31,9 +31,10 @@ class SympyProcess:
         return SympyProcess, (self._seconds,)
 
     def ask(self, reference: Node, answer: Node, unknowns: list[str] | None) -> int | str:
-        """Compares two trees: 1 if equal, -1 if opposite, 0 if neither, or else why SymPy cannot tell.
+        """Compares two trees: 1 if equal, -1 if opposite, 0 if neither, or a text that says why SymPy cannot tell.
 
-        With `unknowns`, the trees are compared as equations.
+        A time-out or a crash also gives such a text. With `unknowns`, each tree is an equation's left side less its
+        right, and the result is 1 if one equation rearranges to the other, and never -1.
         """
         question = json.dumps([reference, answer, unknowns]).encode() + b"\n"
         with self._lock:
@@ -96,7 +97,10 @@ def _sympy_folder() -> str:
 
 
 def _line(process: subprocess.Popen[bytes], seconds: float) -> bytes:
-    """The child's next line, within that many seconds. One read is enough, since it writes each line in one piece."""
+    """Reads the child's next line. Raises `TimeoutError` after that many seconds, and `OSError` if the child has ended.
+
+    One read is enough, since the child writes each line in one piece.
+    """
     assert process.stdout
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)

@@ -21,27 +21,37 @@ class FinalAnswer:
 
     text: str
     rivals: tuple[str, ...] = ()
-    """Alternatives that the reply offers beside it."""
+    """Other formulas that the reply offers outright, as after "or".
+
+    One that is wrong or unreadable spoils the answer.
+    """
     neighbours: tuple[str, ...] = ()
-    """Formulas listed with it, which are alternatives if they are complete answers and not steps towards it."""
+    """Nearby formulas that may be other answers or only working.
+
+    One counts as a rival if it can be read and uses only the reference's symbols, and is otherwise ignored.
+    """
     causal: bool = False
     """Whether the reply states the answer for t ≥ 0."""
 
 
 def same_quantity(first: Label | None, second: Label | None) -> bool:
-    """Whether two labels can name one quantity. A missing label can name any."""
+    """Whether two labels match and have no differing arguments, as H(s) and H(t) would. True if either is None."""
     if first is None or second is None:
         return True
     return first.matches(second) and (first.argument == second.argument or None in (first.argument, second.argument))
 
 
 def index(found: list[Statement], wanted: Statement) -> int:
-    """The position of that very statement, and not of an equal one."""
+    """The position of `wanted` in `found`, by identity and not by equality."""
     return next(at for at, statement in enumerate(found) if statement is wanted)
 
 
 def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> FinalAnswer:
-    """The chosen statement as the final answer, with the alternatives that the reply offers before and after it."""
+    """Makes `chosen`, one of the statements `found`, the final answer, with the alternatives offered round it.
+
+    `tagged` says that the statements stood between answer tags, where a bare list offers alternatives too. Raises
+    `Unreadable` if words change or withdraw the answer, or if there are more than `limits.ALTERNATIVES` alternatives.
+    """
     formula = chosen.formula
     at = index(found, chosen)
     _check_standing(chosen, found[at + 1 :])
@@ -78,7 +88,7 @@ def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> F
 
 
 def withdraws(prose: str) -> bool:
-    """Whether the prose takes the answer back.
+    """Whether the prose that follows an answer takes it back, as "that is wrong" or "start over" does.
 
     In "one might expect a zero, but that is wrong", it does not: what is wrong there is not the answer.
     """
@@ -90,7 +100,10 @@ def withdraws(prose: str) -> bool:
 
 
 def _check_standing(chosen: Statement, later: list[Statement]) -> None:
-    """Refuses an answer that the words round it change or take back."""
+    """Raises `Unreadable` if words beside the answer change its value, as "twice" does, or take it back.
+
+    A withdrawal is let pass if one of the `later` statements is a claim.
+    """
     formula = chosen.formula
     after = " ".join(formula.after[:12])
     negated = cues.NEGATED_AFTER.match(after) and not re.search("[-−–]", formula.text)
@@ -102,7 +115,11 @@ def _check_standing(chosen: Statement, later: list[Statement]) -> None:
 
 
 def _relation(first: Statement, second: Statement, link: str, tagged: bool) -> Literal["rival", "neighbour"] | None:
-    """How two formulas for one quantity stand, given the prose between them. None if one simply follows the other."""
+    """Whether two formulas for one quantity are alternatives, judged from `link`, the prose between them.
+
+    `rival` if they are offered as such, as with "or"; `neighbour` if they may be, as in a list or in cases; None if the
+    second just follows or corrects the first. `tagged` says that both stood between answer tags.
+    """
     words = link.split()
     if cues.CORRECTION.search(link) or cues.MARKER.search(link):
         return None
@@ -123,7 +140,10 @@ def _relation(first: Statement, second: Statement, link: str, tagged: bool) -> L
 
 
 def _is_unexplained(first: Statement, second: Statement, link: str) -> bool:
-    """Whether a stated answer is followed by another, in words that neither derive the second nor correct the first."""
+    """Whether `first` is stated as an answer and `second` then follows without being derived from it or correcting it.
+
+    `link` is the prose between them. If so, the first still stands as an alternative to the second.
+    """
     if (second.formula.boxed and not first.formula.boxed) or cues.CORRECTION.search(link) or cues.MARKER.search(link):
         return False
     if cues.PRELIMINARY.search(first.sentence):
@@ -145,7 +165,10 @@ def _is_unexplained(first: Statement, second: Statement, link: str) -> bool:
 
 
 def _is_undecided(up_to: list[Statement], onwards: list[Statement]) -> bool:
-    """Whether the reply announces several readings, or says that it cannot choose, and never settles on one."""
+    """Whether the reply says that it cannot choose, or announces several readings and does not settle on one.
+
+    `up_to` are the statements that end with the chosen answer, and `onwards` those that start with it.
+    """
     if any(cues.UNSURE.search(" ".join(s.formula.after[:60])) for s in onwards):
         return True
     if up_to[-1].formula.boxed:
@@ -159,9 +182,11 @@ def _is_undecided(up_to: list[Statement], onwards: list[Statement]) -> bool:
 
 
 def objections(afterwards: list[Statement], reference: Reference) -> tuple[str, ...]:
-    """The last formula, if any, that restates a tagged or boxed answer with no word of correction.
+    """The text of the last claim after a tagged or boxed answer that gives the answer again; or an empty tuple.
 
-    Such a formula cannot replace the answer, but has to agree with it.
+    `afterwards` are the statements after the answer. A claim counts if it has the label that was asked for and is no
+    mere numerical example, or if it has no label and follows a word such as "but". Claims about another case or
+    quantity do not count. The claim cannot replace the answer, but has to agree with it.
     """
     found = []
     prose = ""
@@ -178,7 +203,10 @@ def objections(afterwards: list[Statement], reference: Reference) -> tuple[str, 
 
 
 def _has_parameters(statement: Statement, reference: Reference) -> bool:
-    """Whether a statement uses one of the reference's parameters, as a mere numerical example does not."""
+    """Whether a statement's value mentions one of the reference's parameters, as a numerical example does not.
+
+    Parameters are the symbols other than s, t and omega. True if the reference has none.
+    """
     spelled = names.spell(labels.sides(statement.formula.text)[0][-1][:2000])
     parameters = reference.names - units.VARIABLES
     return not parameters or any(name in spelled for name in parameters)

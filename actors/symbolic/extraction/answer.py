@@ -24,16 +24,20 @@ class Mismatch(Exception):
 
 @dataclass(slots=True)
 class ParsedAnswer:
-    """An answer's value; for an equation, its left side less its right."""
+    """An answer as parsed. If `is_equation`, then `value` is its left side less its right."""
 
     value: Expression
     is_equation: bool = False
     unrounded: str | None = None
-    """The member of the chain before the last, which a last member in decimals may only round."""
+    """The text of `b` in an answer such as `H = b = c`, to try if `c` turns out to be only a rounded form of it."""
 
 
 class Reader:
-    """Reads the formulas of one reply."""
+    """Parses the formulas of one reply, using the reference's names to tell where one symbol ends and the next starts.
+
+    `find_definitions` gives the formulas, by name, with which the reply defines symbols of its own, such as `τ = RC`.
+    It is called at most once, when first needed.
+    """
 
     def __init__(self, reference: Reference, find_definitions: Callable[[], dict[str, str]]) -> None:
         self._reference = reference
@@ -69,7 +73,12 @@ class Reader:
         return ParsedAnswer(Expression.of(tree.difference(left.tree, right.tree)), is_equation=True)
 
     def _chain(self, members: list[str], exact_members: int) -> ParsedAnswer:
-        """Parses the member of a chain of equals signs that is the answer, and checks the chain's label."""
+        """Parses the value of a chain such as `H(s) = a = b`, whose sides are `members`, and checks its label.
+
+        The value is usually the last member. `exact_members` is how many come before the first `≈`. A rearranged form
+        of the reference's `label = value` is returned as an equation. Raises `Mismatch` if the chain gives another
+        quantity.
+        """
         reference = self._reference
         label, last = labels.label(members[0]), labels.label(members[-1])
         wanted = reference.label
@@ -108,9 +117,9 @@ class Reader:
         return ParsedAnswer(value, unrounded=members[-2] if len(members) > 2 or label is None else None)
 
     def _check_head(self, members: list[str], value: Expression) -> None:
-        """Raises `Mismatch` if a chain is an equation, and not a value with its label or an earlier form.
+        """Raises `Mismatch` if the first of `members` shows that the chain is an equation, and does not state `value`.
 
-        A chain may start with an earlier form of the answer, but `2 H(s) = x` does not say that H(s) is x.
+        A chain may start with a label or an earlier form of the answer, but `2 H(s) = x` does not say that H(s) is x.
         """
         label = labels.label(members[0])
         if label and (label.transfer or label.argument) and not (label.name in value.names and not label.per):
@@ -135,7 +144,11 @@ class Reader:
                 raise problem from None
 
     def expression(self, text: str, known: frozenset[str] | None = None) -> Expression:
-        """Reads one side. Units and helpers are looked for only if the reference's names do not explain it."""
+        """Parses a formula that has no equals sign, or raises `Unreadable`.
+
+        `known` are the names to expect, by default the reference's. If they do not explain the text, it is read with
+        units, and failing that with the symbols that the reply defines written out.
+        """
         known = self._reference.names if known is None else known
         text = unwrap(text)
         if "(s" in text and not self._reference.is_equation:
@@ -167,7 +180,8 @@ class Reader:
     def _source(self, signal: re.Match[str]) -> str:
         """The text to parse in place of a signal such as `V1(s)`.
 
-        That is the signal itself, unless the reply defines it in terms of V1, as in `V1(s) = V1/s`.
+        That is the signal itself, unless the reply defines it in terms of the reference's symbol V1, as in
+        `V1(s) = V1/s`: then it is that definition, in brackets.
         """
         name = names.spell(signal[1])
         if name not in self._reference.names or name in self._reference.signals:
@@ -180,9 +194,11 @@ class Reader:
     def _expanded(
         self, text: str, known: frozenset[str], helpers: dict[str, str], done: dict[str, Node], path: tuple[str, ...]
     ) -> Node:
-        """The tree of a formula with the reply's helper definitions written out.
+        """The tree of a formula, with each symbol that the reply defines replaced by its definition.
 
-        `done` holds the helpers that are expanded already, and `path` those that are being expanded.
+        `helpers` has those definitions by name, `done` collects the trees of the ones that are expanded already, and
+        `path` names the ones that are being expanded. Raises `Unreadable` if a text cannot be parsed or a limit is
+        passed.
         """
         words = lexicon(known.union(helpers))
         signals = self._reference.signals | {name for name, formula in helpers.items() if "(" in formula.split("=")[0]}

@@ -33,7 +33,11 @@ _FORMULA_CHARACTERS = re.compile(r"[-+(A-Za-z0-9{−][-+*/^()=A-Za-z0-9_{}. ·�
 
 
 def visible(reply: str) -> str:
-    """The reply without its thinking."""
+    """The reply without its thinking: usually what follows the last closing tag, such as `</think>`.
+
+    If nothing follows, it is what came before the thinking. Thinking that is never closed is dropped too, unless it
+    holds an answer tag.
+    """
     if "<" not in reply or not (marks := list(_THINKING.finditer(reply))):
         return reply
     last = marks[-1]
@@ -46,7 +50,10 @@ def visible(reply: str) -> str:
 
 
 def final_answer(reply: str, reference: Reference) -> FinalAnswer:
-    """Finds the final answer in a reply. Raises `Unreadable` if it gives none."""
+    """Finds the final answer in a reply, with any alternatives offered beside it.
+
+    Raises `Unreadable` if the reply gives none, withdraws it, puts part of it in words, or passes one of the `limits`.
+    """
     if len(reply) > limits.REPLY_LENGTH:
         raise Unreadable(f"the reply is longer than {limits.REPLY_LENGTH:,} characters")
     text = visible(reply).strip()
@@ -56,7 +63,10 @@ def final_answer(reply: str, reference: Reference) -> FinalAnswer:
 
 
 def _untagged(text: str, reference: Reference, *, tagged: bool) -> FinalAnswer:
-    """The final answer in a text without answer tags. `tagged` says that the text stood between such tags."""
+    """The final answer in a text that holds no answer tags. Raises `Unreadable` if there is none.
+
+    `tagged` says that the text is what stood between such tags.
+    """
     if not text:
         raise Unreadable("the answer is empty")
     if alone := _alone(text):
@@ -67,9 +77,9 @@ def _untagged(text: str, reference: Reference, *, tagged: bool) -> FinalAnswer:
 
 
 def _alone(text: str) -> str | None:
-    """The formula, if the text is only that or ends in its only box with nothing to qualify it.
+    """The text's formula, if the text is one simple formula or ends in its only box with nothing to qualify it.
 
-    This is a short cut past the scanner. None means that the text needs the full search.
+    This is a short cut past the scanner. None means only that the text needs the full search.
     """
     end = len(text.rstrip("$. \n"))
     if text.endswith("\\]"):
@@ -101,7 +111,11 @@ def _alone(text: str) -> str | None:
 
 
 def _tagged(text: str, reference: Reference) -> FinalAnswer:
-    """The final answer of a reply with answer tags: its last block, unless what follows replaces or withdraws it."""
+    """The final answer of a reply with answer tags: that in its last block, unless later text replaces it.
+
+    An earlier block that is offered as an alternative becomes a rival, or becomes the answer if only it names what was
+    asked for. Raises `Unreadable` if there is no answer, or if it is withdrawn.
+    """
     blocks: list[tuple[int, int, int]] = []
     tags = list(_TAG.finditer(text))
     for tag, following in zip(tags, [*tags[1:], None], strict=True):
@@ -142,7 +156,10 @@ def _tagged(text: str, reference: Reference) -> FinalAnswer:
 
 
 def _replacement(afterwards: list[Statement], reference: Reference) -> FinalAnswer | None:
-    """What a reply puts in place of an answer that it has already tagged or boxed."""
+    """The new answer that the statements after a tagged or boxed answer put in its place, or None if they put none.
+
+    A new answer must follow words of correction, or words such as "final answer".
+    """
     for at, statement in enumerate(afterwards):
         if cues.CORRECTION.search(statement.gap) or cues.MARKER.search(statement.gap):
             claims = [
@@ -164,7 +181,11 @@ def _could_answer(label: Label, reference: Reference) -> bool:
 
 
 def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> FinalAnswer:
-    """Picks the final answer among statements: a boxed one, or else the last claim, or else a lone mention."""
+    """Picks the final answer among statements, or raises `Unreadable` if none can be it.
+
+    A boxed statement comes first, unless later text corrects it; then a claim; then an aside; and then a formula that
+    is only mentioned or defined. `tagged` says that the statements stood between answer tags.
+    """
     boxed = [s for s in found if s.formula.boxed and s.role in ("claim", "aside")]
     if boxed:
         chosen = _last([s for s in boxed if s.role == "claim"] or boxed, reference)
@@ -195,7 +216,10 @@ def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> Fi
 
 
 def _closing(rest: list[Statement]) -> Statement | None:
-    """The formula that ends the reply in words that no cue knows, if any. It outranks loose working before it."""
+    """The last of the statements `rest`, if it is a mention that ends the reply and seems to be its result; or None.
+
+    This catches an answer that is introduced in words that `cues` does not list. It outranks unlabelled working.
+    """
     if not rest or (last := rest[-1]).role != "mention" or LONE.fullmatch(last.formula.text):
         return None
     remark = any(
@@ -205,7 +229,11 @@ def _closing(rest: list[Statement]) -> Statement | None:
 
 
 def _last(claims: list[Statement], reference: Reference) -> Statement:
-    """The last claim, passing over those that follow a settled answer and are about something else."""
+    """The claim to take as the answer: the last one, apart from those that only add to an earlier answer.
+
+    Those are remarks on another quantity, the gain of one stage, and definitions of the answer's symbols. If the
+    reference is an equation, claims that are equations are preferred.
+    """
     if reference.is_equation:
         claims = [s for s in claims if "=" in s.formula.text or "Eq(" in s.formula.text] or claims
         claims = [s for s in claims if s.formula.boxed or _mentions(s, reference)] or claims
@@ -233,7 +261,10 @@ def _mentions(claim: Statement, reference: Reference) -> bool:
 
 
 def _is_part(claim: Statement, whole: Statement) -> bool:
-    """Whether a claim is the gain of one stage or loop, given after that of the whole."""
+    """Whether the words of `claim` give it as the gain of one stage or loop, and those of the earlier `whole` do not.
+
+    False if the two have labels of the same name.
+    """
     if claim.label and whole.label and claim.label.name == whole.label.name:
         return False
     since_last_clause = re.split("[,;]", claim.sentence)[-1]
@@ -241,7 +272,7 @@ def _is_part(claim: Statement, whole: Statement) -> bool:
 
 
 def _explains(claim: Statement, chosen: Statement) -> bool:
-    """Whether a claim defines a name of the formula before it, in the same sentence: `1/(1 + sτ), τ = RC`."""
+    """Whether `claim` defines a symbol of `chosen`, with only a comma or the like before it: `1/(1 + sτ), τ = RC`."""
     if claim.label is None or not CONNECTIVES.issuperset(claim.formula.gap):
         return False
     spelled = names.spell(labels.sides(chosen.formula.text)[0][-1][:2000])
@@ -251,7 +282,7 @@ def _explains(claim: Statement, chosen: Statement) -> bool:
 
 
 def _is_remark(claim: Statement, settled: Statement, reference: Reference) -> bool:
-    """Whether a claim that follows a settled answer is about something else."""
+    """Whether `claim` is about something other than the answer, which the earlier statement `settled` has given."""
     label, correcting = claim.label, cues.CORRECTION.search(claim.sentence)
     if label and not reference.is_equation:
         renamed = settled.label is not None and label.matches(settled.label) and not label.argument
@@ -270,7 +301,11 @@ def _is_remark(claim: Statement, settled: Statement, reference: Reference) -> bo
 
 
 def definitions(reply: str, answer: str, reference: Reference) -> dict[str, str]:
-    """The helper names that a reply defines. The first after the answer counts, or else the last before it."""
+    """The formulas with which a reply defines symbols, by name, as in `{"tau": "τ = RC"}`.
+
+    `answer` is the text of the final answer. Of several definitions of one name, the first after the answer counts, or
+    else the last before it.
+    """
     found = statements(_TAG.sub("\n", visible(reply)), reference)
     squeezed = "".join(answer.split())
     at = max((at for at, s in enumerate(found) if "".join(s.formula.text.split()) == squeezed), default=None)

@@ -99,15 +99,15 @@ def flatten(text: str) -> str:
 
 
 def _answer_field(json: re.Match[str]) -> str:
-    """Rewrites a JSON object as a line that states its answer field, if it has one."""
+    """Rewrites a JSON object as a line that states its answer field. An object without one is left as it is."""
     fields = _JSON.findall(json[0])
     return "\nAnswer: " + fields[-1].replace("\\\\", "\\") + "\n" if fields else json[0]
 
 
 def _table_row(row: re.Match[str]) -> str:
-    """Rewrites a table's row as a sentence.
+    """Rewrites a Markdown table's row as a sentence, and the rule under its header as nothing.
 
-    A name beside a formula defines it, and any other row is a heading with its value.
+    A row of just a symbol and a formula becomes `symbol = formula`. The cells of any other row are joined by colons.
     """
     cells = [cell.strip() for cell in (row[1] or "").split(" | ")]
     named = len(cells) == 2 and re.fullmatch(r"\$?\\?[^\W\d](?:[0-9]|_\S{1,12})?\$?", cells[0]) and "=" not in cells[1]
@@ -115,7 +115,7 @@ def _table_row(row: re.Match[str]) -> str:
 
 
 def _causal(cases: re.Match[str]) -> str:
-    """Rewrites two cases, of which one is zero before t = 0, as the other case.
+    """Rewrites a LaTeX `cases` of two rows, one of them 0 for t < 0 or "otherwise", as the other and its condition.
 
     Other piecewise forms are left for the parser to refuse.
     """
@@ -125,7 +125,10 @@ def _causal(cases: re.Match[str]) -> str:
 
 
 def _prose(match: re.Match[str]) -> str:
-    """Takes the words of a LaTeX text command out of the mathematics, unless they are a unit, a function or a name."""
+    """Rewrites a LaTeX text command as its words, with `UNMATH` and `MATH` round them so that they count as prose.
+
+    A command that holds a unit, a function or a short name is left as it is.
+    """
     word = match[1].strip()
     if units.is_unit(word) or word in FUNCTIONS or not _WORDY.search(match[1]):
         return match[0]

@@ -36,12 +36,15 @@ class _StatedAnswer:
     label: Label | None
     subject: str | None
     firm: bool
-    """Whether the answer is tagged, boxed or marked as final, which puts the burden on what would replace it."""
+    """Whether the answer is tagged, boxed or marked as final. Later claims are then more readily taken for remarks."""
     symbols: frozenset[str] | None
     conditional: bool = False
-    """Whether the answer is given for one case, so that a formula for another case is its equal and no remark."""
+    """Whether the answer is given for one case, as with "if". Later claims are then alternatives, and never remarks."""
     bounded: bool = False
-    """Whether the answer is given for a range, like `for t ≥ 0`, so that another range's formula is the rest of it."""
+    """Whether "for" follows the answer, as in `for t ≥ 0`.
+
+    A later labelled formula for another range is then no remark.
+    """
     corrected: bool = False
     contested: bool = False
     checking: bool = False
@@ -61,7 +64,10 @@ class _Difference:
     """The symbols of the stated answer. `has` holds those of the later formula."""
     has: frozenset[str]
     generic: frozenset[str]
-    """New names such as K or τ, which make a standard form. A new part such as R8 is another reading of the diagram."""
+    """The later formula's new symbols that suggest a standard form, such as K or τ.
+
+    New names of parts, such as R8, are left out: they suggest another reading of the diagram.
+    """
     elsewhere: bool
     """Whether the later formula's label or sentence is about another quantity."""
 
@@ -72,7 +78,11 @@ class _Difference:
 
 
 def set_aside(found: list[Statement], reference: Reference, tagged: str | None = None) -> list[Statement]:
-    """Gives the role `remark` to what only comments on an answer. `tagged` is an answer that came before them all."""
+    """Changes the role of each claim that only comments on an answer to `remark`, in place, and returns `found`.
+
+    A stated H(s) that turns out to be only working becomes a remark too. `tagged` is the text of a final answer that
+    came before all the statements, if there is one.
+    """
     if len(found) < (1 if tagged else 2):
         return found
     stated = _StatedAnswer(tagged, labels.head(tagged), None, True, _symbols(tagged, reference)) if tagged else None
@@ -114,9 +124,10 @@ def is_marked(statement: Statement, reference: Reference) -> bool:
 
 
 def _is_worked_from(later: Statement, stated: _StatedAnswer, reference: Reference) -> bool:
-    """Whether a later formula is the real answer, worked out from a stated H(s).
+    """Whether `later` is the real answer, and `stated` only the function of s from which it was worked out.
 
-    That is so when it gives a feature such as the cutoff, and the reference has no s.
+    That needs all of these: `stated` is not marked as final, the reference is a value without s, and `later` is said to
+    be a feature such as the cutoff.
     """
     if stated.firm or reference.is_equation or "s" in reference.names or "s" not in (stated.symbols or ()):
         return False
@@ -126,7 +137,10 @@ def _is_worked_from(later: Statement, stated: _StatedAnswer, reference: Referenc
 
 
 def _states_an_answer(statement: Statement, reference: Reference) -> bool:
-    """Whether a statement's label, or the subject of its sentence, names the kind of thing that was asked for."""
+    """Whether a statement's label, or else the subject of its sentence, names the kind of thing that was asked for.
+
+    If the reference is an equation: whether the statement is an equation without a label.
+    """
     if reference.is_equation:
         return "=" in statement.formula.text and statement.label is None
     if label := statement.label:
@@ -136,7 +150,10 @@ def _states_an_answer(statement: Statement, reference: Reference) -> bool:
 
 
 def _symbols(formula: str, reference: Reference) -> frozenset[str] | None:
-    """The symbols in a formula's value, or None if it cannot be read."""
+    """The symbols, apart from j, pi and e, on a formula's last side, or on every side if the reference is an equation.
+
+    None if the formula cannot be read.
+    """
     members, _ = labels.sides(formula)
     found: frozenset[str] = frozenset()
     for member in members if reference.is_equation else members[-1:]:
@@ -148,7 +165,10 @@ def _symbols(formula: str, reference: Reference) -> frozenset[str] | None:
 
 
 def _subject(statement: Statement) -> str | None:
-    """The subject of a statement's sentence: `input impedance`, for "So the input impedance of the filter is"."""
+    """The subject of a statement's sentence, or None if none is found.
+
+    For "So the input impedance of the filter is", it is `input impedance`.
+    """
     *earlier, clause = _CLAUSE.split(statement.sentence[-160:])
     if earlier and clause.strip() in ("is", "are"):
         clause = f"{earlier[0].strip()} is"
@@ -182,7 +202,7 @@ def _is_rough(later: Statement) -> bool:
 
 
 def _is_qualified(later: Statement) -> bool:
-    """Whether a statement holds only under a condition, or only roughly."""
+    """Whether a statement is given only under a condition or only roughly, with no words such as "in this circuit"."""
     trailing = later.formula.after[:1] in (["when"], ["for"], ["at"])
     qualified = trailing or _is_rough(later) or bool(cues.QUALIFIES.match(later.sentence))
     return qualified and not cues.AT_HAND.search(later.sentence)
@@ -191,7 +211,11 @@ def _is_qualified(later: Statement) -> bool:
 def _comments(
     later: Statement, stated: _StatedAnswer, reference: Reference, defined: set[str], supposing: bool
 ) -> bool:
-    """Whether a later claim only comments on the stated answer, and does not replace it."""
+    """Whether a later claim only comments on the stated answer, and neither replaces it nor offers an alternative.
+
+    `defined` are the names of all the labels in the reply. `supposing` says that a condition, such as `s = 0`, came
+    earlier in the claim's sentence.
+    """
     if _is_an_alternative(later, stated):
         return False
     had, has = stated.symbols, _symbols(later.formula.text, reference)
@@ -218,14 +242,22 @@ def _is_an_alternative(later: Statement, stated: _StatedAnswer) -> bool:
 
 
 def _puts_in_values(had: frozenset[str], has: frozenset[str], reference: Reference) -> bool:
-    """Whether a formula in numbers follows one in symbols because the question gives component values."""
+    """Whether a formula with the symbols `has` looks like one with the symbols `had` after values were put in.
+
+    That is so if the earlier one had parameters, the reference has none, and the later one uses only the reference's
+    names. Parameters are the symbols other than s, t and omega.
+    """
     return has <= reference.names <= units.VARIABLES and not had <= units.VARIABLES
 
 
 def _follows_a_final_answer(
     later: Statement, stated: _StatedAnswer, change: _Difference, reference: Reference, defined: set[str]
 ) -> bool:
-    """Whether a claim after a final answer is a remark, as it is unless it restates the answer outright."""
+    """Whether `later`, a claim after an answer that is marked as final, is only a remark on that answer.
+
+    It is if it concerns another quantity, or is a special case, a passing number or a standard form. Words such as
+    "but" since the answer mostly make it count as a new answer instead. `defined` are the names of the reply's labels.
+    """
     if change.elsewhere:
         return True
     if _is_qualified(later):
@@ -241,9 +273,10 @@ def _follows_a_final_answer(
 def _follows_working(
     later: Statement, stated: _StatedAnswer, change: _Difference, reference: Reference, defined: set[str]
 ) -> bool:
-    """Whether a claim after an answer that is not final is a remark, which both its words and its symbols must say.
+    """Whether `later`, a claim after an answer that is not marked as final, is only a remark on that answer.
 
-    Otherwise the claim is the next step of the working, right or wrong.
+    Both its words and the change in its symbols must suggest so. Otherwise the claim is the next step of the working,
+    right or wrong. `defined` are the names of the reply's labels.
     """
     had, has, sentence = change.had, change.has, later.sentence
     lost = had - has

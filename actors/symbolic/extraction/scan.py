@@ -9,7 +9,7 @@ from actors.symbolic.parsing.lexer import SHORT_WORDS
 from actors.symbolic.parsing.limits import Unreadable
 
 PROVISO = "(with"
-"""The word that stands in the prose for a bracket which opens a remark in symbols."""
+"""The word that the scanner puts in the prose in place of the opening bracket of a remark such as `(τ = RC)`."""
 
 _CHUNK = re.compile(r"[\n\x02-\x05]|(?:[^\s\x02-\x05,;:\\—]|\\[^\n\x02-\x05]?|(?<=[0-9{]),(?=[0-9]{3}|\})|:=)++|[,;:—]")
 _WORD = re.compile(r"""[("“'\[]*+((?:[^\W\d_]|(?<=\w)['’.-](?=[A-Za-z]))++)[)"”'\].!?*…]*+""")
@@ -37,7 +37,7 @@ class ScannedFormula:
 
     parts: list[str]
     gap: list[str]
-    """The prose and line breaks since the formula before."""
+    """The words and line breaks since the formula before; only the last `_CONTEXT` of them."""
     boxed: bool
     text: str = ""
     after: list[str] = field(default_factory=list)
@@ -45,7 +45,10 @@ class ScannedFormula:
 
 
 def scan(text: str, known: frozenset[str]) -> list[ScannedFormula]:
-    """The formulas of a text, in order. The `known` names are never taken for English words."""
+    """The formulas of a text, in order. The `known` names are never taken for English words.
+
+    Raises `Unreadable` if there are more than `limits.FORMULAS`.
+    """
     scanner = _Scanner(_CHUNK.findall(flatten(text)), known)
     formulas = scanner.run()
     for formula in formulas:
@@ -59,7 +62,7 @@ def _depth(text: str) -> int:
 
 
 def _trim(text: str) -> str:
-    """Takes off punctuation that belongs to the sentence, and a type style that covers a whole equation."""
+    """A formula's text without its sentence's quotes and final punctuation, or a type style round a whole equation."""
     for _ in range(3):
         if text.endswith(("\\,", "\\;", "\\!")):
             text = text[:-2]
@@ -86,7 +89,7 @@ class _Scanner:
         """The formula that the next chunk would continue."""
         self.depth = 0
         self.asides = 0
-        """Brackets that were opened by prose."""
+        """How many brackets the prose has opened and not yet closed."""
         self.in_math = self.in_box = False
 
     def run(self) -> list[ScannedFormula]:
@@ -178,11 +181,11 @@ class _Scanner:
         return not (current and re.fullmatch("[A-Z][a-z]{2,4}", word) and not self.is_english(following))
 
     def adjacent(self) -> bool:
-        """Whether no prose has come since the last formula."""
+        """Whether there has been a formula, and no prose or line break since."""
         return bool(self.formulas) and not self.gap
 
     def mathematics(self, chunk: str, at: int) -> None:
-        """Adds a chunk to the current formula, or starts a formula with it."""
+        """Adds `chunk`, the one at index `at`, to the formula that it continues, or starts a new formula with it."""
         if self.current is None:
             self.current = self.continued(chunk, at)
         if self.current is None:
@@ -205,7 +208,10 @@ class _Scanner:
             self.prose(".")
 
     def continued(self, chunk: str, at: int) -> ScannedFormula | None:
-        """The last formula, if this chunk carries it on across a line break or the edge of a span."""
+        """The last formula, if the chunk at index `at` carries it on across a line break or a delimiter such as `$`.
+
+        The line breaks between them are then dropped from the prose. None if the chunk starts a new formula.
+        """
         if not self.formulas or len(self.gap) > 4 or any(piece != "\n" for piece in self.gap):
             return None
         last = self.formulas[-1]

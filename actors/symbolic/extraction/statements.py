@@ -47,7 +47,12 @@ class Statement:
 
 
 def is_target(label: Label | None, reference: Reference) -> bool:
-    """Whether a label names what was asked for, as far as the reference tells."""
+    """Whether a label names what was asked for, as far as the reference tells.
+
+    It must match the reference's label or, if that has none, name a transfer function or "the answer". False for no
+    label, for a value at one point such as H(0), for one in another domain than the reference's, and whenever the
+    reference is an equation.
+    """
     if label is None or label.particular or reference.is_equation:
         return False
     if label.argument in ("jomega", "jw", "j*omega") and "s" in reference.names:
@@ -89,7 +94,7 @@ def statements(text: str, reference: Reference) -> list[Statement]:
 
 
 def _joined(formulas: list[ScannedFormula]) -> list[ScannedFormula]:
-    """Reads `where τ is RC` as `where τ = RC`."""
+    """The formulas, with each pair that reads `where τ is RC` merged into the one formula `τ = RC`."""
     found: list[ScannedFormula] = []
     defining = False
     for formula in formulas:
@@ -109,7 +114,10 @@ def _joined(formulas: list[ScannedFormula]) -> list[ScannedFormula]:
 
 
 def _names_a_block(statement: Statement, before: Statement | None, answered: Label) -> bool:
-    """Whether a statement defines a part of the answer, as H is in `T(s) = G/(1 + GH), where H(s) = 1`."""
+    """Whether a statement defines a part of the answer, as it does H in `T(s) = G/(1 + GH), where H(s) = 1`.
+
+    `answered` is the label of the answer so far, and `before` the statement before this one in its sentence, if any.
+    """
     label, formula = statement.label, statement.formula
     if label is None or label.per or label.name == answered.name or formula.boxed:
         return False
@@ -160,7 +168,10 @@ def _role(statement: Statement, before: Statement | None, reference: Reference) 
 
 
 def _is_put_forward(statement: Statement, words: str, follows_a_claim: bool) -> bool:
-    """Whether a formula with no equals sign is offered as a result, or is only spoken of."""
+    """Whether a formula with no equals sign is offered as a result. False if it is only spoken of.
+
+    `words` are the last few words before it, and `follows_a_claim` says that it is listed directly after a claim.
+    """
     formula = statement.formula
     starts_line = not formula.gap or formula.gap[-1] == "\n"
     ends_line = not formula.after or formula.after[0] in ("\n", ".")
@@ -174,7 +185,10 @@ def _is_put_forward(statement: Statement, words: str, follows_a_claim: bool) -> 
 
 
 def _narrows(condition: Statement) -> bool:
-    """Whether what follows holds only in a special case. Substitutions and ideal op-amps are part of the working."""
+    """Whether a condition, such as `s = 0`, limits the rest of its sentence to a special case.
+
+    A substitution, an ideal op-amp's infinite gain and a range such as `t > 0` do not: they are part of the working.
+    """
     text = condition.formula.text
     match = _SUBJECT.match(text.lstrip("( "))
     subject = names.spell(match[0] if match else "").removesuffix("to").removesuffix("toinfty")

@@ -44,9 +44,9 @@ class Label:
         return bool(_TRANSFER.fullmatch(self.name))
 
     def conflicts(self, other: "Label") -> bool:
-        """Whether the labels plainly name two quantities.
+        """Whether the labels plainly name different quantities, as V1 and V2 do, or Vout and Iout.
 
-        Mere differences of habit, like H and G or Vn3 and V3, do not count.
+        Mere differences of habit, like H and G or Vn3 and V3, do not count. Labels may neither conflict nor match.
         """
         if self.per and other.per:
             return self.name.lower() == other.per.lower() or Label(self.name, None, None).conflicts(
@@ -67,7 +67,11 @@ class Label:
         return self.name in "xyzabc" and other.name in "xyzabc" and not (self.argument or other.argument)
 
     def matches(self, other: "Label") -> bool:
-        """Whether the labels surely name one quantity."""
+        """Whether the labels name the same quantity. Arguments are ignored, so H(s) matches H(0).
+
+        Two labels of transfer functions match unless they conflict. Others need the same denominator and the same name,
+        apart from letter case and spellings such as Vn3 for V3.
+        """
         if self.transfer and other.transfer:
             return not self.conflicts(other)
         return self._key() == other._key()
@@ -82,7 +86,10 @@ def _is_plain(formula: str) -> bool:
 
 
 def sides(formula: str) -> tuple[list[str], int]:
-    """The members of a chain of equals signs, and how many of them come before the first `≈`."""
+    """Splits a formula at each `=` or `≈`, and gives the pieces and how many of them come before the first `≈`.
+
+    With no `≈`, that number counts them all.
+    """
     if ":" not in formula and "==" not in formula and _is_plain(formula):
         members = formula.split("=")
         return members, len(members)

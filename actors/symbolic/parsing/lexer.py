@@ -92,7 +92,7 @@ class Token:
         self.value = value
         self.spaced = False
         self.whole = kind == "name" or kind == "monomial" or (type(value) is int and value <= 99)
-        """Whether the value is a finished node, of a kind that leaves the formula `Expression.plain`."""
+        """Whether `value` is a finished node that needs no check: a name, a simple product, or an integer below 100."""
         self.names: tuple[str, ...] = (value,) if kind == "name" else ()
 
 
@@ -106,7 +106,7 @@ def encodable(text: str) -> str:
 
 
 def unwrap(text: str) -> str:
-    """Takes off type styles, leaving a sign on upright text that could be a unit."""
+    """The text without LaTeX's type styles. Upright text, which could be a unit, gets `units.UPRIGHT` before it."""
     if "\\SI" in text or "\\qty" in text:
         text = _SIUNITX.sub(lambda m: m[1] + " " + units.UPRIGHT + m[2].replace("\\per", "/").replace("\\", ""), text)
     if "\\" in text and _STYLED.search(text):
@@ -138,7 +138,10 @@ def _respell(text: str) -> str:
 
 @lru_cache(maxsize=_MOST_LEXEMES)
 def monomial(lexeme: str) -> tuple[Token, ...]:
-    """The tokens of a whole term, which are the same whatever names are known. Empty for any other lexeme."""
+    """The tokens of a lexeme that is a simple product such as `2*R1*s**2`: any sign, then one token for the product.
+
+    They are the same whatever names are known. Empty for any other lexeme.
+    """
     if not (match := _IS_MONOMIAL.fullmatch(lexeme)):
         return ()
     factors: tuple[Any, ...] = ()
@@ -159,13 +162,16 @@ def factors_of(word: str) -> tuple[str | int, ...]:
 
 
 class Lexicon(dict[str, tuple[Token, ...]]):
-    """The tokens for each piece of text, given the names that are known. A piece is worked out when first met."""
+    """A tokeniser for one set of `known` names, and its cache of the tokens for each piece of text that it has met.
+
+    With `letters`, a word that the known names cannot spell is split into single letters, as `LCs` is.
+    """
 
     def __init__(self, known: frozenset[str], *, guessing: bool, letters: bool) -> None:
         super().__init__(_COMMON)
         self.known = known
         self.guessing = guessing
-        """Whether the text is a reference, whose words are names whatever they look like."""
+        """Whether the text is a reference, whose names are not known yet, so that words are not refused as English."""
         self.letters = letters
 
     def tokens(self, text: str) -> list[Token]:

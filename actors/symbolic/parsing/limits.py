@@ -11,12 +11,15 @@ DIGITS = 1_000
 EXPONENT = 10_000
 """The largest constant exponent, product of the exponents in powers of powers, or power of ten as in `1e9`."""
 NODES = 200_000
-"""The size of a formula once its helper definitions are written out."""
+"""The most nodes in a formula's tree, once the symbols that the reply defines are written out."""
 DEFINITIONS = 64
 ALTERNATIVES = 8
 EQUATION_DEGREE = 2_000
 NUMERIC_WORK = 10_000_000
-"""Operations at ordinary precision, over all sample points. Beyond it the numeric method passes a pair on."""
+"""The most operations, at ordinary precision and over all sample points, that the numeric method spends on a pair.
+
+For a larger pair it reports that it cannot tell, unless a single point shows a difference.
+"""
 
 
 class Unreadable(Exception):

@@ -44,7 +44,10 @@ def spell(text: str) -> str:
 
 
 def _flatten(word: str) -> tuple[str, list[int]]:
-    """The word's spelling, and for each place in it whether a name can end there."""
+    """The word's plain spelling, and the kind of boundary before each of its characters and after the last.
+
+    The kinds run from `_JOINED`, where no name can end, to `_APART`, where one must.
+    """
     flat, gaps = "", []
     after, in_subscript = _APART, False
     for match in _PIECE.finditer(word):
@@ -67,7 +70,10 @@ def _flatten(word: str) -> tuple[str, list[int]]:
 
 
 def _known_split(flat: str, gaps: list[int], known: frozenset[str]) -> list[str] | None:
-    """The fewest known names that spell the word."""
+    """The fewest names that spell `flat`, or None if none do. `flat` and `gaps` are as `_flatten` gives them.
+
+    The names are the `known` ones, j and pi; the last may also be a function, e, u or delta.
+    """
     size = len(flat)
     best: dict[int, list[str]] = {size: []}
     for start in range(size - 1, -1, -1):
@@ -86,7 +92,10 @@ def _known_split(flat: str, gaps: list[int], known: frozenset[str]) -> list[str]
 
 
 def _starts_a_name(flat: str, at: int, gap: int, letters: bool) -> bool:
-    """Guesses whether a new name starts at this place in a word that the known names cannot spell."""
+    """Guesses whether a new name starts at index `at` of `flat`, a word that the known names cannot spell.
+
+    `gap` is the kind of boundary there, from `_flatten`. `letters` favours single letters as names.
+    """
     if gap in (_JOINED, _APART):
         return gap == _APART
     before, here = flat[at - 1], flat[at]

@@ -20,9 +20,10 @@ _DEGREE = ("*", ["pi"], [180])
 
 
 def parse(text: str, lexicon: Lexicon, signals: set[str] | None = None) -> Expression:
-    """Parses a formula, or raises `Unreadable`.
+    """Parses a formula that has no equals sign, or raises `Unreadable`.
 
-    `signals` holds the names that are written as functions, like V(s). Reading a reference adds to it.
+    `signals` holds the names that are written as functions, like V(s), where the bracket is not a factor. If the
+    lexicon is `guessing`, as for a reference, the names that are found so are added to it.
     """
     if len(text) > limits.FORMULA_LENGTH:
         raise Unreadable(f"the formula is longer than {limits.FORMULA_LENGTH:,} characters")
@@ -41,7 +42,7 @@ class _Parser:
         self.tokens = lexicon.tokens(text)
         self.at = self.depth = self.bars = 0
         self.powers = 1
-        """A bound on how far powers of powers multiply."""
+        """An upper bound on the product of nested exponents. When it is large, the finished tree's size is checked."""
         self.plain = True
         self.rewritten = False
         """Whether the tree has calls or constants that the tokens do not show, so that its summary needs a walk."""
@@ -150,7 +151,7 @@ class _Parser:
                 self.fail("an operator is missing before this number")
 
     def denominator(self, under: list[Node]) -> None:
-        """Reads the factor after a slash, and what touches it: 1/sC, 1/s(s+1), 1/(s+1)(s+2)."""
+        """Reads the factor after a slash, and the factors that touch it, into `under`: 1/sC, 1/s(s+1), 1/(s+1)(s+2)."""
         tokens = self.tokens
         first = tokens[self.at].kind
         under.append(self.factor())
@@ -267,7 +268,11 @@ class _Parser:
         return token.value
 
     def applied(self, name: str) -> Node:
-        """Reads a name before a bracket, which is a factor except in u(t), δ(t) and signals such as V1(s)."""
+        """The node for a name that was just read and that a bracket follows.
+
+        u(t) is a step, δ(t) an impulse, and a signal such as V1(s) just its name; these use up the bracket. Most other
+        names are given back with the bracket unread, since it is the next factor.
+        """
         tokens, at = self.tokens, self.at
         if tokens[at].value != ")":
             return name
@@ -290,7 +295,7 @@ class _Parser:
         return name
 
     def raised_factor(self, name: str, group: Node) -> Node:
-        """Reads any power after `u(a + b)`, which belongs to the bracket alone, and gives the product."""
+        """The product of `name` and `group`, as in `u(a + b)^2`. It reads any power, which applies to `group` alone."""
         if self.tokens[self.at].kind == "^":
             self.at += 1
             group = self.power(group)
@@ -330,7 +335,7 @@ class _Parser:
         return found
 
     def raised(self, base: Node, exponent: Node) -> Node:
-        """The node for a power. Refuses a constant exponent beyond the limit."""
+        """The node for a power. Raises `Unreadable` if a rational exponent is undefined or beyond `limits.EXPONENT`."""
         if base == "e":
             return self.call("exp", exponent)
         value: int | Fraction | None = exponent if type(exponent) is int else tree.constant(exponent)
@@ -370,7 +375,7 @@ class _Parser:
         return node if exponent is None else self.raised(node, exponent)
 
     def of_two(self, name: str) -> Node:
-        """Reads the arguments of a function that takes two."""
+        """Reads the two arguments of `atan2`, `pow` or `ratio`, and gives the node for the function's value."""
         self.close("(", ")")
         first = self.sum()
         self.close(",", None)

@@ -34,7 +34,10 @@ class Expression:
     rational: bool
     """Whether the formula uses only arithmetic and integer powers."""
     plain: bool
-    """Whether it has no decimals, units, large integers or high powers, so that checks for those can be skipped."""
+    """True if the formula is known to have no decimals, units, large integers or high powers.
+
+    Checks for those can then be skipped. False promises nothing: `of` always gives False.
+    """
 
     @classmethod
     def of(cls, tree: Node) -> "Expression":
@@ -76,7 +79,7 @@ def walk(tree: Node) -> Iterator[Node]:
 
 
 def arguments(tree: Node, *functions: str) -> list[Node]:
-    """What the named functions are applied to."""
+    """The argument of each call, anywhere in the tree, of one of the named functions."""
     return [node[2] for node in walk(tree) if type(node) is tuple and node[0] == "call" and node[1] in functions]
 
 
@@ -96,7 +99,7 @@ def substitute(node: Node, values: Mapping[str, Node]) -> Node:
 
 
 def check_size(tree: Node) -> None:
-    """Refuses a tree that substitution or powers of powers have taken beyond the limits."""
+    """Raises `Unreadable` if a tree has too many nodes, is too deep, or has too large a product of nested exponents."""
     pending = [(tree, 0, 1)]
     for _ in range(limits.NODES):
         if not pending:
@@ -115,7 +118,10 @@ def check_size(tree: Node) -> None:
 
 
 def constant(node: Node) -> Fraction | None:
-    """The value of a node that is a rational number of modest size."""
+    """The exact value of a node that is arithmetic on numbers alone.
+
+    None if it has a symbol, a call or a unit, divides by zero, is a power of zero, or is too large to work out.
+    """
     match node:
         case int():
             return Fraction(node)

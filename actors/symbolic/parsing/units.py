@@ -59,7 +59,10 @@ _INFIX = re.compile(r"(?<![\w.])([0-9]{1,3})([kM])([0-9]{1,2})(?![\w.])")
 
 
 def upright(content: str, text: str, at: int) -> str:
-    """What stands for the content of `\\text{...}` at this place in the text."""
+    """The replacement for a LaTeX text command that holds `content` and starts at index `at` of `text`.
+
+    It is the content with `UPRIGHT` before it, and a space before that if it would run into the letters before.
+    """
     after_command = at > 0 and text[at - 1].isalpha() and content.strip().isalpha()
     return (" " if after_command else "") + UPRIGHT + content.rstrip()
 
@@ -80,7 +83,7 @@ def _read(text: str) -> tuple[int, Dimension] | None:
 
 
 def marked(lexeme: str) -> Node | None:
-    """The factor that a unit found by `mark` stands for."""
+    """The node for a unit or a prefix that `mark` has bracketed, such as `⟦kΩ⟧`. None for any other lexeme."""
     if lexeme[0] != "⟦" or len(lexeme) < 3:
         return None
     text = lexeme[1:-1]
@@ -90,7 +93,11 @@ def marked(lexeme: str) -> Node | None:
 
 
 def mark(text: str, known: frozenset[str]) -> str:
-    """Brackets the units in a formula. A word that the known names could spell is never a unit."""
+    """The formula with each unit in `⟦⟧`, for the lexer. A final unit may be made to cover all that is before it.
+
+    A word that the `known` names could spell is not taken for a unit, unless it ends the formula and is set upright or
+    in square brackets.
+    """
     numeric = known <= VARIABLES
     spaced = _COMMANDS.sub(lambda m: "μ" if m[1] else " " if m[2] else "Ω", text)
     spaced = re.sub(" +", " ", spaced).replace(UPRIGHT + " ", " " + UPRIGHT).strip()
@@ -158,7 +165,11 @@ def _combine(left: Dimension, right: Dimension, times: int) -> Dimension:
 
 
 def dimension(tree: Node) -> Dimension | None:
-    """A formula's dimension. None when no unit is written, or when symbols of unknown dimension leave it open."""
+    """A formula's dimension, or None if no unit is written or the dimension is not clear.
+
+    It is not clear if symbols of unknown dimension leave it open, if a sum's terms disagree, or if a unit stands under
+    a root or between the bars of a magnitude.
+    """
     if not any(type(node) is tuple and node[0] == "unit" for node in walk(tree)):
         return None
     return _dimension(tree)

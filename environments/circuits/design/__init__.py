@@ -18,9 +18,9 @@ _IN_PACKAGE = "src/sky130_fd_pr/combined_models/continuous"
 
 
 def sky130_models(folder: Path | None) -> dict[str, File]:
-    """The Sky130 model files in that folder, or else in the package `sky130`, which is never imported.
+    """The Sky130 model files by name, from `folder` or, if that is None, from the installed package `sky130`.
 
-    The result is empty if no folder is given and the package is not installed.
+    The package is never imported, and without it the result is empty. Raises `BadInput` if `folder` lacks the models.
     """
     if not folder:
         package = PathFinder.find_spec("sky130")
@@ -35,7 +35,10 @@ def sky130_models(folder: Path | None) -> dict[str, File]:
 def task(
     item: ItemFiles, question: str, reference: str, tags: Mapping[str, str | int], models: dict[str, File]
 ) -> Task:
-    """Makes the task of a design item. Raises `Unusable` if its specification or its reference design is faulty."""
+    """Makes the task of a design item. `reference` is its reference netlist, and `models` are the Sky130 files.
+
+    Raises `Unusable` if its specification or its reference is faulty, or if it needs the models and there are none.
+    """
     spec = read_spec(item.text("specification", "spec.yaml"))
     if spec.sky130 and not models:
         raise Unusable("it needs the Sky130 models. Run: pip install --no-deps sky130==0.15.3")

@@ -53,7 +53,10 @@ def _positive(word: str, part: str) -> float:
 
 
 def _parameters(words: list[str], device: Device, part: str) -> list[str]:
-    """A device's parameters, checked against their allowed ranges and written anew."""
+    """The `name=value` words of a device's parameters, written anew. `part` is the part's name, for messages.
+
+    Raises `InvalidNetlist` unless `words` give exactly the device's parameters, each positive and within its range.
+    """
     given = {name: value for name, _, value in (word.partition("=") for word in words)}
     if len(given) != len(words) or given.keys() != device.parameters.keys():
         raise InvalidNetlist(
@@ -67,7 +70,10 @@ def _parameters(words: list[str], device: Device, part: str) -> list[str]:
 
 
 def _part(words: list[str], rules: Rules) -> tuple[list[str], list[str]]:
-    """Checks one line against the rules, and gives the part's nodes and the words that follow them."""
+    """The nodes of the part on one netlist line, and the words to write after them.
+
+    Raises `InvalidNetlist` if the rules do not allow the line.
+    """
     name, *fields = words
     if name[0].upper() in rules.parts and len(fields) == 3:
         return fields[:2], [repr(_positive(fields[2], name))]
@@ -80,7 +86,10 @@ def _part(words: list[str], rules: Rules) -> tuple[list[str], list[str]]:
 
 
 def subcircuit(reply: str, rules: Rules) -> str:
-    """The design, as the subcircuit `design` with the task's ports. Its parts and inner nodes are numbered anew."""
+    """The netlist in a reply, as the subcircuit `design` with the task's ports, and parts and inner nodes renumbered.
+
+    Raises `InvalidNetlist` if the reply has no netlist, or one that breaks the rules.
+    """
     known = {"0": "0", "gnd": "0"} | {port: port for port in rules.ports}
     lines: list[str] = []
     for words in _lines(_netlist_in(reply), rules):

@@ -20,7 +20,7 @@ class Unsolvable(Exception):
 
 
 def symbols(names: Iterable[str]) -> dict[str, Polynomial]:
-    """`s` and the names, as polynomials of one ring."""
+    """A polynomial variable for `s` and for each of the names, by name. All belong to one ring."""
     ordered = ["s", *sorted(set(names) - {"s"})]
     return dict(zip(ordered, flint.fmpq_mpoly_ctx.get(ordered, "lex").gens(), strict=True))
 
@@ -76,7 +76,7 @@ class RationalFunction:
         return self.top(*point) / self.bottom(*point)
 
     def at_infinite(self, name: str) -> "RationalFunction":
-        """The limit as one symbol goes to infinity, by l'Hôpital's rule."""
+        """The limit as the symbol `name` goes to infinity. Raises `Unsolvable` if the function grows without bound."""
         top, bottom = self.top, self.bottom
         while (lower := bottom.derivative(name)) != 0:
             top, bottom = top.derivative(name), lower
@@ -112,10 +112,10 @@ def _factors(polynomial: Polynomial) -> tuple[Any, list[str]]:
 
 
 def solve(rows: Sequence[Sequence[Polynomial]], output: Sequence[Polynomial]) -> tuple[Polynomial, Polynomial]:
-    """Solves a linear system for the sum of its unknowns weighted by `output`, as a numerator and the determinant.
+    """Solves a linear system for the sum of its unknowns weighted by `output`, as a numerator and a denominator.
 
     Each row ends with its right-hand side. This is Bareiss's fraction-free elimination of the system, bordered by the
-    weights.
+    weights. Raises `Unsolvable` if there is no unique solution, or if the work would be too large.
     """
     size, zero = len(rows), output[0] * 0
     matrix = [*map(list, rows), [*(-weight for weight in output), zero]]

@@ -10,7 +10,7 @@ from environments.circuits.spice_numbers import number
 
 MOST_PARTS = 80
 OP_AMP_GAIN = "Ad"
-"""The gain that makes an E source an ideal op-amp."""
+"""The symbol that, as the gain of an E source, makes it an ideal op-amp: the solver lets it go to infinity."""
 _CONTROLS = {"R": 0, "L": 0, "C": 0, "V": 0, "I": 0, "E": 2, "G": 2, "F": 1, "H": 1}
 """For each kind of part, how many fields stand between its nodes and its value."""
 _DECK = re.compile(r"^\s*\.(title|control|op|end)\b", re.IGNORECASE | re.MULTILINE)

@@ -16,14 +16,14 @@ Its keys are a node's name for its voltage, `i <part>` for a current from + to -
 
 
 def between(plus: str, minus: str) -> Terms:
-    """The voltage from one node to another."""
+    """The voltage of node `plus` less that of node `minus`, as a weighted sum."""
     return {plus: 1, minus: -1} if plus != minus else {}
 
 
 class Circuit:
-    """A circuit's nodal equations.
+    """A circuit's nodal equations, in s. With `at_dc`, s is 0: capacitors are open and inductors are shorts.
 
-    Every part but a capacitor or a current source gets a branch current, so that all entries are polynomials.
+    Each R, L, V, E and H part gets a branch current as an unknown, so that all entries are polynomials.
     """
 
     def __init__(self, parts: Mapping[str, Part], *, at_dc: bool = False) -> None:

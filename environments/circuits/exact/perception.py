@@ -95,7 +95,10 @@ _ANSWERS: dict[str, Callable[..., str]] = {
 
 
 def observe(netlist: str, question: str) -> str | None:
-    """The answer to a perception question, or None if the question is of another kind."""
+    """The answer to a perception question, or None if the question has none of this module's wordings.
+
+    Raises `Unsolvable` if the netlist cannot be read, or gives no single answer.
+    """
     for template, answer in _ANSWERS.items():
         if found := re.fullmatch(re.escape(template).replace(r"\{\}", r"([\w -]{1,40})"), question):
             return answer(netlist, *found.groups())

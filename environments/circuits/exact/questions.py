@@ -57,7 +57,7 @@ def _named(name: str, parts: Mapping[str, Part]) -> Part:
 
 
 def asked(question: str, parts: Mapping[str, Part]) -> AskedQuantity:
-    """Reads which quantity a symbolic question asks for."""
+    """Reads which quantity a symbolic question asks for. Raises `Unsolvable` for an unknown wording or part."""
     if found := _TRANSFER.search(question):
         target = _named(found[2], parts)
         return AskedQuantity("H", between(target.plus, target.minus), _named(found[1], parts).name)
@@ -86,7 +86,11 @@ def _reading(netlist: str, question: str) -> MeterReading:
 
 
 def derive(netlist: str, question: str, *, at_dc: bool = False) -> DerivedFormula | MeterReading | str:
-    """The answer to a question, which is plain text for one of perception. Raises `Unsolvable` if there is none."""
+    """The answer to a question: a formula, a meter's reading for a SPICE deck, or text for a perception question.
+
+    With `at_dc`, a formula is derived with capacitors open and inductors shorted, or for a block diagram at s = 0.
+    Raises `Unsolvable` if no answer can be derived.
+    """
     question = " ".join(question.split())
     if (seen := perception.observe(netlist, question)) is not None:
         return seen

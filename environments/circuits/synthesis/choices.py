@@ -64,10 +64,11 @@ def formulas(
     slip: Callable[[Random, Subject], Subject],
     solve: Callable[[Subject], RationalFunction],
 ) -> dict[str, str]:
-    """The lettered options of a symbolic question.
+    """The options A to E of a symbolic question about `subject`: its truth, three distractors and "none of the above".
 
-    Each distractor is the right answer for a misread circuit, and differs from the others by more than its sign. The
-    four form a chain of slips with the truth at any place, so it is not the one that is most like the rest.
+    `solve` gives the answer for a circuit or diagram, and `slip` copies one with a mistake. Each distractor is the
+    answer for such a copy, and differs from the others by more than its sign. The four form a chain of slips with the
+    truth at any place, so it is not the one that is most like the rest. Raises `Rejected` if too few are found.
     """
     truth = solve(subject)
     chain, offered, leftward = deque([subject]), [truth], random.randrange(4)
@@ -85,7 +86,7 @@ def formulas(
 
 
 def _near(random: Random, count: str) -> list[str]:
-    """Four numbers in a row, among which the count may stand anywhere."""
+    """Four consecutive numbers as text, none of them negative, with `count` at a random place among them."""
     first = max(int(count) - random.randrange(4), 0)
     return [str(number) for number in range(first, first + 4)]
 

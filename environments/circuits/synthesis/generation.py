@@ -61,7 +61,10 @@ Results = Callable[[Iterable[Order]], Iterable[Made | Rejected | OSError]]
 
 
 def _kinds_by_circuit(count: int, level: int, kinds: Sequence[str]) -> Iterator[Sequence[str]]:
-    """What to ask of each of a level's circuits. The levels start the mix at different places, for small sets' sake."""
+    """For each of a level's circuits in turn, the kinds of question to ask of it, until there are `count` questions.
+
+    Empty `kinds` means `_MIX`, which each level starts at another place, so that a small set has every kind.
+    """
     for group in itertools.islice(itertools.cycle([kinds] if kinds else _MIX), level, None):
         if count <= 0:
             return
@@ -123,7 +126,10 @@ class Generation:
                 self._reject(level, str(cause))
 
     def _accept(self, order: Order, made: Made | Rejected | OSError) -> Made | None:
-        """The worker's result if it is a new, verified sample. Otherwise counts the rejection and gives None."""
+        """The worker's result if it is a new, verified sample. Otherwise counts the rejection and gives None.
+
+        Raises `OSError` if that is the worker's result, or if the level has had too many rejections in a row.
+        """
         if isinstance(made, OSError):
             raise made
         if isinstance(made, Made):
@@ -139,7 +145,10 @@ class Generation:
         return None
 
     def run(self, results: Results, advance: Callable[[int], Any]) -> None:
-        """Generates and writes the whole set. Raises `OSError` if it cannot finish."""
+        """Generates and writes the whole set. Raises `OSError` if it cannot finish.
+
+        `results` carries out the orders, and `advance` is called with 1 for each question that is written.
+        """
         shares = {level: len(range(at, self.count, len(self.levels))) for at, level in enumerate(self.levels)}
         wanted = {level: list(_kinds_by_circuit(share, level, self.kinds)) for level, share in shares.items()}
         streams, taken = {level: self._orders(level) for level in wanted}, Counter[int]()

@@ -37,7 +37,10 @@ class Branch:
     controlled_by: str = ""
     voltage: str = ""
     current: str = ""
-    """The name of the part's current, as `voltage` is of its voltage, if that controls a source."""
+    """The name of the part's current if that controls a source, or else empty.
+
+    `voltage` is the same for its voltage.
+    """
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,10 @@ class Schematic:
         return {part.name: part for part in sorted(parts, key=lambda part: (part.kind != "V", part.name != "V1"))}
 
     def fingerprint(self) -> str:
-        """A hash that is equal for circuits which differ only in names, in directions, or in which node is ground."""
+        """A hash of which kinds of part join which nodes.
+
+        It ignores names, directions, controls and which node is ground.
+        """
         graph = nx.Graph()
         for part in self.parts().values():
             graph.add_node(part.name, kind=part.kind)
@@ -134,7 +140,10 @@ def _amplifier(random: Random, edge: Edge, nodes: Mapping[Point, str], number: i
 
 
 def _control(random: Random, branches: list[Branch]) -> None:
-    """Gives each controlled source a passive part of its own, whose voltage or current it follows."""
+    """Gives each controlled source in `branches`, in place, a passive part whose voltage or current it follows.
+
+    Raises `Rejected` if there are fewer than two passive parts, or fewer than the controlled sources.
+    """
     sources = [index for index, branch in enumerate(branches) if branch.part.kind in _GAINS]
     passive = [index for index, branch in enumerate(branches) if branch.part.kind in "RLC"]
     if len(passive) < max(2, len(sources)):

@@ -18,7 +18,7 @@ from environments.circuits.synthesis.choices import GeneratedQuestion
 LONGEST_TRUTH = 2400
 """The most characters in a truth: as many as in the longest that the authors' generator is known to have written."""
 _ESSENTIAL = {0: ("R",), 1: ("L", "C"), 2: ("x", "y", "k", "z"), 4: ("Rint", "Cint", "Rf")}
-"""By level, prefixes of which one must start some symbol in the truth."""
+"""By level, the prefixes of the symbols that the level is about. A truth with no such symbol is too trivial."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,10 @@ def _reject_if_trivial_or_long(truth: RationalFunction, parts: Mapping[str, Part
 
 
 def verified(random: Random, parts: Mapping[str, Part], question: str, level: int, lcapy: Lcapy) -> DerivedFormula:
-    """The truth of a question, once ngspice and Lcapy have confirmed it. The cheapest checks come first."""
+    """The truth of a question, once ngspice and Lcapy have confirmed it.
+
+    Raises `Rejected` if either does not, or if the truth is not unique, is trivial or is too long.
+    """
     wanted = asked(question, parts)
     try:
         truth = wanted.of(Circuit(parts))
@@ -51,7 +54,7 @@ def verified(random: Random, parts: Mapping[str, Part], question: str, level: in
 
 
 def _wording(random: Random, schematic: grid.Schematic) -> tuple[str, str, Callable[[], Sheet]]:
-    """The open question, the quantity that it asks for, and the picture with the marks that it needs."""
+    """Picks a question, and gives its text, a phrase for the quantity asked, and a function that draws its picture."""
     draw = partial(draw_schematic.draw, schematic)
     free = [each.part for each in schematic.branches if each.part.kind in "RLC" and not (each.voltage or each.current)]
     ending = "in the s-domain. Give it as {}(s) = ..., in the labels of the circuit."
@@ -68,7 +71,10 @@ def _wording(random: Random, schematic: grid.Schematic) -> tuple[str, str, Calla
 
 
 def _givens(parts: Mapping[str, Part], *, stepped: bool) -> str:
-    """The sentences to add to a question, for what neither a picture nor a netlist says by itself."""
+    """The sentences to add to a question, for what neither a picture nor a netlist says by itself.
+
+    `stepped` adds that the sources are steps.
+    """
     givens = ["Every independent source is a step at t = 0."] if stepped else []
     givens += [f"{part.name} drives its current into node {part.plus}." for part in parts.values() if part.kind == "I"]
     if any(part.value == OP_AMP_GAIN for part in parts.values()):
