@@ -87,7 +87,7 @@ def __getattr__(name: str) -> Any:
 
 
 def _import_our_package(package: str) -> None:
-    """Imports our package of that name, even if the user's script has a folder so named beside it."""
+    """Imports Benchgrid's own package of that name, even if the user's script has a folder so named beside it."""
     spec = importlib.machinery.PathFinder.find_spec(package, [str(Path(__file__).parent.parent)])
     if package not in sys.modules and spec and spec.loader:
         sys.modules[package] = importlib.util.module_from_spec(spec)

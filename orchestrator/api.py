@@ -52,7 +52,7 @@ class File:
 
     @classmethod
     def at(cls, path: Path | str) -> File:
-        """A task's file, which stays on disk until a step needs it. A step returns `File.of(bytes)` instead."""
+        """Hashes a task's file, which stays on disk until a step needs it. A step returns `File.of(bytes)` instead."""
         with open(path, "rb") as stream:
             executable = bool(os.fstat(stream.fileno()).st_mode & stat.S_IXUSR)
             return cls(hashlib.file_digest(stream, "sha256").hexdigest(), Path(path).absolute(), executable)
@@ -62,6 +62,7 @@ class File:
         return cls(hashlib.sha256(content).hexdigest(), content, executable)
 
     def read_bytes(self) -> bytes:
+        """The content. Raises `OSError` if a file on disk cannot be read, or has changed since it was hashed."""
         if isinstance(self._source, bytes):
             return self._source
         content = self._source.read_bytes()
@@ -88,7 +89,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Output:
-    """What a step made. Later steps see `text`, `files`, `deleted` and `data` (any JSON), and their keys hash those."""
+    """What a step made. Later steps see, and their keys hash, only `text`, `files`, `deleted` and `data` (any JSON)."""
 
     text: str = ""
     _: KW_ONLY
@@ -123,7 +124,7 @@ class Outcome:
     def scored(
         cls, score: float, reason: str = "", *, metrics: Mapping[str, float] | None = None, output: Output | None = None
     ) -> Outcome:
-        """The verifier's score, from 0 to 1."""
+        """An outcome with the verifier's score. Raises `ValueError` unless the score is from 0 to 1."""
         if math.isnan(score) or not 0 <= score <= 1:
             raise ValueError(f"a score lies between 0 and 1, not {score!r}")
         return cls("scored", score=float(score), reason=reason, metrics=metrics or {}, output=output)
@@ -132,12 +133,16 @@ class Outcome:
     def failed(
         cls, reason: str, *, stage: str = "", metrics: Mapping[str, float] | None = None, output: Output | None = None
     ) -> Outcome:
-        """The agent's fault, which counts as 0. `stage` is the step's name unless given."""
+        """An outcome that is the agent's fault, and scores 0. `stage` is the step's name unless given."""
         return cls("failed", score=0.0, reason=reason, stage=stage, metrics=metrics or {}, output=output)
 
     @classmethod
     def error(cls, reason: str, *, retry: bool = True, output: Output | None = None) -> Outcome:
-        """Not the agent's fault, so there is no score. With `retry=False` it waits for the next run."""
+        """An outcome that is not the agent's fault, and has no score.
+
+        The step is tried again in this run, up to `limits.attempts` times in all; with `retry=False`, only in the next
+        run.
+        """
         return cls("error", reason=reason, retry=retry, output=output)
 
 
@@ -160,7 +165,7 @@ class Task:
     answer_files: Sequence[str] = ()
     """The text files that hold the answer, the main one first. An agent with no workspace gives them in code fences."""
     needs_workspace: bool = False
-    """The answer cannot be written as text, so `chat` without tools is refused before it is paid."""
+    """Whether the answer cannot be written as text. If so, `chat` without tools is refused before any call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,20 +217,20 @@ class Step:
     function: StepFunction
     _: KW_ONLY
     after: StepFunction | str | Sequence[StepFunction | str] = AGENT
-    """Whose outputs it takes. With `after=()` it sees no agent's work, so it runs once for all of a task's trials."""
+    """The steps whose outputs it takes. With `after=()` it sees no reply, and runs once for all of a task's trials."""
     reads: Sequence[str] = ()
-    """Which entries of `Task.hidden` it takes."""
+    """The names of the entries of `Task.hidden` that the step gets in `Inputs.hidden`."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     needs: Resource | None = None
     model: Settings | None = None
-    """A `Model` for it to ask. Such a step is `async def`, and has no `needs`."""
+    """A `Model` for the step to ask. Such a step is `async def`, and has no `needs`."""
     licences: Mapping[str, int] = field(default_factory=dict)
     """Seats to hold while it runs, by feature. A program that takes them must end with the step."""
     sources: Sequence[Path] = ()
     """Files and folders that count as its code, beyond the Python modules that it imports."""
     time_limit: float = 600
     deterministic: bool = True
-    """If not, identical outputs are verified again for each repeat."""
+    """Whether equal inputs give equal results. If not, identical outputs are verified again for each repeat."""
 
 
 class Ratio:
@@ -236,20 +241,21 @@ class Ratio:
 
     def __init__(self) -> None:
         self.sums: dict[str, tuple[float, float, int]] = {}
+        """By task, the sum of its trials' parts, the sum of their wholes, and the number of those trials."""
 
     def add(self, task: str, part: float, whole: float = 1) -> None:
-        """Counts one trial."""
+        """Counts one trial of the task with that id: `part` towards the numerator, `whole` towards the denominator."""
         parts, wholes, trials = self.sums.get(task, (0, 0, 0))
         self.sums[task] = parts + part, wholes + whole, trials + 1
 
     def __float__(self) -> float:
-        """NaN if there is nothing to divide by, and then the figure is left out."""
+        """The ratio's value. NaN if there is nothing to divide by, and then the figure is left out of the results."""
         counted = [(part / trials, whole / trials) for part, whole, trials in self.sums.values() if whole]
         return math.fsum(part for part, _ in counted) / (math.fsum(whole for _, whole in counted) or math.nan)
 
 
 class Settings(BaseModel):
-    """Fields are settings in the experiment file, where an unknown one is an error."""
+    """The base of the frozen models whose fields are settings in the experiment file. An unknown one is an error."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, validate_default=True
@@ -257,7 +263,7 @@ class Settings(BaseModel):
 
 
 class Agent(Settings, ABC):
-    """Something that attempts tasks. Its fields and source files are its identity."""
+    """Something that attempts tasks. Changing a subclass's fields or source files makes its trials run again."""
 
     operational: ClassVar[frozenset[str]] = frozenset()
     """Fields of a subclass that cannot change a reply, and so stay out of keys."""
@@ -269,11 +275,14 @@ class Agent(Settings, ABC):
     licences: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
 
     def check(self) -> None:
-        """Raises `BadInput` if it could not work, for want of a key or a program. Called before any work."""
+        """Raises `BadInput` if the agent could not work, as for want of a key or a program. Called before any work."""
 
     @abstractmethod
     def solve(self, task: Brief) -> str | Output | Outcome | Awaitable[str | Output | Outcome]:
-        """Attempts one task. Write it `async def` if it mostly waits; a plain `def` gets a process to itself."""
+        """Attempts one task, and gives the reply as text or an `Output`, or else a failed or error `Outcome`.
+
+        Write it `async def` if it mostly waits; a plain `def` gets a process to itself.
+        """
 
 
 class Environment(Settings, ABC):
@@ -293,11 +302,11 @@ class Environment(Settings, ABC):
 
     @abstractmethod
     def tasks(self) -> Iterable[Task | Skipped]:
-        """Every task. `select` and `limit` are applied afterwards."""
+        """Every task, and a `Skipped` for each item that cannot be one. `select` and `limit` are applied afterwards."""
 
     @abstractmethod
     def steps(self, task: Task) -> Sequence[Step]:
-        """What follows the agent, each step listed after those it needs. The last returns the `Outcome`."""
+        """The steps that verify a reply, each listed after those it needs. The last must return an `Outcome`."""
 
     def headline(self, trials: pa.Table) -> Mapping[str, Ratio | float]:
         """Figures from 0 to 1, besides the mean score, for one agent's scored and failed trials."""

@@ -34,9 +34,11 @@ def run(
     address: str | None = None,
     deadline: float | None = None,
 ) -> pa.Table:
-    """Runs, resumes or extends a sweep, and returns its trials.
+    """Runs, resumes or extends a sweep, and returns its trial table, even if some trials have no score.
 
-    `regenerate` allows buying changed trials again. `address` is a Ray cluster's, and `deadline` is in seconds.
+    `regenerate` allows paying again for steps that have changed; without it, such a run raises `BadInput`. `address` is
+    a Ray cluster's, and `deadline` is in seconds from now. After Ctrl-C, the results are saved and `KeyboardInterrupt`
+    is raised.
     """
     return _sweep(experiment, overrides, address, deadline, run_agents=True, regenerate=regenerate, quiet=quiet)
 
@@ -68,7 +70,11 @@ def retry(
     address: str | None = None,
     deadline: float | None = None,
 ) -> pa.Table:
-    """Like `run`, but also runs again the failed trials that have those names, and that text in their reason."""
+    """Like `run`, but also runs again the failed trials that match every filter that is given.
+
+    `agent`, `environment` and `task` are names, and `reason` is text that the trial's reason holds. A trial that scored
+    0 counts as failed if its reply ran out of time or predates a fix. Raises `BadInput` if no trial matches.
+    """
     agents, environments, tasks = ([names] if isinstance(names, str) else names for names in (agent, environment, task))
     chosen = Retry(agents, environments, tasks, reason)
     return _sweep(
@@ -123,7 +129,10 @@ def report(
     output: str | os.PathLike[str] | None = None,
     revision: int | None = None,
 ) -> list[Path]:
-    """Writes `output` in the format that its name ends in, or else .html, .md and .tex files in `reports/`."""
+    """Writes the report, and returns the files' paths. An HTML report is also logged to MLflow, if that is on.
+
+    `output` is one file, whose suffix chooses the format. By default, .html, .md and .tex files go in `reports/`.
+    """
     return saving.report(load(experiment, overrides), revision, None if output is None else Path(output))
 
 
@@ -134,7 +143,11 @@ def tune(
     deadline: float | None = None,
     prices: Mapping[str, float] | None = None,
 ) -> dict[str, Any]:
-    """Time and cost at other settings. `deadline` is in seconds, and `prices` in USD an hour for a seat or worker."""
+    """Forecasts the whole sweep's time and cost at other settings, as `benchgrid tune --json` gives them.
+
+    `deadline` is in seconds. `prices` gives USD an hour, by a licence's name for one seat, or as `workers` for one
+    worker. Raises `BadInput` if an agent or a step has no stored trials to go by.
+    """
     return Adviser(make_plan(load(experiment, overrides)), prices or {}).advise(deadline)
 
 

@@ -104,6 +104,7 @@ class Variant(Generic[Model]):
     place: str
     """The file and the key that define it, for messages."""
     value: Model
+    """The validated `Agent` or `Environment`."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,10 @@ class Experiment:
 
 
 def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
-    """Reads an experiment from a file, or from a mapping whose paths are relative to the working directory."""
+    """Reads an experiment from a file, or from a mapping whose paths are relative to the working directory.
+
+    `overrides` are `key=value` texts. Plug-ins are imported. Raises `BadInput` for any mistake.
+    """
     path = Path("experiment") if isinstance(source, Mapping) else Path(source)
     folder = path.absolute().parent
     settings = written(source, overrides, resolve=True)
@@ -159,7 +163,10 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
 
 
 def written(source: ExperimentSource, overrides: Sequence[str], *, resolve: bool) -> dict[str, Any]:
-    """The settings with their overrides, not yet validated. `resolve` fills in interpolations."""
+    """An experiment's settings as plain dicts, with the overrides applied, but not validated.
+
+    `resolve` fills in `${...}` interpolations. Raises `BadInput` if the YAML or an override is malformed.
+    """
     path = Path("experiment") if isinstance(source, Mapping) else Path(source)
     place = str(path)
     try:
@@ -264,7 +271,11 @@ def _build(
 
 
 def _validate(model: type[Model], settings: dict[str, Any], prefix: str, folder: Path) -> Model:
-    """Builds the model, with its paths relative to `folder`. Raises `BadInput`, which lists every mistake."""
+    """Builds the model, with its paths relative to `folder`.
+
+    Raises `BadInput` with a line for each mistake, or only for the unknown settings if there are any. Each line starts
+    with `prefix`.
+    """
     try:
         return model.model_validate(settings, context={"folder": folder})
     except ValidationError as failure:

@@ -34,14 +34,14 @@ def digest(value: Any) -> str:
 
 
 def path_digest(path: Path) -> str:
-    """The digest of a file's content, or of the names and content of a folder's files, without hidden ones."""
+    """The digest of a file's content, or of the names and content of a folder's files, without its dot-files."""
     if not path.is_dir():
         return File.at(path).digest
     return digest({name: File.at(file).digest for name, file in files_under(path, HIDDEN).items()})
 
 
 def dot_files(path: Path) -> dict[str, str]:
-    """The digests of the files in a folder that `path_digest` leaves out, by name."""
+    """By name, the digests of a folder's dot-files and of the files in its dot-folders, which `path_digest` omits."""
     found = files_under(path).items()
     return {name: File.at(file).digest for name, file in found if name.startswith(".") or "/." in name}
 
@@ -49,7 +49,10 @@ def dot_files(path: Path) -> dict[str, str]:
 def settings_of(
     model: Settings, exclude: Set[str], input_path: Callable[[Path], str], **options: bool
 ) -> dict[str, Any]:
-    """A model's fields as JSON that is the same in every process. `input_path` stands in for each input file."""
+    """A Pydantic model's fields, less those in `exclude`, as JSON that is the same in every process.
+
+    Each `InputPath` is replaced by what `input_path` gives for it. `options` go to `model_dump`.
+    """
 
     def stable(value: Any) -> Any:
         if isinstance(value, dict):
@@ -77,8 +80,9 @@ def input_paths(model: Settings, exclude: Set[str] = frozenset()) -> list[Path]:
 
 
 def fields_of(thing: Any) -> dict[str, Any]:
-    """The settings that a resource or a toolkit was made with, without its state and the fields that it does
-    not compare.
+    """By name, the settings that a resource or a toolkit was made with.
+
+    For a dataclass, these are the fields that have both `init` and `compare`. For any other object, all its attributes.
     """
     if not dataclasses.is_dataclass(thing):
         return dict(vars(thing))
@@ -90,7 +94,7 @@ def fields_of(thing: Any) -> dict[str, Any]:
 
 
 def public_digest(task: Task) -> str:
-    """The digest of what an agent is given. Files' modes enter its key through `modes_digest`."""
+    """The digest of what an agent is given of a task, except which files are executable: see `modes_digest`."""
     files = {name: {"sha256": file.digest} for name, file in task.files.items()}
     tools = [{name: fields_of(toolkit) for name, toolkit in task.tools.items()}] if task.tools else []
     return digest([task.id, task.prompt, files, task.time_limit and float(task.time_limit), *tools])
@@ -108,6 +112,7 @@ def output_digest(output: Output) -> str:
 
 
 def reply_key(agent: str, public: str, repeat: int) -> str:
+    """The key of an agent's step, from the digest of the `agent` and that of what the task gives it, `public`."""
     return _hash(f"generate {agent} {public} {repeat}")
 
 

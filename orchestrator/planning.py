@@ -32,7 +32,10 @@ from orchestrator.store.steps import Store
 from orchestrator.text import terminal
 
 _ORDERING_SECONDS = 0.001
-"""Reordering takes a fraction of this for each trial, so it pays only if some trial is longer than this times all."""
+"""Rounds are reordered only if some trial is longer than this many seconds times the number of unsettled trials.
+
+Reordering takes a fraction of this for each trial, so otherwise it would not pay.
+"""
 
 
 @dataclass
@@ -66,7 +69,10 @@ class CellPlan:
     to_generate: int
     to_verify: int
     cost_usd: float | None
-    """An estimate from the cell's stored replies and their judging. None if there are none."""
+    """The estimated cost of the work that is left, from the cell's stored replies and their judging.
+
+    0 if no reply or judging is left to buy, and None if some is and no stored cost can stand for it.
+    """
     replies_are_free: bool
     """Whether the replies exist already, so that `rescore` delivers them too."""
 
@@ -187,7 +193,7 @@ class Plan:
         return self._history.paid_checks_replaced(trial, states)
 
     def _costs_of(self, trial: Trial, replaced: Iterable[tuple[str, Record]]) -> list[float | None]:
-        """What those steps cost before. A step that several trials share is counted only for the first."""
+        """The old cost of each `replaced` step, less those that an earlier call has counted for another trial."""
         costs = []
         for step, record in replaced:
             if record.key not in self._counted_as_replaced:
@@ -316,7 +322,7 @@ class Plan:
 
 
 def _estimated_cost(steps: int, samples: Sequence[float | None]) -> float | None:
-    """What that many steps would cost, going by the known costs among the samples."""
+    """What that many steps would cost, at the mean of the known `samples`. 0 for no steps; None with no such sample."""
     if not steps:
         return 0.0
     known = [cost for cost in samples if cost is not None]

@@ -24,14 +24,14 @@ class BuiltIn(Agent):
         )
 
     def identity(self) -> dict[str, Any]:
-        """What decides the agent's replies besides its settings, or in place of those that are `operational`."""
+        """The values that enter the agent's key besides its settings, or in place of those that are `operational`."""
         return {}
 
     def check_task(self, task: Task) -> None:
         """Raises `BadInput` if the agent cannot attempt such a task."""
 
     def most_usd_for(self, task: Task) -> float:
-        """The most that one attempt can cost, which may be infinite."""
+        """The most USD that one attempt at the task can cost, which may be infinite. By default the agent is free."""
         return 0
 
 

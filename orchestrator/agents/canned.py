@@ -22,14 +22,18 @@ class Canned(BuiltIn):
 
     @abstractmethod
     def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
-        """A function from task and repeat to the reply. `environment` holds the names of the tasks' environment."""
+        """A function from task and repeat to the reply, or to an error `Outcome` if there is no such reply.
+
+        `environment` holds the two names of the tasks' one environment: its variant's, and the one in the experiment
+        file.
+        """
 
     async def solve(self, task: Brief) -> Any:
         raise TypeError("a canned agent's replies come from `replies`")
 
 
 class Nothing(Canned):
-    """Delivers nothing. Any score above 0 is a verifier's fault."""
+    """The agent that delivers an empty reply. Any score above 0 is a verifier's fault."""
 
     def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
         empty = Output()
@@ -37,7 +41,7 @@ class Nothing(Canned):
 
 
 class Oracle(Canned):
-    """Delivers the reference solution. Any score below 1 is a verifier's or a task's fault."""
+    """The agent that delivers the reference solution. Any score below 1 is a verifier's or a task's fault."""
 
     def replies(self, environment: Sequence[str], tasks: Sequence[Task]) -> Replies:
         def solution(task: Task, repeat: int) -> Output | Outcome:
@@ -49,7 +53,10 @@ class Oracle(Canned):
 
 
 class Replay(Canned):
-    """Delivers saved replies. A row without `repeat` serves every repeat that has no row of its own."""
+    """The agent that delivers the replies saved in the table at `path`.
+
+    A row without `repeat` serves every repeat that has no row of its own.
+    """
 
     operational = frozenset({"path"})
 

@@ -103,7 +103,11 @@ class Chat(ModelAgent, Model):
     async def _converse(
         self, conversation: Conversation, tools: chat_tools.ChatTools | None, task: Brief
     ) -> _LastReply:
-        """Takes turns and runs the model's tool calls, until the model finishes or a limit stops it."""
+        """Takes turns and runs the model's tool calls until the model finishes or is stopped; gives its last reply.
+
+        A limit, a refusal or an overlong prompt is reported in the reply's `stopped`. Raises `CallFailure` for any
+        other failed call, for a silent server, and if even the first call may cost more than `max_cost_usd`.
+        """
         text, meter = "", current_meter.get()
         try:
             async with meter.limited(task.time_limit):

@@ -81,7 +81,10 @@ class ChatTools:
 
 
 async def _call_mcp_tool(client: Any, name: str, arguments: dict[str, Any]) -> list[Part]:
-    """Calls a tool of an MCP server. An error is given to the model as the result, unless the server has ended."""
+    """Calls a tool of an MCP server, and gives its result, or its error as text for the model.
+
+    Raises `ConnectionError` if the server has ended.
+    """
     from mcp import MCPError
     from mcp.types import CONNECTION_CLOSED
 
@@ -100,7 +103,7 @@ async def _call_mcp_tool(client: Any, name: str, arguments: dict[str, Any]) -> l
 
 @contextlib.asynccontextmanager
 async def _connected(name: str, server: McpServer, sandbox: TaskSandbox) -> AsyncIterator[tuple[Any, list[Any]]]:
-    """Starts or connects to an MCP server, and gives a client and the server's tools."""
+    """Starts or connects to an MCP server, and gives a client and the server's tools, or raises `ConnectionError`."""
     import httpx2
     import mcp
     from mcp.client.streamable_http import streamable_http_client

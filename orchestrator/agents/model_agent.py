@@ -75,7 +75,10 @@ class ModelAgent(Sandboxed, Endpoint):
         return self.max_cost_usd or math.inf
 
     def check_access(self) -> None:
-        """Raises `BadInput` if the API key, a price that is needed, or an MCP server's token is missing."""
+        """Raises `BadInput` if the API key, a price that is needed, or an MCP server's token is missing.
+
+        Also raises if the key is malformed. A price is needed when `max_cost_usd` is set.
+        """
         self.require_key()
         if self.max_cost_usd:
             self.require_price("max_cost_usd")
@@ -92,5 +95,5 @@ class ModelAgent(Sandboxed, Endpoint):
         return self.mcp_servers | {name: McpServer(url=url) for name, url in sandbox.tools.items()}
 
     def cost_limit(self) -> dict[str, str]:
-        """The metric's name and the reason for a trial that `max_cost_usd` stopped."""
+        """The `stopped` value, `{metric: reason}`, for a trial that `max_cost_usd` stopped."""
         return {"cost_limit": f"it reached max_cost_usd ({self.max_cost_usd:g})"}

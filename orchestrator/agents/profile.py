@@ -25,11 +25,11 @@ class AgentProfile:
     # What the agent's key depends on
 
     identity: Callable[[], dict[str, Any]] = dict
-    """Gives what decides its replies besides its settings, or in place of those that are `operational`."""
+    """Gives the values that enter its key besides its settings, or in place of those that are `operational`."""
     hashed_folders: Sequence[Path] = ()
     """The folders whose content `identity` hashes."""
     changed_by: Sequence[str] = ()
-    """The names of the fixes that changed what it sends for the same settings."""
+    """The names, from `store.fixes`, of the fixes that changed what the agent is given for the same settings."""
 
     # How the agent works
 
@@ -44,7 +44,7 @@ class AgentProfile:
     uses_sandbox: bool = False
     """Whether it runs programs in one of Benchgrid's sandboxes, and gets the task's tools there."""
     check_task: Callable[[Task], None] = lambda task: None
-    """Raises `BadInput` if it cannot attempt such a task."""
+    """Raises `BadInput` if the agent cannot attempt the given task."""
     hide: Callable[[Sequence[Path]], None] | None = None
     """Tells the agent which paths its programs must never see. None if it has no sandbox to hide them from."""
 
@@ -53,7 +53,7 @@ class AgentProfile:
     own_files: Sequence[Path] = ()
     """The user's files that its programs need, beyond those that its `InputPath` settings name."""
     mounts: Sequence[Path] = ()
-    """Paths that have to exist on that machine already, since they are never sent."""
+    """Paths that have to exist already on the machine that runs the agent, since they are never sent."""
     secret_names: Sequence[str] = ()
     """The environment variables that hold secrets which it passes on."""
 

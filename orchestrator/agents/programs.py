@@ -43,10 +43,10 @@ class CommandLine:
 
     @classmethod
     def of(cls, run: Sequence[str], folder: Path, *, complete: bool = True) -> Self:
-        """Reads a command whose paths are relative to `folder`.
+        """Reads the words of a command, `run`, and hashes the user's files that they name relative to `folder`.
 
-        With `complete`, a program or script that does not exist raises `ValueError`. Without it, the file is taken to
-        be in the workspace or the image.
+        With `complete`, a script, or a program given by path, that does not exist raises `ValueError`. Without it, the
+        file is taken to be in the workspace or the image. A program's bare name is never looked up.
         """
         parts = [_Word(word) for word in run]
         keyed = list(run)

@@ -102,7 +102,7 @@ class Sandboxed(BuiltIn):
         return []
 
     def how_to_install(self, program: str) -> str | None:
-        """A sentence for a user who lacks one of the agent's `programs`."""
+        """A sentence that says how to install one of the agent's `programs`, or None if there is no advice."""
         return None
 
     def own_files(self) -> dict[Path, str]:
@@ -111,7 +111,6 @@ class Sandboxed(BuiltIn):
 
     def _host_programs(self) -> list[str]:
         """The `programs` that come from this machine. With an image, a bare name is one of the image's programs."""
-        # With an image, a bare name is one of its programs.
         return [program for program in self.programs() if not self.image or "/" in program]
 
     def check(self) -> None:
@@ -178,16 +177,16 @@ class TaskSandbox:
     given: Mapping[str, File]
     """By name, the files that the workspace held at the start."""
     tools: Mapping[str, str]
-    """The addresses of the task's MCP servers."""
+    """By name, the URLs of the task's MCP servers."""
     _servers: contextlib.AsyncExitStack
 
     async def deliver(
         self, text: str, transcript: str, *, stopped: Mapping[str, str] = {}, usage: Usage | None = None
     ) -> Output | Outcome:
-        """Collects the workspace, and gives the reply with the files that were made, changed or deleted.
+        """Stops the task's tools, and gives the reply `text` with the files that were made, changed or deleted.
 
-        `stopped` is a metric's name and a reason, if a limit ended the work. An agent that was stopped with nothing to
-        show has failed.
+        `stopped` is `{metric: reason}` if a limit ended the work. The result is a failed `Outcome` if the agent was
+        stopped with nothing to show, or if the workspace is too large to collect.
         """
         metrics = dict.fromkeys(stopped, 1.0)
         # The task's tools write to the workspace too, so they are stopped first.
@@ -211,10 +210,10 @@ class TaskSandbox:
 
 
 def evidence(delivered: Output | Outcome) -> Output | None:
-    """The output in what `deliver` gave, to be kept with a failure or an error."""
+    """The `Output` that a result of `TaskSandbox.deliver` is or carries, to be kept with a failure or an error."""
     return delivered if isinstance(delivered, Output) else delivered.output
 
 
 def out_of_time(task: Brief) -> dict[str, str]:
-    """The metric's name and the reason for a trial that its time limit stopped."""
+    """The `stopped` value, `{metric: reason}`, for a trial that its time limit stopped."""
     return {TIMED_OUT: f"out of time after {task.time_limit:g} s"}

@@ -39,10 +39,10 @@ _TOOL_SEARCH = "ENABLE_TOOL_SEARCH"
 
 
 class SimuVerityAgent(BuiltIn):
-    """Runs SimuVerity's `generate` on a task, and delivers the model that it leaves.
+    """The agent that runs SimuVerity's `generate` on a task, and delivers the Simulink model that it leaves.
 
-    A model that `generate` has sealed is delivered whatever SimuVerity's replay of it said, since the environment
-    replays it anyway.
+    A model that `generate` has sealed (written its closing receipt for) is delivered whatever SimuVerity's replay of it
+    said, since the environment replays it anyway.
     """
 
     operational = frozenset({"checkout", "python", "agent_home", "env_from", "price", "assumed_cost_usd"})
@@ -80,7 +80,7 @@ class SimuVerityAgent(BuiltIn):
 
     @property
     def _root(self) -> Path:
-        """The benchmark's own folder: `checkout`, or SimuVerity-benchmark inside it."""
+        """The benchmark's own folder: SimuVerity-benchmark inside `checkout` if there is one, or else `checkout`."""
         return inner if (inner := self.checkout / "SimuVerity-benchmark").is_dir() else self.checkout
 
     def identity(self) -> dict[str, Any]:
@@ -115,7 +115,7 @@ class SimuVerityAgent(BuiltIn):
         return math.inf if self.assumed_cost_usd is None else self.assumed_cost_usd
 
     def _task_file(self, task: str, name: str = "public_spec.json") -> dict[str, Any]:
-        """One of a task's JSON files in the checkout."""
+        """The object in the checkout's JSON file `name` for the task with that id. Empty if absent or not JSON."""
         return _read_json_object(self._root / "tasks" / task / name)
 
     async def solve(self, task: Brief) -> Output | Outcome:

@@ -30,10 +30,11 @@ def _as_prose(result: str) -> str:
 
 @contextlib.asynccontextmanager
 async def served(name: str, toolkit: Any, box: Sandbox, hidden: Sequence[Path]) -> AsyncIterator[str]:
-    """Serves a toolkit for the block, and gives the server's address on loopback.
+    """Serves a toolkit as an MCP server for the block, and gives the server's URL on loopback.
 
-    The server also answers, at the same path, on a Unix socket in the sandbox's `door` folder. A tool that breaks ends
-    the trial as an error, so that the agent is never graded on work that it could not do.
+    The server also answers, at the same path, on a Unix socket in the sandbox's `door` folder. `hidden` are the paths
+    that the tools must not see. An exception in a tool interrupts the block and is raised from it, so that the agent is
+    never graded on work that it could not do.
     """
     import uvicorn
     from mcp.server import MCPServer

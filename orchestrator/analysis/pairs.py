@@ -12,14 +12,18 @@ LEVEL = 0.05
 POWER = 0.8
 """The chance of finding a difference that is called detectable."""
 _FEWEST_DIFFERING = 6
-"""The fewest differing tasks that can be significant. With fewer, winning all is likelier than `LEVEL` by chance."""
+"""The fewest tasks on which two agents must differ for a test to be significant.
+
+With fewer, the chance that one of two equal agents wins them all is above `LEVEL`.
+"""
 
 
 @dataclass(frozen=True)
 class Paired:
     """The paired tests of several pairs of agents.
 
-    Each field has a value for each pair, or NaN if tasks are too few.
+    Each field has a value for each pair. The interval, the p-value and `detectable_difference` are NaN with fewer than
+    two tasks, and the last also if the difference is the same on every task.
     """
 
     difference: Array
@@ -38,7 +42,10 @@ class Paired:
 
 
 def detectable(spread: Array, tasks: Array) -> Array:
-    """The true difference that the test finds four times in five, given the spread of the tasks' differences."""
+    """The true difference that the paired test finds with the chance `POWER`.
+
+    `spread` is the standard deviation of the tasks' differences, and `tasks` is their number.
+    """
     return np.asarray((stdtrit(tasks - 1, 1 - LEVEL / 2) + stdtrit(tasks - 1, POWER)) * spread / np.sqrt(tasks))
 
 
@@ -46,7 +53,8 @@ def detectable(spread: Array, tasks: Array) -> Array:
 def paired(differences: Array) -> Paired:
     """Student's paired t-test, for several pairs of agents at once.
 
-    `differences` has a row for each pair and a column for each task, with NaN where either agent lacks a score.
+    `differences` has a row for each pair and a column for each task, with NaN where either agent lacks a score. The
+    p-value is raised, and the interval widened, where few tasks differ or all differ by the same amount.
     """
     differences = np.where(np.abs(differences) < ROUNDING, 0, differences)
     tasks = np.sum(~np.isnan(differences), axis=1)

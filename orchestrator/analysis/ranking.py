@@ -68,7 +68,7 @@ class Ranking:
         }
 
     def conclusions(self) -> Iterator[tuple[str, str]]:
-        """The better and the worse of each pair that can be told apart."""
+        """The names (better, worse) of each pair of agents whose difference is significant after Holm's correction."""
         for one, other in np.argwhere(np.triu(self._p_holm < LEVEL)).tolist():
             ahead = self._paired_tests[one].difference[other - one - 1] > 0
             yield (self.agents[one], self.agents[other]) if ahead else (self.agents[other], self.agents[one])
@@ -93,7 +93,10 @@ class Ranking:
 
     @functools.cached_property
     def detectable_difference(self) -> float | None:
-        """The smallest difference that the test is likely to detect, as the median over the pairs of agents."""
+        """The smallest difference that the test is likely to detect, as the median over the pairs of agents.
+
+        None if no pair has two shared tasks on which its difference varies.
+        """
         found = np.concatenate([row.detectable_difference for row in self._paired_tests])
         return None if np.isnan(found).all() else float(np.nanmedian(found))
 

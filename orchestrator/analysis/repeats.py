@@ -23,7 +23,7 @@ class _Variances(NamedTuple):
 
 
 def _variances(ranking: Ranking) -> Iterator[_Variances]:
-    """The variances of each pair among the best agents, except pairs whose difference does not vary."""
+    """The variances of each pair among the `_BEST_AGENTS` highest ranked, except pairs whose difference is constant."""
     for pair in itertools.combinations(ranking.ranked[:_BEST_AGENTS], 2):
         sides = [np.ma.masked_invalid(ranking.scores_of(agent)) for agent in pair]
         differences = sides[0].mean(axis=1) - sides[1].mean(axis=1)

@@ -39,9 +39,10 @@ class Results:
 
     @classmethod
     def last_ended(cls, revisions: Sequence[Revision]) -> "Results | None":
-        """The results of the latest revision whose run ended, or else the latest results of any.
+        """The results of the latest revision that is neither running nor interrupted, or else the latest of any.
 
-        Ended runs come first so that a re-scoring is not compared with one that stopped halfway.
+        None if no revision has readable results. Ended runs come first so that a re-scoring is not compared with one
+        that stopped halfway.
         """
         unfinished = None
         for results in filter(None, map(cls.of, reversed(revisions))):
@@ -52,7 +53,10 @@ class Results:
 
     @classmethod
     def read(cls, experiment: Experiment, number: int | None = None, *, before: int | None = None) -> "Results":
-        """The results of revision `number`, or of the latest. With `before`, the latest readable ones before that."""
+        """The results of revision `number`, or by default of the latest. Raises `BadInput` if absent or damaged.
+
+        With `before`, gives those of the latest readable revision whose number is below it.
+        """
         revisions = revisions_of(experiment).all()
         if not revisions:
             raise BadInput(f'"{experiment.name}" has no results in {experiment.store}. `benchgrid run` makes them.')
@@ -104,7 +108,11 @@ class Results:
         return np.asarray(sums / np.where(counts > 0, counts, np.nan))
 
     def compare(self, first: str, second: str, environment: str | None = None) -> dict[str, Any]:
-        """Compares two agents, paired by task: over all the environments that they share, and in each one."""
+        """Compares two agents, paired by task: over all the environments that they share, and in each one.
+
+        `environment` narrows that to one. Differences are `first` minus `second`. Raises `BadInput` if a name is
+        unknown, the agents are the same, or no task has a score from both.
+        """
         agents = {agent for _, agent in self.cells}
         for noun, name, known in (
             ("agent", first, agents),

@@ -69,9 +69,10 @@ def mean_of(by_task: Array) -> Estimate:
 
 
 def _wilson(value: float, deviations: Array, variance: float) -> Estimate:
-    """Wilson's 95% interval, for as many pass-or-fail trials as would give `value` that variance.
+    """`value` with Wilson's 95% interval, for as many pass-or-fail trials as would give it that `variance`.
 
-    Unlike a margin either side, it stays within 0 and 1, and keeps a width when every task agrees.
+    `deviations` holds each task's distance from `value`. There is no interval with fewer than two tasks, or for a value
+    outside 0 to 1. Unlike a margin either side, it stays within 0 and 1, and keeps a width when every task agrees.
     """
     tasks = len(deviations)
     if tasks < 2 or not 0 <= value <= 1:
@@ -88,7 +89,7 @@ def _wilson(value: float, deviations: Array, variance: float) -> Estimate:
 
 
 def ratio_of(ratio: Ratio) -> Estimate | None:
-    """A ratio's value with its interval, or None if there is nothing to divide by.
+    """A ratio's value with its interval, or None if there is nothing to divide by or a sum is not finite.
 
     If the tasks' denominators differ, the variance comes from a bootstrap over tasks.
     """
@@ -116,7 +117,8 @@ def ratio_of(ratio: Ratio) -> Estimate | None:
 def pass_rates(scores: Array) -> Iterator[tuple[str, Estimate]]:
     """The chances that at least one of k repeats gets a full score (`pass_at_k`), and that all do (`all_of_k`).
 
-    Tasks with fewer than k scores are left out.
+    Yields a name and an estimate for several k, and nothing if there is only one repeat. `scores` has a row for each
+    task and a column for each repeat. Tasks with fewer than k scores are left out.
     """
     repeats = scores.shape[1]
     if repeats < 2:

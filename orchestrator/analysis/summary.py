@@ -38,7 +38,11 @@ def _values_and_intervals(group: str, estimates: Iterable[tuple[str, Estimate | 
 
 
 def headline_of(environment: Environment, trials: pa.Table) -> dict[str, Any]:
-    """The environment's own figures for these trials, or `headline_error` if its `headline` method fails."""
+    """The summary's entries `headline` and `headline_intervals`: the environment's own figures for these trials.
+
+    Only trials with a score count. If the environment's `headline` raises, both are empty and `headline_error` is
+    added.
+    """
     with_score = trials.filter(pc.is_valid(trials["score"]))
     try:
         figures = environment.headline(with_score) if len(with_score) else {}
@@ -52,7 +56,11 @@ def headline_of(environment: Environment, trials: pa.Table) -> dict[str, Any]:
 
 
 def _funnel(gates: Sequence[str], trials: pa.Table, tasks: int) -> dict[str, float]:
-    """By gate, the share of trials that got past it. A failure at a stage that is no gate counts against the first."""
+    """By gate, the share of the trials with a score that got past it, averaged over tasks.
+
+    `trials` are one cell's, in the grid's order, and `tasks` is their number of tasks. A failure at a stage that is no
+    gate counts against the first.
+    """
     scores = trials["score"].to_numpy()
     failed_at = pc.index_in(trials["stage"], pa.array(gates, pa.string())).fill_null(0).to_numpy()
     reached = np.where(pc.equal(trials["status"], "scored").to_numpy(), len(gates), failed_at)

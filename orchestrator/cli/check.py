@@ -72,7 +72,10 @@ def _read_pairs(path: Path) -> list[Pair]:
 
 
 def check_file(path: Path, method: Method, workers: int) -> int:
-    """Prints a line of JSON for each pair, in the file's order. Gives the exit status."""
+    """Prints a line of JSON for each pair, in the file's order.
+
+    Gives the exit status: 1 if a worker was lost, and otherwise 0, whatever the verdicts.
+    """
     jobs = batches(_read_pairs(path), method)
     if workers == 1:
         with contextlib.closing(Checker()) as checker:

@@ -38,7 +38,10 @@ def _revisions(words: Sequence[str]) -> tuple[int | None, int | None]:
 
 
 def print_changes(found: Json, *, every: bool = False) -> None:
-    """Prints the agents that moved, the conclusions that changed, and the trials: a sample, or all with `every`."""
+    """Prints a result of `analysis.changes.diff`: the agents, figures, conclusions and trials that changed.
+
+    Only a sample of the figures and the trials is shown, unless `every` is set.
+    """
     old, new = found["revisions"]
     span = f"Revision {old} -> {new}" if old != new else f"Revision {new}"
     grid = "".join(f" {found[f'trials_{what}']:,} {what}." for what in ("added", "removed") if found[f"trials_{what}"])

@@ -91,7 +91,7 @@ def _examine_engine(engine: Engine, ledger: Path) -> Diagnosis:
 
 
 def _sandbox_status(kind: Literal["bubblewrap", "docker"]) -> str:
-    """Says whether a kind of sandbox works. One that does not is no failure until an experiment asks for it."""
+    """A phrase that says that this kind of sandbox works, or else why it does not."""
     try:
         require(Confinement(kind))
     except SandboxError as problem:

@@ -27,7 +27,7 @@ def print_results(summary: Json, table: pa.Table) -> None:
 
 
 def _print_cells_that_only_failed(cells: Sequence[Json], table: pa.Table) -> None:
-    """Prints the commonest reason for each agent that failed in an environment and never reached a score there."""
+    """Prints the commonest reason for each cell that has `failed` trials and no `scored` one."""
     for cell in cells:
         if cell["failed"] and not cell["scored"]:
             mine = (pc.field("agent") == cell["agent"]) & (pc.field("environment") == cell["environment"])

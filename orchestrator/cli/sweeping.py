@@ -33,7 +33,7 @@ def options_for(
 
 
 def _ask(question: str) -> bool:
-    """Asks whether to buy steps again. Away from a terminal the answer is no."""
+    """Prints `question`, and gives whether the user agrees to buy steps again. False when there is no terminal."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     say(question, "yellow", stderr=True)

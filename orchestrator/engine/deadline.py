@@ -11,9 +11,10 @@ _SLURM_MARGIN = 60
 
 
 def ends_at(seconds: float | None, started: float) -> float | None:
-    """The time on the monotonic clock at which a run that may take `seconds` has to end. None if there is no deadline.
+    """The time on the monotonic clock at which a run has to end: `seconds` after `started`, which is on that clock.
 
     Without `seconds`, a run in a Slurm job ends a little before its allocation does, so that it can save its results.
+    Any other run then has no deadline, and None is returned.
     """
     if seconds is not None:
         return started + seconds

@@ -11,7 +11,10 @@ from orchestrator.scheduler import QueuedStep
 
 @dataclass(eq=False)
 class Flight:
-    """The queues for calls and for seats refer to `calls` and `seats`, and keep no state of their own about a batch."""
+    """The driver's record of a batch that a worker is running.
+
+    The queues for calls and for seats refer to `calls` and `seats`, and keep no state of their own about a batch.
+    """
 
     batch: int
     worker: int
@@ -25,7 +28,7 @@ class Flight:
     seats: SeatClaim | None = None
     """The latest request for licence seats, if there has been one."""
     examination: Future[bool] | None = None
-    """Whether the worker, which has been silent for too long, is computing."""
+    """The coming answer to whether the worker is computing, once it has been silent for too long."""
 
     @property
     def lane(self) -> str:

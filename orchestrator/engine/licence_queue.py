@@ -35,7 +35,7 @@ class SeatClaim:
 
     request: SeatRequest
     ticket: Any
-    """Given back with the answer."""
+    """The caller's own token, which comes back in the `SeatDecision`."""
     lane: str
     worker: int
     node: str
@@ -49,13 +49,17 @@ class SeatClaim:
 
 
 class SeatDecision(NamedTuple):
+    """The answer to one `SeatClaim`, with that claim's ticket."""
+
     ticket: Any
     answer: str | GiveWay | None
-    """The path of a lease, or None if the step is not to run."""
+    """The path of a lease; `GiveWay` if the worker must close its resource and ask again; or None for "do not run"."""
 
 
 @dataclass
 class _WarmLease:
+    """The lease that a warm worker keeps between two steps."""
+
     lease: Path
     request: SeatRequest
     idle_since: float
@@ -72,6 +76,8 @@ def poll_server(limits: Limits) -> dict[str, int]:
 
 
 class LicenceQueue:
+    """A sweep's claims for seats, waiting or granted, and the leases that its warm workers keep."""
+
     def __init__(self, experiment: Experiment, cluster: Cluster | None = None) -> None:
         self.notice: Callable[[str], None] = print
         self._limits = limits = experiment.limits
@@ -119,7 +125,7 @@ class LicenceQueue:
         self.end(claim)
 
     def refused(self, claim: SeatClaim | None, reason: str, *, keeps_seat: bool) -> None:
-        """The licence server has refused a step although the ledger had seats for it."""
+        """Tells the user that the licence server refused a step, and ends the step's claim unless `keeps_seat`."""
         self._say_once(f"The licence server refuses a seat, so the step waits: {reason[:200]}")
         if claim and not keeps_seat:
             self.end(claim)
@@ -134,7 +140,7 @@ class LicenceQueue:
             self._relay.recall(lease)
 
     def undelivered(self, now: float) -> dict[int, str]:
-        """The workers whose nodes do not take their leases, with the reason. Those workers would wait for ever."""
+        """By worker, a reason to end it, if its lease has not reached its node within `DELIVERY_SECONDS`."""
         return {
             claim.worker: f"its licence lease did not reach its node: {self._relay.trouble(claim.lease)}"
             for claim in self._granted
@@ -147,9 +153,10 @@ class LicenceQueue:
             self.notice(text)
 
     def decide(self, now: float, is_halted: Callable[[str], object], promised: Set[str]) -> Iterator[SeatDecision]:
-        """Answers the claims that can be answered.
+        """Yields a decision for each claim that can be answered now. The others go on waiting.
 
-        No agent gets a `promised` feature, which a verifier will ask for.
+        A claim is turned down if `is_halted` is true of its lane. No agent gets a new lease on a `promised` feature,
+        which a verifier will ask for.
         """
         for claim in self._queue:
             if is_halted(claim.lane):
@@ -174,7 +181,7 @@ class LicenceQueue:
         self._granted.add(claim)
 
     def _serve_warm_workers(self, now: float) -> Iterator[SeatDecision]:
-        """A warm worker keeps its seats for its next step, unless another sweep is owed them."""
+        """Grants each waiting warm worker its own lease again, or yields `GiveWay` if another sweep is owed it."""
         claims = [claim for claim in self._queue if claim.worker in self._warm]
         contested = self._ledger.contested(self._server_caps) if claims else set()
         for claim in claims:
@@ -204,7 +211,10 @@ class LicenceQueue:
             self._say_once(f"Waiting for seats ({', '.join(sorted(blocked))}). `benchgrid status` shows who has them.")
 
     def release_idle(self, now: float, busy: Set[int]) -> list[int]:
-        """Frees the seats of warm workers that others wait for, or that have long been idle. Gives those workers."""
+        """Frees the seats of the warm workers, not `busy`, that have long been idle or whose seats others wait for.
+
+        Gives those workers, whose resources the caller must tell to give way.
+        """
         idle = {worker: warm for worker, warm in self._warm.items() if worker not in busy}
         if not idle:
             return []

@@ -57,7 +57,7 @@ class RunParts(NamedTuple):
 
 
 class RunLoop:
-    """One pass over the trials.
+    """The driver's loop for one run: sends steps to workers, answers their requests, and stores their results.
 
     Results are committed before the scheduler hears of them, so a crash can lose only the steps that are in flight.
     """
@@ -116,7 +116,10 @@ class RunLoop:
 
     @property
     def _is_stalled(self) -> bool:
-        """Whether S3 is away, or the lock there has yet to be confirmed. Steps go on, and the scheduler hears later."""
+        """Whether scheduling is on hold, because S3 is out of reach or the lock there has yet to be confirmed.
+
+        Steps in flight go on, and the scheduler hears of them later.
+        """
         return self._lock.in_doubt or self._stop_policy.is_stalled
 
     def _stop_if_needed(self, interrupts: Interrupts) -> None:
@@ -153,7 +156,7 @@ class RunLoop:
         return False
 
     def _why_halted(self, lane: str) -> str | None:
-        """Why a step of that lane, which has spent nothing yet, must not begin. None if it may."""
+        """A reason if the run is stopping or the lane is paused, so that its steps must not begin; otherwise None."""
         return "the run is stopping" if self._stop_policy.is_stopping or self._scheduler.is_paused(lane) else None
 
     # The store
@@ -163,7 +166,7 @@ class RunLoop:
             self._unsaved = []
 
     def _write(self, write: Callable[[], None]) -> bool:
-        """Writes to the store, and tells the stop policy how that went."""
+        """Calls `write`, tells the stop policy how that went, and gives False if it raised `OSError`."""
         began = clock.now()
         try:
             write()
@@ -175,7 +178,7 @@ class RunLoop:
         return True
 
     def _record(self, queued: QueuedStep, attempt: Attempt, sent_at: float) -> StepEnded:
-        """Adds an attempt to those to be committed, and gives what the scheduler needs to know of it."""
+        """Queues an attempt for the next commit, unless it is `pending`, and gives the scheduler's view of it."""
         result, (trial, state) = attempt.result, queued.step.detail
         if result.status == "pending":
             return StepEnded(ok=False, retry=False)
@@ -371,7 +374,7 @@ class RunLoop:
             self._licences.end(flight.seats)
 
     def _abandon(self, flight: Flight, recorded_usd: float) -> None:
-        """Ends a flight that will never report."""
+        """Ends a flight that will never report. `recorded_usd` is the cost that the store will show for its step."""
         del self._flights[flight.batch]
         self._free_seats(flight)
         self._call_queue.end_step(clock.now(), flight.calls, recorded_usd)
@@ -420,5 +423,5 @@ class RunLoop:
 
 
 def _calls_of(queued: QueuedStep) -> StepCalls:
-    """A step that several trials share is paid for by the first."""
+    """A new record for a step's model calls. If several trials share the step, the first of them pays."""
     return StepCalls(queued.trials[0], queued.step.lane)

@@ -26,6 +26,8 @@ _BAR_SECONDS = 0.2
 
 
 class Progress:
+    """A run's current trial table and spending, and their display on standard error."""
+
     def __init__(self, rows: TrialTable, timeline: Timeline, *, quiet: bool) -> None:
         self.rows = rows
         self.timeline = timeline

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 @dataclass
 class Interrupts:
+    """The number of SIGINT and SIGTERM signals received so far."""
+
     count: int = 0
 
 

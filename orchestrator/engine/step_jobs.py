@@ -24,12 +24,16 @@ _UNSENDABLE_SECONDS = 60
 
 
 class TimedJob(NamedTuple):
+    """A job, with the time after which its worker counts as hung."""
+
     job: Job
     silence_limit: float
     """The seconds for which the job's worker may say nothing before the driver ends it."""
 
 
 class JobMaker:
+    """Makes the job for each ready step of a grid."""
+
     def __init__(self, grid: Grid, store: Store, pickled_agents: Mapping[str, bytes]) -> None:
         self._store = store
         self._limits = grid.experiment.limits
@@ -53,7 +57,10 @@ class JobMaker:
         return StepTerms(AGENT, limit, self._limits.attempts, agent.profile.is_built_in)
 
     def job(self, trial: Trial, state: StepState) -> TimedJob:
-        """Raises `OSError` if one of the step's inputs cannot be read."""
+        """The job that runs a ready step, with a request for any seats that it needs.
+
+        Raises `OSError` if one of the step's inputs cannot be read.
+        """
         step = state.step
         timed = self._verifier_job(trial, state, step) if step else self._agent_job(trial, state)
         if seats := licence_needs.of_trial(trial, step, self._limits):

@@ -21,6 +21,8 @@ _REVIEW_SECONDS = 1
 
 @dataclass
 class _WorkerRecord:
+    """What the driver knows of one worker: its pool, its node, and by when it has to have started."""
+
     pool: str
     reserves_cpus: bool
     start_deadline: float
@@ -34,7 +36,7 @@ class _WorkerRecord:
 
 
 class Workers:
-    """Knows where each worker runs, and by when it has to have started.
+    """Starts and stops a run's workers, and knows where each runs and by when it has to have started.
 
     On a cluster, a pool's first worker reserves no CPU, so that no pool can starve another. The rest do reserve, and
     while they find no room, Ray's autoscaler sees them as demand.
@@ -64,7 +66,7 @@ class Workers:
         return self._workers[number].node or ""
 
     def examine(self, number: int) -> Future[bool]:
-        """Finds out whether a silent worker is computing. If its node is frozen or cut off, no answer ever comes."""
+        """A future for whether a silent worker is computing. It never completes if the node is frozen or cut off."""
         cluster, node, pid = self._cluster, self.node_of(number), self._workers[number].pid
         answer: Future[bool] = Future()
 
@@ -135,9 +137,10 @@ class Workers:
         return next(lane for lane, rule in self._placement.lanes.items() if rule.pool == pool)
 
     def late_to_start(self, now: float) -> dict[int, str]:
-        """The workers to give up on, with the reason.
+        """By worker, the reason to give it up, for those that have not started by their deadline.
 
-        One that waits for room is given up if its pool has no other, so that the next is started without reserving.
+        A worker that waits for room on a node has no deadline. It is given up if its pool has no other, so that the
+        next is started without reserving.
         """
         return {
             number: "the worker did not start in time" if worker.node or not self._cluster else "no node has room"
@@ -147,8 +150,9 @@ class Workers:
         }
 
     def follow_cluster(self, now: float) -> Iterator[scheduler.Event]:
-        """Once a second, retires the workers on nodes that are now avoided, and resizes the pools to the
-        other nodes.
+        """Yields the events that retire the workers on avoided nodes, and resize the pools to the other nodes.
+
+        Looks about once a second, and tells the user of nodes that come or go. Yields nothing without a cluster.
         """
         if not self._cluster or now < self._review_at:
             return

@@ -28,7 +28,7 @@ class Demand:
     """The total use that some trials make of each limit. A step that several trials share counts once."""
 
     def __init__(self, trials: Iterable[tuple[Sequence[SimulatedStep], float]]) -> None:
-        """Each trial comes with the number of trials that it stands for."""
+        """`trials` pairs each trial's steps with the number of trials that it stands for."""
         self.cost_usd: float | None = 0.0
         self.longest = 0.0
         self.seats_at_once: dict[str, set[int]] = defaultdict(set)

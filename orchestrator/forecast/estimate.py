@@ -58,15 +58,18 @@ def overhead_of(grid: Grid, trials: int, seconds: float, past_runs: PastRuns) ->
 
 @dataclass(frozen=True)
 class Forecast:
+    """The predicted time of a workload, without the command's own start and end."""
+
     seconds: float
     loads: dict[Limit, float]
     """For each limit, the seconds that the work would take if that limit were never idle."""
 
 
 def sample(trials: Sequence[Trial], repeats: int = 1) -> list[tuple[Trial, float]]:
-    """About `COUNTED` of the trials, each with the number that it stands for.
+    """The trials to count in a forecast, each with the number of trials that it stands for.
 
-    Tasks stay whole, as trials share steps.
+    All are kept if, run `repeats` times each, they come to at most `COUNTED`. Otherwise whole tasks are kept, since
+    their trials share steps: as many as come to about `COUNTED`, but at least `_FEWEST_TASKS` of each environment.
     """
     share = COUNTED / (len(trials) * repeats)
     if share >= 1:
@@ -86,7 +89,10 @@ class Workload:
     """The steps that some trials are likely to take, ready to be forecast under different capacities."""
 
     def __init__(self, recordings: Recordings, trials: Sequence[tuple[Trial, float]], *, remaining: bool) -> None:
-        """`trials` are a `sample`, in the order in which they would open. Raises `Unrecorded`."""
+        """`trials` come from `sample`, in the order in which they would open.
+
+        With `remaining`, steps that are already stored are left out. Raises `Unrecorded` if a step has no history.
+        """
         recordings.rewind()
         self.trials = round(sum(weight for _, weight in trials))
         weighted = [(recordings.steps(trial, remaining=remaining), weight) for trial, weight in trials]

@@ -7,9 +7,10 @@ _MARGIN = 2
 
 
 def ordered(lengths: Sequence[float], total: float) -> list[int]:
-    """The order for rounds whose longest trials take `lengths`, in a sweep that would take `total` with no idle time.
+    """The rounds' indices in the order in which to open them.
 
-    A round keeps its turn unless it might then end after all the others, so only the end of a long sweep changes.
+    `lengths` has the seconds of each round's longest trial, and `total` is the sweep's seconds with no idle time. A
+    round keeps its turn unless it might then end after all the others, so only the end of a long sweep changes.
     """
     turn = total / max(len(lengths), 1)
     return sorted(range(len(lengths)), key=lambda index: min(index * turn, total - _MARGIN * lengths[index]))

@@ -33,7 +33,7 @@ class Recordings:
     def __init__(
         self, grid: Grid, store: Store, history: History, past_runs: PastRuns, recorded: Sequence[int]
     ) -> None:
-        """`recorded` are the trials that have a stored step, now or as they were in an earlier revision."""
+        """`recorded` numbers the trials that have a stored reply, now or as they were in an earlier revision."""
         self.past_runs = past_runs
         self._grid = grid
         self._store = store
@@ -46,7 +46,10 @@ class Recordings:
         self._calls_owed: dict[str, float] = defaultdict(float)
 
     def rewind(self) -> None:
-        """Restarts the rotation through other tasks' records, so that repeating a forecast gives the same result."""
+        """Restarts the rotation through other tasks' records, so that repeating a forecast gives the same result.
+
+        Call this before the first `steps` too, since it builds the index of the records.
+        """
         if not self._samples:
             self._index()
         self._turns = {name: itertools.cycle(records) for name, records in self._samples.items()}
@@ -77,7 +80,8 @@ class Recordings:
         """The steps that a trial is likely to take.
 
         With `remaining`, those that are stored already are left out. With `guess`, an agent that has no records is
-        taken to be like the other agents; without it, such an agent raises `Unrecorded`.
+        taken to be like the other agents, and a step that nobody has run takes no time. Without it, either raises
+        `Unrecorded`.
         """
         by_agent = self._by_task.get((trial.environment.name, trial.task.id), {})
         repeats = by_agent.get(trial.agent.name, [])
@@ -112,7 +116,11 @@ class Recordings:
         return steps
 
     def _from_other_tasks(self, cell: Cell, step: str, guess: bool) -> Record:
-        """The next of the step's records on other tasks: the agent's own if it has any, or else another agent's."""
+        """The next of the step's records on other tasks: the agent's own if it has any, or else another agent's.
+
+        Another agent's reply stands in only with `guess`. If there is no record, gives `_INSTANT` with `guess`, and
+        otherwise raises `Unrecorded`.
+        """
         environment, agent = cell.environment.name, cell.agent.name
         if step == AGENT and cell.replies:
             return _INSTANT
@@ -142,7 +150,7 @@ class Recordings:
         return SimulatedStep(key, lane, seconds, after, seats, bool(step), calls, cost)
 
     def _calls(self, lane: str, model: Endpoint, attempts: Sequence[Result]) -> SimulatedCalls | None:
-        """A whole number of calls for one step. The fraction that is left over goes to the lane's next step."""
+        """One step's model calls, or None if they round to none. The fraction left goes to the lane's next step."""
         each, reserved = self.past_runs.calls(lane) or (1 + attempts[-1].retries, None)
         self._calls_owed[lane] += each * len(attempts)
         number = round(self._calls_owed[lane])

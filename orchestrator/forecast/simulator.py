@@ -66,14 +66,17 @@ class Capacity:
     handover_seconds: float = 0.01
     """The time from a batch's end until its result is stored and its slot is free."""
     seat_handover_seconds: float = 0.02
-    """The same for a step that takes seats, which also have to pass through the ledger."""
+    """`handover_seconds` for a step that takes seats, which also have to pass through the ledger."""
     driver_batch_seconds: float = 0.0005
     driver_step_seconds: float = 0.00015
-    """The driver's own work, of which it does one piece at a time."""
+    """The driver's own work for each step, on top of `driver_batch_seconds`. It sends one batch at a time."""
 
 
 def simulate(trials: Sequence[Sequence[SimulatedStep]], capacity: Capacity) -> float:
-    """The seconds until the last trial ends. Trials open in the order given."""
+    """The seconds until the last trial ends. Trials open in the order given.
+
+    Raises `ValueError` if a step needs more seats than there are.
+    """
     return _Simulation(trials, capacity).run()
 
 

@@ -79,6 +79,8 @@ class _LicenceUse:
 
 @dataclass
 class _LaneTotals:
+    """One lane's counts in a run, and the seconds into the run at which its first step was ready and was sent."""
+
     steps: int = 0
     calls: int = 0
     reserved_tokens: int = 0
@@ -107,9 +109,9 @@ class Timeline:
         self._lanes[lane].reserved_tokens += reserved_tokens
 
     def ended(self, batch: Sequence[QueuedStep], sent: float, attempts: Sequence[Attempt]) -> None:
-        """Records a batch that has reported.
+        """Records the `attempts` that a worker has reported for a batch, which was sent at the time `sent`.
 
-        Steps that share a batch are quick and take no seat, so they count as one.
+        Steps that share a batch are quick and take no seat, so together they count as one busy slot.
         """
         if not (ran := [attempt for attempt in attempts if attempt.result.status != "pending"]):
             return
@@ -128,7 +130,7 @@ class Timeline:
             self._seats[feature].add(ready, start, end, count)
 
     def as_json(self, *, ended: bool) -> dict[str, Any] | None:
-        """The run's entry for `timeline.json`. None until a step has ended."""
+        """The run's entry for `timeline.json`, or None until a step has ended. `ended` says that the run is over."""
         if not self._busy:
             return None
         end, placement = self._last_end, self._placement
@@ -187,7 +189,10 @@ class PastRuns:
         return float(max(median(own or [0]), min(self._start, _USUAL_START)))
 
     def calls(self, lane: str) -> tuple[float, float] | None:
-        """The mean number of model calls for a step of that lane, and of tokens reserved for a call."""
+        """The mean number of model calls for a step of that lane, and of tokens reserved for a call.
+
+        None if no recent run had the lane.
+        """
         steps, calls, tokens = (
             sum(each[name] for each in self._lanes[lane][-_RECENT_RUNS:])
             for name in ("steps", "calls", "reserved_tokens")

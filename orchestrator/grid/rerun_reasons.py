@@ -24,7 +24,7 @@ class Cause(NamedTuple):
 
 
 def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """The names whose values differ. Only a few are shown, so Benchgrid's own modules come after the user's."""
+    """The names whose values differ, sorted with Benchgrid's own modules last, since only the first few are shown."""
     names = (name for name in {*old, *new} if old.get(name) != new.get(name))
     return sorted(names, key=lambda name: (name.partition(".")[0] in PACKAGES, name))
 
@@ -38,7 +38,7 @@ def _ends_the_trial(records: Mapping[str, Record]) -> bool:
 
 
 class History:
-    """The experiment's earlier revisions, latest first."""
+    """Looks up trials in the experiment's earlier revisions, to find what has changed and what was paid for."""
 
     def __init__(self, grid: Grid, revisions: Sequence[Revision], store: Store) -> None:
         self._public_digests = {task.public for environment in grid.environments for task in environment.tasks}
@@ -66,7 +66,10 @@ class History:
         return Cause("this output has not been verified yet" if state.step else self._why_new(trial))
 
     def furthest_records(self, trial: Trial) -> dict[str, Record]:
-        """By step name, the trial's stored steps, or those of the latest revision in which the trial got further."""
+        """By step name, the trial's stored steps, or those of an earlier revision in which the trial got further.
+
+        The latest revision in which the trial ended wins, or else the one in which it had the most steps.
+        """
         states = walk(trial, self._store.done)
         furthest = {state.name: state.record for state in states if state.record}
         if len(furthest) == len(states):
@@ -80,9 +83,7 @@ class History:
         return furthest
 
     def _records_in(self, past: PastRevision, trial: Trial, reply: Record) -> dict[str, Record]:
-        """By name, a reply and the steps that verified it in that revision, as far as the trial still has
-        such steps.
-        """
+        """By step name, `reply` and the records that verified it in `past`, for the steps that the trial still has."""
         records = {AGENT: reply}
         if task := past.task(trial):
             old_digests = dict(zip(task.steps, zip(task.digests, task.reads, strict=True), strict=True))
@@ -94,7 +95,10 @@ class History:
         return records
 
     def paid_checks_replaced(self, trial: Trial, states: Sequence[StepState]) -> Iterator[tuple[str, Record]]:
-        """By name, the verifier steps that cost money for this reply before, and may have to run on it again."""
+        """The name and old record of each verifier step that may have to run on the trial's reply again at a cost.
+
+        `states` is the trial's `walk`. A step counts if it cost money before, or used tokens, or its cost is unknown.
+        """
         store, reply = self._store, states[0].record
         earlier = {state.name: store.just_withdrawn.get(state.key) or store.damaged.get(state.key) for state in states}
         # An error shows that the user has already let the step run as it now is.

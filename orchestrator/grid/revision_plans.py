@@ -27,7 +27,10 @@ def _chunks(grid: Grid) -> Iterator[tuple[str, Sequence[ResolvedTask]]]:
 
 
 def describe_plan(grid: Grid, withdrawals: int) -> dict[str, Any]:
-    """A revision's `plan.json`. Its digest leaves out what changes no row: paths, concurrency, prices and limits."""
+    """A revision's `plan.json`. Its digest leaves out what changes no row: paths, concurrency, prices and limits.
+
+    `withdrawals` is `Store.withdrawals`. It enters the digest, so that each `retry` opens a new revision.
+    """
     cells = [(cell.environment.name, cell.agent.name, cell.agent.digest) for cell in grid.cells]
     tasks = [
         keys.digest(
@@ -130,7 +133,7 @@ class PastRevision:
         return found
 
     def task(self, trial: Trial) -> PastTask | None:
-        """The task that had the same id, in the environment of the same name."""
+        """This revision's task with the trial's task id and environment name, or None if it had none."""
         return self._by_name.get((trial.environment.name, trial.task.id))
 
     def task_even_if_renamed(self, trial: Trial, current_environments: Set[str]) -> PastTask | None:
@@ -141,9 +144,10 @@ class PastRevision:
         return next((task for environment, task in alike if environment not in current_environments), None)
 
     def public_digest(self, trial: Trial, current_digests: Set[str]) -> str | None:
-        """The digest of what the trial's task gave an agent then, even if the task had another id.
+        """The digest of what the trial's task gave an agent in this revision, even if the task had another id.
 
-        A task with the same content whose digest is still among the `current_digests` is another task, not this one.
+        None if the revision had no such task. A task with the same content whose digest is still among the
+        `current_digests` is another task, not this one.
         """
         if task := self.task(trial):
             return task.public

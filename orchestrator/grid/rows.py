@@ -64,7 +64,7 @@ class TrialRow(NamedTuple):
     attempts: int
     sandbox: str | None
     key: str
-    """A digest that changes exactly when the reply or its verification would."""
+    """A digest of the reply's key, and of the verifier's steps and the hidden entries that they read."""
     shared_cost_usd: float = 0.0
     """The cost of the steps that this trial shares with an earlier row, whose `cost_usd` holds it.
 
@@ -82,7 +82,10 @@ def _metrics(encoded: str) -> dict[str, float]:
 
 
 def cost_of(trial: Trial, step: str, result: Result) -> float | None:
-    """What one attempt at a step cost. A `price` in the experiment file also corrects what was recorded before it."""
+    """The USD that one attempt at the step of that name cost, or None if that is unknown.
+
+    If the experiment file gives the model a `price`, the tokens are priced with it, whatever cost was recorded.
+    """
     if step == AGENT:
         price = trial.agent.profile.price
     else:
@@ -177,7 +180,10 @@ class Charge(NamedTuple):
 
 
 def charges_of(row: TrialRow, trial: Trial, states: Sequence[StepState], store: Store) -> list[Charge]:
-    """The trial's steps that cost money, so that one which several trials share can be counted once."""
+    """A `Charge` for each of the trial's steps that cost money, so that a shared step can be counted once.
+
+    Empty if the row shows no known cost.
+    """
     if not (row.cost_usd or row.verifier_cost_usd):
         return []
     charges = []

@@ -156,7 +156,7 @@ class StepResolver:
         return self._distinct.setdefault((digest, tuple(step.reads), step.time_limit, lane), resolved)
 
     def _lane(self, name: str, step: Step, resource: bytes) -> str:
-        """Steps of one name get different lanes if they need different resources or seats."""
+        """The name of a step's lane. Steps of one name get different lanes if their resources or seats differ."""
         lane = f"{self._environment}: {name}"
         differs_from_first = self._resource_of_lane.setdefault(lane, resource) != resource
         if differs_from_first or (step.needs and keys.fields_of(step.needs)):

@@ -36,7 +36,7 @@ class ResolvedTask:
     """For each step, the digest of the hidden entries that the step reads."""
     tags: tuple[tuple[str, str], ...]
     rank: int
-    """The task's place in a seeded shuffle. Adding or removing other tasks does not change it."""
+    """A hash of the seed and the id, by which tasks are shuffled. Other tasks do not affect it."""
 
     @property
     def id(self) -> str:
@@ -94,7 +94,7 @@ def _comparable(value: object) -> str | float:
 
 
 def _select(tasks: list[Task], select: Mapping[str, Any]) -> list[Task]:
-    """The tasks that match every entry of `select`."""
+    """The tasks that match every entry of `select`. Raises `BadInput` if none does, or a tag or an id is unknown."""
     names = {name for task in tasks for name in task.tags} | {"id"} if select else set()
     chosen = tasks
     for written, wanted in select.items():
@@ -170,7 +170,10 @@ def _rank(environment: Environment, task: Task) -> int:
 def resolve_environment(
     variant: Variant[Environment], versions_of: Callable[[Resource], dict[str, str]]
 ) -> ResolvedEnvironment:
-    """Reads an environment's tasks. `versions_of` gives the versions of the tools behind a step's resource."""
+    """Reads and checks an environment's tasks, applies `select` and `limit`, and resolves each task's steps.
+
+    `versions_of` gives the versions of the tools behind a step's resource. Any fault raises `BadInput`.
+    """
     environment = variant.value
     with blamed_on(variant.place):
         tasks, skipped = _read_tasks(environment)

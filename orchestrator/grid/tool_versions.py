@@ -29,9 +29,10 @@ class ToolVersions:
         self._found: dict[str, Versions] = {}
 
     def of(self, resource: Resource) -> Versions:
-        """The versions to key a resource's steps with.
+        """By tool, the versions that enter the keys of a resource's steps.
 
-        Among nodes that differ, the last run's win, or else the commonest.
+        If a cluster's nodes differ, the last run's versions win if some node has them, or else the commonest. If no
+        machine has the tool, gives the last run's, or else `ABSENT`.
         """
         if type(resource).versions is Resource.versions:
             return {}

@@ -72,25 +72,29 @@ class Trial(NamedTuple):
         return not inputs[step.after.index(AGENT)].result.files
 
     def step_key(self, step: ResolvedStep, digest: str, reads: str, inputs: Sequence[Record]) -> str:
-        """The key of a verifier step. `digest` and `reads` are the step's own, or those of an earlier revision."""
+        """The key of a verifier step whose `inputs` are the records of the steps that it comes after.
+
+        `digest` is the step's digest and `reads` that of the hidden entries it reads, as now or in an earlier revision.
+        """
         if self.answers_in_fences(step, inputs):
             reads += self._fences_digest()
         repeat = "" if step.definition.deterministic or not inputs else str(self.repeat)
         return keys.step_key(digest, reads, repeat, *[record.result.digest for record in inputs])
 
     def possible_keys(self, digest: str, reads: str, inputs: Sequence[Record]) -> Iterator[str]:
-        """Every key that `step_key` can give for an earlier revision's step, of which no more than this is known."""
+        """Every key that `step_key` could have given a past step, whose `after` and `deterministic` are not known."""
         for fences in ("", self._fences_digest()) if self.task.definition.answer_files else ("",):
             for repeat in ("", str(self.repeat)):
                 yield keys.step_key(digest, reads + fences, repeat, *[record.result.digest for record in inputs])
 
     def _fences_digest(self) -> str:
+        """The digest of the task's `answer_files` and of the code that takes them out of a reply."""
         return keys.digest([_fence_reader_digest(), self.task.definition.answer_files])
 
 
 @functools.cache
 def _fence_reader_digest() -> str:
-    """The code that takes files out of fences can change a score, so it counts in the keys of the steps that use it."""
+    """The digest of the code that takes files out of fences, which can change a score and so counts in steps' keys."""
     return code_digests.of_path(BENCHGRID / "orchestrator" / "worker" / "fences.py")
 
 
@@ -188,7 +192,7 @@ class Grid:
         return Trial(cell, cell.environment.tasks[index], repeat)
 
     def rounds(self) -> Iterator[list[int]]:
-        """The trials' numbers in groups, each of which is one repeat of one task by all agents.
+        """The trials' numbers in groups, each of which is one repeat of one task by all its environment's agents.
 
         The groups go repeat by repeat over shuffled tasks, so that a sweep that stops early is a fair, paired sample.
         """

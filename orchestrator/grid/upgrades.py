@@ -9,7 +9,10 @@ from orchestrator.store.steps import Store
 
 
 def adopt_released_replies(grid: Grid, store: Store) -> None:
-    """Finds the replies that were stored before dot-files and files' modes entered their keys."""
+    """Makes `store` find under their new keys the replies stored before dot-files and files' modes entered keys.
+
+    Nothing is written until `Store.save_amendments`.
+    """
     for cell in grid.cells:
         agent_has_more = cell.agent.digest != cell.agent.released_digest
         for task in cell.environment.tasks:

@@ -9,6 +9,8 @@ _ROUNDING = 1e-12
 
 @dataclass
 class Budget:
+    """An experiment's limit in USD, with what has been spent and what is set aside for each open trial."""
+
     limit: float = math.inf
     spent: float = 0
     """What is known to have been spent, over all runs."""
@@ -31,7 +33,10 @@ class Budget:
         return usd <= 0 or usd <= free + _ROUNDING
 
     def reserve_for(self, trials: Sequence[int]) -> bool:
-        """Sets aside the most that these trials can cost, if all of that can be afforded now."""
+        """Sets aside the most that these trials can cost, all or nothing, and gives whether it did.
+
+        Trials that cost money are refused if the budget is short, and also while `step_is_waiting`.
+        """
         if self.limit == math.inf:
             return True
         if self._next_costs.keys() != set(trials):
@@ -45,7 +50,7 @@ class Budget:
         return True
 
     def raise_reserve(self, trial: int, usd: float) -> bool:
-        """Raises what is set aside for an open trial to that much, if that can be afforded."""
+        """Raises what is set aside for an open trial to at least `usd`. Gives False if that cannot be afforded."""
         held = self._reserved.get(trial, 0)
         affordable = self.limit == math.inf or self._affords(usd - held)
         if affordable:

@@ -10,17 +10,21 @@ from orchestrator.limits.gates import AdaptiveLimit, GatedCall, Quota
 from orchestrator.limits.permits import CallEnded, CallRequest, Route
 
 SMOOTH_PER_MINUTE = 45_000
-"""Calls to one model are spaced at least this far apart. Calls that leave together would come back together, and each
-would then wait while its worker handled all the others."""
+"""The most calls a minute to one model, evenly spaced, whatever limits the user has set.
+
+Calls that leave together would come back together, and each would then wait while its worker handled all the others.
+"""
 OUT_OF_MONEY = "the budget does not cover another call"
 _Gate = Quota | AdaptiveLimit
 
 
 class CallDecision(NamedTuple):
+    """The answer to one queued model call."""
+
     ticket: Any
     """The ticket that the call was requested with."""
     refusal: str | None
-    """None if the call may go."""
+    """Why the call will not go in this run, or None if it may go now."""
 
 
 @dataclass(eq=False)
@@ -39,6 +43,8 @@ class StepCalls:
 
 @dataclass(eq=False)
 class _Call:
+    """One model call that is waiting or under way, with the gates that it has to pass."""
+
     step: StepCalls
     request: CallRequest
     ticket: Any
@@ -47,6 +53,8 @@ class _Call:
 
 
 class CallQueue:
+    """Holds model calls until their rate limits and the budget let them go, and charges them when they end."""
+
     def __init__(self, quotas: Mapping[str, Quota], budget: Budget, most_calling_steps: Mapping[str, int] = {}) -> None:
         """`most_calling_steps` limits, for some lanes, how many steps may have begun to call.
 
@@ -99,7 +107,10 @@ class CallQueue:
                 self._budget.charge(step.trial, spent=ended.usd)
 
     def end_step(self, now: float, step: StepCalls, recorded_usd: float) -> None:
-        """Ends the calls of a step that has reported or been lost, and squares the budget with what the store gets."""
+        """Ends the calls of a step that has reported or been lost, and squares the budget with `recorded_usd`.
+
+        That is the cost that the store gets for the step. Whatever was metered beyond it counts as `assumed`.
+        """
         for number in [*step.under_way, *step.waiting]:
             self.end_call(now, step, CallEnded(number, None, None))
         if step.has_begun:
@@ -110,9 +121,10 @@ class CallQueue:
             self._budget.charge(step.trial, spent=more, assumed=max(-more, 0))
 
     def decide(self, now: float, why_halted: Callable[[str], str | None]) -> list[CallDecision]:
-        """Answers the calls that can be answered.
+        """Gives a decision for each waiting call that may go now or is refused. The others stay queued.
 
-        `why_halted` says why a lane's steps must not begin to call, if so.
+        `why_halted` gives, for a lane, the reason to refuse the steps that have made no call yet, or None. A call is
+        also refused, with `OUT_OF_MONEY`, when the budget is short and no call in flight could give money back.
         """
         decisions = list(self._let_through(now, why_halted))
         budget = self._budget

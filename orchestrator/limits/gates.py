@@ -14,7 +14,10 @@ MINUTE = 61.2
 _CATCH_UP = 0.02
 """Seconds by which late requests may close up, so that the driver's own delays do not lower the rate."""
 TRIAL_CALLS = 4
-"""The calls that go at once to a server that has not answered yet. Their number doubles every `DOUBLING_SECONDS`."""
+"""The calls that may be in flight at first to a server that has not answered yet.
+
+Their number doubles every `DOUBLING_SECONDS`.
+"""
 DOUBLING_SECONDS = 0.04
 
 
@@ -27,7 +30,7 @@ class GatedCall:
 
 
 class Quota:
-    """The limits that the user set. Requests are evenly spaced, and tokens are counted over a sliding minute."""
+    """A gate with fixed limits. Requests are evenly spaced, and tokens are counted over a sliding minute."""
 
     def __init__(
         self, concurrency: int | None, requests_per_minute: float | None, tokens_per_minute: int | None
@@ -66,7 +69,10 @@ class Quota:
 
 
 class AdaptiveLimit:
-    """Learns how many calls at once a server will take: it keeps to Retry-After, halves on a refusal, and recovers."""
+    """A gate that learns how many calls at once a server will take.
+
+    It keeps to Retry-After, halves its cap when the server says that it is overloaded, and raises it with each answer.
+    """
 
     def __init__(self) -> None:
         self.cap = math.inf

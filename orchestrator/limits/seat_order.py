@@ -25,12 +25,17 @@ class Unserved(NamedTuple):
 
 
 class _Kind(NamedTuple):
+    """What the waiters that queue together have in common."""
+
     is_agent: bool
     features: frozenset[str]
 
 
 class SeatOrder(Generic[Waiter]):
-    """Waiters that want the same features queue together, so that a pass looks only at the first of each such group."""
+    """The queue of the steps that wait for licence seats: verifiers first, and then in order of arrival.
+
+    Waiters that want the same features queue together, so that a pass looks only at the first of each such group.
+    """
 
     def __init__(self) -> None:
         self._groups: dict[_Kind, dict[Waiter, int]] = {}
@@ -54,7 +59,8 @@ class SeatOrder(Generic[Waiter]):
     def serve(self, take_seats: Callable[[Waiter], bool], promised: Set[str] = frozenset()) -> Unserved:
         """Offers seats to the waiters in turn, and removes each for which `take_seats` succeeds.
 
-        No waiter passes an earlier one that wants one of the same features. No agent gets a `promised` feature, which a
+        Gives the features that are still waited for. Verifiers go before agents; otherwise, no waiter passes an earlier
+        one that is short of seats and wants one of the same features. No agent gets a `promised` feature, which a
         verifier is about to ask for.
         """
         unserved = Unserved(set(), set())

@@ -76,7 +76,8 @@ class Endpoint(Settings):
     def key(self) -> str:
         """The API key to send, or "none" if there is none or it must not be sent.
 
-        The provider's usual key goes only to that provider or to this machine, unless `api_key_env` names it.
+        With a `base_url`, the provider's usual key goes only to that provider or to this machine, unless `api_key_env`
+        names it. An address that comes from the provider's variable, such as `OPENAI_BASE_URL`, always gets the key.
         """
         host = urllib.parse.urlsplit(self.base_url or "").hostname
         own = urllib.parse.urlsplit(ADDRESSES[self.route.provider]).hostname
@@ -84,7 +85,7 @@ class Endpoint(Settings):
         return (may_send_key and os.environ.get(self.key_name, "").strip()) or "none"
 
     def keyed_address(self) -> dict[str, Any]:
-        """The address as it enters a step's key. Empty when no address is set."""
+        """The address as it enters a step's key: `base_url`, or the provider's variable. Empty if neither is set."""
         return {"base_url": self.route.base_url} if self.route.base_url else {}
 
     def require_key(self) -> None:
@@ -103,17 +104,17 @@ class Endpoint(Settings):
             )
 
     def priced(self, usage: Usage, name: str | None = None) -> Usage:
-        """The usage with its cost filled in.
+        """The usage with its cost filled in, or with None for a cost if no price is known.
 
-        `name` is another of the provider's models, if the call went to one. Without a price for it, this model's is
-        used.
+        `name` is another of the provider's models, if the call went to one. The `price` setting applies to that model
+        too. Failing that, its list price is used, or else this model's.
         """
         provider, own = self._provider_and_name()
         found = priced(usage, f"{provider}/{name or own}", self.price)
         return self.priced(usage) if found.cost_usd is None and name else found
 
     def most_usd(self, input_tokens: int, output_tokens: int, name: str | None = None) -> float:
-        """The most that a call of that size can cost; 0 if its price is unknown."""
+        """The most that a call of that size can cost; 0 if its price is unknown. `name` is as in `priced`."""
         uses = [
             Usage(input_tokens=input_tokens, cache_write_tokens=written, output_tokens=output_tokens)
             for written in (0, input_tokens)

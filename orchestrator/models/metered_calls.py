@@ -27,9 +27,10 @@ class CallMeter:
     """
 
     def __init__(self, driver: DriverLink, attempts: int, *, counts_blocking: bool = True) -> None:
-        """Time in which other steps block the event loop is off the clock.
+        """`attempts` is `limits.attempts`, from which `call` works out how often to try.
 
-        `counts_blocking` keeps the step's own on.
+        Time in which other steps block the event loop is off the clock. Time in which this step blocks it is on the
+        clock only with `counts_blocking`.
         """
         self._driver = driver
         self._counts_blocking = counts_blocking
@@ -64,7 +65,7 @@ class CallMeter:
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:
-        """Stops the step's clock."""
+        """Stops the step's clock for the block."""
         self._waited, self._waiting_since = self.waited, self.now()
         self._waiters += 1
         try:
@@ -74,15 +75,19 @@ class CallMeter:
             self._waiters -= 1
 
     async def until(self, seconds: float) -> None:
-        """Returns when the step has worked for that long."""
+        """Returns when the step's clock, `worked`, reaches `seconds`."""
         await clock.wait_until(seconds, lambda: self.worked)
 
     def limited(self, seconds: float) -> contextlib.AbstractAsyncContextManager[asyncio.Timeout]:
-        """Like `asyncio.timeout`, but by the step's clock."""
+        """Like `asyncio.timeout`, but expires when `worked` reaches `seconds`, which count from the step's start."""
         return clock.timeout_at(seconds, lambda: self.worked)
 
     async def call(self, request: CallRequest, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
-        """Calls `send` until a try succeeds, and gives its answer. Raises the last `CallFailure` on giving up."""
+        """Calls `send`, with the driver's permit for each try, and gives its answer.
+
+        A `transient` or `throttled` `CallFailure` is tried again a limited number of times, and then raised. Any other
+        kind is raised at once.
+        """
         transient = throttled = 0
         while True:
             try:

@@ -43,7 +43,11 @@ class Model(Endpoint):
         return model
 
     async def ask(self, prompt: str) -> str:
-        """Gives the model's reply to one prompt. A reply that is refused or cut off ends the step as an error."""
+        """Gives the model's reply to one prompt. It works only inside a running `async` step.
+
+        Raises `CallFailure` if the call fails, or the reply is refused or cut off. Uncaught, that ends the step as an
+        error.
+        """
         completion = await Conversation(self, [prompt]).turn()
         if completion.ending != "complete":
             cause = "refused" if completion.ending == "refused" else "was cut off; raise its max_tokens"
@@ -81,7 +85,7 @@ class Conversation:
         return limit and limit * extra.get("n", 1)
 
     def most_usd(self) -> float:
-        """The most that the next turn can cost."""
+        """The most that the next turn can cost; 0 if the price is unknown. An unlimited reply is `ASSUMED_OUTPUT`."""
         return self._model.most_usd(self._most_input + _FRAMING_TOKENS, self._most_output() or ASSUMED_OUTPUT)
 
     def add_results(self, results: providers.Results) -> None:
@@ -93,9 +97,9 @@ class Conversation:
             self.log.append({"tool": call.name, "result": [p if isinstance(p, str) else p.media_type for p in parts]})
 
     async def turn(self, reserve_usd: float = 0) -> Completion:
-        """Sends the conversation, and adds and gives the model's answer.
+        """Sends the conversation, and adds and gives the model's answer. Raises `CallFailure` if the call fails.
 
-        `reserve_usd` is the most that this turn and all later ones can cost.
+        `reserve_usd` is the most that this turn and all later ones can cost, which the budget sets aside.
         """
         model, route = self._model, self._route
         settings = {"system": model.system, "max_tokens": self._max_tokens, "reasoning_effort": model.reasoning_effort}

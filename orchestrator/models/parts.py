@@ -23,6 +23,8 @@ Part = str | Image
 
 
 class Tool(NamedTuple):
+    """A tool as it is offered to a model, with the JSON schema of its arguments."""
+
     name: str
     description: str
     schema: Mapping[str, Any]
@@ -53,7 +55,7 @@ def as_part(name: str, file: File) -> Part:
 
 
 def most_tokens(parts: Iterable[Part]) -> int:
-    """An upper bound on the tokens in these parts. No tokeniser makes more than one token of a byte."""
+    """An upper bound on the tokens in these parts: one for each byte of text, and `IMAGE_TOKENS` for a picture."""
     return sum(
         IMAGE_TOKENS if isinstance(part, Image) else len(part.encode(errors="replace")) + _TOKENS_BETWEEN_PARTS
         for part in parts

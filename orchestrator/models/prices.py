@@ -26,7 +26,10 @@ class Price(Settings):
 
 
 def priced(usage: Usage, model: str, price: Price | None) -> Usage:
-    """The usage with its cost, from `price` or else from the list in genai-prices. Unknown if neither has one."""
+    """The usage with its cost, from `price` or else from genai-prices' entry for `model`, which is `provider/name`.
+
+    The cost is None if neither has a price.
+    """
     tokens = usage.input_tokens, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens
     return dataclasses.replace(usage, cost_usd=price.of(*tokens) if price else _list_price(usage, model))
 

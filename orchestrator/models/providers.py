@@ -155,7 +155,10 @@ def client(route: Route, key: str) -> Any:
 
 
 async def post(route: Route, key: str, body: Json, seconds: float | None) -> Any:
-    """Sends a request, and gives the answer's JSON, or its text if it is not JSON. Raises `CallFailure`."""
+    """Sends a request, and gives the answer's JSON, or its text if it is not JSON. Raises `CallFailure`.
+
+    `seconds` is the timeout for reading and writing, or None for no limit.
+    """
     import aiohttp
     import httpx2
 

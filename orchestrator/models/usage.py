@@ -1,4 +1,4 @@
-"""Reads each provider's token counts into `Usage`, whose input includes cached tokens and whose output reasoning."""
+"""Reads each provider's token counts into `Usage`, whose input includes cached tokens, and output reasoning ones."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -51,7 +51,11 @@ def _require_bounded_costs(grid: Grid) -> None:
 
 
 class Spending:
-    """Sets up the experiment's `Budget` from the store. Making one checks the limits, and writes nothing."""
+    """An experiment's `Budget`, set up from the store, with estimates of what each trial may cost.
+
+    Making one writes nothing. It raises `BadInput` if `limits.endpoints` names a model that nothing calls, or if there
+    is a budget and some cost has no price or no bound.
+    """
 
     def __init__(self, grid: Grid, store: Store) -> None:
         self._grid = grid
@@ -102,7 +106,7 @@ class Spending:
         return agent_usd + sum(Conversation(judge, [task.prompt, stand_in_reply]).most_usd() for judge in judges)
 
     def save_unrecorded(self, usd: float) -> None:
-        """Stores what calls in flight may cost, before they go out, so that a killed run's calls still count."""
+        """Stores `usd`, the spending that no record shows yet, so that a killed run's calls still count."""
         if round(usd - self._saved_usd, 9):
             files.write_json(self._path, {"usd": usd})
             self._saved_usd = usd

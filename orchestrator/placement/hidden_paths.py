@@ -10,7 +10,7 @@ from orchestrator.tracking.settings import sqlite_path, tracking_uri
 
 
 def hidden_paths(grid: Grid) -> list[Path]:
-    """The store, MLflow's files, saved replies, and each environment's data and code."""
+    """The paths that agents must not see: the store, MLflow's files, saved replies, and environments' data and code."""
     paths = [path for path in (grid.experiment.store, BENCHGRID / "environments") if isinstance(path, Path)]
     if database := sqlite_path(tracking_uri(grid.experiment.mlflow)):
         paths += [database, database.with_name("artifacts")]

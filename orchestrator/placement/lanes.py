@@ -1,6 +1,4 @@
-"""Gives every agent and verifier step a lane, and every lane a pool of workers that suits the machine or the
-cluster.
-"""
+"""Gives every agent and verifier step a lane, and every lane a pool of workers that suits the machine or cluster."""
 
 import math
 import os
@@ -53,7 +51,7 @@ def agent_slots(agent: ResolvedAgent, limits: Limits) -> int:
 
 
 def resource_slots(resource: Resource | None, limits: Limits) -> int:
-    """How many copies of a resource run at once: `limits.workers`, or as many as this machine has room for."""
+    """How many copies of a resource run at once: `limits.workers`, or as many as fit this machine, and at least 1."""
     resource = resource or Resource()
     fit_in_memory = psutil.virtual_memory().total // resource.memory if resource.memory else math.inf
     return limits.workers or max(1, int(min(_cores() / resource.cpus, fit_in_memory)))
@@ -89,7 +87,10 @@ class WorkerSpec:
     """If set, the pool grows and shrinks with the cluster, up to this many workers."""
 
     def workers_for(self, nodes: Iterable[Node]) -> int:
-        """The number of workers to ask for: 1.5 times those that fit, plus 2, so that the autoscaler sees demand."""
+        """The number of workers to ask for: 1.5 times those that fit on `nodes`, plus 2, but at most `most_workers`.
+
+        The surplus lets the autoscaler see demand.
+        """
         fit = sum(
             min(node.cpus // self.cpus, node.memory // self.memory if self.memory else math.inf) for node in nodes
         )
@@ -97,7 +98,11 @@ class WorkerSpec:
 
 
 class Placement:
-    """The lanes and pools for a grid. Making one also checks that each agent can attempt its tasks."""
+    """The lanes and pools for a grid.
+
+    Making one raises `BadInput` if an agent cannot attempt its tasks, or if a step needs more seats than the limits
+    allow.
+    """
 
     def __init__(self, grid: Grid, *, run_agents: bool) -> None:
         """Without `run_agents`, only canned agents (`replay`, `oracle` and `nothing`) get lanes."""
@@ -107,9 +112,7 @@ class Placement:
         self.most_calling_steps: dict[str, int] = {}
         """For the lanes that keep spare steps ready in their workers, how many steps may call their model at once."""
         self.features_ahead: dict[str, set[str]] = defaultdict(set)
-        """For verifier lanes that take seats, and for the lanes just before them, the features that will be
-        asked for.
-        """
+        """By verifier lane, the licence features that its own steps, or the steps just after them, will ask for."""
         self.pickled_agents: dict[str, bytes] = {}
         self._grid = grid
         self._limits = grid.experiment.limits
@@ -150,7 +153,7 @@ class Placement:
         self._extend_worker_spec(pool, definition.function.__module__, step.model, requirement, step)
 
     def _check_tasks(self, agent: ResolvedAgent) -> None:
-        """Checks the agent against its first task, and against every task that comes with tools."""
+        """Raises `BadInput` if the agent cannot attempt its first task, or any task that comes with tools."""
         tasks = [task.definition for environment in self._grid.environments_of(agent) for task in environment.tasks]
         for task in [*tasks[:1], *(task for task in tasks if task.tools)]:
             licence_needs.of_agent(agent, task, self._limits)

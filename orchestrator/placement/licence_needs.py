@@ -13,7 +13,10 @@ from orchestrator.text.suggest import suggest
 
 
 def _checked_total(named: Mapping[str, int], implied: Iterable[Mapping[str, int]], limits: Limits) -> dict[str, int]:
-    """Adds the seats that a `licences` setting names to those that a resource or a task's tools imply."""
+    """By lower-case feature, the seats that a `licences` setting names, plus those that a resource or tools imply.
+
+    Raises `BadInput` if a total is above its cap, or if a named feature has no cap and there is no `limits.lmstat`.
+    """
     seats: Counter[str] = Counter()
     for name, count in named.items():
         if name.lower() not in limits.caps and not limits.lmstat:

@@ -36,7 +36,7 @@ class Requirement:
 
     lane: str
     checks: Sequence[tuple[str, Callable[[], None]]]
-    """Functions that raise if something is missing, each after the place in the experiment file to blame."""
+    """Pairs of the place in the experiment file to blame, and a function that raises if something is missing."""
     paths: Sequence[Path]
     """The user's files that the lane reads on that machine."""
 
@@ -111,7 +111,7 @@ def _of_due_steps(grid: Grid, due: Set[DueStep]) -> Iterator[Requirement]:
 
 
 def _problems_on_cluster(grid: Grid, requirement: Requirement) -> list[str]:
-    """Checks every node, and notes the unfit ones in the grid. There is a problem only if no node is fit."""
+    """One message if no node meets the requirement, and otherwise none. Notes the unfit nodes in the grid."""
     assert grid.cluster
     if requirement.lane not in grid.unfit_nodes:
         answers = grid.cluster.ask_all(RemoteCall.of(requirement.problems, requirement.paths))
@@ -129,7 +129,7 @@ def _problems_on_cluster(grid: Grid, requirement: Requirement) -> list[str]:
 
 
 def problems(grid: Grid, due: Set[DueStep]) -> list[str]:
-    """A message for each thing that those steps need and that is missing."""
+    """A message for each thing that the `due` steps need and that is missing: here, or on every node of a cluster."""
     found: list[str] = []
     for requirement in _of_due_steps(grid, due):
         if requirement.checks:

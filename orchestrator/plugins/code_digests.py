@@ -111,7 +111,10 @@ def _without_comments(content: bytes, language: str) -> str:
 
 
 def of_path(path: Path, *, keep_docstrings: bool = False) -> str:
-    """The digest of a file or folder. A file in a language that is not known counts to the byte."""
+    """The digest of a file or folder, in which Python, MATLAB, Lua, C# and Java count without comments and layout.
+
+    Any other file counts to the byte.
+    """
     if path.is_dir():
         files = files_under(path).items()
         return keys.digest({name: of_path(file, keep_docstrings=keep_docstrings) for name, file in files})

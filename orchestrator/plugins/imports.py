@@ -17,6 +17,8 @@ SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".
 
 
 class Source(NamedTuple):
+    """A module's file, with its content as it was read."""
+
     path: Path
     content: bytes
 
@@ -37,7 +39,10 @@ def read(folder: Path, module: str) -> Source | None:
 
 
 def read_beside(folder: Path, module: str) -> Source | None:
-    """Reads one of the user's own modules, unless its name is taken by the standard library or by Benchgrid."""
+    """The source of the user's module under `folder`, or None if there is none.
+
+    Also None if the name is taken by the standard library or by Benchgrid.
+    """
     top = module.partition(".")[0]
     if top in sys.stdlib_module_names or (top in PACKAGES and module_file(BENCHGRID, module)):
         return None
@@ -147,7 +152,10 @@ def reachable(
 
 
 def with_neighbours(path: Path) -> list[Path]:
-    """A file and, if it is a Python script, the files beside it that it imports."""
+    """A file and, if it is a Python script, the files beside it that it imports, directly or not.
+
+    Raises `BadInput` if one of those is not valid Python.
+    """
     if path.suffix != ".py":
         return [path]
     find = functools.partial(read_beside, path.parent)

@@ -114,9 +114,10 @@ def entry_points(group: str) -> dict[str, str]:
 
 
 def load(target: str, folder: Path | None) -> object:
-    """Imports the object that `file.py:Name` or `module:Name` names.
+    """Imports and gives the object that `file.py:Name` or `module:Name` names. Raises `BadInput` if it cannot.
 
-    A module is sought in `folder` before the installed ones.
+    A file is relative to `folder`, and a module is sought there before the installed ones. Without `folder`, only
+    installed modules are found.
     """
     place, _, attribute = target.rpartition(":")
     plugin = None
@@ -181,7 +182,10 @@ def _installed_source(module: str) -> Source | None:
 
 
 def finder_for(module: str, *, with_benchgrid: bool) -> tuple[str, Finder]:
-    """The module's name within its plug-in, and a finder for its own package's sources, and Benchgrid's if asked."""
+    """A pair: the module's name without any plug-in's prefix, and a `Finder` for the sources of its own package.
+
+    With `with_benchgrid`, the finder knows Benchgrid's packages too.
+    """
     package, _, within = module.partition(".")
     plugin = installed.get(package)
 
@@ -198,7 +202,11 @@ def finder_for(module: str, *, with_benchgrid: bool) -> tuple[str, Finder]:
 
 @functools.cache
 def agent_code(module: str, *, at_run_time: bool = False) -> frozenset[tuple[str, str]]:
-    """The name and the digest, to the byte, of each file of its own package that an agent's module imports."""
+    """The name and SHA-256 of an agent's module, and of each module of its own package that it imports in turn.
+
+    `at_run_time` adds those that only `import_module` or `import *` reaches. Raises `BadInput` if the module has no
+    source file.
+    """
     start, find = finder_for(module, with_benchgrid=False)
     if module == "__main__" or not (source := find(start)):
         raise BadInput(f"the source of {module} cannot be found; define agents and steps in a file of their own")
@@ -208,7 +216,7 @@ def agent_code(module: str, *, at_run_time: bool = False) -> frozenset[tuple[str
 
 
 def require_same_code(expected: Sequence[tuple[str, bytes]]) -> None:
-    """Refuses a worker whose installed modules differ from those that the driver hashed."""
+    """Raises `RuntimeError` unless each installed module in `expected` has here the content that the driver hashed."""
     for module, content in expected:
         source = _installed_source(module)
         if source is None or source.content != content:

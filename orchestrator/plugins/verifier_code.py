@@ -25,7 +25,7 @@ class StepCode(NamedTuple):
     """The code that one step's key hashes."""
 
     digests: dict[str, str]
-    """By the name of each module or file."""
+    """The digest of each module or file, by its name."""
     scripts: list[Path]
     """The programs beside those modules that the code names, and so may run by path."""
 

@@ -33,6 +33,8 @@ _LOG_SCALE_RATIO = 30
 
 
 class Chart(NamedTuple):
+    """A chart's SVG, with the title above it and the note that explains it."""
+
     title: str
     svg: str
     note: str

@@ -32,7 +32,7 @@ def _suffix(path: Path, known: Iterable[str]) -> str:
 
 
 def _write(path: Path, content: bytes, experiment: Experiment) -> None:
-    """Writes a file, but refuses to overwrite one of the experiment's inputs."""
+    """Writes a file. Raises `BadInput` if it cannot, or if the file is one of the experiment's inputs."""
     variants: list[Variant[Any]] = [*experiment.environments, *experiment.agents]
     inputs: set[Path] = set()
     for variant in variants:

@@ -31,6 +31,8 @@ class TrialFilter(NamedTuple):
 
 
 class TableCell(NamedTuple):
+    """One entry of a `Table`. A plain *cell* in this module is instead one agent's figures from the summary."""
+
     text: str
     interval: str = ""
     trials: TrialFilter | None = None
@@ -41,6 +43,8 @@ class TableCell(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table of a report, in no particular format."""
+
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[TableCell]]
@@ -79,7 +83,7 @@ def note_on_tiers(cells: Sequence[Json]) -> str:
 
 
 def total_cost(cell: Json) -> float | None:
-    """What the cell's trials cost, with the steps that they share with other trials."""
+    """What the cell's trials cost, with the steps that they share with other trials. None if that is unknown."""
     return None if cell["cost_usd"] is None else cell["cost_usd"] + (cell.get("shared_cost_usd") or 0)
 
 

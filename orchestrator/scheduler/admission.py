@@ -14,7 +14,7 @@ class Funds(Protocol):
     """The budget, as the scheduler uses it."""
 
     def reserve_for(self, trials: Sequence[int]) -> bool:
-        """Sets aside the most that these trials can cost, if all of that can be afforded now."""
+        """Sets aside the most that these trials can cost, all or nothing, and gives whether it did."""
 
     def release(self, trial: int) -> None:
         """Frees what a trial that has closed did not spend."""
@@ -23,8 +23,8 @@ class Funds(Protocol):
 class DeadlineRule:
     """Estimates how long a step of each lane needs, so that none starts too late to finish before a deadline.
 
-    A step is taken to need a little more than the longest of its lane so far. Until enough have been measured, an agent
-    needs all of its time limit, if the user or the task set one.
+    A step is taken to need a little more than the longest of its lane so far. A lane in `time_limits` needs all of its
+    limit until `_ENOUGH_MEASURED` steps have been measured, and never more than that limit.
     """
 
     def __init__(self, time_limits: Mapping[str, float], agent_lanes: Set[str]) -> None:
@@ -47,7 +47,7 @@ class DeadlineRule:
         return min(measured, limit) if self._measured[lane] >= _ENOUGH_MEASURED else limit
 
     def too_late(self, lanes: Iterable[str], seconds_left: float) -> list[str]:
-        """The lanes whose steps no longer fit in the time left. Each is given only once."""
+        """The lanes whose steps no longer fit in the time left, each given only once. Only the first `lanes` count."""
         if self._in_time is None:
             self._in_time = set(lanes)
         late = sorted(lane for lane in self._in_time if self.seconds_needed(lane) >= seconds_left)
@@ -63,7 +63,7 @@ def admitted(
 ) -> Iterator[int | None]:
     """Yields the trials in the order in which they open, and None whenever the next has to wait for money.
 
-    Rounds that have their replies come first, so the rest need not be looked at once no agent may start.
+    Stops at the first round that needs agents once `no_agent_may_start()`, so rounds that have replies must come first.
     """
     for trials, needs_agents in rounds:
         if trials and needs_agents and no_agent_may_start():

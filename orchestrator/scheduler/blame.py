@@ -12,6 +12,8 @@ REST_SECONDS = 300
 
 
 class SilenceVerdict(Enum):
+    """What to do about a worker that has been silent for too long."""
+
     EXAMINE = auto()
     """Ask the worker's node whether the worker is computing, and wait for the answer."""
     OUT_OF_TIME = auto()
@@ -25,8 +27,9 @@ def judge_silence(
 ) -> SilenceVerdict:
     """What to do about a step whose worker has not answered by its deadline. `is_computing` is None while unknown.
 
-    Running out of time is a zero for a plug-in agent, and silence alone is no evidence for that: the node may be frozen
-    or cut off. A worker that computes and yet cannot answer is in a call that never lets go of the interpreter.
+    `is_alone` says that the worker runs no other step. Running out of time is a zero for a plug-in agent, and silence
+    alone is no evidence for that: the node may be frozen or cut off. A worker that computes and yet cannot answer is in
+    a call that never lets go of the interpreter.
     """
     if not is_alone:
         return SilenceVerdict.LOST  # This step may be a victim of the one that hangs.
@@ -38,9 +41,7 @@ def judge_silence(
 
 
 class NodeHealth:
-    """For each pool, the cluster nodes that it avoids: for good if they are unfit, or for a while if they
-    keep failing.
-    """
+    """For each pool, the cluster nodes that it avoids: for good if unfit, or for a while if they keep failing."""
 
     def __init__(self) -> None:
         self._avoided_until: dict[str, dict[str, float]] = defaultdict(dict)
@@ -56,7 +57,10 @@ class NodeHealth:
         self._errors_in_a_row[pool, node] = 0
 
     def note_error(self, pool: str, node: str, now: float, cluster_nodes: Set[str]) -> bool:
-        """Counts an error on a node. Says whether the pool now rests that node, which needs another to take over."""
+        """Counts an error on a node, and gives whether the pool has just begun to avoid it, for `REST_SECONDS`.
+
+        That takes `MOST_NODE_ERRORS` in a row, and another of the `cluster_nodes` that the pool does not avoid.
+        """
         self._errors_in_a_row[pool, node] += 1
         if self._errors_in_a_row[pool, node] < MOST_NODE_ERRORS:
             return False

@@ -17,6 +17,8 @@ MOST_REJECTIONS = 3
 
 @dataclass
 class LaneState:
+    """One lane's queue and counters during a run."""
+
     rule: LaneRule
     slots: int
     ready: deque[QueuedStep] = field(default_factory=deque)
@@ -47,8 +49,8 @@ class LaneState:
             self.batch_size = max(1, min(fitting, 2 * self.batch_size, LARGEST_BATCH))
 
     def is_refusal_for_whole_lane(self, ended: StepEnded) -> bool:
-        """Whether a refusal is likely to meet every step of the lane, as a bad key does.
+        """Whether the failed model call that ended a step is likely to fail for every step, as with a bad key.
 
-        An invalid request points at the lane's settings only until a request with those settings has been answered.
+        That holds for a `rejected` call, and for an `invalid` one until some step of the lane has succeeded.
         """
         return ended.call_failure == "rejected" or (ended.call_failure == "invalid" and self.step_seconds is None)

@@ -38,7 +38,10 @@ from orchestrator.scheduler.pools import PoolState, WorkerState
 from orchestrator.text.terminal import duration
 
 GROW_SECONDS = 0.5
-"""A pool gets another worker only for a backlog this long, since starting a process costs more than a short one."""
+"""The seconds of backlog at which an unshared pool that has a running worker gets another.
+
+Starting a process costs more than a shorter backlog.
+"""
 _SHRINK_SECONDS = 1
 _MOST_FAILED_STARTS = 3
 _LONGEST_BACK_OFF = 60
@@ -196,7 +199,7 @@ class Scheduler:
             self._queue_or_close(trial)
 
     def _requeue(self, returned: Sequence[QueuedStep]) -> None:
-        """Puts steps back at the front of their lanes, in their order."""
+        """Puts steps back at the front of their lanes, in their order. A step whose lane is paused is given up."""
         for queued in reversed(returned):
             lane = self._lanes[queued.step.lane]
             if lane.paused:
@@ -242,7 +245,11 @@ class Scheduler:
     # Failures
 
     def _retry(self, queued: QueuedStep, reason: str) -> None:
-        """Counts a failed attempt. The step runs again after a growing wait, unless that was its last attempt."""
+        """Counts a failed attempt, and has the step run again after a growing wait.
+
+        The step is given up instead if that was its last attempt or its lane is paused. `MOST_GIVEN_UP` such steps in a
+        row pause the lane.
+        """
         lane = self._lanes[queued.step.lane]
         queued.attempts += 1
         if queued.attempts < self._attempts and not lane.paused:
@@ -326,7 +333,7 @@ class Scheduler:
         return sent
 
     def _grow(self, lane: LaneState) -> None:
-        """Starts workers for a lane whose steps found none free."""
+        """Starts workers for a lane whose steps found none free, if its backlog is worth it and its pool has room."""
         pool = self._pools[lane.rule.pool]
         if pool.up and pool.failed_starts >= _MOST_FAILED_STARTS:
             return

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Round(NamedTuple):
-    """Trials that open together or not at all: every agent's trial of one task, so that samples stay paired."""
+    """Trials that open together or not at all: every agent's trial of one task and repeat, so samples stay paired."""
 
     trials: Sequence[int]
     needs_agents: bool = True
@@ -84,6 +84,8 @@ class StepEnded(NamedTuple):
 
 
 class WorkerUp(NamedTuple):
+    """A worker has started, and can take batches."""
+
     worker: int
 
 
@@ -103,7 +105,7 @@ class BatchProgress(NamedTuple):
 
     batch: int
     ended: Sequence[StepEnded]
-    """How the first of the batch's remaining steps ended, in order."""
+    """How each step ended that has done so since the last report. These are the first of the batch's steps left."""
     unstarted: int = 0
     """The number of steps at the batch's end that the worker hands back."""
 
@@ -119,6 +121,8 @@ class TimeLeft(NamedTuple):
 
 
 class ResizePool(NamedTuple):
+    """The pool may now have up to `size` workers, because the cluster has changed."""
+
     pool: str
     size: int
 
@@ -146,6 +150,8 @@ class StopWorker(NamedTuple):
 
 
 class RunBatch(NamedTuple):
+    """Send these steps to the worker, as the batch with that number."""
+
     batch: int
     worker: int
     steps: Sequence[QueuedStep]

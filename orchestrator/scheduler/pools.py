@@ -11,6 +11,8 @@ _LAST_WORKER_IDLES = 12
 
 @dataclass
 class WorkerState:
+    """One worker, from when the scheduler asks for it until it stops or dies."""
+
     pool: str
     idle_since: float
     """When the worker was asked for, or last had work."""
@@ -22,6 +24,8 @@ class WorkerState:
 
 
 class PoolState:
+    """One pool's workers during a run."""
+
     def __init__(self, rule: PoolRule) -> None:
         self.rule = rule
         self.size = rule.size
@@ -51,9 +55,11 @@ class PoolState:
         self._idle.discard(number)
 
     def take(self, *, alone: bool) -> int | None:
-        """Chooses the worker for a batch, or None if all are busy. With `alone`, the worker must have no other batch.
+        """Chooses the worker for a batch, and marks it as not idle. Gives None if all are busy.
 
-        The oldest is chosen, so that spare workers stay idle and are stopped. On a cluster it also reserves no CPU.
+        In a shared pool, a busy worker with room comes first, unless the batch must run `alone`. Otherwise the oldest
+        idle one is chosen, so that spare workers stay idle and are stopped. On a cluster, the oldest also reserves no
+        CPU.
         """
         if self.rule.shared and not alone:
             for number, worker in self.workers.items():
@@ -65,7 +71,7 @@ class PoolState:
         return oldest
 
     def spare(self, now: float, *, steps_wait: bool) -> Iterator[int]:
-        """The workers to stop: retired ones, and those that have long been idle while no step waits for the pool."""
+        """The workers to stop, among those with no batch: retired ones and, unless `steps_wait`, long idle ones."""
         for number, worker in list(self.workers.items()):
             is_last = self.up <= 1 and (worker.up or not self.up)
             longest_idle = self.rule.idle_seconds * (_LAST_WORKER_IDLES if is_last else 1)

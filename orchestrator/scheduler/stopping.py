@@ -18,13 +18,17 @@ class RunStatus(NamedTuple):
 
 
 class StopPolicy:
-    """A run *stalls* while the store is briefly out of reach: steps go on, but the scheduler hears of them later.
+    """Decides whether a run is stalled, stopping or over.
 
-    A run *stops* for good once it has a `StopCause`: steps in flight may finish, and no new step starts.
+    A run *stalls* while the store is briefly out of reach: steps go on, but the scheduler hears of them later. A run
+    *stops* for good once it has a `StopCause`: steps in flight may finish, and no new step starts.
     """
 
     def __init__(self, grace_seconds: float, brief_outage_seconds: float) -> None:
-        """After `brief_outage_seconds`, another run may have taken this one's lock, so no new step may start."""
+        """`grace_seconds` is how long steps in flight get after Ctrl-C.
+
+        An outage of `brief_outage_seconds` stops the run, since another run may by then have taken its lock.
+        """
         self._grace_seconds = grace_seconds
         self._brief_outage_seconds = brief_outage_seconds
         self._causes: list[StopCause] = []
@@ -64,9 +68,10 @@ class StopPolicy:
         self._outage_since = None
 
     def write_failed(self, began: float, now: float, *, may_be_temporary: bool) -> None:
-        """A write that `began` then has failed.
+        """Notes that a write which started at the time `began` has failed, and stalls or stops the run.
 
-        `may_be_temporary` is true for a remote store, and false for a full disk.
+        With `may_be_temporary`, as for a remote store, the run stops only once the outage has lasted
+        `brief_outage_seconds`. Without it, as for a full disk, the run stops at once.
         """
         if may_be_temporary:
             if self._outage_since is None:

@@ -25,7 +25,7 @@ from orchestrator.store.segments import SCHEMA, Record, SegmentWriter, Span, rea
 LARGEST_SEGMENT = 256 * 2**20
 """The size in bytes at which `gc`, or a writer to S3, starts a new segment."""
 MOST_PIECES = 500
-"""A writer merges its pieces once it has written this many."""
+"""A writer to S3 merges its pieces once it has written this many, if its segment has not filled before."""
 IO_THREADS = 16
 """How many of the store's files are read, written or removed in parallel."""
 

@@ -108,7 +108,10 @@ Location = Path | Remote
 
 
 def locate(text: str) -> Location:
-    """Reads the `store` setting, which is a folder or `s3://bucket/prefix`."""
+    """The place that a `store` setting names: an absolute folder, or a `Remote` for `s3://bucket/prefix`.
+
+    Raises `BadInput` for any other address.
+    """
     if "://" not in text:
         return Path(os.path.expanduser(text)).absolute()
     parts = urllib.parse.urlsplit(text)

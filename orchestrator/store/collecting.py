@@ -162,9 +162,11 @@ def _rewrite(backend: SegmentBackend, plan: _CollectionPlan) -> None:
 def collect(
     root: Location, forget: Sequence[str], approve: Callable[[CollectionCounts], bool], *, dry_run: bool
 ) -> dict[str, Any]:
-    """Collects the store at `root`, after dropping the experiments in `forget`, and gives the counts.
+    """Removes what no experiment uses from the store at `root`, merges small segments, and gives the counts.
 
-    An experiment uses every step that it ran or reused. `approve` is asked before paid work is removed.
+    An experiment uses every step that it ran or reused, and those named in `forget` are dropped first. `dry_run` only
+    counts. `approve` is asked before paid work is removed. Raises `BadInput`, with nothing removed, if it says no, or
+    if a sweep or another collection is running.
     """
     data = root / "_data"
     if not check_format(data):

@@ -94,7 +94,7 @@ def write_json(path: Location, value: Any) -> None:
 
 
 def read_json(path: Location, *, finite: bool = False) -> Any:
-    """A JSON file's value, or None if the file is absent or damaged.
+    """A JSON file's value, or None if the file is absent or damaged. Any other failure to read raises `BadInput`.
 
     With `finite`, NaN and infinity are read as None.
     """

@@ -44,7 +44,10 @@ class HeldLock:
 
 @contextlib.contextmanager
 def held(path: Location, timeout: float) -> Iterator[HeldLock]:
-    """Holds the lock for the block. Raises `TimeoutError` if another process keeps it for over `timeout` seconds."""
+    """Holds the lock for the block. Raises `TimeoutError` if another process keeps it for over `timeout` seconds.
+
+    On S3 the wait can be longer: a holder that has stopped renewing its claim is waited out, for up to `STALE_SECONDS`.
+    """
     files.make_folder(path.parent)
     if isinstance(path, Remote):
         with contextlib.closing(_HeldRemoteLock(_claim(path, timeout))) as lock:
@@ -69,7 +72,8 @@ def _has_died(claim: Remote) -> bool:
 def _claim(folder: Remote, timeout: float) -> Remote:
     """Waits until this process's claim is the only one in the folder, and gives that claim.
 
-    Each contender writes its claim and then lists the folder, so of two at once, at least one sees the other.
+    Raises `TimeoutError` after `timeout` seconds, but only once another claim has been seen to be renewed. Each
+    contender writes its claim and then lists the folder, so of two at once, at least one sees the other.
     """
     deadline = time.monotonic() + timeout
     first_seen: dict[Remote, int] = {}

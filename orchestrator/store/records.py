@@ -19,7 +19,10 @@ class Result(NamedTuple):
     """The small facts about an attempt, which the index holds in memory."""
 
     status: str
-    """`done` if the step gave an output; otherwise its outcome's status: `scored`, `failed` or `error`."""
+    """`done` if the step gave an output; otherwise its outcome's status: `scored`, `failed` or `error`.
+
+    A step that did not run is `pending`, and is never stored.
+    """
     digest: str = ""
     """The digest of the output, which the keys of later steps hash."""
     files: str = ""
@@ -75,7 +78,7 @@ class Attempt(NamedTuple):
     retry: bool = False
     """Whether an attempt that ended in an error is worth repeating in this run."""
     waited: float = 0
-    """The seconds for which the step waited for rate limits and the budget, or lost to the provider's faults."""
+    """The seconds for which the step waited for seats, rate limits and the budget, or lost to the provider's faults."""
     call_failure: str = ""
     """The kind of the `CallFailure` that ended the attempt, if one did."""
 

@@ -107,7 +107,7 @@ class Revisions:
         return sorted((revision for revision in found if revision.plan), key=lambda revision: revision.number)
 
     def open(self, plan: dict[str, Any], tasks: Callable[[], pa.Table]) -> Revision:
-        """The latest revision if it has this plan; otherwise a new one."""
+        """The latest revision if its plan has this one's digest; otherwise a new one, written with `tasks()`."""
         existing = self.all()
         if existing and existing[-1].plan["digest"] == plan["digest"]:
             return existing[-1]
@@ -117,7 +117,10 @@ class Revisions:
         return Revision(folder)
 
     def borrowed(self) -> set[str]:
-        """The keys of the steps that any revision reused from other experiments."""
+        """The keys of the steps that any revision reused from other experiments.
+
+        Raises `BadInput` if the file that lists them is damaged.
+        """
         path = self.folder / "borrowed.arrow"
         if (table := files.read_table(path)) is None and path.exists():
             raise BadInput(f"store: {path} is damaged, so what it reused is unknown. Delete it, and run it again.")

@@ -49,6 +49,7 @@ class Span(NamedTuple):
     crc: int
 
     def read(self) -> bytes:
+        """The bytes. Raises `OSError` if they cannot be read, or do not match their checksum."""
         descriptor = os.open(self.segment, os.O_RDONLY)
         try:
             content = os.pread(descriptor, self.length, self.start)

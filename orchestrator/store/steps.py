@@ -112,7 +112,10 @@ class Store:
         return record.finished < self._fixed_at.get(fix, math.inf)
 
     def adopt(self, released_key: str, key: str) -> None:
-        """Lets a step that an earlier release stored count under its new key. Only the first new key given counts."""
+        """Lets a step that an earlier release stored under `released_key` count under `key` too.
+
+        Once a released key has been adopted, a call with any other `key` does nothing.
+        """
         if released_key not in self._adopted:
             self._has_new_amendments = True
         if self._adopted.setdefault(released_key, key) != key:
@@ -123,7 +126,10 @@ class Store:
             self.errors[key] = list(dict.fromkeys([*self.errors[released_key], *self.errors.get(key, ())]))
 
     def withdraw(self, key: str) -> None:
-        """Makes this experiment count the step's results so far as errors, so that the step runs again."""
+        """Makes this experiment count the step's results so far as errors, so that the step runs again.
+
+        `key` must be in `done`. Nothing is written until `save_amendments`.
+        """
         self.just_withdrawn[key] = current = self.done.pop(key)
         if current.key != key:
             # The reply was adopted, and would be adopted again from its released key.
@@ -218,9 +224,9 @@ class Store:
         return intact(record.output) and all(self._has_blob(file.digest) for file in self.files(record).values())
 
     def check_readable(self, record: Record) -> bool:
-        """Gives whether a record's output can be read.
+        """Gives whether a record's output and files can be read. Raises `OSError` if S3 cannot be reached.
 
-        If not, moves the record to `damaged`, so its step runs again.
+        An unreadable record is moved from `done` to `damaged`, so that its step runs again.
         """
         if not (readable := self._readable(record)):
             for key in filter(None, [record.key, self._adopted.get(record.key)]):
@@ -236,7 +242,7 @@ class Store:
         return not self._readable(record), record.experiment != self.experiment, record.finished
 
     def commit(self, records: Sequence[NewRecord]) -> None:
-        """Makes the records durable, and only then visible."""
+        """Writes the records durably, and only then adds them to `done` or `errors`. Raises `OSError` if it cannot."""
         if blobs := {digest: content for record in records for digest, content in record.attempt.blobs.items()}:
             with ThreadPoolExecutor(IO_THREADS) as threads:
                 list(threads.map(self._write_blob, blobs, blobs.values()))

@@ -1,6 +1,4 @@
-"""The life of a sweep: check the input, ask before buying again, open a revision, run the loop, and save the
-results.
-"""
+"""The life of a sweep: check the input, ask before buying again, open a revision, run the loop, and save results."""
 
 import contextlib
 import time
@@ -60,10 +58,12 @@ class SweepOptions:
 
 @dataclass(frozen=True)
 class SweepResult:
+    """The trial table and the summary with which one experiment's run ended."""
+
     table: pa.Table
     summary: dict[str, Any]
     saved: bool
-    """Whether `trials.arrow` could be written."""
+    """Whether the last snapshot, with `trials.arrow` and the summary, was written without an error."""
     revision: Revision
     before: Results | None
     """For a sweep that only verifies, the results as it found them."""
@@ -106,7 +106,11 @@ def run_sweeps(
     options: SweepOptions,
     on_result: Callable[[SweepResult], None] = lambda result: None,
 ) -> list[SweepResult]:
-    """Runs experiments one after another, until one is interrupted. Bad input in any stops them all before any work."""
+    """Runs experiments one after another, until one is interrupted, and gives a result for each that ran.
+
+    All are loaded and checked for problems before any work. Each asks about buying steps again only when its turn
+    comes. `on_result` is called as each ends, and all share one deadline.
+    """
     end = ends_at(options.deadline_seconds, options.started)
     experiments = [load(source, overrides) for source in sources]
     results: list[SweepResult] = []
@@ -134,7 +138,10 @@ def _check_and_count_with_work(grids: Sequence[Grid], options: SweepOptions) -> 
 
 
 def _sweep(grid: Grid, options: SweepOptions, end: float | None, began: float) -> SweepResult:
-    """Runs what one experiment's grid is missing."""
+    """Runs the steps that one experiment's grid lacks, and saves its results.
+
+    `end` is the deadline, if any, and `began` the start of this sweep, both on the monotonic clock.
+    """
     experiment, run_agents = grid.experiment, options.run_agents
     require_durable(experiment)
     revisions = Revisions.of(experiment.store / "_data", experiment.name)
@@ -182,7 +189,11 @@ def _sweep(grid: Grid, options: SweepOptions, end: float | None, began: float) -
 
 
 def _ask_before_buying_again(plan: Plan, same_revision: Revision | None, options: SweepOptions) -> bool:
-    """Raises `BadInput` unless the user agrees, now or in an earlier run of this plan. Says if they were asked now."""
+    """Asks the user before paid steps are bought again, and raises `BadInput` if they do not agree.
+
+    Gives True if they agreed just now. Gives False, unasked, if nothing is bought again or if they had already agreed
+    in `same_revision`, the stored revision that has this plan.
+    """
     again = plan.bought_again(run_agents=options.run_agents)
     buys_replies = any(work.step == AGENT for work in again)
     if not again or (same_revision and same_revision.approved(agents=buys_replies)):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 PLANNING = 10_000_000
 """New objects between two collections while planning, nearly all of whose objects are kept."""
 WORKING = 200_000
-"""The same while a sweep runs."""
+"""New objects between two collections while a sweep runs."""
 
 
 def _count_all_as_old() -> None:
@@ -17,7 +17,7 @@ def _count_all_as_old() -> None:
 
 @contextlib.contextmanager
 def rare_collections(new_objects: int) -> Iterator[None]:
-    """Within the block, collects only after that many new objects."""
+    """Within the block, Python's garbage collector runs only after that many new objects."""
     usual = gc.get_threshold()
     _count_all_as_old()
     gc.set_threshold(new_objects, 20, 20)

@@ -15,9 +15,7 @@ _ERRORS_HINT = "`benchgrid run` already tries errors again."
 
 
 def _is_reply_in_doubt(trial: Trial, states: Sequence[StepState], store: Store) -> bool:
-    """Whether the trial's reply was cut short by its time limit, or is from before a fix to what its agent
-    was given.
-    """
+    """Whether the trial's reply was cut short by its time limit, or predates a fix to what its agent was given."""
     reply = states[0].record
     if not reply or trial.cell.replies:
         return False
@@ -26,7 +24,7 @@ def _is_reply_in_doubt(trial: Trial, states: Sequence[StepState], store: Store) 
 
 @dataclass(frozen=True)
 class Retry:
-    """The failed trials that match every part that is given."""
+    """The user's choice of failed trials to run again: those that match every field that is not empty."""
 
     agents: Sequence[str] = ()
     environments: Sequence[str] = ()
@@ -35,7 +33,10 @@ class Retry:
     """Text that the trial's reason holds, in any letter case."""
 
     def withdraw(self, grid: Grid, store: Store) -> None:
-        """Makes the store treat the steps at which those trials failed as not done. Nothing is written yet."""
+        """Makes the store treat as not done the step to redo in each matching trial. Nothing is written yet.
+
+        Raises `BadInput` if a name is unknown, or if no trial matches.
+        """
         self._check_names(grid)
         chosen, unscored = set(), 0
         for trial in self._trials(grid):
@@ -70,9 +71,10 @@ class Retry:
                 yield trial
 
     def _key_to_redo(self, trial: Trial, states: Sequence[StepState], store: Store) -> str | None:
-        """The key of the step to run again, if the trial scored 0 for a matching reason.
+        """The key of the step to run again, or None unless the trial scored 0 for a matching reason.
 
-        That is the agent's step if its reply is in doubt, and otherwise the step that failed.
+        That is the agent's step if its reply is in doubt, and otherwise the step that failed. A trial that was `scored`
+        0, with a reply that is not in doubt, gives None.
         """
         reply, last = states[0].record, states[-1].record
         if not (reply and last) or last.result.score != 0:

@@ -21,6 +21,8 @@ _RUNS_KEPT = 10
 
 
 class Snapshots:
+    """Writes a revision's trial table, summary and timeline: now and then during a run, and at its end."""
+
     def __init__(
         self, grid: Grid, store: Store, revision: Revision, progress: Progress, tracker: Tracker, lock: HeldLock
     ) -> None:
@@ -37,7 +39,7 @@ class Snapshots:
         self._due = 0.0
 
     def refresh(self) -> None:
-        """Writes a snapshot in the background if one is due. Snapshots take at most a twentieth of the run's time."""
+        """Writes a snapshot in the background if one is due. Snapshots are spaced to take at most 5% of the time."""
         is_due = time.monotonic() >= self._due and not self._lock.in_doubt
         if is_due and (self._writing is None or self._writing.done()):
             run = self._progress.timeline.as_json(ended=False)

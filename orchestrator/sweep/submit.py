@@ -30,7 +30,7 @@ from orchestrator.tracking.settings import sqlite_path, tracking_uri, without_pa
 from orchestrator.worker.file_transfer import files_to_send
 
 LARGEST = 90 * 2**20
-"""Ray's dashboard takes uploads of 100 MiB."""
+"""The most bytes of files that a job can carry. Ray's dashboard takes uploads of 100 MiB."""
 _WORD = re.compile(r"(--?[\w-]+=)?(.*?)(:\w+)?", re.DOTALL)
 _JOB_FOLDER = "/runtime_resources/working_dir_files/"
 _POLL_SECONDS = 0.5
@@ -45,7 +45,7 @@ _LEDGER = (
 
 
 def require_durable(experiment: Experiment) -> None:
-    """Refuses to keep results in a Ray job's temporary folder, however the job was submitted."""
+    """Raises `BadInput` if the store, MLflow's database or the ledger lies in a Ray job's temporary folder."""
     database = sqlite_path(tracking_uri(experiment.mlflow)) if experiment.mlflow.enabled else None
     for place, remedy in ((experiment.store, _STORE), (database, _MLFLOW), (experiment.limits.ledger, _LEDGER)):
         if isinstance(place, Path) and _JOB_FOLDER in f"{place.resolve()}/":
@@ -64,7 +64,11 @@ def _inputs(grid: Grid) -> list[Path]:
 
 
 def _relocated(raw: Any, resolved: Any, folder: Path, sent: Set[Path]) -> Any:
-    """Settings in which each path that is sent is relative. Other interpolations are left for the head to resolve."""
+    """The `raw` settings with each path in `sent` made relative to `folder`.
+
+    `resolved` is the same settings with interpolations filled in. Other interpolations are left for the head to
+    resolve.
+    """
     if isinstance(raw, dict):
         return {key: _relocated(value, resolved[key], folder, sent) for key, value in raw.items()}
     if isinstance(raw, list):
@@ -96,7 +100,7 @@ def _settings(path: Path, overrides: Sequence[str], experiment: Experiment, sent
 
 
 def _pack(archive: Path, path: Path, overrides: Sequence[str], extra: Sequence[Path]) -> Experiment:
-    """Writes the job's archive.
+    """Writes the job's archive for the experiment file at `path`, and gives the loaded experiment.
 
     Each file lies in it at its path on this machine, so relative paths keep their meaning.
     """
@@ -139,7 +143,11 @@ def _client(dashboard: str) -> Iterator[Any]:
 def submit(
     path: Path, overrides: Sequence[str], dashboard: str, flags: Sequence[str], extra: Sequence[Path]
 ) -> dict[str, Any]:
-    """Submits the job, and gives its state once it has passed the checks that come before any work."""
+    """Submits the experiment file at `path` as a job, and gives the job's state once it shows progress or ends.
+
+    `flags` are passed to `benchgrid run`, and `extra` are more files and folders to send. Raises `BadInput` if the job
+    fails before that.
+    """
     with tempfile.TemporaryDirectory() as folder:
         experiment = _pack(Path(folder, "sent.tar"), path, overrides, extra)
         job = f"{re.sub(r'[^A-Za-z0-9]+', '-', experiment.name)}-{uuid.uuid4().hex[:8]}".lstrip("-")

@@ -55,7 +55,11 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Row]:
-    """The rows of a JSONL, CSV or Parquet file. The named columns match in any letter case; others keep theirs."""
+    """Yields the rows of a JSONL, CSV or Parquet file, with every value as text. Blank rows are left out.
+
+    Name the `required` and `optional` columns in lower case: they match in any letter case. Other columns are given
+    too, as the file spells them. Raises `BadInput` for a malformed file, or a row that lacks a required column.
+    """
     known = {*required, *optional}
     suffix = path.suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json"):

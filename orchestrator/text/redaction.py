@@ -16,7 +16,8 @@ _SHORTEST_SECRET = 12
 class Redactor:
     """Replaces each secret's value with `[NAME]`.
 
-    Secrets are the environment variables whose names look secret, and those in `names`.
+    Secrets are the environment variables in `names`, and those whose names look secret and whose values do not start
+    with a slash. A value of fewer than `_SHORTEST_SECRET` characters is never replaced, even if it is named.
     """
 
     def __init__(self, names: Iterable[str] = ()) -> None:

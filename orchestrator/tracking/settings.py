@@ -13,7 +13,10 @@ _AUTO_TRIAL_RUNS = 2000
 
 
 def seconds_between(elapsed: float) -> float:
-    """The seconds between two updates of MLflow. A short run has them often, since it has to wait for the last one."""
+    """The seconds between two updates of MLflow, from 2 to 15, in a run that has lasted `elapsed` seconds.
+
+    A short run has them often, since it has to wait for the last one.
+    """
     return min(max(elapsed / 15, 2), 15)
 
 

@@ -80,9 +80,10 @@ class Tracker:
         self._tell("catch up")
 
     def finish(self, cancelled: Callable[[], bool], on_slow: Callable[[], None]) -> str | None:
-        """Waits for the last catch-up while it makes progress. Gives the reason if MLflow is left behind.
+        """Asks for a last catch-up, and waits for it. Gives the reason if MLflow is left behind, and otherwise None.
 
-        `on_slow` is called once if the wait lasts over `_SLOW_SECONDS`.
+        The wait ends early if `cancelled()` is true or the writer falls silent. `on_slow` is called once if the wait
+        lasts over `_SLOW_SECONDS`.
         """
         if not self.uri:
             return None

@@ -21,12 +21,15 @@ _MULTIPLES = (0.5, 1, 1.5, 2, 3, 4, 8)
 _REPEATS = (1, 2, 3, 5, 10)
 _AGENTS_SHOWN = 3
 _BUSY = 0.4
-"""A limit that is busy for less of the time is not what holds the sweep back."""
+"""A limit that is busy for less than this share of the time is not what holds the sweep back."""
 Values = Mapping[Knob, float]
 
 
 def _least(knob: Knob, low: float, good: Callable[[float], bool]) -> float:
-    """Searches from `low` up for the least good value, to within 2%. The knob's highest value must be good."""
+    """The knob's least value, from `low` up, for which `good` holds. `good` must hold for `knob.most`.
+
+    The result may be too high by 2%, or by 1 if that is more.
+    """
     if good(low):
         return low
     high = min(max(math.ceil(knob.value), math.floor(low) + 1), knob.most)
@@ -136,7 +139,11 @@ class Adviser:
         return {"value": now, "enough": enough, "options": options}
 
     def _cheapest(self, deadline: float) -> dict[str, Any]:
-        """The cheapest settings that meet a deadline: from plenty of each, gives up what it can, the dearest first."""
+        """The cheapest settings found that meet a deadline in seconds, with their time and cost.
+
+        Starts with the most of each, and lowers them in turn, the dearest first. If no settings meet the deadline,
+        `met` is false, and the settings are those that come within `NEAR` of the shortest time.
+        """
         values = {knob: knob.most for knob in self._knobs}
         met, plenty = self._seconds(values) <= deadline, self._forecast(values)
         target = deadline if met else self._seconds(values) * NEAR

@@ -76,7 +76,10 @@ def knobs_of(grid: Grid, capacity: Capacity, demand: Demand) -> list[Knob]:
 
 
 def priced(knobs: Sequence[Knob], prices: Mapping[str, float]) -> dict[Knob, float]:
-    """Matches the user's hourly prices, by the name of a licence or `workers`, to their knobs."""
+    """By knob, the user's hourly price, which `prices` gives by the name of a licence or as `workers`.
+
+    Raises `BadInput` for a name that the sweep does not use, or a price that is negative or not finite.
+    """
     rented = {knob.path[-1].lower(): knob for knob in knobs if knob.path[1] in ("licences", "workers")}
     for name, price in prices.items():
         if name.lower() not in rented:
@@ -98,7 +101,7 @@ def _with(settings: Any, path: tuple[str, ...], value: float) -> Any:
 
 
 def turned(grid: Grid, values: Mapping[Knob, float]) -> Grid:
-    """A copy of the grid with these values.
+    """A copy of the grid in which each knob's setting has the value given.
 
     It is fit only for making a `Placement`, as its cells keep the old agents.
     """

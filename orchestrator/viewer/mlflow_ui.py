@@ -38,7 +38,10 @@ def _links(uri: str, name: str | None) -> dict[str, str]:
 
 
 def serve(settings: Tracking, name: str | None, port: int) -> None:
-    """Runs MLflow's server until Ctrl-C. If the runs are on a tracking server already, only prints its address."""
+    """Runs MLflow's server until Ctrl-C. If the runs are on a tracking server already, only prints its address.
+
+    `name` is the experiment to print a link to. Raises `BadInput` if there is no database, or the port cannot be used.
+    """
     uri = tracking_uri(settings)
     if uri.startswith(("http:", "https:", "databricks")):
         return terminal.say(f"The runs are on a tracking server: {without_password(uri)}")

@@ -1,6 +1,4 @@
-"""Runs the user's function for one attempt at a step: keeps its time, catches its errors, and collects what
-it prints.
-"""
+"""Runs the user's function for one attempt at a step: keeps its time, catches its errors, and keeps what it prints."""
 
 import asyncio
 import dataclasses
@@ -29,7 +27,7 @@ _BLOCKED = "it blocked the event loop past its time limit. Await what is slow, o
 
 
 class StepTerms(NamedTuple):
-    """The terms on which a step runs."""
+    """What a worker needs to know to run a step and judge its result: its name, its limits and its role."""
 
     name: str
     time_limit: float
@@ -54,7 +52,10 @@ async def run_step(terms: StepTerms, function: Callable[[], Any]) -> Attempt:
 
 
 def _run_blocking(terms: StepTerms, function: Callable[[], Any], link: DriverLink, printed: stdout.Printed) -> Attempt:
-    """Nothing can interrupt the function. The worker reports an agent that overruns, and the driver ends a verifier."""
+    """Makes an attempt by calling `function` directly, so that nothing can interrupt it.
+
+    The worker reports an agent that overruns, and the driver ends a verifier that does.
+    """
     start, suspended_before, is_agent = clock.now(), clock.suspended(), terms.name == AGENT
 
     def as_attempt(value: Any) -> Attempt:
@@ -78,7 +79,10 @@ def _run_blocking(terms: StepTerms, function: Callable[[], Any], link: DriverLin
 async def _run_on_event_loop(
     terms: StepTerms, function: Callable[[], Any], link: DriverLink, printed: stdout.Printed
 ) -> Attempt:
-    """The function may call models, and is cancelled when it has worked for its time limit."""
+    """Makes an attempt by awaiting `function`, which may call models, and is cancelled at its time limit.
+
+    A built-in agent gets `WIND_DOWN_SECONDS` more.
+    """
     suspended_before = clock.suspended()
     cancel_after = terms.time_limit + (WIND_DOWN_SECONDS if terms.is_built_in_agent else 0)
     # When a built-in agent blocks, as in its first imports, that is our doing and none of its time.
@@ -115,7 +119,7 @@ async def _run_on_event_loop(
 
 
 def _out_of_time(terms: StepTerms) -> Outcome:
-    """Overrunning is a plug-in agent's own failure. For a verifier or a built-in agent, the fault is ours."""
+    """The outcome of a step that overran: a failure for a plug-in agent, and an error for any other step."""
     reason = f"out of time after {terms.time_limit:g} s"
     return Outcome.failed(reason) if terms.name == AGENT and not terms.is_built_in_agent else Outcome.error(reason)
 
@@ -126,7 +130,7 @@ def overran(terms: StepTerms) -> Attempt:
 
 
 def _crashed(error: BaseException) -> Outcome:
-    """The error outcome for an exception. A licence refusal goes on to the job that holds the seats, which waits."""
+    """The error outcome for an exception. Under a lease, `Refused` is raised again, for `WithSeats` to retry."""
     if isinstance(error, Refused) and lease.get():
         raise error
     cause = f" ({error.__cause__})" if error.__cause__ and str(error.__cause__) else ""
@@ -162,9 +166,10 @@ def _with_transcript_and_usage(value: Any, printed: str, metered: Usage | None, 
 
 
 def _unless_suspended(step: str, attempt: Attempt, suspended_seconds: float) -> Attempt:
-    """Voids a result that a suspension of the worker may have caused, by a timer or a connection of the step's own.
+    """The attempt, or an error in its place if a suspension of the worker may have caused its result.
 
-    An agent's reply and a paid verdict stand, unless they are failures or ran out of time.
+    A suspension can trip a timer or a connection of the step's own. A full score always stands. An agent's reply and a
+    paid verdict stand too, unless they are failures or ran out of time.
     """
     result = attempt.result
     if suspended_seconds < clock.SHORTEST_SUSPENSION or result.status in ("error", "pending") or result.score == 1:

@@ -20,7 +20,7 @@ _DEFINITIONS = {
     ".cs": re.compile(r"\bclass\s+(\w+)"),
     ".java": re.compile(r"\bclass\s+(\w+)"),
 }
-"""By suffix, what a file in that language is named after."""
+"""By suffix, a pattern that finds the function or class after which a file in that language is named."""
 _FENCE_AFTER_TEXT = re.compile(r"([^`]*[:.]) *(```[A-Za-z]\w*)\s*")
 """A fence that opens at the end of a sentence. Markdown does not allow that, but models write it."""
 _LONGEST_LABEL = 300
@@ -28,6 +28,8 @@ _PROSE = ("", "text", "txt", "plain", "plaintext")
 
 
 class _Fence(NamedTuple):
+    """One fenced block of code in a reply."""
+
     info: str
     """What follows the opening backticks."""
     label: str
@@ -63,7 +65,7 @@ def _fences(reply: str) -> Iterator[_Fence]:
 
 
 def _suits(fence: _Fence, name: str) -> bool:
-    """Whether the fence's language, if it states one that is known, is that of a file so named."""
+    """Whether the fence's language is that of a file so named. A fence with no language, or plain text, suits any."""
     if fence.language in _PROSE:
         return True
     try:
@@ -74,7 +76,10 @@ def _suits(fence: _Fence, name: str) -> bool:
 
 
 def _expected_as(name: str, expected: Sequence[str]) -> str | None:
-    """A reply may leave out an expected file's folders, or put the project's own folder before them."""
+    """The one `expected` name that `name` stands for, or None if there is none or there are several.
+
+    A reply may leave out an expected file's folders, or put the project's own folder before them.
+    """
     alike = [each for each in expected if f"/{each}".endswith(f"/{name}") or name.endswith(f"/{each}")]
     return name if name in expected else alike[0] if len(alike) == 1 else None
 
@@ -90,7 +95,7 @@ def _stated_name(fence: _Fence, expected: Sequence[str]) -> str | None:
 
 
 def _defined_name(fence: _Fence, expected: Sequence[str]) -> str | None:
-    """In some languages a file is named after the function or class that it defines."""
+    """The file name for the function or class that the fence defines, in a language that names files so; or None."""
     main = next((PurePosixPath(name) for name in expected if _suits(fence, name)), None)
     if main and main.suffix in _DEFINITIONS and (defined := _DEFINITIONS[main.suffix].search(fence.code)):
         name = defined[1] + main.suffix
@@ -109,15 +114,19 @@ def _likely_name(fence: _Fence, expected: Sequence[str]) -> str | None:
 
 
 def _best(fences: Sequence[_Fence]) -> _Fence:
-    """Code goes before prose, such as a log. Then the longest wins, since a short fence usually only shows a use."""
+    """The fence likeliest to be the file: code before prose, such as a log; then the longest; then the last.
+
+    A short fence usually only shows a use.
+    """
     return max(reversed(fences), key=lambda fence: (fence.language not in _PROSE, len(fence.code)))
 
 
 def files_in(reply: str, expected: Sequence[str]) -> dict[str, str]:
-    """The files that a reply holds, by name. `expected` are those that the task asks for, the main one first.
+    """By name, the text of the files in a reply's code fences, which may include files that are not `expected`.
 
-    A fence is named by what the reply states, or else by what it defines, or else by its language. Of the fences that
-    state one name, the last counts.
+    `expected` are the names that the task asks for, the main one first. A fence is named by what the reply states, or
+    else by what it defines, or else by its language. Of the fences that state one name, the last counts. Everything up
+    to the last `</think>` is ignored.
     """
     stated: dict[str, _Fence] = {}
     defined: dict[str, list[_Fence]] = defaultdict(list)
@@ -140,7 +149,10 @@ def files_in(reply: str, expected: Sequence[str]) -> dict[str, str]:
 
 
 def _latest_whole(fences: Sequence[_Fence]) -> _Fence:
-    """The last version of a definition, unless that is so short that it only quotes a part, such as the signature."""
+    """The last of these versions of a definition that is at least half as long as the longest.
+
+    A shorter one only quotes a part, such as the signature.
+    """
     longest = max(len(fence.code) for fence in fences)
     return next(fence for fence in reversed(fences) if 2 * len(fence.code) >= longest)
 

@@ -27,7 +27,10 @@ class _SentFile(NamedTuple):
 
 
 def files_to_send(paths: Iterable[Path]) -> dict[Path, list[Path]]:
-    """For each of these files and folders, the files that another machine needs. Every node has Benchgrid's own."""
+    """By each path, made absolute, the files that another machine needs of it.
+
+    Paths inside Benchgrid's packages are left out, since every node has those.
+    """
     roots = (path.absolute() for path in paths)
     return {
         root: list(files_under(root, GIT_AND_BYTECODE).values()) if root.is_dir() else [root]
@@ -38,9 +41,9 @@ def files_to_send(paths: Iterable[Path]) -> dict[Path, list[Path]]:
 
 @functools.cache
 def _folder_for_copies() -> tuple[Path, contextlib.ExitStack]:
-    """The folder for this worker's copies.
+    """The folder for this worker's copies, and the exit stack that keeps it in being.
 
-    It lasts as long as the worker, and a later worker on the node removes it.
+    The folder lasts as long as the worker, and a later worker on the node removes it.
     """
     scratch.remove_abandoned()
     stack = contextlib.ExitStack()
@@ -78,8 +81,9 @@ class FileBundle:
         return cls(pickle.dumps(installed), files, frozenset({*places, *files}), tuple(too_large))
 
     def unpack(self) -> None:
-        """Installs the plug-ins, and writes copies of the files unless this machine has the same ones at the
-        same paths.
+        """Installs the plug-ins, and writes copies of the files unless this machine has all of them at their paths.
+
+        Raises `BadInput` if a path that was too large to send is absent.
         """
         _copies.clear()
         if absent := [path for path in self.too_large if not path.exists()]:
@@ -101,6 +105,8 @@ def _same(path: Path, packed: _SentFile) -> bool:
 
 
 class _Unpickler(pickle.Unpickler):
+    """An unpickler that replaces each of the driver's paths by that of this worker's copy, if there is one."""
+
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         return (lambda *parts: _copies.get(path := Path(*parts), path)) if found is type(Path()) else found

@@ -21,7 +21,10 @@ class _SharedCache(NamedTuple):
 
 
 class LoadedAgent:
-    """The copies share all but the mutable settings, so that a model which the agent loads is loaded only once."""
+    """An unpickled agent, from which `for_one_trial` makes each trial's copy.
+
+    The copies share all but the mutable settings, so that a model which the agent loads is loaded only once.
+    """
 
     def __init__(self, pickled: bytes) -> None:
         self._latest: Agent = file_transfer.loads(pickled)

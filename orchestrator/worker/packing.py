@@ -25,7 +25,7 @@ redactor = Redactor()
 
 
 def evidence_of(value: object) -> Output:
-    """The output that a step's return value is or carries."""
+    """The output that a step's return value is or carries, or an empty one if it has none."""
     if isinstance(value, str):
         return Output(value)
     output = value.output if isinstance(value, Outcome) else value
@@ -85,9 +85,10 @@ def _check_output(output: Output) -> None:
 
 
 def pack(step: str, value: object, seconds: float, *, last: bool = False, usage: Usage = FREE) -> Attempt:
-    """Turns what a step returned into an attempt.
+    """Checks and redacts the `value` that the step of that name returned, and turns it into an attempt.
 
-    `usage` applies if the step reported none. A bad value is an error.
+    With `last`, the value must be an `Outcome`. A bad value gives an attempt with the status `error`; nothing is
+    raised. `usage` applies if the step reported none, except that an error's usage is then unknown.
     """
     if isinstance(value, str) and step == AGENT:
         value = Output(value)
@@ -112,7 +113,7 @@ def pack(step: str, value: object, seconds: float, *, last: bool = False, usage:
 
 
 def _refused(step: str, problem: str, evidence: Output, seconds: float) -> Attempt:
-    """The error that stands for a value which cannot be stored. Trying again would give the same, so it is final."""
+    """The error that stands for a value which cannot be stored. It is not tried again in this run."""
     reason = f"{step} returned something that cannot be stored: {problem}"
     return pack(step, Outcome.error(reason, retry=False, output=evidence), seconds)
 
@@ -156,6 +157,9 @@ def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, s
 
 
 def voided(attempt: Attempt, reason: str) -> Attempt:
-    """An attempt whose result cannot be trusted, as an error that is tried again. Its usage and evidence stay."""
+    """The attempt turned into an error that is tried again, for when its result cannot be trusted.
+
+    Its usage, output and transcript stay. Its score and metrics go.
+    """
     result = attempt.result._replace(status="error", score=None, digest="", metrics="", reason=reason)
     return attempt._replace(result=result, retry=True, call_failure="")

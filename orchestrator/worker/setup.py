@@ -16,14 +16,14 @@ from orchestrator.worker import file_transfer, packing, stdout
 
 @dataclass(frozen=True)
 class WorkerSetup:
-    """The driver makes one for each pool, and every worker of the pool calls it once."""
+    """The callable that prepares a new worker and gives its resource. The driver makes one for each pool."""
 
     bundle: file_transfer.FileBundle
     modules: Sequence[tuple[str, bytes]]
     """The installed modules that the driver hashed into keys, with their content. The worker must have the same."""
     secret_names: Sequence[str]
     pickled_resource: bytes
-    """Unpickled only after the bundle, because its class may come from one of the plug-ins."""
+    """The pool's resource. It is unpickled only after the bundle, because its class may come from a plug-in."""
     versions: Mapping[str, str]
     imports: Sequence[str]
     """Modules to import now, so that a slow import counts against no step's time limit."""

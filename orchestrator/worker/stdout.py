@@ -50,6 +50,8 @@ _written: ContextVar[Printed | None] = ContextVar("written", default=None)
 
 
 class _Stream(io.TextIOWrapper):
+    """A stand-in for standard output or error. It gives text to the running step's `Printed`, or else drops it."""
+
     def write(self, text: str) -> int:
         if (written := _written.get()) is not None:
             written.write(text)
@@ -57,9 +59,7 @@ class _Stream(io.TextIOWrapper):
 
 
 def divert() -> None:
-    """Sends `print` to the running step's transcript from now on, and drops what child processes and C
-    libraries write.
-    """
+    """From now on, sends `print` to the running step's transcript, and drops what child processes and C code write."""
     with open(os.devnull, "wb") as nowhere:
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)

@@ -40,11 +40,12 @@ class Invocation(NamedTuple):
 
 
 class ProgramReport(NamedTuple):
-    """What the program says of its own run."""
+    """What a coding agent's program says of its own run."""
 
     reply: str = ""
     usage: Usage | None = None
     finished: bool = False
+    """Whether the program ended its work by itself, with no error and at no limit."""
     stopped: Mapping[str, str] = {}
     """The program's own limit that ended the run, if one did, as a metric's name and a reason."""
     error: str = ""
@@ -75,6 +76,7 @@ class CodingAgent(ModelAgent):
     operational = ModelAgent.operational | {"program"}
     provider: ClassVar[str]
     usual_program: ClassVar[str]
+    """The command that is run unless the `program` setting names another."""
     package: ClassVar[str]
     """The npm package that installs the program."""
 
@@ -91,7 +93,10 @@ class CodingAgent(ModelAgent):
     @staticmethod
     @abstractmethod
     def read_report(stdout: str, stderr: str) -> ProgramReport:
-        """Reads the program's reply, usage and ending from its output."""
+        """Reads the program's reply, usage and ending from its output.
+
+        Output of an unexpected shape may raise `LookupError`, `TypeError` or `AttributeError`, which callers catch.
+        """
 
     @field_validator("program")
     @classmethod
@@ -140,7 +145,7 @@ class CodingAgent(ModelAgent):
         return delivered
 
     def _with_secrets_named(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The variables with `${NAME}` for each secret's value, which the program fills in from its environment."""
+        """A copy of `env` with `${NAME}` for each secret's value, which the program fills in from its environment."""
         return {name: f"${{{name}}}" if name in self.secrets else value for name, value in env.items()}
 
     def _priced(self, usage: Usage | None) -> Usage | None:

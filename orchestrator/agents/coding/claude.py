@@ -37,6 +37,8 @@ def _usage(used: Mapping[str, int]) -> Usage:
 
 
 class ClaudeCode(CodingAgent):
+    """The `claude-code` agent, which runs Anthropic's Claude Code in a sandbox."""
+
     provider = "anthropic"
     usual_program = "claude"
     package = "@anthropic-ai/claude-code"

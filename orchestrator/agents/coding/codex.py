@@ -31,6 +31,8 @@ def _toml(value: Any) -> str:
 
 
 class Codex(CodingAgent):
+    """The `codex` agent, which runs OpenAI's Codex in a sandbox."""
+
     provider = "openai"
     usual_program = "codex"
     package = "@openai/codex"

@@ -61,7 +61,7 @@ class Gateway:
         self.cut_off = False
         """Whether the latest answer was cut off at its limit on tokens."""
         self.fault: CallFailure | None = None
-        """How the latest call failed, unless one has been answered since."""
+        """How the latest model call failed or was refused. None if no call has failed, or the latest succeeded."""
         self.servers = agent.mcp_servers
         self._agent = agent
         self._meter = meter
@@ -134,7 +134,7 @@ class Gateway:
             return web.Response(status=fault.status or 400, text=fault.body, content_type="application/json")
 
     def _note_failure(self, fault: CallFailure, model_request: metering.ModelRequest) -> None:
-        """Records a failed call, and has the agent stopped unless it may be able to carry on."""
+        """Records a failed call in `self.fault`, and sets `closed` unless the agent may be able to carry on."""
         self.fault = fault
         # An agent has ways round some faults: it compacts an overlong prompt, or does without a helper model.
         missing_helper = fault.status in (403, 404) and model_request.model != self._route.model
@@ -144,7 +144,11 @@ class Gateway:
     async def _send(
         self, request: web.Request, content: bytes, model_request: metering.ModelRequest
     ) -> tuple[web.StreamResponse, Usage | None]:
-        """Makes one try of a model call, streams the answer to the agent, and gives the response and its usage."""
+        """Makes one try of a model call, streams the answer to the agent, and gives the response and its usage.
+
+        Raises `CallFailure` for an HTTP error, a failed connection or an empty answer. A refusal or an error inside a
+        streamed answer only sets `fault`.
+        """
         provider, key = self._route.provider, self._agent.key
         url = f"{self._route.base_url or ADDRESSES[provider]}/{request.match_info['path']}"
         headers = _passed_on(request.headers) | metering.credentials(provider, key)

@@ -33,6 +33,8 @@ def _usage(model: Mapping[str, Any]) -> Usage:
 
 
 class GeminiCli(CodingAgent):
+    """The `gemini-cli` agent, which runs Google's Gemini CLI in a sandbox."""
+
     provider = "google"
     usual_program = "gemini"
     package = "@google/gemini-cli"

@@ -34,9 +34,9 @@ class ModelRequest(NamedTuple):
 
 
 def read_request(provider: str, path: str, content: bytes) -> ModelRequest | None:
-    """Reads a request, or gives None unless it is a model call.
+    """Reads a request to the provider. Gives None unless it is a well-formed model call or count of tokens.
 
-    The API key must be used for nothing else, such as the account's files or batches.
+    The gateway refuses the rest, so that the API key is used for nothing else, such as the account's files or batches.
     """
     if not (found := _PATHS[provider].fullmatch(path)):
         return None
