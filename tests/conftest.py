@@ -4,6 +4,8 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -15,7 +17,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("tests.support")
-from tests.support import docker_engine  # noqa: E402
+from tests.support import docker_engine, forked_workers  # noqa: E402
 from tests.support.lab import Lab, wait_until  # noqa: E402
 from tests.support.machine import MCP_SERVER, missing  # noqa: E402
 from tests.support.models import ModelServer  # noqa: E402
@@ -56,6 +58,7 @@ def _shared_ray(tmp_path_factory, _docker_host):
 
     with contextlib.ExitStack() as stack:
         with patch.dict(os.environ, clean_environment(tmp_path_factory.mktemp("home")), clear=True):
+            stack.enter_context(forked_workers.serving(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
             stack.enter_context(embedded_ray())
             variables = dict(os.environ)
         yield variables

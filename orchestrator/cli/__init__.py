@@ -4,6 +4,7 @@ Each command is the function of its name in the module of its name. Only the mod
 imported, so that `benchgrid --help` is quick.
 """
 
+import gc
 import importlib
 import sys
 import time
@@ -12,6 +13,7 @@ import typer
 
 STARTED = time.monotonic()
 """When the command began. A deadline counts from here."""
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 COMMANDS = {
     "init": "Write the starter experiments.",
     "plan": "Say what would run and why, what is reused, and the likely cost and time.",
@@ -65,6 +67,8 @@ def _application(typed: str | None) -> typer.Typer:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, so collecting as often as usual would only slow the start.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         _application(next((word for word in sys.argv[1:] if not word.startswith("-")), None))()
     except Exception as error:

@@ -21,6 +21,7 @@ def clean_environment(home):
         "PATH": os.environ["PATH"],
         "HOME": str(home),
         "LANG": "C.UTF-8",
+        "OPENBLAS_NUM_THREADS": "1",  # Its threads spin for a moment in every process that imports NumPy.
         "DOCKER_HOST": os.environ.get("DOCKER_HOST", ""),
     }
 

@@ -31,6 +31,7 @@ class Machine:
             "PATH": os.environ["PATH"],
             "HOME": "/tmp/home",
             "LANG": "C.UTF-8",
+            "OPENBLAS_NUM_THREADS": "1",
             "RAY_USAGE_STATS_ENABLED": "0",
             "MLFLOW_DISABLE_TELEMETRY": "true",
             **variables,
@@ -129,8 +130,9 @@ class Cluster:
         subprocess.run([*enter, "master", "hub", "type", "veth", *peer], check=True)
         node.run("sh", "-c", f"ip address add {node.address}/24 dev eth0 && ip link set eth0 up")
         role = ["--head", *(flags or ["--include-dashboard=false"])] if number == 2 else [f"--address={self.ADDRESS}"]
-        size = [f"--num-cpus={cpus}", "--object-store-memory=100000000", f"--node-ip-address={node.address}"]
-        node.starting = node.start(_RAY, "start", *role, *size, stdout=subprocess.DEVNULL)
+        options = [f"--num-cpus={cpus}", "--object-store-memory=100000000", f"--node-ip-address={node.address}"]
+        options.append("--include-log-monitor=false")
+        node.starting = node.start(_RAY, "start", *role, *options, stdout=subprocess.DEVNULL)
         if wait:
             self.settle()
         return node
