@@ -24,8 +24,8 @@ from tests.support.models import ModelServer  # noqa: E402
 
 
 def pytest_configure():
-    # Ray gives its workers this niceness. At any other, one test's servers would starve the next test's workers.
-    os.nice(max(15 - os.nice(0), 0))
+    # Ray lowers its workers' priority. Unless all start at the lowest, one test's servers starve another's workers.
+    os.nice(19)
 
 
 def pytest_runtest_setup(item):

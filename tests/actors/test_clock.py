@@ -24,7 +24,7 @@ def test_waiting_for_a_core_during_a_long_call_is_no_suspension():
     def start(code):
         return subprocess.Popen([sys.executable, "-c", code], preexec_fn=on_one_core, stdout=subprocess.PIPE)
 
-    with start(LONG_CALL.replace("LENGTH", "24")) as call:
+    with start(LONG_CALL.replace("LENGTH", "25")) as call:
         rival = f"import os, time\nwhile os.sched_getscheduler({call.pid}) != os.SCHED_IDLE: time.sleep(0.01)\n"
         with start(rival + "end = time.monotonic() + 5\nwhile time.monotonic() < end: pass") as busy:
             seconds, suspended = map(float, call.stdout.read().split())
