@@ -28,10 +28,13 @@ def clean_environment(home):
 
 def wait_until(condition, seconds=120, every=0.02):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while True:
+        began = time.thread_time()
+        if found := condition():
+            return found
         assert time.monotonic() < deadline, "the awaited thing never happened"
-        time.sleep(every)
-    return found
+        # A costly condition is asked less often, so that asking does not slow what it waits for.
+        time.sleep(max(every, min(10 * (time.thread_time() - began), 1)))
 
 
 def running(mark):
