@@ -54,7 +54,13 @@ def send(processes, number):
 
 @pytest.mark.parametrize(
     ("suspended", "kinds"),
-    [("driver", ["Plain"]), ("tree", ["Plain", "OwnTimer"]), ("tree", ["Waiting", "command"]), ("workers", ["Plain"])],
+    [
+        ("driver", ["Plain"]),
+        ("tree", ["Plain"]),
+        ("tree", ["OwnTimer"]),
+        ("tree", ["Waiting", "command"]),
+        ("workers", ["Plain"]),
+    ],
 )
 def test_a_suspension_longer_than_the_time_limit_gives_no_zero(lab, suspended, kinds):
     lab.questions(1)
