@@ -24,7 +24,7 @@ lint: install
 
 test: lint
 	.ci/programs
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 quick: lint
 	$(BIN)/pytest -m "not slow and not lengthy"

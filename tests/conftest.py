@@ -22,6 +22,11 @@ from tests.support.lab import Lab, wait_until  # noqa: E402
 from tests.support.machine import MCP_SERVER, missing  # noqa: E402
 from tests.support.models import ModelServer  # noqa: E402
 
+_STARTED_FIRST = {
+    *("test_faults", "test_nodes", "test_s3", "test_recovery", "test_licence_queue", "test_suspension"),
+    *("test_tracking", "test_docs", "test_packaging", "test_sweeps"),
+}
+
 
 def pytest_configure():
     # Ray lowers its workers' priority. Unless all start at the lowest, one test's servers starve another's workers.
@@ -36,7 +41,7 @@ def pytest_runtest_setup(item):
 
 def pytest_collection_modifyitems(items):
     # These mostly wait, and take longest, so they run beside the rest instead of after it.
-    items.sort(key=lambda item: item.path.stem not in ("test_faults", "test_nodes", "test_s3"))
+    items.sort(key=lambda item: item.path.stem not in _STARTED_FIRST)
     for item in items:
         if {"warm_ray", "confined"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
