@@ -1,4 +1,4 @@
-"""The interface that every game implements: build a mod, start a server, query it, act in it and stop it."""
+"""The two classes that every game implements: a `Game` builds a mod and starts a `Server`, in which checks run."""
 
 import asyncio
 import time

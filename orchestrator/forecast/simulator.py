@@ -52,7 +52,10 @@ class SimulatedStep(NamedTuple):
 
 @dataclass(frozen=True)
 class Capacity:
-    """What the steps run on. Each worker is taken to have a core to itself."""
+    """The limits that a simulated sweep runs under, and its overheads in seconds.
+
+    The limits are lanes, pools, seats and endpoints' rates. Workers are taken never to compete for a core.
+    """
 
     lanes: Mapping[str, LaneRule]
     pools: Mapping[str, PoolRule]
