@@ -68,19 +68,22 @@ def _print_advice(found: Json) -> None:
             say(f"  {setting}: {value:.12g}")
 
 
-def _print_options(curve: Json, extra: str, figure: str) -> None:
-    """Prints a table of one setting's values. The last column has the heading `extra`, and shows `figure`."""
+def _print_options(curve: Json, last_heading: str, last_field: str) -> None:
+    """Prints a row for each value of one setting, with its bottleneck, time and cost.
+
+    A last column, headed `last_heading`, shows each option's `last_field` as a percentage.
+    """
     rows = [
         [
             _amount(option["value"]) + (" (now)" if option["value"] == curve["value"] else ""),
             option["bottleneck"]["what"],
             duration(option["seconds"]),
             money(option["cost_usd"]),
-            percent(option[figure]),
+            percent(option[last_field]),
         ]
         for option in curve["options"]
     ]
-    show_table(["value", "bottleneck", "time", "cost", extra], rows, text_columns=2)
+    show_table(["value", "bottleneck", "time", "cost", last_heading], rows, text_columns=2)
 
 
 def _amount(value: float) -> str:
