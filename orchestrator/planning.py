@@ -134,7 +134,7 @@ class Plan:
             row = make_row(trial, states, self.store)
             self.rows.put(number, row, charges_of(row, trial, states, self.store))
             reply = states[0].record
-            if reply and not cell.replies:
+            if reply and not cell.replies and (trial.task.modes or cell.agent.profile.changed_by):
                 for fix in upgrades.fixes_missed(trial, reply, self.store):
                     self._replies_before_fixes[cell.agent.name, fix] += 1
             if row.score is not None:
