@@ -18,15 +18,20 @@ if TYPE_CHECKING:
         File,
         InputPath,
         Inputs,
+        Message,
+        ModelCall,
         Outcome,
         Output,
         Ratio,
         Skipped,
         Step,
         Task,
+        Tool,
+        ToolCall,
         Usage,
     )
     from orchestrator.commands import compare, diff, plan, report, rescore, retry, run, show, tune
+    from orchestrator.models.conversation import Conversation
     from orchestrator.models.model import Model
     from orchestrator.text.read_rows import read_rows
     from orchestrator.text.settings_files import parse_yaml, read_text, read_yaml
@@ -37,12 +42,15 @@ __all__ = [
     "Agent",
     "BadInput",
     "Brief",
+    "Conversation",
     "Environment",
     "External",
     "File",
     "InputPath",
     "Inputs",
+    "Message",
     "Model",
+    "ModelCall",
     "Outcome",
     "Output",
     "Ratio",
@@ -50,6 +58,8 @@ __all__ = [
     "Skipped",
     "Step",
     "Task",
+    "Tool",
+    "ToolCall",
     "Usage",
     "compare",
     "diff",
@@ -72,6 +82,7 @@ _HOMES = {
     **dict.fromkeys(_COMMANDS, "orchestrator.commands"),
     **dict.fromkeys(("External", "Resource"), "actors.resource"),
     **dict.fromkeys(("parse_yaml", "read_text", "read_yaml"), "orchestrator.text.settings_files"),
+    "Conversation": "orchestrator.models.conversation",
     "Model": "orchestrator.models.model",
     "read_rows": "orchestrator.text.read_rows",
     "suggest": "orchestrator.text.suggest",

@@ -87,6 +87,70 @@ class Usage:
     """None when unknown, 0 only when free."""
 
 
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """A tool as it is offered to a model, with the JSON schema of its arguments."""
+
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A model's request to run a tool."""
+
+    id: str
+    name: str
+    arguments: Any
+    """The arguments as a dict, unless the model wrote something other than a JSON object."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelCall:
+    """The facts about one request to a model. What is not known is None or empty."""
+
+    model: str
+    usage: Usage | None = None
+    started: float | None = None
+    """Seconds since 1970."""
+    seconds: float | None = None
+    finish_reason: str = ""
+    """Why the reply ended, in the provider's own word."""
+    ending: str = ""
+    """What the finish reason means: `complete`, `cut_off` or `refused`. It is empty if the call failed."""
+    error: str = ""
+    raw: str = field(default="", repr=False)
+    """The server's answer as it came: JSON, or a stream of events."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One message of a conversation. `content` is text, or a list of texts and pictures."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str | Sequence[str | File] = ""
+    _: KW_ONLY
+    thinking: str = ""
+    tool_calls: Sequence[ToolCall] = ()
+    answers: ToolCall | None = None
+    """For a tool's message, the call whose result it is."""
+    call: ModelCall | None = None
+    """For the model's message, the request that brought it. A request that failed has a message with no content."""
+
+    @property
+    def parts(self) -> Sequence[str | File]:
+        return [self.content] if isinstance(self.content, str) else self.content
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part for part in self.parts if isinstance(part, str))
+
+    @property
+    def pictures(self) -> list[File]:
+        return [part for part in self.parts if isinstance(part, File)]
+
+
 @dataclass(frozen=True)
 class Output:
     """What a step made. Later steps see, and their keys hash, only `text`, `files`, `deleted` and `data` (any JSON)."""
@@ -98,6 +162,8 @@ class Output:
     """The names of the files that the agent was given and removed. A renamed file is also in `files`."""
     data: Any = None
     transcript: str = ""
+    conversation: Sequence[Message] = ()
+    """Messages to keep, after those of the calls that the step made through a `Model`, which are kept unasked."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     usage: Usage | None = None
 

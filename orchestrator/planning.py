@@ -134,7 +134,7 @@ class Plan:
             row = make_row(trial, states, self.store)
             self.rows.put(number, row, charges_of(row, trial, states, self.store))
             reply = states[0].record
-            if reply and not cell.replies and (trial.task.modes or cell.agent.profile.changed_by):
+            if reply and not cell.replies and self.store.predates_any_fix(reply):
                 for fix in upgrades.fixes_missed(trial, reply, self.store):
                     self._replies_before_fixes[cell.agent.name, fix] += 1
             if row.score is not None:
@@ -184,7 +184,7 @@ class Plan:
     def _paid_steps_replaced_with(self, trial: Trial, reply: Record) -> Iterable[tuple[str, Record]]:
         """By name, the paid steps that are bought again when the agent runs anew in place of this reply."""
         cost = cost_of(trial, AGENT, reply.result)
-        if cost or (cost is None and (reply.result.output_tokens or trial.agent.profile.endpoint)):
+        if cost or (cost is None and (reply.result.output_tokens or trial.agent.profile.endpoints)):
             return [(AGENT, reply)]
         if not self.store.has_paid_checks:
             return []

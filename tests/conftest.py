@@ -47,10 +47,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+_ACCOUNT_VARIABLES = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "AZURE_", "AWS_", "MLFLOW_")
+
+
 @pytest.fixture(autouse=True)
 def _no_credentials(monkeypatch):
     for name in os.environ:
-        if name.upper().startswith(("OPENAI_", "ANTHROPIC_", "MLFLOW_")) or name.upper().endswith("_PROXY"):
+        if name.upper().startswith(_ACCOUNT_VARIABLES) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
 

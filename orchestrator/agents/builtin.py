@@ -1,8 +1,11 @@
 """The base class of the built-in agents, and the profile of any agent."""
 
 import inspect
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
+
+from pydantic import BaseModel
 
 from orchestrator.agents.profile import AgentProfile
 from orchestrator.api import Agent, Task
@@ -35,15 +38,26 @@ class BuiltIn(Agent):
         return 0
 
 
+def _endpoints_in(value: object) -> Iterator[Endpoint]:
+    """The models among some settings, however deep."""
+    if isinstance(value, Endpoint):
+        yield value
+    if isinstance(value, BaseModel):
+        value = [getattr(value, name) for name in type(value).model_fields]
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _endpoints_in(each)
+
+
 def _common_profile(agent: Agent) -> AgentProfile:
     """The part of a profile that can be read off any agent, built in or not.
 
-    A plug-in may extend `Model` too, or have settings named `price` and `max_tokens`.
+    A plug-in may extend `Model` too, have settings that are models, or have settings named `price` and `max_tokens`.
     """
     price, max_tokens = vars(agent).get("price"), vars(agent).get("max_tokens")
     return AgentProfile(
         is_async=inspect.iscoroutinefunction(agent.solve),
-        endpoint=agent if isinstance(agent, Endpoint) else None,
+        endpoints=list(_endpoints_in(agent)),
         price=price if isinstance(price, Price) else None,
         max_tokens=max_tokens if isinstance(max_tokens, int) else None,
     )

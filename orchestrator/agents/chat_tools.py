@@ -1,5 +1,6 @@
 """The tools of `chat`: a shell, and those of its MCP servers."""
 
+import base64
 import contextlib
 import functools
 import itertools
@@ -11,7 +12,8 @@ from typing import Any
 from actors import clock
 from orchestrator.agents.model_agent import McpServer
 from orchestrator.agents.sandboxed import TaskSandbox
-from orchestrator.models.parts import Image, Part, Tool, ToolCall
+from orchestrator.api import File, Tool, ToolCall
+from orchestrator.models.parts import Part, picture_type
 
 LONGEST_RESULT = 30_000
 _COMMAND_SECONDS = 600
@@ -94,11 +96,17 @@ async def _call_mcp_tool(client: Any, name: str, arguments: dict[str, Any]) -> l
         if error.code == CONNECTION_CLOSED:
             raise ConnectionError(f"the MCP server ended during {name}") from None
         return [f"Error: {error}"]
-    parts = [
-        Image(block.mime_type, block.data) if block.type == "image" else getattr(block, "text", block.model_dump_json())
-        for block in result.content
-    ]
-    return parts or [json.dumps(result.structured_content)]
+    return [_as_part(block) for block in result.content] or [json.dumps(result.structured_content)]
+
+
+def _as_part(block: Any) -> Part:
+    """A block of an MCP result, as a model can take it."""
+    if block.type != "image":
+        return str(block.text if block.type == "text" else block.model_dump_json())
+    with contextlib.suppress(ValueError):
+        if picture_type(picture := File.of(base64.b64decode(block.data))):
+            return picture
+    return f"(a picture of the type {block.mime_type}, which cannot be shown)"
 
 
 @contextlib.asynccontextmanager

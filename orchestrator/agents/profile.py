@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.api import Outcome, Output, Task
+from orchestrator.api import Message, Outcome, Output, Task
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.prices import Price
 
@@ -28,8 +28,8 @@ class AgentProfile:
     """Gives the values that enter its key besides its settings, or in place of those that are `operational`."""
     hashed_folders: Sequence[Path] = ()
     """The folders whose content `identity` hashes."""
-    changed_by: Sequence[str] = ()
-    """The names, from `store.fixes`, of the fixes that changed what the agent is given for the same settings."""
+    changed_by: Callable[[], Sequence[str]] = tuple
+    """Gives the names, from `store.fixes`, of the fixes that changed what the agent is given for the same settings."""
 
     # How the agent works
 
@@ -43,6 +43,10 @@ class AgentProfile:
     """Whether a trial is a single model call, whose reply can hold nothing but text."""
     uses_sandbox: bool = False
     """Whether it runs programs in one of Benchgrid's sandboxes, and gets the task's tools there."""
+    has_tools: bool = False
+    """Whether Benchgrid offers its model tools."""
+    released_conversation: Callable[[Task, str], list[Message]] | None = None
+    """Reads the transcript that the first release stored for a task. None if such a transcript is only text."""
     check_task: Callable[[Task], None] = lambda task: None
     """Raises `BadInput` if the agent cannot attempt the given task."""
     hide: Callable[[Sequence[Path]], None] | None = None
@@ -59,8 +63,8 @@ class AgentProfile:
 
     # What the agent costs
 
-    endpoint: Endpoint | None = None
-    """The model that it calls."""
+    endpoints: Sequence[Endpoint] = ()
+    """The models that it calls through Benchgrid, the main one first."""
     price: Price | None = None
     max_tokens: int | None = None
     most_usd: Callable[[Task], float] | None = None

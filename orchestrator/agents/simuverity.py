@@ -21,9 +21,10 @@ from actors.programs.run import Finished, Launch, run_program
 from actors.sandbox import Collected, TooLarge, files
 from orchestrator import keys
 from orchestrator.agents.builtin import BuiltIn
-from orchestrator.agents.coding.agent import TRANSCRIPT_LIMIT, ProgramReport, json_objects
+from orchestrator.agents.coding.agent import TRANSCRIPT_LIMIT, ProgramReport
 from orchestrator.agents.coding.claude import ClaudeCode
 from orchestrator.agents.coding.codex import Codex
+from orchestrator.agents.coding.output import json_objects
 from orchestrator.agents.profile import AgentProfile
 from orchestrator.agents.sandboxed import FILES_LIMIT
 from orchestrator.api import BadInput, Brief, File, InputPath, Outcome, Output, Task, Usage
@@ -91,7 +92,7 @@ class SimuVerityAgent(BuiltIn):
         return dataclasses.replace(
             super().profile(),
             hashed_folders=[self._root / "src/simuverity/adapters"],
-            changed_by=[fixes.TOOL_SEARCH] if used_tool_search else [],
+            changed_by=lambda: [fixes.TOOL_SEARCH] if used_tool_search else [],
             has_workspace=True,
             secret_names=[*self.env_from.values(), *(name for name in _API_KEY_VARIABLES if name in os.environ)],
             cost_setting="assumed_cost_usd",

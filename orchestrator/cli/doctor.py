@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shutil
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,16 +21,19 @@ from actors.sandbox import Confinement, SandboxError, require
 from orchestrator import agents
 from orchestrator.api import BadInput
 from orchestrator.cli.arguments import AsJson, Overrides
-from orchestrator.cli.output import Json, print_json
+from orchestrator.cli.output import Json, message_as_text, print_json
 from orchestrator.engine.licence_queue import ledger_folder, poll_server
 from orchestrator.experiment import Limits, Variant, load
 from orchestrator.grid.trials import Grid
 from orchestrator.plugins import loading
 from orchestrator.plugins.loading import blamed_on
+from orchestrator.store import transcripts
 from orchestrator.store.bucket import Location
 from orchestrator.sweep.lifecycle import make_plan
 from orchestrator.text import terminal
+from orchestrator.text.redaction import Redactor
 from orchestrator.text.terminal import say
+from orchestrator.worker import conversations
 
 _LEAST_FREE_BYTES = 100 * 2**20
 
@@ -37,9 +41,14 @@ _LEAST_FREE_BYTES = 100 * 2**20
 def doctor(
     experiment: Annotated[Path | None, typer.Argument(metavar="[EXP]")] = None,
     overrides: Overrides = None,
+    call: Annotated[
+        bool, typer.Option("--call", help="Also make one small real call to each model, which costs a little.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    findings = [vars(finding) for finding in examine(experiment, overrides or [])]
+    if call and not experiment:
+        raise BadInput("--call needs an experiment, whose models it calls: benchgrid doctor EXP --call")
+    findings = [vars(finding) for finding in examine(experiment, overrides or [], call=call)]
     if as_json:
         print_json(findings)
     else:
@@ -54,9 +63,11 @@ class Diagnosis:
     subject: str
     ok: bool
     detail: str
+    replies: Sequence[Json] = ()
+    """With `--call`, the model's messages."""
 
 
-def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Diagnosis]:
+def examine(experiment: Path | None, overrides: Sequence[str], *, call: bool = False) -> Iterator[Diagnosis]:
     """Checks the installation, and then what the experiment needs or, without one, MATLAB and Octave."""
     yield Diagnosis(
         "benchgrid", True, f"{importlib.metadata.version('benchgrid')} on Python {platform.python_version()}"
@@ -72,7 +83,7 @@ def examine(experiment: Path | None, overrides: Sequence[str]) -> Iterator[Diagn
     yield Diagnosis("environment kinds", True, ", ".join(sorted(loading.entry_points("environments"))))
     yield Diagnosis("sandboxes", True, f"{_sandbox_status('bubblewrap')}; {_sandbox_status('docker')}")
     if experiment:
-        yield from _examine_experiment(experiment, overrides)
+        yield from _examine_experiment(experiment, overrides, call=call)
         return
     for engine in (Engine("matlab"), Engine("octave")):
         try:
@@ -99,7 +110,7 @@ def _sandbox_status(kind: Literal["bubblewrap", "docker"]) -> str:
     return f"{kind} works"
 
 
-def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Diagnosis]:
+def _examine_experiment(path: Path, overrides: Sequence[str], *, call: bool) -> Iterator[Diagnosis]:
     grid = make_plan(load(path, overrides)).grid
     for environment in grid.environments:
         left_out = f", {len(environment.skipped):,} items left out (see `plan`)" if environment.skipped else ""
@@ -119,6 +130,27 @@ def _examine_experiment(path: Path, overrides: Sequence[str]) -> Iterator[Diagno
     if limits.lmstat:
         yield _examine_licence_server(limits)
     yield _examine_store(grid.experiment.store)
+    if call:
+        yield from _call_models(grid)
+
+
+def _call_models(grid: Grid) -> Iterator[Diagnosis]:
+    """Tries the model of each agent and each judge."""
+    from orchestrator.models.trial_call import try_model
+
+    models = [(agent.lane, each, agent.profile.has_tools) for agent in grid.agents for each in agent.profile.endpoints]
+    steps = {step.lane: step for environment in grid.environments for step in environment.steps}
+    models += [(lane, step.model, False) for lane, step in steps.items() if step.model]
+    redactor = Redactor(name for _, model, _ in models for name in model.secret_variables)
+    for lane, model, has_tools in models:
+        try:
+            model.require_ready()
+            replies, problem = try_model(model, has_tools=has_tools)
+        except BadInput as refusal:
+            replies, problem = [], f"not called: {refusal}"
+        messages = list(map(transcripts.as_json, conversations.storable(replies, redactor)))
+        worked = f"{model.model} answered{', and used a tool' if has_tools else ''}"
+        yield Diagnosis(f"call for {lane}", not problem, redactor.text(problem) or worked, messages)
 
 
 class _Requirement(NamedTuple):
@@ -137,7 +169,7 @@ def _requirements(grid: Grid) -> Iterator[_Requirement]:
     for environment in grid.environments:
         for step in environment.steps:
             if step.model:
-                yield _Requirement(step.lane, environment.variant, step.model.require_key)
+                yield _Requirement(step.lane, environment.variant, step.model.require_ready)
             needs = step.definition.needs
             if isinstance(needs, Game):
                 games[needs.name] = _Requirement(needs.name, environment.variant, needs.require)
@@ -180,5 +212,9 @@ def _examine_store(store: Location) -> Diagnosis:
 def _print_findings(found: Sequence[Json]) -> None:
     width = max(len(finding["subject"]) for finding in found)
     for finding in found:
-        mark, style = ("ok     ", None) if finding["ok"] else ("MISSING", "red")
+        failure = "FAILED " if finding["replies"] else "MISSING"
+        mark, style = ("ok     ", None) if finding["ok"] else (failure, "red")
         say(f"{mark} {finding['subject']:{width}}  {finding['detail']}", style)
+        for reply in finding["replies"]:
+            if not reply["call"]["error"]:
+                say(textwrap.indent(message_as_text(reply), " " * 10))

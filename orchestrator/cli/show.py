@@ -8,7 +8,7 @@ import typer
 
 from orchestrator.api import AGENT
 from orchestrator.cli.arguments import AsJson, Experiment, Overrides
-from orchestrator.cli.output import Json, print_json, short_path
+from orchestrator.cli.output import Json, message_as_text, print_json, short_path
 from orchestrator.text.terminal import count, duration, money, say
 
 _LONGEST_VALUE = 400
@@ -21,6 +21,7 @@ def show(
     overrides: Overrides = None,
     environment: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
     repeat: Annotated[int | None, typer.Option(help="Only this repeat, from 0.")] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Also show the raw record of each conversation.")] = False,
     as_json: AsJson = False,
 ) -> None:
     from orchestrator import commands
@@ -29,10 +30,10 @@ def show(
     if as_json:
         print_json(trials)
     else:
-        _print_trials(trials)
+        _print_trials(trials, raw=raw)
 
 
-def _print_trials(trials: Sequence[Json]) -> None:
+def _print_trials(trials: Sequence[Json], *, raw: bool) -> None:
     for index, trial in enumerate(trials):
         if not index or trial["environment"] != trials[index - 1]["environment"]:
             say(f"{trial['agent']} on {trial['environment']}, task {trial['task']}", "bold")
@@ -56,7 +57,10 @@ def _print_trials(trials: Sequence[Json]) -> None:
             _section(
                 f"Files of {name}", "\n".join(f"{file}: {short_path(path)}" for file, path in step["files"].items())
             )
-            _section(f"Transcript of {name}", step["transcript"])
+            _section(f"Conversation of {name}", "\n\n".join(map(message_as_text, step["conversation"])))
+            is_raw_record = step["conversation"] and step["transcript"].startswith(("{", "["))
+            if raw or not is_raw_record:
+                _section(f"Transcript of {name}", step["transcript"])
 
 
 def _section(title: str, text: str) -> None:

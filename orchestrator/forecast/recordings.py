@@ -143,7 +143,7 @@ class Recordings:
         attempts = [each.result for each in (*self._store.errors.get(record.key, ()), record)]
         costs = [cost_of(trial, step.name if step else AGENT, result) for result in attempts]
         cost = None if costs[-1] is None else sum(filter(None, costs), 0.0)
-        model = step.model if step else trial.agent.profile.endpoint
+        model = step.model if step else next(iter(trial.agent.profile.endpoints), None)
         calls = self._calls(lane, model, attempts) if model else None
         seats = licence_needs.of_trial(trial, step, self._grid.experiment.limits)
         seconds = sum(result.seconds for result in attempts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,11 @@ class ResolvedAgent:
     @functools.cached_property
     def profile(self) -> AgentProfile:
         return profile_of(self.definition)
+
+    @functools.cached_property
+    def changed_by(self) -> Sequence[str]:
+        """The fixes that changed what this agent is given for the same settings."""
+        return self.profile.changed_by()
 
     @functools.cached_property
     def name(self) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from orchestrator import keys
 from orchestrator.api import AGENT
 from orchestrator.grid.trials import StepState, Trial
-from orchestrator.store.records import LOST, Result
+from orchestrator.store.records import LOST, UNMETERED, Result
 from orchestrator.store.steps import Store
 
 SCHEMA = pa.schema(
@@ -90,7 +90,7 @@ def cost_of(trial: Trial, step: str, result: Result) -> float | None:
         price = trial.agent.profile.price
     else:
         price = next((each.model.price for each in trial.task.steps if each.name == step and each.model), None)
-    if price and (result.input_tokens or result.output_tokens):
+    if price and (result.input_tokens or result.output_tokens) and not result.has_metric(UNMETERED):
         return price.of(result.input_tokens, result.cached_tokens, result.cache_write_tokens, result.output_tokens)
     return result.cost_usd
 

@@ -1,14 +1,19 @@
 """Gathers all that is known of one agent's trials of one task, for `benchgrid show`."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.api import BadInput, File
+from orchestrator.api import AGENT, BadInput, File, Message, ModelCall, Usage
 from orchestrator.grid.rows import make_row
 from orchestrator.grid.trials import Grid, Trial, walk
 from orchestrator.grid.upgrades import adopt_released_replies
+from orchestrator.models.parts import picture_type
+from orchestrator.models.raw_replies import RawReply
+from orchestrator.store import transcripts
 from orchestrator.store.segments import Record
 from orchestrator.store.steps import Store
+from orchestrator.store.transcripts import Transcript
 from orchestrator.text.suggest import suggest
 
 
@@ -34,8 +39,51 @@ def _find(grid: Grid, agent: str, task: str, environment: str | None) -> list[Tr
     return found
 
 
-def _attempt(store: Store, step: str, record: Record) -> dict[str, Any]:
+def transcript_of(trial: Trial, step: str, record: Record, store: Store) -> Transcript:
+    """What an attempt printed, and its conversation, whichever release stored it. Raises `OSError` if it is damaged."""
+    encoded = record.transcript.read() if record.transcript else b""
+    text, messages = transcripts.decode(encoded, store.blob)
+    if messages or not text:
+        return Transcript(text, messages)
+    if step == AGENT and (read := trial.agent.profile.released_conversation):
+        return Transcript(text, read(trial.task.definition, text))
+    judge = next((each.model for each in trial.task.steps if each.name == step), None)
+    result = record.result
+    if judge and result.output_tokens:
+        # The first release kept only what a judge said.
+        usage = Usage(
+            input_tokens=result.input_tokens,
+            cached_tokens=result.cached_tokens,
+            cache_write_tokens=result.cache_write_tokens,
+            output_tokens=result.output_tokens,
+            cost_usd=result.cost_usd,
+        )
+        return Transcript(text, [Message("assistant", text, call=ModelCall(model=judge.route.model, usage=usage))])
+    return Transcript(text)
+
+
+def _raw_record(messages: Sequence[Message]) -> str:
+    """A line of JSON for each answer of the server, which is a list if it was streamed, and for each tool's result."""
+    entries: list[object] = []
+    for message in messages:
+        if message.call and (raw := RawReply.of(message.call.raw.encode(errors="replace"))).events:
+            entries.append(raw.events[0] if raw.form == "whole" and len(raw.events) == 1 else raw.events)
+        elif message.answers:
+            result = [part if isinstance(part, str) else picture_type(part) for part in message.parts]
+            entries.append({"tool": message.answers.name, "result": result})
+    return "\n".join(json.dumps(entry, ensure_ascii=False) for entry in entries)
+
+
+def _attempt(trial: Trial, step: str, record: Record, store: Store) -> dict[str, Any]:
     result, output = record.result, store.output(record)
+    text, messages = transcript_of(trial, step, record, store)
+    task_files = {file.digest: name for name, file in trial.task.definition.files.items()}
+
+    def place_of(picture: File) -> str:
+        """Where the store has a picture; or for one that the first release did not keep, its name in the task."""
+        path = store.blob_path(picture.digest)
+        return str(path) if path.exists() else task_files.get(picture.digest, picture.digest)
+
     return {
         "step": step,
         "status": result.status,
@@ -43,7 +91,8 @@ def _attempt(store: Store, step: str, record: Record) -> dict[str, Any]:
         "text": output.text,
         "data": output.data,
         "files": {name: str(store.blob_path(file.digest)) for name, file in output.files.items()},
-        "transcript": record.transcript.read().decode() if record.transcript else "",
+        "conversation": [transcripts.as_json(message, place_of) for message in messages],
+        "transcript": text or _raw_record(messages),
         "seconds": result.seconds,
     }
 
@@ -68,7 +117,7 @@ def describe_trials(
         row = make_row(trial, states, store)
         try:
             attempts = [
-                _attempt(store, state.name, record)
+                _attempt(trial, state.name, record, store)
                 for state in states
                 for record in filter(None, [*store.errors.get(state.key, ()), state.record])
             ]

@@ -28,6 +28,6 @@ def fixes_missed(trial: Trial, reply: Record, store: Store) -> Iterator[str]:
     agent = trial.agent
     if trial.task.modes and agent.sees_modes and store.predates(reply, fixes.FILE_MODES):
         yield fixes.FILE_MODES
-    for fix in agent.profile.changed_by:
+    for fix in agent.changed_by:
         if store.predates(reply, fix):
             yield fix

@@ -6,11 +6,10 @@ import itertools
 import random
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 from actors import clock
-from actors.workers.worker import DriverLink
-from orchestrator.api import Usage
+from orchestrator.api import Message, Usage
 from orchestrator.limits.permits import CallEnded, CallRequest
 from orchestrator.models.faults import CallFailure
 from orchestrator.models.usage import total
@@ -20,13 +19,25 @@ MOST_THROTTLED = 20
 _LONGEST_BACK_OFF = 30
 
 
+class Driver(Protocol):
+    """What a meter needs of a worker's link to the driver. See `DriverLink`."""
+
+    def job_time(self, *, counts_own_blocking: bool) -> float: ...
+
+    async def ask(self, content: Any) -> Any: ...
+
+    def tell(self, content: Any) -> None: ...
+
+
 class CallMeter:
     """Makes and meters one step's model calls, and keeps the step's clock.
 
     Waiting for a permit or a retry does not count as the step's time.
     """
 
-    def __init__(self, driver: DriverLink, attempts: int, *, counts_blocking: bool = True) -> None:
+    def __init__(
+        self, driver: Driver, attempts: int, *, counts_blocking: bool = True, retries_calls: bool = True
+    ) -> None:
         """`attempts` is `limits.attempts`, from which `call` works out how often to try.
 
         Time in which other steps block the event loop is off the clock. Time in which this step blocks it is on the
@@ -34,16 +45,24 @@ class CallMeter:
         """
         self._driver = driver
         self._counts_blocking = counts_blocking
+        self.conversation: list[Message] = []
+        """What the step has said to models, and each of their answers or failures, in order."""
         self.usage: Usage | None = None
-        """The total usage of the calls that were answered."""
+        """The total usage of the calls that were answered, and of the failed ones that stated theirs."""
+        self.answered = 0
+        self.unmetered = 0
+        """How many of the answered calls stated no usage that could be trusted."""
         self.spent_usd = 0.0
-        """The spending that counts against the step's cost limit. A call that gave no usage counts at its most."""
+        """The spending that counts against the step's cost limit. An unmetered call counts at its most."""
+        self._blameless_usd = 0.0
+        """The part of `spent_usd` that is down to the provider: unmetered calls, and failed ones."""
         self.retries = 0
         self.stalled = 0.0
         """The seconds for which the server had been silent when a call was cancelled. Zero once another is answered."""
         self.heard_at = self.now()
         """When the latest call was sent, or last received part of its answer."""
         self._attempts = attempts
+        self._retries_calls = retries_calls
         self._numbers = itertools.count()
         self._began = self.now()
         self._waited = 0.0
@@ -82,26 +101,42 @@ class CallMeter:
         """Like `asyncio.timeout`, but expires when `worked` reaches `seconds`, which count from the step's start."""
         return clock.timeout_at(seconds, lambda: self.worked)
 
+    def require_blame_for_cost(self, usd: float, limit: float) -> None:
+        """Raises `CallFailure` if spending `usd` more passes the step's `limit` only because of the provider.
+
+        Work that is stopped for that reason must not be graded as if the agent had used up its money.
+        """
+        if self._blameless_usd and self.spent_usd - self._blameless_usd + usd < limit:
+            raise CallFailure(
+                "invalid",
+                f"max_cost_usd was reached only because ${self._blameless_usd:.4f} is counted for calls that failed, "
+                "or whose usage the server did not state. Lower max_tokens, or raise max_cost_usd.",
+            )
+
     async def call(self, request: CallRequest, send: Callable[[], Awaitable[tuple[T, Usage | None]]]) -> T:
         """Calls `send`, with the driver's permit for each try, and gives its answer.
 
         A `transient` or `throttled` `CallFailure` is tried again a limited number of times, and then raised. Any other
         kind is raised at once.
         """
-        transient = throttled = 0
+        transient = throttled = billed = 0
         while True:
             try:
                 return await self._try(request._replace(number=next(self._numbers)), send)
             except CallFailure as fault:
+                if not self._retries_calls or fault.kind not in ("transient", "throttled"):
+                    raise
                 if fault.kind == "transient":
                     transient += 1
-                elif fault.kind == "throttled":
-                    throttled += 1
                 else:
-                    raise
-                # Once the step has paid for something, giving up loses that, so it tries for longer.
-                most = 4 * self._attempts if self.usage else 2 * self._attempts - 1
-                if transient >= most or throttled >= MOST_THROTTLED:
+                    throttled += 1
+                if fault.maybe_billed:
+                    billed += 1
+                # Once the step has had an answer, giving up loses that, so it tries for longer.
+                most_tries = 4 * self._attempts if self.answered else 2 * self._attempts - 1
+                most_billed = 2 * self._attempts if self.answered else self._attempts
+                fault.is_final = billed >= most_billed
+                if fault.is_final or transient >= most_tries or throttled >= MOST_THROTTLED:
                     raise
                 if fault.kind == "transient":
                     self.retries += 1
@@ -126,23 +161,40 @@ class CallMeter:
                 self.stalled = self.now() - self.heard_at
                 raise
             except CallFailure as fault:
-                if not fault.maybe_billed:
+                if fault.usage:
+                    ended = self._count(request, fault.usage)
+                    self._blameless_usd += fault.usage.cost_usd or 0
+                elif not fault.maybe_billed:
                     ended = CallEnded(request.number)
                 ended = ended._replace(slow_down=fault.overloaded, retry_after=fault.retry_after)
                 self._waited += max(self.worked - before, 0)
                 raise
             self.stalled = 0
-            self.usage = total(self.usage, usage or Usage())
+            self.answered += 1
             if usage:
-                self.spent_usd += usage.cost_usd or 0
-                ended = CallEnded(request.number, usage.input_tokens + usage.output_tokens, usage.cost_usd)
+                ended = self._count(request, usage)
             else:
+                self.usage = total(self.usage, Usage())
+                self.unmetered += 1
                 self.spent_usd += request.most_usd
+                self._blameless_usd += request.most_usd
             ended = ended._replace(answered=True)
             return answer
         finally:
             self._driver.tell(ended)
 
+    def _count(self, request: CallRequest, usage: Usage) -> CallEnded:
+        self.usage = total(self.usage, usage)
+        self.spent_usd += usage.cost_usd or 0
+        return CallEnded(request.number, usage.input_tokens + usage.output_tokens, usage.cost_usd)
+
 
 current_meter: ContextVar[CallMeter] = ContextVar("current_meter")
 """The meter of the step that is running."""
+
+
+def running_meter() -> CallMeter:
+    """The meter of the step that is running. Raises `RuntimeError` anywhere else."""
+    if meter := current_meter.get(None):
+        return meter
+    raise RuntimeError("a model can be called only from an agent's `async def solve`, or from an `async def` step")

@@ -1,31 +1,51 @@
-"""A chat model's settings, and a conversation with it of one turn or many."""
+"""A chat model's settings, and the choices that follow from them."""
 
-import json
-from collections.abc import Sequence
-from typing import Any
+import asyncio
+import functools
+import re
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import Field, JsonValue, StringConstraints, field_validator, model_validator
 
-from orchestrator.api import Usage
-from orchestrator.limits.permits import CallRequest
-from orchestrator.models import faults, providers
-from orchestrator.models.endpoint import ASSUMED_OUTPUT, Endpoint
-from orchestrator.models.metered_calls import current_meter
-from orchestrator.models.parts import BYTES_PER_TOKEN, Part, Tool, most_tokens
-from orchestrator.models.providers import Completion
-from orchestrator.models.usage import usage_of
+from orchestrator.api import BadInput, Message, Tool
+from orchestrator.models import credentials
+from orchestrator.models.endpoint import NO_KEY, Endpoint, added_later
+from orchestrator.models.faults import CallFailure
+from orchestrator.models.providers import PROVIDERS, Target, WireFormat
 
-# Anthropic's API insists on a limit.
-_ANTHROPIC_MAX_TOKENS = 8192
+# Anthropic's API insists on a limit, and thinking counts against it.
+_CLAUDE_MAX_TOKENS = 8192
+_THINKING_CLAUDE_MAX_TOKENS = 64_000
 _TOOL_LOOP_MAX_TOKENS = 16_384
-_TOOL_LOOP_CALL_SECONDS = 1800
-_FRAMING_TOKENS = 1024
-"""Room for what a server wraps round the messages: its template, and its instructions for tools."""
-_LIKELY_OUTPUT = 4096
+_THINKING_CLAUDE_LOOP_MAX_TOKENS = 32_000
+_LONGEST_UNSTREAMED = 4096
+"""A reply that may take more tokens than this is streamed."""
+_LEAST_RESPONSES_TOKENS = 16
+_OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens", "maxOutputTokens", "maxTokens")
+_ONLY_IN_CHAT = {
+    *("n", "seed", "stop", "logprobs", "logit_bias", "frequency_penalty", "presence_penalty", "response_format"),
+    *("max_tokens", "max_completion_tokens", "reasoning_effort", "verbosity", "prediction", "web_search_options"),
+    *("modalities", "audio", "functions", "function_call"),
+}
+"""The fields of Chat Completions that the Responses API refuses."""
+_CHAT_ONLY_MODELS = re.compile(r"audio|search-(preview|api)")
+_ANY_TOOL = Tool("check", "A tool.", {"type": "object", "properties": {}})
+_CloudName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9:.-]*$")]
+
+
+@functools.cache
+def claude_thinks_unasked(name: str) -> bool:
+    from pydantic_ai.profiles.anthropic import anthropic_model_profile
+
+    known = anthropic_model_profile(name[max(name.find("claude"), 0) :]) or {}
+    return bool(known.get("thinking_enabled_by_default"))
 
 
 class Model(Endpoint):
-    """An OpenAI-compatible or Anthropic model. As the `model` of a `Step`, it is under the limits and the budget."""
+    """A model, as `provider/name`, with its settings. Its calls are under the sweep's limits and budget."""
+
+    unkeyed: ClassVar[frozenset[str]] = Endpoint.unkeyed | {"stream", "region", "project", "cloud_metadata"}
 
     system: str | None = None
     temperature: float | None = Field(None, ge=0)
@@ -33,98 +53,159 @@ class Model(Endpoint):
     max_tokens: int | None = Field(None, ge=1)
     reasoning_effort: str | None = None
     extra: dict[str, JsonValue] = Field(default_factory=dict)
+    api: Literal["chat", "responses"] | None = added_later()
+    stream: bool | None = added_later()
+    region: _CloudName | None = added_later()
+    project: _CloudName | None = added_later()
+    cloud_metadata: bool = added_later(False)
 
     @field_validator("model")
     @classmethod
     def _names_its_provider(cls, model: str) -> str:
         provider, _, name = model.partition("/")
-        if provider not in providers.FORMATS or not name:
-            raise ValueError(f'write "openai/{model}" for any OpenAI-compatible server, or "anthropic/{model}"')
+        if provider not in PROVIDERS or not name:
+            providers = ", ".join(f"{each}/" for each in PROVIDERS)
+            raise ValueError(f'start the name with one of {providers}. Any compatible server is "openai/{model}"')
         return model
 
+    @model_validator(mode="after")
+    def _settings_suit_the_provider(self) -> Self:
+        providers_of = {
+            "api": ("openai", "azure", "openrouter"),
+            "region": ("bedrock", "vertex"),
+            "project": ("vertex",),
+            "cloud_metadata": ("azure", "bedrock", "vertex"),
+        }
+        for name, providers in providers_of.items():
+            if getattr(self, name) and self._provider_and_name()[0] not in providers:
+                raise ValueError(f"`{name}` is only for models of {' or '.join(providers)}")
+        return self
+
     async def ask(self, prompt: str) -> str:
-        """Gives the model's reply to one prompt. It works only inside a running `async` step.
+        """Gives the model's reply to one prompt. It works only inside a running `async` step or agent.
 
         Raises `CallFailure` if the call fails, or the reply is refused or cut off. Uncaught, that ends the step as an
         error.
         """
-        completion = await Conversation(self, [prompt]).turn()
-        if completion.ending != "complete":
-            cause = "refused" if completion.ending == "refused" else "was cut off; raise its max_tokens"
-            raise faults.CallFailure("invalid", f"{self.model} {cause}")
-        return completion.text
+        from orchestrator.models.conversation import Conversation
 
+        reply = await Conversation(self, [Message("user", prompt)]).reply()
+        if reply.call and reply.call.ending != "complete":
+            cause = "refused" if reply.call.ending == "refused" else "was cut off; raise its max_tokens"
+            raise CallFailure("invalid", f"{self.model} {cause}")
+        return reply.text
 
-class Conversation:
-    """The messages exchanged with a model so far, with estimates of their size for the limits and the budget."""
+    # Where the model is, and how it is called
 
-    def __init__(self, model: Model, parts: Sequence[Part], tools: Sequence[Tool] = ()) -> None:
-        self.log: list[Any] = []
-        """Each answer as the server sent it, and each tool's result."""
-        self._model = model
-        self._route = model.route
-        self._format = providers.FORMATS[self._route.provider]
-        self._tools = tools
-        self._messages = [self._format.user(parts)]
-        self._most_input = most_tokens([*parts, model.system or "", json.dumps([tools, model.extra])])
-        self._likely_input = self._most_input // BYTES_PER_TOKEN
-        self._max_tokens = model.max_tokens or self._default_max_tokens()
+    @property
+    def cloud_region(self) -> str:
+        return self.region or super().cloud_region
 
-    def _default_max_tokens(self) -> int | None:
-        if self._tools:
-            return _TOOL_LOOP_MAX_TOKENS
-        return _ANTHROPIC_MAX_TOKENS if self._route.provider == "anthropic" else None
+    @property
+    def may_ask_metadata(self) -> bool:
+        return self.cloud_metadata
 
-    def _most_output(self) -> int | None:
-        """The most tokens that one turn can produce, if limited.
+    @property
+    def is_claude(self) -> bool:
+        """Whether the model is called as Claude is, with a limit on tokens and with caching by request."""
+        return self.wire_format == "messages" or (self.wire_format == "converse" and "claude" in self.model)
 
-        `extra` can set the limit, and ask for several replies.
-        """
-        extra: Any = {name: value for name, value in self._model.extra.items() if isinstance(value, int)}
-        limit = extra.get("max_completion_tokens") or extra.get("max_tokens") or self._max_tokens
-        return limit and limit * extra.get("n", 1)
+    @property
+    def wire_format(self) -> WireFormat:
+        """The Responses API is the default on OpenAI's own server, unless the model or its settings need the other."""
+        if (usual := super().wire_format) != "responses":
+            return usual
+        if self.api:
+            return self.api
+        route = self.route
+        needs_chat = (
+            _ONLY_IN_CHAT.intersection(self.extra)
+            or _CHAT_ONLY_MODELS.search(route.model)
+            or (self.max_tokens and self.max_tokens < _LEAST_RESPONSES_TOKENS)
+        )
+        return "chat" if route.provider != "openai" or route.base_url or needs_chat else "responses"
 
-    def most_usd(self) -> float:
-        """The most that the next turn can cost; 0 if the price is unknown. An unlimited reply is `ASSUMED_OUTPUT`."""
-        return self._model.most_usd(self._most_input + _FRAMING_TOKENS, self._most_output() or ASSUMED_OUTPUT)
+    @property
+    def target(self) -> Target:
+        provider, name, _ = self.route
+        # With an API key and no project, Vertex is used in its express mode.
+        needs_project = provider == "vertex" and (self.key == NO_KEY or self.is_claude)
+        is_azure = provider == "azure" or self.is_served_by("azure") or "api-version=" in self.server_address
+        return Target(
+            provider,
+            name,
+            self.wire_format,
+            self.server_address,
+            self.cloud_region,
+            self.project or (needs_project and credentials.google_project(self)) or "",
+            is_openrouter=provider == "openrouter" or self.is_served_by("openrouter"),
+            is_openai_or_azure=is_azure or self.is_served_by("openai"),
+        )
 
-    def add_results(self, results: providers.Results) -> None:
-        """Adds the results of the model's tool calls, to be sent with the next turn."""
-        self._messages += self._format.results(results)
-        for call, parts in results:
-            self._most_input += most_tokens([*parts, call.id])
-            self._likely_input += most_tokens(parts) // BYTES_PER_TOKEN
-            self.log.append({"tool": call.name, "result": [p if isinstance(p, str) else p.media_type for p in parts]})
+    def extra_number(self, *names: str) -> int | None:
+        """The first of the named whole numbers that `extra` holds, at its top or one level down."""
+        parts = [*(value for value in self.extra.values() if isinstance(value, dict)), self.extra]
+        numbers = {name: value for part in parts for name, value in part.items() if isinstance(value, int)}
+        return next(filter(None, map(numbers.get, names)), None)
 
-    async def turn(self, reserve_usd: float = 0) -> Completion:
-        """Sends the conversation, and adds and gives the model's answer. Raises `CallFailure` if the call fails.
+    @property
+    def users_output_limit(self) -> int | None:
+        """The limit on a reply's tokens that the user has set, under `extra` or as `max_tokens`."""
+        return self.extra_number(*_OUTPUT_LIMITS) or self.max_tokens
 
-        `reserve_usd` is the most that this turn and all later ones can cost, which the budget sets aside.
-        """
-        model, route = self._model, self._route
-        settings = {"system": model.system, "max_tokens": self._max_tokens, "reasoning_effort": model.reasoning_effort}
-        fields = {"model": route.model, "temperature": model.temperature, "top_p": model.top_p}
-        fields |= self._format.body(route, self._messages, self._tools, settings)
-        body = {name: value for name, value in fields.items() if value is not None} | model.extra
-        # Importing an SDK takes seconds, which must not come between a permit and its call.
-        providers.client(route, model.key)
+    def output_limit(self, *, has_tools: bool) -> int | None:
+        """The limit on a reply's tokens: `max_tokens`, or else a default where one is needed."""
+        if self.max_tokens:
+            return self.max_tokens
+        if not self.is_claude:
+            return _TOOL_LOOP_MAX_TOKENS if has_tools else None
+        effort = self.reasoning_effort
+        if effort != "none" if effort else claude_thinks_unasked(self.route.model):
+            return _THINKING_CLAUDE_LOOP_MAX_TOKENS if has_tools else _THINKING_CLAUDE_MAX_TOKENS
+        return _TOOL_LOOP_MAX_TOKENS if has_tools else _CLAUDE_MAX_TOKENS
 
-        async def send() -> tuple[Completion, Usage | None]:
-            response = await providers.post(route, model.key, body, _TOOL_LOOP_CALL_SECONDS if self._tools else None)
-            try:
-                completion, usage = self._format.read(response), usage_of(route.provider, response.get("usage"))
-            except (LookupError, TypeError, ValueError, AttributeError):
-                reason = f"the server's answer holds no reply: {str(response)[:300]}"
-                raise faults.CallFailure("transient", reason, maybe_billed=True) from None
-            self.log.append(response)
-            self._messages.append(completion.message)
-            self._most_input += most_tokens([json.dumps(completion.message)])
-            if usage:
-                self._most_input = self._likely_input = usage.input_tokens + usage.output_tokens
-            return completion, usage and model.priced(usage)
+    def streams(self, *, has_tools: bool) -> bool:
+        """Whether replies are streamed. By default long ones are, except where the model may be unable to."""
+        if self.stream is not None:
+            return self.stream
+        is_pro_model = self.wire_format == "responses" and "-pro" in self.model
+        # Many of Bedrock's other models can use tools only without streaming.
+        lacks_streamed_tools = has_tools and self.wire_format == "converse" and not self.is_claude
+        if is_pro_model or lacks_streamed_tools or self.extra.get("stream") is False:
+            return False
+        limit = self.output_limit(has_tools=has_tools)
+        return limit is None or limit > _LONGEST_UNSTREAMED
 
-        most = self.most_usd()
-        tokens = self._likely_input + (self._most_output() or _LIKELY_OUTPUT)
-        if self._tools:
-            tokens += _FRAMING_TOKENS
-        return await current_meter.get().call(CallRequest(route, tokens, most, max(most, reserve_usd)), send)
+    # Checks before any spending
+
+    def require_ready(self, *, has_tools: bool = False) -> None:
+        """Raises `BadInput` if the model cannot be reached as it is set up, or is known to refuse a setting."""
+        self.require_key()
+        provider = self.route.provider
+        if not self.server_address:
+            raise BadInput("set AZURE_OPENAI_ENDPOINT or `base_url` to the address of the Azure resource")
+        if provider == "bedrock":
+            credentials.require_sdk(provider)
+            if not (self.cloud_region or self.route.base_url):
+                raise BadInput("set `region` or AWS_REGION, such as us-east-1")
+        credentials.require_sign_in(self)
+        needs_project = self.is_claude or (self.key == NO_KEY and not self.route.base_url)
+        if provider == "vertex" and needs_project and not self.target.project:
+            raise BadInput("set `project` or GOOGLE_CLOUD_PROJECT")
+        if self._may_refuse_a_setting(has_tools=has_tools):
+            # The caller may itself be in an event loop, as a notebook is.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(asyncio.run, self._write_a_request(has_tools=has_tools)).result()
+
+    def _may_refuse_a_setting(self, *, has_tools: bool) -> bool:
+        """Whether there is anything to check, which takes seconds for importing an SDK."""
+        has_sampling = self.temperature is not None or self.top_p is not None
+        has_tools_over_chat = has_tools and self.wire_format == "chat" and self.route.model.startswith("gpt-")
+        has_capped_limit = self.is_claude and (self.max_tokens or 0) > _LONGEST_UNSTREAMED
+        return bool(has_sampling or self.reasoning_effort or has_tools_over_chat or has_capped_limit)
+
+    async def _write_a_request(self, *, has_tools: bool) -> None:
+        from orchestrator.models import writing
+
+        history = [writing.as_library_message(Message("user", "-"))]
+        await writing.write(self, history, [_ANY_TOOL] if has_tools else [])

@@ -1,6 +1,9 @@
 """What tokens cost."""
 
+import contextlib
 import dataclasses
+import functools
+from typing import Any
 
 from pydantic import Field
 
@@ -25,19 +28,36 @@ class Price(Settings):
         ) / 1e6
 
 
-def priced(usage: Usage, model: str, price: Price | None) -> Usage:
+def priced(usage: Usage, model: str, price: Price | None, address: str | None = None) -> Usage:
     """The usage with its cost, from `price` or else from genai-prices' entry for `model`, which is `provider/name`.
 
-    The cost is None if neither has a price.
+    The list of the company that owns `address` goes before the provider's. The cost is None if none has a price.
     """
-    tokens = usage.input_tokens, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens
-    return dataclasses.replace(usage, cost_usd=price.of(*tokens) if price else _list_price(usage, model))
+    if price:
+        tokens = usage.input_tokens, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens
+        return dataclasses.replace(usage, cost_usd=price.of(*tokens))
+    return dataclasses.replace(usage, cost_usd=_list_price(usage, model, address))
 
 
-def _list_price(usage: Usage, model: str) -> float | None:
+@functools.cache
+def _listed(model: str, address: str | None) -> tuple[str, str] | None:
+    """The provider and the name under which genai-prices lists the model, if it does."""
     import genai_prices
 
     provider, _, name = model.partition("/")
+    places: list[dict[str, Any]] = [{"provider_api_url": address}] if address else []
+    for place in (*places, {"provider_id": provider}):
+        with contextlib.suppress(LookupError, ValueError):
+            return genai_prices.calc_price(genai_prices.Usage(), name, **place).provider.id, name
+    return None
+
+
+def _list_price(usage: Usage, model: str, address: str | None) -> float | None:
+    import genai_prices
+
+    if not (listed := _listed(model, address)):
+        return None
+    provider, name = listed
     tokens = genai_prices.Usage(
         input_tokens=usage.input_tokens,
         cache_read_tokens=usage.cached_tokens,

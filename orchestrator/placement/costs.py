@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from orchestrator.api import AGENT, BadInput
+from orchestrator.api import AGENT, BadInput, Message
 from orchestrator.grid.rows import cost_of
 from orchestrator.grid.trials import Grid, Trial, walk
 from orchestrator.limits.budget import Budget
+from orchestrator.models.conversation import Conversation
 from orchestrator.models.endpoint import Endpoint
-from orchestrator.models.model import Conversation
 from orchestrator.plugins.loading import blamed_on
 from orchestrator.store import files
 from orchestrator.store.revisions import Revisions
@@ -24,8 +24,7 @@ _LONGEST_JUDGED_REPLY = 100_000
 def endpoints(grid: Grid) -> Iterator[tuple[str, Endpoint]]:
     """Every model that the grid calls, with its place in the experiment file."""
     for agent in grid.agents:
-        if agent.profile.endpoint:
-            yield agent.variant.place, agent.profile.endpoint
+        yield from ((agent.variant.place, endpoint) for endpoint in agent.profile.endpoints)
     for environment in grid.environments:
         yield from ((environment.variant.place, step.model) for step in environment.steps if step.model)
 
@@ -103,7 +102,8 @@ class Spending:
             reply_bytes = max(_BYTES_PER_TOKEN * (profile.max_tokens or 0), self._longest_reply.get(name, 0))
         judges = [step.model for step in trial.task.steps if step.model and step.name not in done]
         stand_in_reply = " " * (min(reply_bytes, _LONGEST_JUDGED_REPLY) + _JUDGE_INSTRUCTIONS)
-        return agent_usd + sum(Conversation(judge, [task.prompt, stand_in_reply]).most_usd() for judge in judges)
+        asked = [Message("user", [task.prompt, stand_in_reply])]
+        return agent_usd + sum(Conversation(judge, asked).most_usd() for judge in judges)
 
     def save_unrecorded(self, usd: float) -> None:
         """Stores `usd`, the spending that no record shows yet, so that a killed run's calls still count."""

@@ -18,7 +18,7 @@ from orchestrator.grid.agents import ResolvedAgent
 from orchestrator.grid.steps import ResolvedStep
 from orchestrator.grid.tasks import ResolvedEnvironment
 from orchestrator.grid.trials import Grid
-from orchestrator.models.model import Model
+from orchestrator.models.endpoint import Endpoint
 from orchestrator.placement import licence_needs, requirements
 from orchestrator.placement.costs import endpoints
 from orchestrator.placement.hidden_paths import hidden_paths
@@ -150,7 +150,9 @@ class Placement:
             most = min(licence_needs.most_at_once(seats, self._limits) or math.inf, self._limits.workers or math.inf)
             self.lanes[step.lane] = LaneRule(pool, slots, 0 if seats else _BATCH_CHECKS_BELOW, _CHECKS_QUEUED, most)
         requirement = requirements.of_step(self._grid, environment, step)
-        self._extend_worker_spec(pool, definition.function.__module__, step.model, requirement, step)
+        self._extend_worker_spec(
+            pool, definition.function.__module__, [step.model] if step.model else [], requirement, step
+        )
 
     def _check_tasks(self, agent: ResolvedAgent) -> None:
         """Raises `BadInput` if the agent cannot attempt its first task, or any task that comes with tools."""
@@ -186,11 +188,16 @@ class Placement:
         is_costly = (profile.is_built_in and not agent.is_canned) or definition.licences
         most = 0 if definition.concurrency or profile.is_async else self._limits.workers or math.inf
         self.lanes[agent.lane] = LaneRule(pool, slots, 0 if is_costly else _BATCH_AGENTS_BELOW, most_slots=most)
-        model = profile.endpoint if isinstance(profile.endpoint, Model) else None
-        self._extend_worker_spec(pool, type(definition).__module__, model, requirements.of_agent(self._grid, agent))
+        requirement = requirements.of_agent(self._grid, agent)
+        self._extend_worker_spec(pool, type(definition).__module__, profile.endpoints, requirement)
 
     def _extend_worker_spec(
-        self, pool: str, module: str, model: Model | None, requirement: Requirement, step: ResolvedStep | None = None
+        self,
+        pool: str,
+        module: str,
+        models: Sequence[Endpoint],
+        requirement: Requirement,
+        step: ResolvedStep | None = None,
     ) -> None:
         """Makes a pool's workers able to run one more lane, whose code is in `module`."""
         earlier = self.worker_specs.get(pool)
@@ -199,11 +206,12 @@ class Placement:
         setup = WorkerSetup(
             bundle=FileBundle.of(),
             modules=[(name, source.content) for name, source in loading.installed_sources.items()],
-            secret_names=secret_names + [endpoint.key_name for _, endpoint in endpoints(self._grid)],
+            secret_names=secret_names
+            + [name for _, endpoint in endpoints(self._grid) for name in endpoint.secret_variables],
             pickled_resource=step.pickled_resource if step else pickle.dumps(None),
             versions=step.parts["tools"] if step else {},
-            # A provider's name is also that of its SDK.
-            imports=[*(earlier.setup.imports if earlier else ()), module, *([model.route.provider] if model else ())],
+            imports=[*(earlier.setup.imports if earlier else ()), module],
+            models=[*(earlier.setup.models if earlier else ()), *(model.target for model in models)],
             runs_plugins=(
                 _is_plug_in(module) or _is_plug_in(resource.__module__) or bool(earlier and earlier.setup.runs_plugins)
             ),

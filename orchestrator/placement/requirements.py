@@ -78,8 +78,10 @@ def paths_of_agent(agent: ResolvedAgent) -> list[Path]:
 def of_agent(grid: Grid, agent: ResolvedAgent) -> Requirement:
     place, profile = agent.variant.place, agent.profile
     checks: list[tuple[str, Callable[[], None]]] = [(place, agent.definition.check)]
-    if profile.endpoint:
-        checks.append((place, functools.partial(_require_route, profile.endpoint, profile.endpoint.route)))
+    for endpoint in profile.endpoints:
+        checks.append((place, functools.partial(_require_route, endpoint, endpoint.route)))
+        if not profile.is_built_in:
+            checks.append((place, endpoint.require_ready))
     if profile.uses_sandbox:
         checks.append((place, functools.partial(_require_mounts, profile.mounts)))
         for environment in grid.environments_of(agent):
@@ -92,7 +94,7 @@ def of_agent(grid: Grid, agent: ResolvedAgent) -> Requirement:
 def of_step(grid: Grid, environment: ResolvedEnvironment, step: ResolvedStep) -> Requirement:
     checks: list[Callable[[], None]] = []
     if step.model:
-        checks += [step.model.require_key, functools.partial(_require_route, step.model, step.model.route)]
+        checks += [step.model.require_ready, functools.partial(_require_route, step.model, step.model.route)]
     resource = step.definition.needs
     if isinstance(resource, External):
         checks.append(resource.require)

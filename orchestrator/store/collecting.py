@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from orchestrator.api import BadInput
-from orchestrator.store import files, locks
+from orchestrator.store import files, locks, transcripts
 from orchestrator.store.backends import LARGEST_SEGMENT, SegmentBackend, backend_of
 from orchestrator.store.bucket import Location
 from orchestrator.store.revisions import Revisions
@@ -130,6 +130,8 @@ class _CollectionPlan:
         self.counts.steps_kept += 1
         if record.result.files:
             self.used_blobs.update(json.loads(record.result.files).values())
+        if record.transcript and intact(record.transcript):
+            self.used_blobs.update(transcripts.picture_digests(record.transcript.read()))
 
     def batches(self) -> Iterator[list[Record]]:
         """The records to copy out of the segments that are rewritten, in batches of about `_BATCH_BYTES`."""

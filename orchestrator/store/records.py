@@ -11,6 +11,8 @@ MOST_TOKENS = 10**12
 MOST_USD = 10**9
 TIMED_OUT = "timed_out"
 """The metric of a reply that its time limit cut short, and that is graded as it stood."""
+UNMETERED = "unmetered_calls"
+"""The metric of an attempt whose tokens are those of only some of its calls, so that no price can give its cost."""
 LOST = "lost_attempts"
 """The metric of an attempt that ended with its worker, and so could not say what it had used."""
 
@@ -73,8 +75,9 @@ class Attempt(NamedTuple):
     output: bytes = b""
     """JSON with `text` and `data`; and with `executable` and `deleted`, which list files' names, if there are any."""
     transcript: bytes = b""
+    """See `transcripts`."""
     blobs: Mapping[str, bytes] = {}
-    """The content of the output's files, by SHA-256."""
+    """The content of the output's files and of the conversation's pictures, by SHA-256."""
     retry: bool = False
     """Whether an attempt that ended in an error is worth repeating in this run."""
     waited: float = 0

@@ -80,6 +80,8 @@ class Store:
         """By key, every result of a step that has more than one, as when two sweeps ran it at once."""
         check_format(self.data)
         self._fixed_at: dict[str, float] = files.read_json(self.data / "fixes.json") or {}
+        self._last_fix_at = max(self._fixed_at.get(fix, math.inf) for fix in fixes.BEFORE)
+        """No record that was made after this time can predate a fix."""
         self._amendments_path = Revisions.of(self.data, experiment).folder / "amendments.json"
         amendments = files.read_json(self._amendments_path) or {}
         self._withdrawn: dict[str, list[float]] = amendments.get("withdrawn", {})
@@ -110,6 +112,9 @@ class Store:
     def predates(self, record: Record, fix: str) -> bool:
         """Whether the record was made before one of `fixes` reached the store."""
         return record.finished < self._fixed_at.get(fix, math.inf)
+
+    def predates_any_fix(self, record: Record) -> bool:
+        return record.finished < self._last_fix_at
 
     def adopt(self, released_key: str, key: str) -> None:
         """Lets a step that an earlier release stored under `released_key` count under `key` too.
@@ -261,9 +266,12 @@ class Store:
     def blob_path(self, digest: str) -> Location:
         return self.data / "blobs" / digest[:2] / digest
 
+    def blob(self, digest: str) -> File:
+        return File(digest, cast(Path, self.blob_path(digest)))
+
     def files(self, record: Record) -> dict[str, File]:
         named = json.loads(record.result.files) if record.result.files else {}
-        return {name: File(digest, cast(Path, self.blob_path(digest))) for name, digest in named.items()}
+        return {name: self.blob(digest) for name, digest in named.items()}
 
     def encoded(self, record: Record) -> tuple[bytes, dict[str, File]]:
         """A record's output as the two arguments of `decode_output`, so that a worker can do the decoding."""

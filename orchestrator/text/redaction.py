@@ -34,19 +34,21 @@ class Redactor:
             text = text.replace(value, name)
         return text
 
-    def _file(self, file: File) -> File:
+    def file(self, file: File) -> File:
         content = file.read_bytes()
         for value, name in self._secrets:
             content = content.replace(os.fsencode(value), os.fsencode(name))
         return File.of(content, executable=file.executable)
 
     def output(self, output: Output) -> Output:
+        """The output without secrets, except in its conversation, which `worker.conversations` sees to."""
         if not self._secrets:
             return output
         return dataclasses.replace(
             output,
             text=self.text(output.text),
-            files={self.text(name): self._file(file) for name, file in output.files.items()},
+            files={self.text(name): self.file(file) for name, file in output.files.items()},
+            deleted=[self.text(name) for name in output.deleted],
             data=self.json(output.data),
             transcript=self.text(output.transcript),
         )

@@ -1,10 +1,11 @@
 """Runs the user's function for one attempt at a step: keeps its time, catches its errors, and keeps what it prints."""
 
 import asyncio
+import contextlib
 import dataclasses
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from actors import clock
@@ -14,8 +15,9 @@ from actors.workers.worker import DriverLink, TimeLimit, driver
 from orchestrator.api import AGENT, Outcome, Output, Usage
 from orchestrator.models.faults import CallFailure
 from orchestrator.models.metered_calls import CallMeter, current_meter
+from orchestrator.models.usage import total
 from orchestrator.plugins import loading
-from orchestrator.store.records import TIMED_OUT, Attempt
+from orchestrator.store.records import TIMED_OUT, UNMETERED, Attempt
 from orchestrator.worker import stdout
 from orchestrator.worker.packing import FREE, UNKNOWN, evidence_of, pack, voided
 
@@ -93,7 +95,7 @@ async def _run_on_event_loop(
     def as_attempt(value: Any) -> Attempt:
         if link.blocked_past_limit:
             value = Outcome.error(_BLOCKED, retry=False, output=evidence_of(value))
-        return _packed(terms, value, printed, meter.worked, suspended_before, meter.usage)
+        return _packed(terms, value, printed, meter.worked, suspended_before, meter)
 
     async def work() -> Any:
         return await function()
@@ -107,7 +109,8 @@ async def _run_on_event_loop(
             value = await asyncio.create_task(work())
     except CallFailure as failure:
         failure_kind = failure.kind
-        value = Outcome.error(failure.reason, retry=failure.kind in _WORTH_RETRYING, output=failure.output)
+        retry = failure.kind in _WORTH_RETRYING and not failure.is_final
+        value = Outcome.error(failure.reason, retry=retry, output=failure.output)
     except BaseException as error:
         value = _out_of_time(terms) if timeout.expired() else _crashed(error)
     link.time_limit = None
@@ -144,22 +147,41 @@ def _packed(
     printed: stdout.Printed,
     seconds: float,
     suspended_before: float,
-    metered: Usage | None = None,
+    meter: CallMeter | None = None,
 ) -> Attempt:
     if terms.sees_no_output and isinstance(value, Outcome) and value.status == "failed":
         value = Outcome.error(value.reason, output=value.output)
-    value = _with_transcript_and_usage(value, printed.text(), metered, shorten=not terms.is_built_in_agent)
+    value = _with_transcript_and_usage(value, printed.text(), meter, shorten=not terms.is_built_in_agent)
     attempt = pack(terms.name, value, seconds, last=terms.is_last, usage=UNKNOWN if terms.name == AGENT else FREE)
     return _unless_suspended(terms.name, attempt, clock.suspended() - suspended_before)
 
 
-def _with_transcript_and_usage(value: Any, printed: str, metered: Usage | None, *, shorten: bool) -> Any:
-    """Adds to what a step returned the text that it printed, and the usage of its calls if it reported none."""
-    output = evidence_of(value)
-    if not (printed or metered or output.transcript) or not isinstance(output.transcript, str):
+def _with_calls(output: Output, meter: CallMeter) -> Output:
+    """Adds a step's model calls to its output: their messages, and their usage on top of any that it reports itself."""
+    own = output.conversation
+    if isinstance(own, list | tuple):
+        # A step that hands back the messages of its own `Conversation` has not said them twice.
+        returned = set(map(id, own))
+        own = [*(message for message in meter.conversation if id(message) not in returned), *own]
+    usage = output.usage or meter.usage
+    if meter.usage and isinstance(output.usage, Usage):
+        with contextlib.suppress(TypeError):
+            usage = total(meter.usage, output.usage)
+    metrics = output.metrics
+    if meter.unmetered and meter.usage and meter.usage.input_tokens and isinstance(metrics, Mapping):
+        metrics = {**metrics, UNMETERED: meter.unmetered}
+    return dataclasses.replace(output, conversation=own, usage=usage, metrics=metrics)
+
+
+def _with_transcript_and_usage(value: Any, printed: str, meter: CallMeter | None, *, shorten: bool) -> Any:
+    """Adds to what a step returned the text that it printed, and its model calls."""
+    output, made_calls = evidence_of(value), bool(meter and meter.conversation)
+    if not (printed or made_calls or output.transcript) or not isinstance(output.transcript, str):
         return value
     own = stdout.shortened(output.transcript, _TRANSCRIPT_AT_EACH_END) if shorten else output.transcript
-    output = dataclasses.replace(output, transcript=printed + own, usage=output.usage or metered)
+    output = dataclasses.replace(output, transcript=printed + own)
+    if meter and made_calls:
+        output = _with_calls(output, meter)
     if isinstance(value, Outcome):
         return dataclasses.replace(value, output=output)
     return output if isinstance(value, Output | str) else value

@@ -7,8 +7,10 @@ from pathlib import PurePosixPath
 from orchestrator import keys
 from orchestrator.api import AGENT, File, Outcome, Output, Usage
 from orchestrator.plugins import loading
+from orchestrator.store import transcripts
 from orchestrator.store.records import MOST_TOKENS, MOST_USD, Attempt, Result, encode_output
 from orchestrator.text.redaction import Redactor
+from orchestrator.worker import conversations
 
 LONGEST_REASON = 2000
 LONGEST_NAME = 200
@@ -153,7 +155,10 @@ def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, s
         None if usage.cost_usd is None else float(usage.cost_usd),
         max(seconds, 0),
     )
-    return Attempt(result, encoded, output.transcript.encode(errors="replace"), blobs, bool(outcome and outcome.retry))
+    messages = conversations.storable(output.conversation, redactor) if output.conversation else ()
+    blobs |= {picture.digest: picture.read_bytes() for message in messages for picture in message.pictures}
+    transcript = transcripts.encode(output.transcript, messages)
+    return Attempt(result, encoded, transcript, blobs, bool(outcome and outcome.retry))
 
 
 def voided(attempt: Attempt, reason: str) -> Attempt:

@@ -9,6 +9,7 @@ from actors.resource import Resource
 from actors.workers.build_id import build_id
 from actors.workers.messages import Unfit
 from orchestrator.api import BadInput
+from orchestrator.models.providers import Target
 from orchestrator.plugins import loading
 from orchestrator.text.redaction import Redactor
 from orchestrator.worker import file_transfer, packing, stdout
@@ -27,6 +28,8 @@ class WorkerSetup:
     versions: Mapping[str, str]
     imports: Sequence[str]
     """Modules to import now, so that a slow import counts against no step's time limit."""
+    models: Sequence[Target]
+    """The models whose SDKs are loaded now, for the same reason."""
     runs_plugins: bool
     pickled_requirements: bytes = b""
     """On a cluster, what the node has to meet."""
@@ -53,6 +56,10 @@ class WorkerSetup:
         for requirement in file_transfer.loads(self.pickled_requirements) if self.pickled_requirements else ():
             if problems := requirement.problems():
                 raise BadInput(problems[0])
+        if self.models:
+            from orchestrator.models import exchange
+
+            exchange.prepare(self.models)
         resource: Resource | None = file_transfer.loads(self.pickled_resource)
         if resource and (found := dict(resource.versions())) != self.versions:
             raise RuntimeError(f"this worker has {found}, but the driver has {self.versions}")

@@ -18,6 +18,7 @@ _IMPORTS = (
     *("ray", "ray.dag.compiled_dag_node", "pyarrow.json", "starlette.datastructures"),
     *("aiohttp", "anthropic", "openai", "genai_prices", "mcp.server", "uvicorn", "PIL.Image", "markdown_it"),
     *("orchestrator.worker.jobs", "orchestrator.worker.setup", "orchestrator.agents.chat", "actors.symbolic"),
+    *("orchestrator.models.exchange", "pydantic_ai.models.openai", "pydantic_ai.models.anthropic"),
 )
 
 

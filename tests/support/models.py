@@ -14,6 +14,7 @@ class Call:
     body: dict
     headers: dict
     path: str
+    content: bytes
     at: float = field(default_factory=time.monotonic)
 
     @property
@@ -81,8 +82,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        call = Call(body, {name.lower(): value for name, value in self.headers.items()}, self.path)
+        sent = self.rfile.read(int(self.headers["Content-Length"]))
+        body = json.loads(sent) if sent.startswith(b"{") else {}
+        call = Call(body, {name.lower(): value for name, value in self.headers.items()}, self.path, sent)
         self.server.calls.append(call)
         answer = self.server.answer(call)
         if isinstance(answer, str):
@@ -91,9 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = answer is None or (streamed and answer.broken)
         if answer is None:
             return
-        status, content, *more = (
-            (200, answer.encode()) if streamed else (answer[0], json.dumps(answer[1]).encode(), *answer[2:])
-        )
+        status, content, *more = (200, answer.encode()) if streamed else answer
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
         kind = "text/event-stream" if streamed else "application/json"
         headers = {"Content-Type": kind, "Content-Length": len(content) + self.close_connection, **dict(*more)}
         with contextlib.suppress(ConnectionError):
@@ -108,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """`answer` gives a reply's text; a status, a body and perhaps headers; a `Stream`; or None to hang up.
+    """`answer` gives a reply's text; a status, JSON or bytes, and perhaps headers; a `Stream`; or None to hang up.
 
     By default it echoes the prompt's last word.
     """
@@ -121,8 +122,12 @@ class ModelServer(ThreadingHTTPServer):
         self.answer = lambda call: call.prompt.split()[-1]
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.server_port}"
+
     def agent(self, model="openai/small", **settings):
-        url = f"http://127.0.0.1:{self.server_port}" + ("/v1" if model.startswith("openai/") else "")
+        url = self.url + ("/v1" if model.startswith("openai/") else "")
         return {"kind": "chat", "model": model, "base_url": url, "price": {"input": 1, "output": 10}, **settings}
 
     def handle_error(self, request, client_address):

@@ -2,11 +2,9 @@
 
 import contextlib
 import dataclasses
-import json
 import os
-import re
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -16,8 +14,9 @@ from pydantic import Field, ValidationInfo, field_validator
 from actors.sandbox import Finished
 from orchestrator.agents import chat_tools
 from orchestrator.agents.model_agent import ModelAgent
+from orchestrator.agents.profile import AgentProfile
 from orchestrator.agents.sandboxed import TaskSandbox, evidence, out_of_time
-from orchestrator.api import Brief, Outcome, Output, Usage
+from orchestrator.api import Brief, File, Message, Outcome, Output, Task, Usage
 from orchestrator.models.faults import CallFailure
 from orchestrator.models.metered_calls import current_meter
 
@@ -62,12 +61,12 @@ class _Ending(NamedTuple):
     """What else went wrong that is not the agent's fault."""
 
 
-def json_objects(text: str) -> Iterator[dict[str, Any]]:
-    """The JSON objects that start a line, whether or not they end on it."""
-    decode = json.JSONDecoder().raw_decode
-    for start in re.finditer(r"^\{", text, re.MULTILINE):
-        with contextlib.suppress(ValueError, RecursionError):
-            yield decode(text, start.start())[0]
+def _prompt(prompt: str, files: Mapping[str, File]) -> str:
+    """What the program is given on its standard input."""
+    # A prompt that starts with a slash would be taken for one of the program's own commands.
+    opening = "Task:\n" if prompt.lstrip().startswith("/") else ""
+    listing = f"\n\nThe working directory holds: {', '.join(files)}" if files else ""
+    return opening + prompt + listing
 
 
 class CodingAgent(ModelAgent):
@@ -111,6 +110,15 @@ class CodingAgent(ModelAgent):
     def _program(self) -> str:
         return self.program or self.usual_program
 
+    def profile(self) -> AgentProfile:
+        return dataclasses.replace(super().profile(), has_tools=True, released_conversation=self._released_conversation)
+
+    def _released_conversation(self, task: Task, transcript: str) -> list[Message]:
+        from orchestrator.agents import released_transcripts
+
+        replies = released_transcripts.of_coding_agent(self.provider, transcript)
+        return replies and [Message("user", _prompt(task.prompt, task.files)), *replies]
+
     def programs(self) -> list[str]:
         return [self._program, "node", *super().programs()]
 
@@ -121,6 +129,7 @@ class CodingAgent(ModelAgent):
         from orchestrator.agents.coding.gateway import Gateway
 
         meter = current_meter.get()
+        meter.conversation.append(Message("user", _prompt(task.prompt, task.files)))
         gateway = Gateway(self, meter)
         async with self.task_sandbox(task) as sandbox:
             # Try the MCP servers first: if one did not start, two of the programs would carry on at full cost.
@@ -134,7 +143,8 @@ class CodingAgent(ModelAgent):
             except (LookupError, TypeError, AttributeError) as error:
                 report = ProgramReport(error=f"its output is not in the form expected ({error!r})")
             ending = self._ending(task, finished, report, gateway)
-            usage = meter.usage if meter.usage and meter.usage.input_tokens else self._priced(report.usage)
+            # The meter has the usage of what passed through the gateway, and the program knows no better.
+            usage = None if meter.usage else self._priced(report.usage)
             delivered = await sandbox.deliver(report.reply, stdout + stderr, stopped=ending.stopped, usage=usage)
         if ending.failure and ending.failure.kind == "refused":
             return Outcome.failed(ending.failure.reason, output=evidence(delivered))
@@ -172,12 +182,9 @@ class CodingAgent(ModelAgent):
                 async with current_meter.get().limited(task.time_limit):
                     await gateway.closed.wait()
 
-        # A prompt that starts with a slash would be taken for one of the program's own commands.
-        prompt = f"Task:\n{task.prompt}" if task.prompt.lstrip().startswith("/") else task.prompt
-        listing = f"\n\nThe working directory holds: {', '.join(task.files)}" if task.files else ""
         return await box.exec(
             [*relay, self._program, *arguments],
-            stdin=(prompt + listing).encode(errors="replace"),
+            stdin=_prompt(task.prompt, task.files).encode(errors="replace"),
             env={**variables, **sandbox.env},
             deadline=deadline,
             output_limit=TRANSCRIPT_LIMIT,
@@ -191,7 +198,7 @@ class CodingAgent(ModelAgent):
             return _Ending(self.cost_limit())
         if fault and fault.kind == "refused" and not finished.timed_out:
             return _Ending({"refused": fault.reason}, failure=fault)
-        if fault and (gateway.closed.is_set() or not ended_itself):
+        if fault and (gateway.closed.is_set() or fault.is_in_reply or not ended_itself):
             if fault.kind == "overlong":
                 return _Ending({"overlong": f"the prompt is too long: {fault}"})
             return _Ending(failure=fault)
@@ -199,13 +206,13 @@ class CodingAgent(ModelAgent):
             return _Ending({"cut_off": "its reply was cut off"})
         if ended_itself:
             return _Ending(report.stopped)
-        if finished.timed_out and (not meter.usage or meter.stalled > task.time_limit / 2):
+        if finished.timed_out and (not meter.answered or meter.stalled > task.time_limit / 2):
             return _Ending(error=f"the provider did not answer within the {task.time_limit:g} s")
         if finished.timed_out:
             return _Ending(out_of_time(task))
         if finished.overflowed:
             return _Ending({"output_limit": f"its transcript is longer than {TRANSCRIPT_LIMIT >> 20} MiB"})
-        if finished.out_of_memory and meter.usage:
+        if finished.out_of_memory and meter.answered:
             return _Ending({"out_of_memory": f"it needed more than {self.memory_mb} MB of memory"})
         cause = report.error or finished.stderr.decode(errors="replace").strip()[-300:]
         return _Ending(error=f"{self.usual_program} ended with status {finished.status}: {cause}")

@@ -13,8 +13,8 @@ from orchestrator.agents.coding.agent import (
     CodingAgent,
     Invocation,
     ProgramReport,
-    json_objects,
 )
+from orchestrator.agents.coding.output import json_objects
 from orchestrator.api import Usage
 from orchestrator.models.usage import total
 

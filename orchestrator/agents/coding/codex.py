@@ -10,8 +10,8 @@ from orchestrator.agents.coding.agent import (
     CodingAgent,
     Invocation,
     ProgramReport,
-    json_objects,
 )
+from orchestrator.agents.coding.output import json_objects
 from orchestrator.api import Usage
 
 # Codex's own sandbox cannot be made inside ours, and is not needed there.

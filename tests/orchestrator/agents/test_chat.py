@@ -5,7 +5,7 @@ import pytest
 
 import orchestrator
 from orchestrator import File, Usage
-from orchestrator.models.parts import as_part
+from orchestrator.models.parts import picture_type
 from orchestrator.models.prices import priced
 from tests.support.lab import verdicts
 from tests.support.models import anthropic_reply, openai_reply
@@ -24,7 +24,9 @@ def test_settings_reach_the_provider_and_usage_comes_back(lab, models, warm_ray,
     (call,) = models.calls
     sent = {name: call.body[name] for name in ("model", "temperature", "max_tokens", "top_k")}
     assert sent == {"model": "org/small", "temperature": 0, "max_tokens": 50, "top_k": 3}
-    assert call.body.get("system", call.body["messages"][0]["content"]) == "Be brief."
+    assert (call.body["system"][0]["text"] if "system" in call.body else call.body["messages"][0]["content"]) == (
+        "Be brief."
+    )
 
 
 @PROVIDERS
@@ -38,10 +40,11 @@ def test_the_providers_faults_are_errors_and_the_models_are_not(lab, models, war
         "Say 1": iter([(200, reply("", endings[2])), (200, {"error": "overloaded"})] * 3 + ["1"]),
         "Say 2": iter([(200, reply("2", endings[0]))]),
         "Say 3": iter([(200, reply("", endings[1]))]),
-        "Say 4": iter([(400, {"error": {"message": "prompt is too long"}})]),
+        "Say 4": iter([(400, {"error": {"message": "prompt is too long: 4100 tokens > 4096 maximum"}})]),
     }
-    models.answer = lambda call: next(answers[call.prompt])
+    models.answer = lambda call: next(answers[call.prompt[:5]])
     lab.questions(5)
+    lab.edit("questions.jsonl", "Say 4", "Say 4" + ", please" * 2000)
     lab.experiment({"model": models.agent(f"{provider}/small")}, limits={"attempts": 2})
     assert list(verdicts(orchestrator.run("exp.yaml"), "status", "score", "attempts", "metrics").values()) == [
         ("scored", 1, 3, []),
@@ -66,7 +69,7 @@ def test_a_listed_model_is_priced_without_being_told():
 
 def test_a_picture_is_typed_by_its_content():
     PIL.Image.new("RGB", (4, 4)).save(stream := io.BytesIO(), "JPEG")
-    assert as_part("circuit.png", File.of(stream.getvalue())).media_type == "image/jpeg"
+    assert picture_type(File.of(stream.getvalue())) == "image/jpeg"
 
 
 @pytest.mark.slow

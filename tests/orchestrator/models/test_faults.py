@@ -3,8 +3,11 @@ import time
 
 import pytest
 
+from orchestrator.models.context_errors import RequestSize
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.faults import from_status
+
+LONG, SHORT = RequestSize(1_000_000, 16_384), RequestSize(40, 200_000)
 
 
 @pytest.mark.parametrize(
@@ -24,15 +27,43 @@ from orchestrator.models.faults import from_status
         (413, "<html>Request Entity Too Large</html>", "invalid"),
         (400, '{"code": "content_policy_violation"}', "refused"),
         (400, "Unsupported value: 'temperature'", "invalid"),
+        (400, "You have reached your specified API usage limits. You will regain access on 2027-01-01", "rejected"),
+        (400, '{"code": "content_filter_error", "message": "The contents are not filtered"}', "transient"),
+        (400, "The content filter is currently unavailable", "transient"),
+        (403, '{"message": "Your input was flagged", "metadata": {"flagged_input": "..."}}', "refused"),
+        (403, "Forbidden", "rejected"),
     ],
 )
 def test_a_fault_is_known_by_what_should_happen_next(status, body, kind):
-    assert from_status(status, body, {}).kind == kind
+    assert from_status(status, body, {}, LONG, {}).kind == kind
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "This endpoint's maximum context length is 131072 tokens. However, you requested about 200010 tokens "
+        "(10 of text input, 200000 in the output).",
+        "`max_tokens` must be less than or equal to `32768`, which is less than the `context_window` for this model",
+        "Requested token count exceeds the model's maximum context length of 32768 tokens. You requested a total of "
+        "200010 tokens: 10 tokens from the input messages and 200000 tokens for the completion.",
+        "Please reduce the length of the messages or completion.",
+        "prompt is too long",
+        "prompt is too long: 250000 tokens > 200000 maximum",
+    ],
+)
+def test_a_short_prompt_is_never_overlong(body):
+    failure = from_status(400, body, {}, SHORT, {})
+    assert (failure.kind, "lower max_tokens" in failure.reason) == ("invalid", True)
+
+
+def test_an_unknown_error_counts_against_the_agent_only_if_the_user_says_so():
+    assert "endings:" in from_status(400, "Policy 7 forbids this", {}, SHORT, {}).reason
+    assert from_status(400, "Policy 7 forbids this", {}, SHORT, {"Policy 7": "refused"}).kind == "refused"
 
 
 def test_retry_after_may_be_seconds_milliseconds_a_date_or_nonsense():
     def wait(headers):
-        return from_status(429, "", headers).retry_after
+        return from_status(429, "", headers, SHORT, {}).retry_after
 
     assert [wait({"retry-after": text}) for text in ("2", "0.5", "soon", "-1", "1.2.3")] == [2, 0.5, 0, 0, 0]
     assert wait({"retry-after-ms": "250", "retry-after": "1"}) == 0.25

@@ -46,7 +46,7 @@ def test_each_ending_is_metered_and_blamed_on_the_right_party(lab, models):
         "Say 1": lambda call: itertools.repeat(streamed(call, tool=("Bash", {}))),
         "Say 2": lambda call: [streamed(call, "hang")],
         "Say 3": lambda call: [streamed(call, tool=("Bash", {})), (401, {"error": "revoked"})],
-        "Say 4": lambda call: [(400, {"error": "prompt is too long"})],
+        "Say 4": lambda call: [(400, {"error": "prompt is too long: 1100 tokens > 1024 maximum"})],
         "Say 5": lambda call: itertools.repeat(Stream(events(call, "")[:2], broken=True)),
         "Say 6": lambda call: [Stream([*events(call, "")[:4], ending("max_tokens"), {"type": "message_stop"}])],
         "Say 7": lambda call: [Stream([*events(call, "")[:4], ending("refusal"), {"type": "message_stop"}])],
