@@ -1,5 +1,5 @@
 # The CircuitSense paper's grid: its six models on perception, analysis and design. The download is only read.
-# Providers retire models, so check the names first, and pilot with `limit` in each environment.
+# Providers retire models, so try them first with `doctor --call`, and pilot with `limit` in each environment.
 #   export CIRCUITSENSE=/path/to/CircuitSense OPENAI_API_KEY=... ANTHROPIC_API_KEY=... OPENROUTER_API_KEY=...
 #   benchgrid plan circuitsense-paper.yaml
 #   benchgrid run circuitsense-paper.yaml
@@ -23,7 +23,8 @@ environments:
     judge: *judge
 agents:
   gpt-4o: {kind: chat, model: openai/gpt-4o, temperature: 0.1}
-  claude-sonnet-4: {kind: chat, model: anthropic/claude-sonnet-4-20250514, temperature: 0.1}
+  # The paper's Claude Sonnet 4 is retired. This is the nearest model that Anthropic serves.
+  claude-sonnet-4-6: {kind: chat, model: anthropic/claude-sonnet-4-6, temperature: 0.1}
   gemini-2.5-pro: &routed
     kind: chat
     model: openai/google/gemini-2.5-pro

@@ -119,6 +119,15 @@ def test_the_plug_in_examples_run(lab, warm_ray):
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1, 1]
 
 
+def test_the_example_of_calling_models_runs(lab, models, warm_ray):
+    models.answer = lambda call: "0"
+    lab.questions(1)
+    lab.write("agent.py", python_example("docs/guides/plugins.md", "class Doubter"))
+    model = {"model": "openai/m", "base_url": f"{models.url}/v1"}
+    lab.experiment({"doubter": {"kind": "./agent.py:Doubter", "model": model}})
+    assert (orchestrator.run("exp.yaml")["score"].to_pylist(), len(models.calls)) == ([1], 2)
+
+
 @pytest.mark.needs("bwrap")
 def test_the_example_of_untrusted_code_runs(lab, warm_ray):
     lab.write("benchmark.py", python_example("docs/guides/plugins.md", "class Doubling"))

@@ -16,6 +16,8 @@ _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _CANNOT_THINK = re.compile(r"(ft:)?(gpt-[34]|chatgpt-)|(.*[./])?claude-(instant|2|3-(5|opus|sonnet|haiku))")
 _CONTENT_FIELDS = {"messages", "input", "contents", "tools", "toolConfig", "system", "systemInstruction"}
 _LEAST_THINKING_BUDGET = 1024
+_ANTHROPIC_VERSION_ON_VERTEX = "vertex-2023-10-16"
+"""Vertex reads the version from the body, and this is its name for the last one that takes `temperature`."""
 _SEND_ANYWAY = "If your server does take it, put it under `extra`."
 
 
@@ -124,4 +126,6 @@ def completed(model: Model, body: Json, profile: Mapping[str, Any]) -> Json:
     """The body that the library wrote, with `extra` added. Raises `BadInput` if it lacks a setting."""
     _require_all_sent(model, body, profile)
     _fit_thinking_budget(model, body)
+    if "anthropic_version" in body:
+        body["anthropic_version"] = _ANTHROPIC_VERSION_ON_VERTEX
     return body | {name: _merged(body.get(name), value) for name, value in model.extra.items()}

@@ -24,9 +24,7 @@ def test_settings_reach_the_provider_and_usage_comes_back(lab, models, warm_ray,
     (call,) = models.calls
     sent = {name: call.body[name] for name in ("model", "temperature", "max_tokens", "top_k")}
     assert sent == {"model": "org/small", "temperature": 0, "max_tokens": 50, "top_k": 3}
-    assert (call.body["system"][0]["text"] if "system" in call.body else call.body["messages"][0]["content"]) == (
-        "Be brief."
-    )
+    assert call.body.get("system", call.body["messages"][0]["content"]) == "Be brief."
 
 
 @PROVIDERS
@@ -48,7 +46,7 @@ def test_the_providers_faults_are_errors_and_the_models_are_not(lab, models, war
     lab.experiment({"model": models.agent(f"{provider}/small")}, limits={"attempts": 2})
     assert list(verdicts(orchestrator.run("exp.yaml"), "status", "score", "attempts", "metrics").values()) == [
         ("scored", 1, 3, []),
-        ("error", None, 6, []),
+        ("error", None, 3, []),
         ("scored", 1, 1, [("cut_off", 1)]),
         ("failed", 0, 1, [("refused", 1)]),
         ("failed", 0, 1, [("overlong", 1)]),
@@ -83,3 +81,14 @@ def test_a_key_reaches_the_provider_and_nothing_that_is_stored_or_shown(lab, mod
     assert "bad key [LAB_CREDENTIAL]" in ran.stdout
     assert key not in ran.stdout + ran.stderr
     assert not [path for path in lab.folder.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
+
+
+def test_thinking_that_uses_up_a_default_limit_is_an_error_and_not_the_agents_zero(lab, models, warm_ray):
+    models.answer = lambda call: (200, anthropic_reply("", "max_tokens"))
+    lab.questions(1)
+    thinker = models.agent("anthropic/claude-opus-4-8", reasoning_effort="high")
+    lab.experiment({"default": thinker, "limited": thinker | {"max_tokens": 2000}}, limits={"attempts": 1})
+    assert verdicts(orchestrator.run("exp.yaml"), "status", "score") == {
+        ("default", "t0"): ("error", None),
+        ("limited", "t0"): ("scored", 0),
+    }

@@ -33,6 +33,15 @@ def test_every_reply_is_found(released):
     assert orchestrator.compare("study.yaml", "chat", "oracle")["tasks"] == 4
 
 
+@pytest.mark.parametrize("agent", ["chat", "shell", "mcp", "claude", "codex", "gemini"])
+def test_transcripts_are_read_as_conversations(released, agent):
+    step = orchestrator.show("study.yaml", agent, "t0", environment="sums")[0]["steps"][0]
+    messages = step["conversation"]
+    assert ("Say 0" in messages[0]["content"], messages[-1]["content"]) == (True, [step["text"]])
+    calls = [call for message in messages for call in message["tool_calls"]]
+    assert calls == [message["answers"] for message in messages if message["role"] == "tool"]
+
+
 @pytest.mark.needs("bwrap", "octave-cli", "ngspice", LUANTI)
 def test_a_run_buys_nothing_and_gives_the_same_scores(lab, released, warm_ray):
     def verdicts(table):

@@ -50,10 +50,14 @@ def test_each_ending_is_metered_and_blamed_on_the_right_party(lab, models):
         "Say 5": lambda call: itertools.repeat(Stream(events(call, "")[:2], broken=True)),
         "Say 6": lambda call: [Stream([*events(call, "")[:4], ending("max_tokens"), {"type": "message_stop"}])],
         "Say 7": lambda call: [Stream([*events(call, "")[:4], ending("refusal"), {"type": "message_stop"}])],
+        "Say 8": lambda call: itertools.repeat(
+            Stream([*events(call, "")[:4], ending("new"), {"type": "message_stop"}])
+        ),
+        "Say 9": lambda call: [Stream([{"type": "error", "error": {"type": "rate_limit_error"}}]), streamed(call)],
     }
     running = {}
     models.answer = lambda call: next(running.setdefault(call.prompt, iter(scripts[call.prompt](call))))
-    lab.questions(8)
+    lab.questions(10)
     lab.write("claude", PROGRAM, executable=True)
     agent = models.agent("m", kind="claude-code", program="./claude", max_cost_usd=0.005, time_limit=8)
     graded = {"sums": {"kind": "questions", "path": "questions.jsonl", "answer_file": "a"}}
@@ -67,10 +71,14 @@ def test_each_ending_is_metered_and_blamed_on_the_right_party(lab, models):
         ("error", None, [], None),
         ("scored", 1, [("cut_off", 1)], 0.002),
         ("failed", 0, [("refused", 1)], 0.002),
+        ("error", None, [], 0.002),
+        ("scored", 1, [], 0.002),
     ]
     assert {call.headers["x-api-key"] for call in models.calls} == {"none"}
-    made = orchestrator.show("exp.yaml", "coder", "t0")[0]["steps"][0]["files"]
-    assert (lab.folder / made["refused"]).read_text() == "404,400"
+    run = orchestrator.show("exp.yaml", "coder", "t0")[0]["steps"][0]
+    assert (lab.folder / run["files"]["refused"]).read_text() == "404,400"
+    endings = [message["call"]["finish_reason"] for message in run["conversation"] if message["call"]]
+    assert endings == ["", "", "", "tool_use", "end_turn"]
 
 
 def test_an_mcp_server_that_does_not_start_is_an_error_before_any_call(lab, models):
