@@ -65,7 +65,7 @@ class Model(Endpoint):
         provider, _, name = model.partition("/")
         if provider not in PROVIDERS or not name:
             providers = ", ".join(f"{each}/" for each in PROVIDERS)
-            raise ValueError(f'start the name with one of {providers}. Any compatible server is "openai/{model}"')
+            raise ValueError(f'write "openai/{model}" for any compatible server, or start with one of {providers}')
         return model
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ from orchestrator.grid.trials import Grid, Trial, walk
 from orchestrator.limits.budget import Budget
 from orchestrator.models.conversation import Conversation
 from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.model import Model
 from orchestrator.plugins.loading import blamed_on
 from orchestrator.store import files
 from orchestrator.store.revisions import Revisions
@@ -16,6 +17,7 @@ from orchestrator.store.steps import Store
 from orchestrator.text.suggest import suggest
 
 _BYTES_PER_TOKEN = 4
+_CALLS_GUESSED = 8
 _JUDGE_INSTRUCTIONS = 2048
 _LONGEST_JUDGED_REPLY = 100_000
 """Both are bytes, for estimating the size of a judge's prompt."""
@@ -90,7 +92,7 @@ class Spending:
         self._longest_reply[name] = max(self._longest_reply.get(name, 0), reply_bytes)
 
     def _most_usd(self, number: int) -> float:
-        """What to reserve for a trial's missing steps. A plug-in's cost is known only from its dearest trial so far."""
+        """What to reserve for a trial's missing steps."""
         trial = self._grid.trial(number)
         done = {state.name: state.record for state in walk(trial, self._store.done) if state.record}
         task, name, profile = trial.task.definition, trial.agent.name, trial.agent.profile
@@ -98,12 +100,25 @@ class Spending:
             stored = done[AGENT].output
             agent_usd, reply_bytes = 0.0, stored.length if stored else 0
         else:
-            agent_usd = profile.most_usd(task) if profile.most_usd else self._highest_cost.get(name, 0)
+            agent_usd = profile.most_usd(task) if profile.most_usd else self._likely_most_usd(trial)
             reply_bytes = max(_BYTES_PER_TOKEN * (profile.max_tokens or 0), self._longest_reply.get(name, 0))
         judges = [step.model for step in trial.task.steps if step.model and step.name not in done]
         stand_in_reply = " " * (min(reply_bytes, _LONGEST_JUDGED_REPLY) + _JUDGE_INSTRUCTIONS)
         asked = [Message("user", [task.prompt, stand_in_reply])]
         return agent_usd + sum(Conversation(judge, asked).most_usd() for judge in judges)
+
+    def _likely_most_usd(self, trial: Trial) -> float:
+        """What to reserve for an agent whose cost has no known bound: its dearest trial so far, and one more call.
+
+        Before its first trial ends, a guess keeps a small budget from being spread over trials that cannot all finish.
+        """
+        asked = [Message("user", trial.task.definition.prompt)]
+        models = [each for each in trial.agent.profile.endpoints if isinstance(each, Model)]
+        one_call = max((Conversation(model, asked).most_usd() for model in models), default=0)
+        if trial.agent.name in self._highest_cost:
+            return self._highest_cost[trial.agent.name] + one_call
+        left = max((self.budget.limit or 0) - self.budget.spent, 0)
+        return min(_CALLS_GUESSED * one_call, left / (2 * len(self._grid.agents)))
 
     def save_unrecorded(self, usd: float) -> None:
         """Stores `usd`, the spending that no record shows yet, so that a killed run's calls still count."""

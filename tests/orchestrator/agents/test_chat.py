@@ -90,5 +90,5 @@ def test_thinking_that_uses_up_a_default_limit_is_an_error_and_not_the_agents_ze
     lab.experiment({"default": thinker, "limited": thinker | {"max_tokens": 2000}}, limits={"attempts": 1})
     assert verdicts(orchestrator.run("exp.yaml"), "status", "score") == {
         ("default", "t0"): ("error", None),
-        ("limited", "t0"): ("scored", 0),
+        ("limited", "t0"): ("failed", 0),
     }

@@ -38,8 +38,8 @@ def test_a_small_sweep_in_both_wire_formats(lab, url):
     }
     lab.experiment(agents)
     lab.command("run", "exp.yaml")
-    rows = verdicts(lab.trials(), "status", "metrics", "output_tokens")
+    rows = verdicts(lab.trials(), "score", "metrics", "output_tokens")
     for name in agents:
         assert "Paris" in lab.command("show", "exp.yaml", name, "paris").stdout.partition("Reply")[2]
-        assert rows[name, "story"] == ("scored", [("cut_off", 1)], 16)
-        assert rows[name, "long"] == ("failed", [("overlong", 1)], 0)
+        assert rows[name, "story"] == (0, [("cut_off", 1)], 16)
+        assert rows[name, "long"] == (0, [("overlong", 1)], 0)

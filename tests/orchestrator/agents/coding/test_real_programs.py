@@ -49,6 +49,8 @@ def test_it_writes_a_file_in_the_sandbox_and_never_sees_the_key(lab, models, con
     assert all(KEY in json.dumps(call.headers) and KEY not in json.dumps(call.body) for call in models.calls)
     run = orchestrator.show("exp.yaml", "coder", "t0")[0]["steps"][0]
     assert (run["text"], "echo 0 > a" in run["transcript"]) == ("Done.", True)
+    (result,) = [message for message in run["conversation"] if message["role"] == "tool"]
+    assert ("echo 0 > a" in result["answers"]["arguments"][argument], "HOME=" in result["content"][0]) == (True, True)
     assert b"CANARY" not in (lab.folder / run["files"]["environ"]).read_bytes()
 
 
