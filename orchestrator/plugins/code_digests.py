@@ -27,9 +27,15 @@ def parsed(content: bytes) -> ast.Module:
     return ast.parse(content)
 
 
-def _names_in(tree: ast.AST) -> Iterator[str | None]:
+@functools.lru_cache(maxsize=512)
+def nodes(content: bytes) -> tuple[ast.AST, ...]:
+    """Every node of a Python file's syntax tree. Walking a tree takes longer than parsing it, so this is kept too."""
+    return tuple(ast.walk(parsed(content)))
+
+
+def _names_in(content: bytes) -> Iterator[str | None]:
     """Every variable, attribute, keyword and imported name that the code mentions, and the names given to `getattr`."""
-    for node in ast.walk(tree):
+    for node in nodes(content):
         match node:
             case ast.Name(name) | ast.Attribute(attr=name) | ast.alias(name):
                 yield name
@@ -42,7 +48,7 @@ def _names_in(tree: ast.AST) -> Iterator[str | None]:
 def reads_docstrings(contents: Iterable[bytes]) -> bool:
     """Whether one of these Python files may use a docstring as data, for example as a judge's prompt."""
     suspects = (content for content in contents if any(name.encode() in content for name in _READERS_OF_DOCSTRINGS))
-    return any(not _READERS_OF_DOCSTRINGS.isdisjoint(_names_in(parsed(content))) for content in suspects)
+    return any(not _READERS_OF_DOCSTRINGS.isdisjoint(_names_in(content)) for content in suspects)
 
 
 def _is_docstring(node: object) -> bool:

@@ -3,7 +3,7 @@
 import ast
 import functools
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,10 +41,10 @@ def _homes(package: str, name: str, find: Finder) -> list[str]:
         return [submodule]
     if source.path.name != "__init__.py":
         return [package]
-    tree = code_digests.parsed(source.content)
+    nodes = code_digests.nodes(source.content)
     imported_from = [
         imports.base_of(node, package, source)
-        for node in ast.walk(tree)
+        for node in nodes
         if isinstance(node, ast.ImportFrom) and name in (alias.asname or alias.name for alias in node.names)
     ]
     # Benchgrid's own packages pass names on unchanged. A user's `__init__` may also fill or patch them.
@@ -53,30 +53,30 @@ def _homes(package: str, name: str, find: Finder) -> list[str]:
     defines_it = any(
         (isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and node.name == name)
         or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == name)
-        for node in ast.walk(tree)
+        for node in nodes
     )
-    has_star_import = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree))
+    has_star_import = any(isinstance(node, ast.alias) and node.name == "*" for node in nodes)
     is_only_the_submodule = find(submodule) and not (defines_it or has_star_import) and set(imported_from) <= {package}
     return [submodule] if is_only_the_submodule else [package, submodule]
 
 
-def _uses_parents(tree: ast.Module, dotted: set[str], top: str) -> bool:
+def _uses_parents(nodes: Sequence[ast.AST], dotted: set[str], top: str) -> bool:
     """Whether code that says `import top.sub` uses `top` for anything but to reach one of the `dotted` modules."""
-    uses = sum(isinstance(node, ast.Name) and node.id == top for node in ast.walk(tree))
-    chains = (ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    uses = sum(isinstance(node, ast.Name) and node.id == top for node in nodes)
+    chains = (ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute))
     return uses > sum(chain in dotted and chain.startswith(f"{top}.") for chain in chains)
 
 
 def _imported(module: str, source: Source, find: Finder) -> Iterator[str]:
     """The modules whose code this one uses. A package's `__init__` does not count for the sake of a submodule."""
-    tree = code_digests.parsed(source.content)
-    aliases = [alias for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names]
+    nodes = code_digests.nodes(source.content)
+    aliases = [alias for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     dotted = {alias.name for alias in aliases if "." in alias.name and not alias.asname}
     yield from (alias.name for alias in aliases)
     for name in dotted:
-        if find(name) and _uses_parents(tree, dotted, name.partition(".")[0]):
+        if find(name) and _uses_parents(nodes, dotted, name.partition(".")[0]):
             yield from imports.parents(name)
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.ImportFrom) and (base := imports.base_of(node, module, source)) is not None:
             yield from (home for alias in node.names for home in _homes(base, alias.name, find))
     yield from imports.run_time_imports(module, source, find)
@@ -86,7 +86,7 @@ def _scripts_named(source: Source) -> list[Path]:
     """The scripts that a module finds through its `__file__`, by literal names of folders and files."""
     if b"__file__" not in source.content:
         return []
-    nodes = ast.walk(code_digests.parsed(source.content))
+    nodes = code_digests.nodes(source.content)
     texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     names = sorted(text.strip("/") for text in texts if len(text) < 200 and text.isprintable())
     scripts = [name for name in names if Path(name).suffix.lower() in imports.SCRIPT_SUFFIXES]
@@ -121,9 +121,8 @@ def _changed_on_import(tree: ast.Module) -> Iterator[str | None]:
 
 def _changes_any_of(modules: Container[str], module: str, source: Source) -> bool:
     """Whether loading `module` changes an object of one of those `modules`, as a grader does that registers itself."""
-    tree = code_digests.parsed(source.content)
-    changed = set(_changed_on_import(tree))
-    for node in ast.walk(tree):
+    changed = set(_changed_on_import(code_digests.parsed(source.content)))
+    for node in code_digests.nodes(source.content):
         if isinstance(node, ast.ImportFrom) and (base := imports.base_of(node, module, source)) is not None:
             used = [alias.name for alias in node.names if (alias.asname or alias.name) in changed]
             if any(base in modules or f"{base}.{name}".lstrip(".") in modules for name in used):
