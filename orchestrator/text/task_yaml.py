@@ -4,6 +4,8 @@ A value without quotes is a decimal number, true, false, null or else text: 12:3
 A key is always text.
 """
 
+import copy
+import functools
 import re
 from typing import Any
 
@@ -23,6 +25,12 @@ _WRITTEN_TAG = re.compile(r"(&\S+\s+)?!\S")
 
 def load(text: str) -> Any:
     """The document's value. Raises `MarkedYAMLError` for a mistake that has a place in the text."""
+    return copy.deepcopy(_shared_value(text))
+
+
+@functools.lru_cache(maxsize=128)
+def _shared_value(text: str) -> Any:
+    """The document's value, kept because parsing is slow and each variant of an environment reads the same files."""
     yaml = YAML(typ="safe", pure=True)
     root = yaml.compose(text)
     if root is None:
