@@ -8,6 +8,7 @@ import secrets
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -35,6 +36,8 @@ _ENVIRONMENT = {
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
 }
+_START_ATTEMPTS = 3
+_DASHBOARD_AGENT = "--dashboard_agent_command"
 _NODE_CHILD = re.compile(r"^--(\w+_agent|python_worker)_command=")
 
 
@@ -58,14 +61,55 @@ def embedded_ray() -> Iterator[Callable[[], bool]]:
         folder = str(stack.enter_context(scratch.scratch()))
         stack.enter_context(patch.object(sys, "excepthook", sys.excepthook))
         stack.callback(ray.shutdown, wait_for_processes=True)
-        _start(folder)
+        on_terminate = signal.getsignal(signal.SIGTERM)
+        _start_with_retries(folder)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)
         yield ray._private.worker._global_node.remaining_processes_alive  # type: ignore[attr-defined]
 
 
-def _start(folder: str) -> None:
-    """Starts a Ray head without the parts that reach the network, print, or outlive the driver."""
+def without_dashboard_agent(command: list[str]) -> list[str]:
+    """A node's command, with an idle process in place of its dashboard agent. Any other command is given unchanged.
+
+    A node must have that agent, and waits for it to name its ports. Without a dashboard, the agent spends seconds on
+    imports only to say that it has none, so that is said for it.
+    """
     import ray
-    from ray._private import ray_constants, services, utils, worker
+
+    flags = {name: value for name, _, value in (word.partition("=") for word in command)}
+    if _DASHBOARD_AGENT not in flags:
+        return command
+    compiled: Any = ray._raylet
+    for port in ("METRICS_AGENT_PORT_NAME", "METRICS_EXPORT_PORT_NAME", "DASHBOARD_AGENT_LISTEN_PORT_NAME"):
+        compiled.persist_port(flags["--session_dir"], flags["--node_id"], getattr(compiled, port), -1)
+    idle = shlex.join([sys.executable, "-I", "-S", "-c", "import signal; signal.pause()"])
+    return [f"{_DASHBOARD_AGENT}={idle}" if word.startswith(f"{_DASHBOARD_AGENT}=") else word for word in command]
+
+
+def _start_with_retries(folder: str) -> None:
+    """Starts Ray, and tries again if its node timed out.
+
+    A node gives up if its helpers take 15 s to start, as they can on a busy machine. Ray has no setting for that.
+    """
+    for attempt in range(1, _START_ATTEMPTS + 1):
+        processes: list[subprocess.Popen[bytes]] = []
+        try:
+            return _start(folder, processes)
+        except Exception as error:
+            if attempt == _START_ATTEMPTS or "timed out during startup" not in str(error):
+                raise
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def _start(folder: str, processes: list[subprocess.Popen[bytes]]) -> None:
+    """Starts a Ray head without the parts that reach the network, print, or outlive the driver.
+
+    Each process that it starts is added to `processes`.
+    """
+    import ray
+    from ray._private import ray_constants, services, worker
     from ray._private.accelerators.tpu import TPUAcceleratorManager
     from ray._private.node import Node
     from ray.job_config import JobConfig
@@ -74,18 +118,17 @@ def _start(folder: str) -> None:
     tie = shlex.join([sys.executable, "-I", "-S", die_with_node.__file__])
 
     def start_tied(command: list[str], *arguments: Any, **options: Any) -> Any:
-        words = [_NODE_CHILD.sub(lambda flag: f"{flag[0]}{tie} ", word) for word in command]
-        return start_process(words, *arguments, **options)
+        words = [_NODE_CHILD.sub(lambda flag: f"{flag[0]}{tie} ", word) for word in without_dashboard_agent(command)]
+        started = start_process(words, *arguments, **options)
+        processes.append(started.process)
+        return started
 
-    on_terminate = signal.getsignal(signal.SIGTERM)
     with (
         # The dashboard process asks cloud metadata addresses where it runs, even with the dashboard and usage
         # statistics off. Nothing here needs it, so it is never started. Finding a TPU would ask them too.
         patch.object(Node, "start_api_server", lambda *_, **__: None),
         patch.object(TPUAcceleratorManager, "get_current_node_num_accelerators", staticmethod(lambda: 0)),
         patch.object(services, "start_ray_process", start_tied),
-        # Each node's agent would otherwise spend seconds loading the dashboard's reporters.
-        patch.object(utils, "get_dashboard_dependency_error", ImportError),
         patch.object(Node, "start_monitor", lambda _: None),
         patch.object(Node, "start_log_monitor", lambda _: None),
         # The calling program may have imported Ray before the environment was set.
@@ -109,5 +152,3 @@ def _start(folder: str) -> None:
             job_config=JobConfig(_client_job=True),
             _temp_dir=folder,
         )
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, on_terminate)
