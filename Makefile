@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 
-.PHONY: install demo test quick agents lint pins
+.PHONY: install demo test quick agents lint programs pins
 
 install: $(INSTALLED)
 
@@ -22,15 +22,17 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+programs:
 	.ci/programs
+
+test: install
+	$(MAKE) --no-print-directory --jobs=2 lint programs
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 quick: lint
 	$(BIN)/pytest -m "not slow and not lengthy"
 
-agents: install
-	.ci/programs
+agents: install programs
 	npm install --silent --no-package-lock --prefix .agents $(AGENTS)
 	$(BIN)/pytest -m lengthy
 
