@@ -4,8 +4,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -17,7 +15,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("tests.support")
-from tests.support import docker_engine, forked_workers  # noqa: E402
+from tests.support import docker_engine, forks  # noqa: E402
 from tests.support.lab import Lab, wait_until  # noqa: E402
 from tests.support.machine import MCP_SERVER, missing  # noqa: E402
 from tests.support.models import ModelServer  # noqa: E402
@@ -63,8 +61,8 @@ def _shared_ray(tmp_path_factory, _docker_host):
 
     with contextlib.ExitStack() as stack:
         with patch.dict(os.environ, clean_environment(tmp_path_factory.mktemp("home")), clear=True):
-            stack.enter_context(forked_workers.serving(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
-            stack.enter_context(embedded_ray())
+            with patch("ray._private.services.sys", forks.sys_with(forks.python())):
+                stack.enter_context(embedded_ray())
             variables = dict(os.environ)
         yield variables
 
@@ -72,7 +70,10 @@ def _shared_ray(tmp_path_factory, _docker_host):
 @pytest.fixture(scope="module")
 def warm_ray(_shared_ray):
     """Lets a module's in-process runs use the shared Ray."""
-    with patch.dict(os.environ, _shared_ray, clear=True):
+    with (
+        patch.dict(os.environ, _shared_ray, clear=True),
+        patch("orchestrator.tracking.tracker.sys", forks.sys_with(forks.python())),
+    ):
         yield
 
 
@@ -132,6 +133,6 @@ def mcp_url():
             return True
 
     with subprocess.Popen([sys.executable, "-P", MCP_SERVER, str(address[1])], stderr=subprocess.DEVNULL) as server:
-        wait_until(listening)
+        wait_until(listening, process=server)
         yield f"http://127.0.0.1:{address[1]}/mcp"
         server.kill()

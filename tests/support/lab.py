@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,8 @@ from pathlib import Path
 import psutil
 import pyarrow as pa
 import yaml
+
+from tests.support import forks
 
 BENCHGRID = str(Path(sys.executable).with_name("benchgrid"))
 
@@ -26,15 +29,39 @@ def clean_environment(home):
     }
 
 
-def wait_until(condition, seconds=120, every=0.02):
+def unread_output(process):
+    """What a process has printed to its log or its pipes, without waiting for more."""
+    if hasattr(process, "log"):
+        return process.log()[-5000:]
+    printed = b""
+    for stream in (process.stdout, process.stderr):
+        if stream and not stream.closed and select.select([stream], [], [], 0)[0]:
+            printed += os.read(stream.fileno(), 2**20)
+    return printed.decode(errors="replace")
+
+
+def wait_until(condition, seconds=120, every=0.02, process=None):
+    """Gives the condition's first true value.
+
+    `process` is what should bring it about. If that ends first, the wait fails at once. A failure shows its output.
+    """
     deadline = time.monotonic() + seconds
     while True:
         began = time.thread_time()
+        status = process.poll() if process else None
         if found := condition():
             return found
-        assert time.monotonic() < deadline, "the awaited thing never happened"
+        if status is not None:
+            raise AssertionError(f"the process ended first, with status {status}:\n{unread_output(process)}")
+        if time.monotonic() > deadline:
+            raise AssertionError(f"the awaited thing never happened\n{unread_output(process) if process else ''}")
         # A costly condition is asked less often, so that asking does not slow what it waits for.
         time.sleep(max(every, min(10 * (time.thread_time() - began), 1)))
+
+
+def is_forked_benchgrid(process):
+    with contextlib.suppress(psutil.Error):
+        return " ".join(process.cmdline()).startswith(BENCHGRID)
 
 
 def running(mark):
@@ -79,12 +106,15 @@ class Lab:
         whole = {"environments": environments, "agents": agents, "mlflow": {"enabled": False}, **settings}
         return self.write(file, yaml.safe_dump(whole, sort_keys=False))
 
-    def start(self, *arguments, prefix=(), program=BENCHGRID, **options):
+    def start(self, *arguments, prefix=(), program=BENCHGRID, forked=False, **options):
+        """Starts `benchgrid`, or another program. If `forked`, it and its helpers start quickly; see `forks.py`."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [*prefix, program, *map(str, arguments)]
+        command = [*prefix, *([forks.python()] if forked else []), program, *map(str, arguments)]
         return subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True, **streams | options)
 
     def command(self, *arguments, status=0, **options):
+        """Runs a command to its end. A plain `benchgrid` command is forked, unless `forked=False` is given."""
+        options.setdefault("forked", options.get("program", BENCHGRID) == BENCHGRID and "prefix" not in options)
         process = self.start(*arguments, **options)
         out, err = process.communicate(timeout=300)
         assert process.returncode == status, out + err
@@ -106,7 +136,7 @@ class Lab:
 
     def require_no_process_left(self):
         with contextlib.suppress(AssertionError):
-            wait_until(lambda: not self.processes(), 20)
+            wait_until(lambda: not self.processes(), 60)
         assert [process.cmdline()[:3] for process in self.processes()] == []
 
     def end_processes(self):

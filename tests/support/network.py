@@ -7,17 +7,19 @@ import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
 
-from tests.support.lab import BENCHGRID
+from tests.support import forks
+from tests.support.lab import BENCHGRID, is_forked_benchgrid
 from tests.support.lab import wait_until as _wait_until
 from tests.support.machine import CHECKOUT, missing
 
 wait_until = functools.partial(_wait_until, every=0.3)
 TOOLS = {"octave": "mount --bind /dev/null /usr/bin/octave-cli", "luanti": "mount -t tmpfs none /usr/lib/minetest"}
-_RAY = str(Path(sys.executable).with_name("ray"))
+_RAY_NODE = Path(__file__).with_name("ray_node.py")
 # Without this file, a Ray head asks cloud metadata addresses where it runs.
 _HOME = "mkdir /tmp/home && echo '{}' >/tmp/home/ray_bootstrap_config.yaml"
 
@@ -27,6 +29,7 @@ class Machine:
         if os.geteuid():
             missing("making machines out of namespaces needs root")
         self.address, self.folder = address, folder
+        self._logs = contextlib.ExitStack()
         self.environment = {
             "PATH": os.environ["PATH"],
             "HOME": "/tmp/home",
@@ -36,7 +39,8 @@ class Machine:
             "MLFLOW_DISABLE_TELEMETRY": "true",
             **variables,
         }
-        kept = {Path(path).resolve() for path in (CHECKOUT, CHECKOUT / ".tools", sys.prefix, sys.base_prefix, *shown)}
+        programs = (CHECKOUT, CHECKOUT / ".tools", sys.prefix, sys.base_prefix, forks.servers_folder())
+        kept = {Path(path).resolve() for path in (*programs, *shown)}
         kept = [shlex.quote(str(path)) for path in sorted(kept) if path.is_relative_to("/tmp") and path.exists()]
         steps = [
             "ip link set lo up && mount -t tmpfs none /mnt && mount -t tmpfs none /dev/shm && mkdir /mnt/tmp",
@@ -57,11 +61,23 @@ class Machine:
         assert (said := self._outer.stdout.readline()) == b"ready\n", said
         (self.init,) = psutil.Process(self._outer.pid).children()
 
+    @property
+    def python(self):
+        """The stand-in that forks programs on this machine."""
+        return forks.python("cluster" if "TEST_CLUSTER" in self.environment else "embedded")
+
     def start(self, *words, environment=None, **options):
         entry = ["nsenter", f"--target={self.init.pid}", "--net", "--mount", "--pid", "env", f"--chdir={self.folder}"]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         variables = {name: value for name, value in (self.environment | (environment or {})).items() if value}
         return subprocess.Popen([*entry, *map(str, words)], env=variables, text=True, **streams | options)
+
+    def start_logged(self, *words):
+        """Starts a program that may print more than a pipe holds. Its `log()` gives what it has printed so far."""
+        file = self._logs.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        process = self.start(*words, stdout=file)
+        process.log = lambda: os.pread(file.fileno(), 2**24, 0).decode(errors="replace")
+        return process
 
     def run(self, *words, status=0, **options):
         process = self.start(*words, **options)
@@ -69,14 +85,28 @@ class Machine:
         assert status in (None, process.returncode) and "Traceback" not in printed, printed
         return printed
 
+    def start_benchgrid(self, *words):
+        return self.start_logged(self.python, BENCHGRID, *words)
+
+    def signal_benchgrid(self, number):
+        """Signals the forked `benchgrid` commands, and not the stand-ins that wait for them."""
+        for process in self.processes("bin/benchgrid"):
+            with contextlib.suppress(psutil.Error):
+                if is_forked_benchgrid(process):
+                    process.send_signal(number)
+
     def benchgrid(self, *words, **options):
-        return self.run(BENCHGRID, *words, **options)
+        return self.run(self.python, BENCHGRID, *words, **options)
 
     def serve(self, port, *words):
-        server = self.start(*words, stdout=subprocess.DEVNULL)
-        wait_until(lambda: server.poll() is not None or self.run("ss", "-Hltn", f"sport = :{port}"))
-        assert server.poll() is None
+        """Starts a server, and waits until it listens. That does not yet show that it can do its work."""
+        server = self.start_logged(*words)
+        wait_until(lambda: self.run("ss", "-Hltn", f"sport = :{port}"), process=server)
         return server
+
+    def serve_mlflow(self, *options):
+        self.environment["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+        return self.serve(5000, forks.python("mlflow"), "-m", "mlflow", "server", "--workers=1", *options)
 
     def processes(self, word=""):
         """Those whose command line holds the word."""
@@ -101,6 +131,7 @@ class Machine:
         if self._outer.poll() is None:
             self.init.kill()
             self._outer.communicate()
+        self._logs.close()
 
 
 class Cluster:
@@ -109,11 +140,12 @@ class Cluster:
     ADDRESS = "10.9.0.2:6379"
 
     def __init__(self, folder, shown=(), **variables):
-        self.switch = Machine("10.9.0.1", [folder], folder=folder)
+        self.switch = Machine("10.9.0.1", [folder], folder=folder, TEST_CLUSTER="1")
         self.switch.run("sh", "-c", "ip link add hub up type bridge && ip address add 10.9.0.1/24 dev hub")
         self.nodes = {}
         self._folder, self._shown, self._cables = folder, shown, 0
         self._variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "the-token-of-this-test", **variables}
+        self._variables["TEST_CLUSTER"] = "1"  # Its forks need a Ray that is not bound to loopback.
 
     @property
     def head(self):
@@ -132,13 +164,14 @@ class Cluster:
         role = ["--head", *(flags or ["--include-dashboard=false"])] if number == 2 else [f"--address={self.ADDRESS}"]
         options = [f"--num-cpus={cpus}", "--object-store-memory=100000000", f"--node-ip-address={node.address}"]
         options.append("--include-log-monitor=false")
-        node.starting = node.start(_RAY, "start", *role, *options, stdout=subprocess.DEVNULL)
+        node.starting = node.start_logged(node.python, _RAY_NODE, *role, *options)
         if wait:
             self.settle()
         return node
 
     def settle(self):
-        assert [node.starting.wait() for node in self.nodes.values()] == [0] * len(self.nodes)
+        for node in self.nodes.values():
+            assert node.starting.wait() == 0, node.starting.log()
 
     def connect(self, number, state):
         self.switch.run("ip", "link", "set", self.nodes[number].cable, state)

@@ -3,11 +3,9 @@
 import contextlib
 import socket
 import subprocess
-import sys
 from types import SimpleNamespace
 
-import psutil
-
+from tests.support import forks
 from tests.support.lab import wait_until
 
 
@@ -36,10 +34,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def answers(server, port):
+def answers(port):
     import requests
 
-    assert server.poll() is None
     with contextlib.suppress(requests.RequestException):
         return requests.get(f"http://127.0.0.1:{port}/health", timeout=5).ok
 
@@ -48,18 +45,16 @@ def answers(server, port):
 def mlflow_server(lab, database, port):
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = [f"--backend-store-uri=sqlite:///{database}", f"--port={port}", "--workers=1"]
-    server = psutil.Popen(
-        [sys.executable, "-m", "mlflow", "server", *options],
+    server = subprocess.Popen(
+        [forks.python("mlflow"), "-m", "mlflow", "server", *options],
         cwd=lab.folder,
         env=lab.environment | quiet,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
     try:
-        wait_until(lambda: answers(server, port))
+        wait_until(lambda: answers(port), every=0.2, process=server)
         yield f"http://127.0.0.1:{port}"
     finally:
-        for process in [*server.children(recursive=True), server]:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+        server.kill()
         server.wait()

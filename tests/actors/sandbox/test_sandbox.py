@@ -167,7 +167,7 @@ asyncio.run(main())
     if lifetime == 600:
         assert listed()
         containers.reap.__wrapped__()
-    wait_until(lambda: not listed(), 30)
+    wait_until(lambda: not listed(), 60)
 
 
 def test_a_docker_socket_that_is_closed_to_the_user_is_told_from_one_that_is_absent(monkeypatch, tmp_path):

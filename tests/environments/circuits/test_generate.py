@@ -108,7 +108,7 @@ def test_a_smaller_set_is_part_of_a_larger_one_and_another_seed_is_new(tmp_path,
 @pytest.mark.slow
 def test_an_interrupted_run_leaves_whole_items_and_no_process(lab):
     process = lab.start("circuits", "generate", "new", "--count", 5000, "--workers", 1)
-    wait_until(lambda: list(lab.folder.glob("new/*/*/*/q*")))
+    wait_until(lambda: list(lab.folder.glob("new/*/*/*/q*")), process=process)
     process.send_signal(signal.SIGTERM)
     assert "whole and verified" in process.communicate(timeout=60)[1]
     assert process.returncode == 130

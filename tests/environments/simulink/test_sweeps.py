@@ -170,7 +170,7 @@ def test_on_matlab_a_refused_seat_is_waiting_and_a_missing_licence_is_an_error(l
     assert [("Error -1" in reason) for (reason,) in verdicts(lab.trials(), "reason").values()] == [True, True]
 
     behaviour.write_text("no-seat")
-    driver = lab.start("run", "exp.yaml")
+    driver = lab.start("run", "exp.yaml", forked=True)
     next(line for line in driver.stderr if "refuses a seat" in line)
     threading.Timer(2, behaviour.unlink).start()
     driver.communicate()

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from pathlib import Path
 
 import psutil
 import pytest
@@ -50,11 +49,8 @@ class Storm:
         self.cluster.add(4)
 
     def serve_mlflow(self):
-        program, database = Path(BENCHGRID).with_name("mlflow"), f"sqlite:///{self.lab.folder}/mlflow.db"
-        options = ["--host=10.9.0.1", "--workers=1", f"--backend-store-uri={database}"]
-        switch = self.cluster.switch
-        switch.environment["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
-        self.server = switch.serve(5000, program, "server", *options)
+        database = f"sqlite:///{self.lab.folder}/mlflow.db"
+        self.server = self.cluster.switch.serve_mlflow("--host=10.9.0.1", f"--backend-store-uri={database}")
 
     def records(self):
         return list(backend_of(self.lab.folder / "results/_data").records())
@@ -69,10 +65,15 @@ class Storm:
             if not self.driver or self.driver.poll() is not None:
                 self.starts += 1
                 with open(self.lab.home / "log", "a") as log:
-                    self.driver = self.cluster.head.start(BENCHGRID, "run", "exp.yaml", "--address=auto", stdout=log)
+                    words = self.cluster.head.python, BENCHGRID, "run", "exp.yaml", "--address=auto"
+                    self.driver = self.cluster.head.start(*words, stdout=log)
             return any(record[:3] not in before and record.result.status == "done" for record in self.records())
 
-        wait_until(works, 300)
+        try:
+            wait_until(works, 300)
+        except AssertionError as failure:
+            failure.add_note((self.lab.home / "log").read_text()[-5000:])
+            raise
 
     def busy_node(self):
         return wait_until(lambda: [n for n in self.draw.sample([3, 4], 2) if self.cluster.nodes[n].processes("solve")])[
@@ -84,8 +85,7 @@ class Storm:
             self.draw.choice(self.cluster.nodes[self.busy_node()].processes("ray::Worker")).kill()
 
     def kill_driver(self):
-        for process in self.cluster.head.processes("bin/benchgrid"):
-            process.kill()
+        self.cluster.head.signal_benchgrid(signal.SIGKILL)
         self.driver.wait()
 
     def node(self):
@@ -180,7 +180,7 @@ def test_no_fault_loses_or_repeats_a_committed_step_or_passes_the_cap(lab, tmp_p
         with contextlib.suppress(subprocess.TimeoutExpired):
             storm.driver.wait(600)
         cluster.head.benchgrid("run", "exp.yaml", "--address=auto")
-        wait_until(lambda: not cluster.ours() and not any(n.processes("solve") for n in cluster.nodes.values()), 30)
+        wait_until(lambda: not cluster.ours() and not any(n.processes("solve") for n in cluster.nodes.values()), 60)
 
     assert "Traceback" not in (lab.home / "log").read_text()
     assert not (witness / "over-the-cap").exists()

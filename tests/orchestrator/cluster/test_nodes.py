@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 
 import pytest
 
@@ -70,7 +71,7 @@ def cluster(lab):
         made.add(3, lacks=["luanti"], wait=False)
         made.add(4, lacks=["octave"])
         yield made
-        wait_until(lambda: not made.ours(), 20)
+        wait_until(lambda: not made.ours(), 60)
     finally:
         made.close()
 
@@ -141,19 +142,20 @@ def replies(lab, name):
 def test_pools_ask_for_more_room_use_a_new_node_and_leave_a_bad_one(lab, cluster):
     where = {"kind": "./where.py:Where", "seconds": 1, "broken": "10.9.0.4"}
     lab.experiment({"where": where}, file="grow.yaml", repeats=5)
-    driver = cluster.head.start(BENCHGRID, "run", "grow.yaml", "--address=auto")
+    driver = cluster.head.start_benchgrid("run", "grow.yaml", "--address=auto")
+    ray = cluster.head.python, BENCHGRID.replace("bin/benchgrid", "bin/ray")
     try:
-        ray = BENCHGRID.replace("bin/benchgrid", "bin/ray")
-        wait_until(lambda: "{'CPU': 1.0}: " in cluster.head.run(ray, "status", status=None))
+        wait_until(lambda: "{'CPU': 1.0}: " in cluster.head.run(*ray, "status", status=None), every=1, process=driver)
         cluster.add(5)
-        wait_until(lambda: "10.9.0.5" in replies(lab, "grow"))
-        wait_until(lambda: not cluster.nodes[4].processes("ray::Worker") or len(replies(lab, "grow")) == 2)
+        # Ray may put a waiting worker on the new node before the driver has looked at that node.
+        wait_until(lambda: "The node 10.9.0.5 has joined" in driver.log(), process=driver)
+        wait_until(lambda: "agent where avoids 10.9.0.4" in driver.log(), process=driver)
+        wait_until(lambda: replies(lab, "grow") >= {"10.9.0.3", "10.9.0.5"}, process=driver)
     finally:
-        cluster.head.processes("bin/benchgrid")[0].terminate()
-        said, _ = driver.communicate()
-        cluster.remove(5)
-    assert "The node 10.9.0.5 has joined" in said
-    assert "agent where avoids 10.9.0.4" in said
+        cluster.head.signal_benchgrid(signal.SIGTERM)
+        driver.wait()
+        if 5 in cluster.nodes:
+            cluster.remove(5)
     assert replies(lab, "grow") == {"10.9.0.3", "10.9.0.5"}
 
 

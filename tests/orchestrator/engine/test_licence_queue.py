@@ -26,14 +26,24 @@ COPYIST = """
     """
 
 
+def named(*names):
+    """The processes that have one of those names. This is asked often, and psutil's own listing is slow."""
+    found = []
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error), open(f"/proc/{pid}/comm", "rb", buffering=0) as name:
+            if name.read(16).strip().decode(errors="replace") in names:
+                found.append(psutil.Process(pid))
+    return found
+
+
 @contextlib.contextmanager
 def counting(is_holder):
     """Gives the most live processes of that kind that were ever seen at once."""
     most, over = [0], threading.Event()
 
     def count():
-        while not over.wait(0.01):
-            seen = [process for process in psutil.process_iter() if holds(process)]
+        while not over.wait(0.05):
+            seen = [process for process in named("sleep", "octave-cli") if holds(process)]
             # A listing takes time, so only those that are still alive after it were alive together.
             most[0] = max(most[0], sum(map(alive, seen)))
 
@@ -85,7 +95,7 @@ def test_two_sweeps_keep_one_cap_while_drivers_workers_and_instances_are_killed(
         if kind == "driver":
             return [psutil.Process(driver.pid) for driver in drivers.values() if driver.poll() is None]
         found = []
-        for process in psutil.process_iter():
+        for process in named("octave-cli"):
             with contextlib.suppress(psutil.Error):
                 if is_octave(process):
                     guard, worker = (parent for parent in process.parents()[:4] if parent.name() != "bwrap")
@@ -93,7 +103,7 @@ def test_two_sweeps_keep_one_cap_while_drivers_workers_and_instances_are_killed(
         return found
 
     with counting(is_solver) as solvers, counting(lambda each: is_solver(each) or is_octave(each)) as seats:
-        drivers = {name: lab.start("run", f"{name}.yaml") for name in ("one", "two")}
+        drivers = {name: lab.start("run", f"{name}.yaml", forked=True) for name in ("one", "two")}
         for kind in ["instance", "guard", *draw.sample(["worker", "instance", "driver"], 3)]:
             victim = draw.choice(wait_until(lambda kind=kind: victims("instance") and victims(kind)))
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -101,7 +111,7 @@ def test_two_sweeps_keep_one_cap_while_drivers_workers_and_instances_are_killed(
             time.sleep(draw.uniform(0.5, 1.5))
             for name in [name for name, driver in drivers.items() if driver.poll() == -9]:
                 drivers[name].communicate()
-                drivers[name] = lab.start("run", f"{name}.yaml")
+                drivers[name] = lab.start("run", f"{name}.yaml", forked=True)
         for driver in drivers.values():
             printed = driver.communicate(timeout=240)
             assert driver.returncode == 0, printed
@@ -119,15 +129,15 @@ def test_status_shows_who_holds_and_who_waits_and_lmstat_keeps_a_reserve(lab):
     server = {"command": ["cat", str(report)], "reserve": 1, "every": 0.1}
     lab.experiment({"tool": tool}, limits={"licences": {"SOLVER": 2}, "ledger": "ledger", "lmstat": server})
     (lab.folder / "ledger").mkdir()
-    driver = lab.start("run", "exp.yaml")
-    wait_until(lambda: status(lab)["waiting"])
+    driver = lab.start("run", "exp.yaml", forked=True)
+    wait_until(lambda: status(lab)["waiting"], every=0.5, process=driver)
     shown = lab.command("status", "exp.yaml").stdout
     assert [line.split()[:3] for line in shown.splitlines() if "for tool" in line] == [
         ["holding", "exp", "generate"],
         ["waiting", "exp", "generate"],
     ]
     report.write_text("Users of SOLVER:  (Total of 4 licenses issued;  Total of 1 license in use)")
-    wait_until(lambda: status(lab)["features"]["solver"] == {"held": 2, "cap": 2})
+    wait_until(lambda: status(lab)["features"]["solver"] == {"held": 2, "cap": 2}, every=0.5, process=driver)
     lab.write("go", "")
     driver.communicate()
     assert lab.trials()["score"].to_pylist() == [1, 1]
@@ -157,21 +167,21 @@ def test_a_freed_seat_goes_to_verification_and_waiting_uses_no_time_or_attempt(l
                 return [Task(str(n), "") for n in range(5)]
 
             def steps(self, task):
-                return [Step(grade, licences={{"SOLVER": 1}}, time_limit=2)]
+                return [Step(grade, licences={{"SOLVER": 1}}, time_limit=4)]
 
         class Slow(Agent):
             async def solve(self, task):
                 note("solve")
-                time.sleep(0.7)
+                time.sleep(1.3)
                 return task.id
         """,
     )
-    agents = {"slow": {"kind": "./quiz.py:Slow", "licences": {"solver": 1}, "time_limit": 2}}
+    agents = {"slow": {"kind": "./quiz.py:Slow", "licences": {"solver": 1}, "time_limit": 4}}
     limits = {"licences": {"SOLVER": 1}, "ledger": "ledger", "attempts": 1}
     lab.experiment(agents, {"quiz": {"kind": "./quiz.py:Quiz"}}, limits=limits)
     rows = orchestrator.run("exp.yaml").to_pylist()
     assert {(row["score"], row["attempts"]) for row in rows} == {(1, 1)}
-    assert max(row["queued_seconds"] for row in rows) > 2
+    assert max(row["queued_seconds"] for row in rows) > 4
     assert (lab.folder / "log").read_text().split()[-4:] == ["solve", "grade"] * 2
 
 

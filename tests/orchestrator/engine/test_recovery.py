@@ -1,7 +1,9 @@
 """The whole command, stopped in every way that real sweeps are."""
 
+import contextlib
 import os
 import random
+import re
 import signal
 import sys
 import threading
@@ -36,10 +38,11 @@ def test_sigkill_at_random_moments_repeats_only_steps_in_flight(lab, models):
         *[lambda calls=calls: len(models.calls) >= calls for calls in sorted(draw.sample(range(1, tasks - 10), 3))],
         lambda: len(stored_replies(lab)) == tasks and database.exists() and runs(database, "exp-trials"),
     ]
-    for moment in moments:
+    for number, moment in enumerate(moments):
         safe, calls = stored_replies(lab), len(models.calls)
-        driver = lab.start("run", "exp.yaml")
-        wait_until(moment)
+        # The first three show that an ordinary driver leaves no process, as it starts and as it works.
+        driver = lab.start("run", "exp.yaml", forked=number >= 3)
+        wait_until(moment, 300, process=driver)
         time.sleep(draw.uniform(0, 0.3))
         driver.kill()
         driver.communicate()
@@ -48,7 +51,7 @@ def test_sigkill_at_random_moments_repeats_only_steps_in_flight(lab, models):
         assert not asked & safe
         assert len(asked - stored_replies(lab)) <= concurrency
 
-    lab.command("run", "exp.yaml")
+    lab.command("run", "exp.yaml", forked=False)
     assert [(row["task"], row["score"]) for row in lab.trials().to_pylist()] == [(f"t{n}", 1) for n in range(tasks)]
     assert sorted((run.name, run.status) for run in runs(database, "exp")) == [
         ("gpt on sums", "FINISHED"),
@@ -65,9 +68,26 @@ def test_a_killed_driver_leaves_no_agent_program_behind(lab):
     script = f"setsid sleep 600 & touch {lab.folder}/started; sleep 600"
     lab.experiment({"tool": {"kind": "command", "run": ["sh", "-c", script], "sandbox": "none"}})
     driver = lab.start("run", "exp.yaml")
-    wait_until((lab.folder / "started").exists)
+    wait_until((lab.folder / "started").exists, process=driver)
     driver.kill()
     driver.communicate()
+    lab.require_no_process_left()
+
+
+def test_a_ray_whose_helper_is_too_slow_to_start_is_started_again(lab):
+    def helpers():
+        with contextlib.suppress(psutil.Error):
+            raylets = [child for child in psutil.Process(driver.pid).children() if child.name() == "raylet"]
+            found = [helper for raylet in raylets for helper in raylet.children()]
+            return [helper for helper in found if re.search("runtime_?env", str(helper.cmdline()[:6]), re.IGNORECASE)]
+
+    lab.questions(1)
+    lab.experiment({"oracle": {"kind": "oracle"}})
+    driver = lab.start("run", "exp.yaml")
+    wait_until(helpers, process=driver)[0].suspend()
+    out, err = driver.communicate(timeout=300)
+    assert driver.returncode == 0, out + err
+    assert lab.trials()["score"].to_pylist() == [1]
     lab.require_no_process_left()
 
 
@@ -90,8 +110,8 @@ def test_a_killed_worker_costs_only_its_own_steps(lab):
     )
     log = lab.write("log", "")
     lab.experiment({"slow": {"kind": "./slow.py:Slow", "concurrency": 2}})
-    driver = lab.start("run", "exp.yaml")
-    wait_until(lambda: len(log.read_text().split()) == 4)
+    driver = lab.start("run", "exp.yaml", forked=True)
+    wait_until(lambda: len(log.read_text().split()) == 4, process=driver)
     worker, task = log.read_text().split()[:2]
     psutil.Process(int(worker)).kill()
     lab.write("go", "")
@@ -108,7 +128,7 @@ def test_an_interrupt_keeps_what_finishes_and_a_second_stops_at_once(lab, models
     lab.questions(10)
     lab.experiment({"gpt": models.agent(concurrency=2)})
     driver = lab.start("run", "exp.yaml", start_new_session=True)
-    wait_until(lambda: len(models.calls) == 2)
+    wait_until(lambda: len(models.calls) == 2, process=driver)
     # A terminal sends Ctrl-C to the whole foreground group.
     (os.killpg if signals[0] == signal.SIGINT else os.kill)(driver.pid, signals[0])
     next(line for line in driver.stderr if line.startswith("Stopping"))
@@ -130,8 +150,8 @@ def test_a_second_run_of_one_experiment_is_refused_and_another_experiment_is_not
     lab.questions(2)
     lab.experiment({"gpt": models.agent()})
     lab.experiment({"oracle": {"kind": "oracle"}}, file="other.yaml")
-    first = lab.start("run", "exp.yaml")
-    wait_until(lambda: models.calls)
+    first = lab.start("run", "exp.yaml", forked=True)
+    wait_until(lambda: models.calls, process=first)
     assert "already running" in lab.command("run", "exp.yaml", status=2).stderr
     lab.command("run", "other.yaml")
     answer.set()

@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 import orchestrator
-from tests.support.lab import verdicts, wait_until
+from tests.support.lab import is_forked_benchgrid, verdicts, wait_until
 
 pytestmark = pytest.mark.slow
-LIMIT, PAUSE = 5, 7
+LIMIT, PAUSE = 8, 10
 AGENTS = """
     import asyncio, os, time
     from orchestrator import Agent, Outcome
@@ -46,6 +46,11 @@ AGENTS = """
 COMMAND = "echo command t0 >>{0}/started; until [ -e {0}/go ]; do sleep 0.02; done; sleep 0.3; echo 0"
 
 
+def is_ray(process):
+    with contextlib.suppress(psutil.Error):
+        return process.name().startswith("ray::")
+
+
 def send(processes, number):
     for process in processes:
         with contextlib.suppress(psutil.Error):
@@ -69,10 +74,12 @@ def test_a_suspension_longer_than_the_time_limit_gives_no_zero(lab, suspended, k
     command = {"kind": "command", "run": ["sh", "-c", COMMAND.format(lab.folder)], "sandbox": "none"}
     agents = {kind: command if kind == "command" else {"kind": f"./agents.py:{kind}"} for kind in kinds}
     lab.experiment({kind: agent | {"time_limit": LIMIT, "concurrency": 1} for kind, agent in agents.items()})
-    driver = psutil.Process((process := lab.start("run", "exp.yaml")).pid)
-    wait_until(lambda: len(log.read_text().splitlines()) == len(kinds))
-    tree = [driver, *driver.children(recursive=True)]
-    workers = [each for each in tree if each.name().startswith("ray::")] if suspended == "workers" else []
+    process = lab.start("run", "exp.yaml", forked=True)
+    wait_until(lambda: len(log.read_text().splitlines()) == len(kinds), process=process)
+    found = lab.processes()
+    (driver,) = filter(is_forked_benchgrid, found)
+    tree = {*found, *(child for each in found if is_ray(each) for child in each.children(recursive=True))}
+    workers = [each for each in tree if is_ray(each)]
     send(chosen := {"driver": [driver], "tree": tree, "workers": workers}[suspended], signal.SIGSTOP)
     if suspended == "driver":
         lab.write("go", "")

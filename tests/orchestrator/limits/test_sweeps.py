@@ -54,12 +54,12 @@ def test_every_trial_is_scored_through_faults_within_the_shared_limits(lab, mode
 
 
 def test_waiting_for_retry_after_uses_neither_the_time_limit_nor_an_attempt(lab, models):
-    answers = iter([(429, {}, {"Retry-After": "1"})] * 3 + ["0"])
+    answers = iter([(429, {}, {"Retry-After": "1"})] * 6 + ["0"])
     models.answer = lambda call: next(answers)
     lab.questions(1)
-    lab.experiment({"a": models.agent(time_limit=2)}, limits={"attempts": 1})
+    lab.experiment({"a": models.agent(time_limit=5)}, limits={"attempts": 1})
     (row,) = orchestrator.run("exp.yaml").to_pylist()
-    assert (row["score"], row["attempts"], row["queued_seconds"] >= 3) == (1, 1, True)
+    assert (row["score"], row["attempts"], row["queued_seconds"] >= 6) == (1, 1, True)
     assert all(later.at - earlier.at >= 1 for earlier, later in itertools.pairwise(models.calls))
 
 
@@ -109,7 +109,7 @@ def test_calls_that_were_dropped_or_in_flight_at_a_kill_count_against_the_budget
     lab.questions(20)
     lab.experiment({"a": models.agent(concurrency=4, max_tokens=100)}, limits={"budget_usd": 0.03})
     driver = lab.start("run", "exp.yaml")
-    wait_until(lambda: len(models.calls) == 4)
+    wait_until(lambda: len(models.calls) == 4, process=driver)
     driver.kill()
     driver.communicate()
     lab.require_no_process_left()

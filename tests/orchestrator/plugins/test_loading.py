@@ -51,10 +51,10 @@ def test_a_plug_in_has_settings_and_is_keyed_by_all_its_files(lab, warm_ray):
 
 
 def test_an_async_plug_in_is_stopped_at_its_limit(lab, warm_ray):
-    lab.experiment({"waiter": {"kind": "./mine.py:Waiter", "time_limit": 0.5}}, limits={"attempts": 1})
+    lab.experiment({"waiter": {"kind": "./mine.py:Waiter", "time_limit": 2.5}}, limits={"attempts": 1})
     assert list(verdicts(orchestrator.run("exp.yaml"), "status", "reason").values()) == [
         ("scored", ""),
-        ("failed", "out of time after 0.5 s"),
+        ("failed", "out of time after 2.5 s"),
         ("error", "generate returned NoneType, not an Output or an Outcome"),
     ]
 
@@ -87,7 +87,7 @@ def test_a_default_file_is_keyed_a_slow_import_is_off_the_clock_and_prints_are_k
         import pathlib, time
         from orchestrator import Agent, InputPath
 
-        time.sleep(1.5)
+        time.sleep(3)
 
         class Reader(Agent):
             reply: InputPath = pathlib.Path("reply.txt")
@@ -97,7 +97,7 @@ def test_a_default_file_is_keyed_a_slow_import_is_off_the_clock_and_prints_are_k
                 return self.reply.read_text()
         """,
     )
-    lab.experiment({"reader": {"kind": "./reader.py:Reader", "time_limit": 1, "concurrency": 1}})
+    lab.experiment({"reader": {"kind": "./reader.py:Reader", "time_limit": 2.5, "concurrency": 1}})
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1, 0, 0]
     assert orchestrator.show("exp.yaml", "reader", "t0")[0]["steps"][0]["transcript"] == "reading\n"
     lab.write("reply.txt", "1")

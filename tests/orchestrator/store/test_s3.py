@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -16,16 +17,24 @@ KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "a-secret-of-thi
 SOLVE = 'echo "$BENCHGRID_TASK" >>"$0"; sleep 0.2; echo "$BENCHGRID_TASK" >made.txt; echo "$BENCHGRID_TASK" | tr -d t'
 STORAGE = "from pyarrow import fs; s3 = fs.S3FileSystem(allow_bucket_creation=True, region='us-east-1', \
 endpoint_override='http://127.0.0.1:8333'); "
+# An empty object would prove too little: SeaweedFS takes one without having a volume to write to.
+PROBE = """s3.create_dir('lab')
+with s3.open_output_stream('lab/probe') as stream:
+    stream.write(b'stored')
+print(s3.open_input_file('lab/probe').read().decode())
+"""
 
 
 @pytest.fixture
 def machine(lab):
     weed = from_conda("weed")
     made = Machine("", [lab.folder], folder=lab.folder, AWS_ENDPOINT_URL="http://127.0.0.1:8333", **KEYS)
-    made.environment |= {"AWS_EC2_METADATA_DISABLED": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    made.environment |= {"AWS_EC2_METADATA_DISABLED": "true"}
     try:
-        made.serve(8333, weed, "server", "-s3", "-ip=127.0.0.1", "-dir=/tmp/home", "-master.volumeSizeLimitMB=64")
-        wait_until(lambda: "Error" not in python(made, STORAGE + "s3.create_dir('lab/x')", check=False))
+        server = made.serve(
+            8333, weed, "server", "-s3", "-ip=127.0.0.1", "-dir=/tmp/home", "-master.volumeSizeLimitMB=64"
+        )
+        wait_until(lambda: "stored" in python(made, STORAGE + PROBE, check=False).split(), process=server)
         yield made
     finally:
         made.power_off()
@@ -44,18 +53,16 @@ def objects(machine, folder):
 
 
 def test_a_sweep_is_killed_resumed_rescored_and_collected_on_s3(lab, machine):
-    machine.serve(5000, Path(BENCHGRID).with_name("mlflow"), "server", "--workers=1")
+    machine.serve_mlflow()
     lab.questions(30)
     agent = {"kind": "command", "run": ["sh", "-c", SOLVE, f"{lab.folder}/calls"], "sandbox": "none", "concurrency": 1}
     (calls := lab.folder / "calls").touch()
     tracking = {"uri": "http://127.0.0.1:5000", "trial_runs": False}
     lab.experiment({"tool": agent}, store="s3://lab/study", mlflow=tracking)
-    driver = machine.start(BENCHGRID, "run", "exp.yaml")
-    wait_until(lambda: len(calls.read_text().split()) > 5 or driver.poll() is not None)
-    assert driver.poll() is None, driver.stdout.read()
-    (process,) = machine.processes("bin/benchgrid")
-    process.kill()
-    driver.communicate()
+    driver = machine.start_benchgrid("run", "exp.yaml")
+    wait_until(lambda: len(calls.read_text().split()) > 5, process=driver)
+    machine.signal_benchgrid(signal.SIGKILL)
+    assert driver.wait() == -signal.SIGKILL, driver.log()
     summary = json.loads(re.search(r"(?ms)^\{.*", machine.benchgrid("run", "exp.yaml", "--json"))[0])
     assert (summary["state"], summary["cells"][0]["score"], summary["mlflow_up_to_date"]) == ("complete", 1, True)
     assert len(calls.read_text().split()) <= 31
@@ -105,13 +112,11 @@ def test_a_driver_that_was_suspended_is_told_that_it_lost_its_lock_and_buys_no_m
     agent = {"kind": "command", "run": ["sh", "-c", SOLVE, f"{lab.folder}/calls"], "sandbox": "none", "concurrency": 1}
     (calls := lab.folder / "calls").touch()
     lab.experiment({"tool": agent}, store="s3://lab/study")
-    driver = machine.start(BENCHGRID, "run", "exp.yaml")
-    wait_until(lambda: calls.read_text())
-    (process,) = machine.processes("bin/benchgrid")
-    process.suspend()
+    driver = machine.start_benchgrid("run", "exp.yaml")
+    wait_until(calls.read_text, process=driver)
+    machine.signal_benchgrid(signal.SIGSTOP)
     machine.benchgrid("run", "exp.yaml", "environments.sums.limit=1")
     bought = len(calls.read_text().split())
     machine.resume(driver)
-    printed, _ = driver.communicate()
-    assert (driver.returncode, "another took its lock" in printed) == (1, True), printed
+    assert (driver.wait(), "another took its lock" in driver.log()) == (1, True), driver.log()
     assert len(calls.read_text().split()) == bought

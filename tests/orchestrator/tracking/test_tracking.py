@@ -89,8 +89,8 @@ def test_the_ui_compares_agents_across_revisions_and_shows_the_report(lab, datab
     agents = sorted((run for run in found if "0.7" in run.name), key=lambda run: run.params["revision"])
     (parent,) = (run for run in found if run.name == "revision 2")
     address = f"http://127.0.0.1:{(port := free_port())}"
-    server = lab.start("ui", "--port", port, stderr=subprocess.DEVNULL)
-    wait_until(lambda: answers(server, port))
+    server = lab.start("ui", "--port", port, forked=True, stderr=subprocess.DEVNULL)
+    wait_until(lambda: answers(port), every=0.2, process=server)
     *_, link = server.stdout.readline(), *server.stdout.readline().split()
     with browser_page() as page:
         page.goto(link)
@@ -117,7 +117,7 @@ def test_the_ui_compares_agents_across_revisions_and_shows_the_report(lab, datab
 def test_ctrl_c_ends_the_ui_without_a_traceback(lab, database):
     orchestrator.run("exp.yaml", "mlflow.trial_runs=false")
     server = lab.start("ui", "--port", port := free_port(), start_new_session=True)
-    wait_until(lambda: answers(server, port))
+    wait_until(lambda: answers(port), every=0.2, process=server)
     os.killpg(server.pid, signal.SIGINT)
     _, complaints = server.communicate()
     assert (server.returncode, "Traceback" in complaints) == (0, False), complaints

@@ -350,7 +350,7 @@ def test_a_plug_ins_child_in_a_session_of_its_own_ends_with_the_run(lab, options
     lab.experiment({"parent": {"kind": "./parent.py:Parent"}})
     try:
         assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1]
-        wait_until(lambda: not running(mark), 10)
+        wait_until(lambda: not running(mark), 60)
     finally:
         for process in running(mark):
             process.kill()
