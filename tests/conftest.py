@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import shutil
 import socket
@@ -20,15 +21,30 @@ from tests.support.lab import Lab, wait_until  # noqa: E402
 from tests.support.machine import MCP_SERVER, missing  # noqa: E402
 from tests.support.models import ModelServer  # noqa: E402
 
-_STARTED_FIRST = {
-    *("test_faults", "test_nodes", "test_s3", "test_recovery", "test_licence_queue", "test_suspension"),
-    *("test_tracking", "test_docs", "test_packaging", "test_sweeps"),
-}
+_STARTED_FIRST = [
+    *("test_faults", "test_nodes", "test_recovery", "test_suspension", "test_s3", "test_licence_queue"),
+    *("test_sweeps", "test_bundled", "test_step_isolation", "test_tracking", "test_docs", "test_packaging"),
+]
+"""These take longest, and much of that is waiting, so they run beside the rest instead of after it."""
 
 
-def pytest_configure():
+def pytest_configure(config):
     # Ray lowers its workers' priority. Unless all start at the lowest, one test's servers starve another's workers.
     os.nice(19)
+    gc.set_threshold(forks.OBJECTS_BETWEEN_COLLECTIONS)
+    if hasattr(config, "workerinput"):
+        forks.shared_folder = config.workerinput["forks"]
+        # Linux shares the processors between sessions. In a single one, all the tests together would get no more time
+        # than one sandboxed program.
+        os.setsid()
+
+
+def pytest_configure_node(node):
+    node.workerinput["forks"] = str(forks.servers_folder())
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
@@ -38,8 +54,8 @@ def pytest_runtest_setup(item):
 
 
 def pytest_collection_modifyitems(items):
-    # These mostly wait, and take longest, so they run beside the rest instead of after it.
-    items.sort(key=lambda item: item.path.stem not in _STARTED_FIRST)
+    places = {name: place for place, name in enumerate(_STARTED_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
     for item in items:
         if {"warm_ray", "confined"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)

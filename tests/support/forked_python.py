@@ -1,12 +1,13 @@
 """Stands in for `python`: asks a server in `forks.py` to run the command line, and lives as long as that fork does.
 
 A copy of this file lies beside the servers' sockets. It gives the real Python whatever no server is meant for.
+It starts thousands of times, so it imports the bare C modules, which takes a third of the time.
 """
 
-import json
+import _signal as signal
+import _socket as socket
+import marshal
 import os
-import signal
-import socket
 import sys
 
 _MLFLOW_MODULES = {"mlflow", "uvicorn", "orchestrator.tracking.writer"}
@@ -14,22 +15,32 @@ _RAY_SCRIPTS = (
     *("/bin/benchgrid", "/bin/ray", "/support/ray_node.py", "/workers/default_worker.py"),
     *("/dashboard/agent.py", "/runtime_env/agent/main.py", "/monitor.py"),
 )
-_SET_BY_RAY = {"PYTHONBREAKPOINT", "PYTHONUNBUFFERED"}
+_HARMLESS_VARIABLES = {"PYTHONBREAKPOINT", "PYTHONPATH", "PYTHONUNBUFFERED"}
 _CONTEXT = "--serialized-runtime-env-context="
 
 
 def _without_setup_script(words, environment):
-    """Does the work of Ray's `setup_worker.py`, if that is only to set variables. Gives the worker's own words."""
+    """Does the work of Ray's `setup_worker.py`, if that is only to set variables and enter a folder.
+
+    Gives the worker's own words, or else `words` unchanged.
+    """
+    import json
+
     context = json.loads(next((word.removeprefix(_CONTEXT) for word in words if word.startswith(_CONTEXT)), "{}"))
-    if context.get("command_prefix") or "--language=PYTHON" not in words:
+    if "--language=PYTHON" not in words:
         return words
+    match context.get("command_prefix"):
+        case ["cd", folder, "&&"] if os.path.isdir(folder):
+            os.chdir(folder)
+        case [_, *_]:
+            return words
     environment.update(context.get("env_vars", {}))
     return [word for word in words[1:] if not word.startswith((_CONTEXT, "--language="))]
 
 
 def _server_for(words, environment):
-    # Python reads its variables as it starts, so a fork would not obey them.
-    if any(name.startswith("PYTHON") and name not in _SET_BY_RAY for name in environment):
+    # Python reads its variables as it starts, so a fork would not obey them. It does follow PYTHONPATH.
+    if any(name.startswith("PYTHON") and name not in _HARMLESS_VARIABLES for name in environment):
         return None
     if words[0] == "-m":
         return "mlflow" if words[1] in _MLFLOW_MODULES else None
@@ -51,8 +62,9 @@ def main():
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(os.path.join(os.path.dirname(__file__), server))
     namespaces = [os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for kind in ("net", "pid", "mnt")]
-    socket.send_fds(connection, [b" "], [0, 1, 2, *namespaces])
-    connection.sendall(json.dumps([words, environment, os.getcwd()]).encode() + b"\n")
+    descriptors = b"".join(number.to_bytes(4, sys.byteorder) for number in (0, 1, 2, *namespaces))
+    connection.sendmsg([b" "], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)])
+    connection.sendall(marshal.dumps([words, environment, os.getcwd()]))
     connection.recv(1)  # The fork exists.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: connection.send(bytes([number])))

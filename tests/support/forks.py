@@ -11,7 +11,7 @@ import ctypes
 import functools
 import gc
 import importlib
-import json
+import marshal
 import os
 import runpy
 import select
@@ -47,9 +47,11 @@ PRELOADED = [
     "pandas",
     "PIL.Image",
     "pyarrow.json",
+    "pydantic.v1",
     "ray",
     "ray._private.runtime_env.agent.runtime_env_agent",
     "ray.dag.compiled_dag_node",
+    "ray.dashboard.optional_deps",
     "starlette.datastructures",
     "typer",
     "uvicorn",
@@ -68,8 +70,12 @@ _IMPORTS = {"embedded": PRELOADED, "cluster": [*PRELOADED, "ray.scripts.scripts"
 """By server, what it imports when it is first asked for a fork. Only the cluster's Ray is not bound to loopback."""
 _STARTERS = ("ray._private.services", "orchestrator.tracking.tracker", "orchestrator.viewer.mlflow_ui")
 """The modules that start Python programs which a server can fork."""
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""With Python's own 700, the garbage collector takes a sixth of the time of an import."""
 _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None)
+shared_folder = None
+"""The folder of another process's servers, if this process is to use those."""
 
 
 @functools.cache
@@ -85,6 +91,8 @@ def python(server="embedded"):
 @functools.cache
 def servers_folder():
     """The folder of the stand-in and the sockets. The first call starts the servers, which end with this process."""
+    if shared_folder:
+        return Path(shared_folder)
     folder = Path(tempfile.mkdtemp(prefix="forks-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     stand_in = folder / "python"
@@ -124,6 +132,7 @@ def _prepare(name, stand_in):
         for module in _STARTERS:
             importlib.import_module(module).sys = sys_with(stand_in)
     gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
 
 
@@ -148,9 +157,10 @@ def _serve(name, listener, stand_in):
 def _fork_for(connection, *, ends_group):
     """Forks in the stand-in's namespaces, and with its streams. Returns only in the fork, with what it is to run."""
     _, descriptors, *_ = socket.recv_fds(connection, 1, 6)
-    with connection.makefile() as lines:
-        request = lines.readline()
-    if not request.endswith("\n"):
+    try:
+        with connection.makefile("rb") as incoming:
+            request = marshal.load(incoming)
+    except EOFError:
         os._exit(0)  # The stand-in was killed, or `python` only waited for the imports.
     streams, namespaces = descriptors[:3], descriptors[3:]
     ours = {os.stat(f"/proc/self/ns/{kind}").st_ino for kind in ("net", "pid", "mnt")}
@@ -164,23 +174,25 @@ def _fork_for(connection, *, ends_group):
             os.dup2(stream, number)
         os.close(stream)
     if fork:
-        _relay(connection, fork, os.killpg if ends_group else os.kill)
+        _relay(connection, fork, ends_group)
         os._exit(0)
     connection.close()
     _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-    return json.loads(request)
+    os.setsid()  # Linux shares the processors between sessions, and each sandboxed program has one to itself.
+    return request
 
 
-def _relay(connection, fork, kill):
+def _relay(connection, fork, ends_group):
     """Passes the stand-in's signals and death to the fork, and the fork's exit status to the stand-in."""
-    os.setpgid(fork, fork)
     ended = os.pidfd_open(fork)
     with contextlib.suppress(OSError):
         connection.send(b" ")
         while ended not in select.select([connection, ended], [], [])[0] and (number := connection.recv(1)):
             os.kill(fork, number[0])
-    with contextlib.suppress(OSError):
-        kill(fork, signal.SIGKILL)
+    os.kill(fork, signal.SIGKILL)
+    if ends_group:
+        with contextlib.suppress(OSError):
+            os.killpg(fork, signal.SIGKILL)
     _, status = os.waitpid(fork, 0)
     with contextlib.suppress(OSError):
         connection.send(b"%d" % os.waitstatus_to_exitcode(status))
@@ -191,6 +203,7 @@ def _run(words, environment, folder):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    sys.path[:0] = [os.path.abspath(entry) for entry in environment.get("PYTHONPATH", "").split(os.pathsep) if entry]
     tempfile.tempdir = None
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
