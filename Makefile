@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 
+# Without bytecode, each of the tests' processes would compile the same modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test quick agents lint programs pins
 
 install: $(INSTALLED)
