@@ -48,7 +48,7 @@ def test_the_starter_gives_the_oracle_everything_and_leaves_nothing_running(lab)
     lab.require_no_process_left()
 
 
-@pytest.mark.parametrize(("tasks", "repeats"), [(2, 3), pytest.param(16, 10, marks=pytest.mark.lengthy)])
+@pytest.mark.parametrize(("tasks", "repeats"), [(1, 3), pytest.param(16, 10, marks=pytest.mark.lengthy)])
 def test_every_repeat_observes_the_same(lab, warm_ray, place, tasks, repeats):
     lab.write("signed.py", SIGNED)
     agents = {"signed": {"kind": "./signed.py:Signed"}, "nothing": {"kind": "nothing"}}

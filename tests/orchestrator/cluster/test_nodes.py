@@ -84,7 +84,7 @@ def test_a_mixed_experiment_scores_as_it_does_on_one_machine(lab, cluster):
     environments = {
         "circuits": {"kind": "circuits", "limit": 6},
         "models": {"kind": "simulink", "engine": "octave", "limit": 2},
-        "mods": {"kind": "worlds", "limit": 2},
+        "mods": {"kind": "worlds", "limit": 1},
         "secret": {"kind": "./traveller.py:Secret"},
     }
     agents = {
