@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 from collections import Counter
@@ -18,17 +19,22 @@ JUDGE = {"model": "openai/judge"}
 OPTIONS = "A) 1 V\nB) 2 V\nC) 3 V"
 
 
+@functools.cache
+def as_fraction(truth):
+    formula = evaluated(truth, lambda word: sympy.Symbol(word) if isinstance(word, str) else sympy.Integer(word))
+    return sympy.together(formula).as_numer_denom()
+
+
 def rewritten(truth, repeat, *, wrong):
     """Over one denominator, in another notation for each repeat. Wrong by one small term if asked."""
-    formula = evaluated(truth, lambda word: sympy.Symbol(word) if isinstance(word, str) else sympy.Integer(word))
-    top, bottom = sympy.together(formula).as_numer_denom()
+    top, bottom = as_fraction(truth)
     if wrong:
         top += [sympy.Symbol("s"), sympy.Symbol("R1"), sympy.Symbol("s") ** 2 / 10**12][repeat]
-    return [
-        f"First H(s) = V2/V1.\n<answer>H(s) = ({top})/({bottom})</answer>",
-        f"So we get $$\\boxed{{H(s) = \\dfrac{{{sympy.latex(top)}}}{{{sympy.latex(bottom)}}}}}$$",
-        f"<answer>({-top})/({-bottom})</answer>".replace("**", "^"),
-    ][repeat]
+    if repeat == 0:
+        return f"First H(s) = V2/V1.\n<answer>H(s) = ({top})/({bottom})</answer>"
+    if repeat == 1:
+        return f"So we get $$\\boxed{{H(s) = \\dfrac{{{sympy.latex(top)}}}{{{sympy.latex(bottom)}}}}}$$"
+    return f"<answer>({-top})/({-bottom})</answer>".replace("**", "^")
 
 
 def sweep_with_pictures(lab, models, paths):
