@@ -65,7 +65,7 @@ def test_on_a_terminal_it_asks_before_buying_again_and_shows_a_bar(lab, models):
 
     lab.environment["TERM"] = "xterm"
     ours, theirs = pty.openpty()
-    driver = lab.start("run", "exp.yaml", "agents.gpt.salt=x", stdin=theirs, stderr=theirs)
+    driver = lab.start("run", "exp.yaml", "agents.gpt.salt=x", forked=True, stdin=theirs, stderr=theirs)
     os.close(theirs)
     os.write(ours, b"y\n")
     shown = b""

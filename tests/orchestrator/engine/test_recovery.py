@@ -166,9 +166,9 @@ def test_a_full_disk_loses_nothing_committed(lab, models):
     lab.questions(tasks)
     lab.experiment({"gpt": models.agent(concurrency=concurrency)}, limits={"grace_seconds": 1})
     script = 'mkdir small; mount -t tmpfs -o size=400k none small; "$@"; status=$?; cp -r small results; exit $status'
-    full = lab.command(
-        "run", "exp.yaml", "store=small", prefix=[*unshared("mount"), "sh", "-c", script, "sh"], status=1
-    )
+    prefix = [*unshared("mount"), "sh", "-c", script, "sh"]
+    # Only root's forks can enter another namespace.
+    full = lab.command("run", "exp.yaml", "store=small", prefix=prefix, forked=os.geteuid() == 0, status=1)
     assert "No space left on device" in full.stderr
     safe, calls = stored_replies(lab), len(models.calls)
     assert 0 < len(safe) < tasks

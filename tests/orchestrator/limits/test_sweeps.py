@@ -108,7 +108,7 @@ def test_calls_that_were_dropped_or_in_flight_at_a_kill_count_against_the_budget
     models.answer = lambda call: release.wait(60) and (None if len(models.calls) == 6 else call.prompt.split()[-1])
     lab.questions(20)
     lab.experiment({"a": models.agent(concurrency=4, max_tokens=100)}, limits={"budget_usd": 0.03})
-    driver = lab.start("run", "exp.yaml")
+    driver = lab.start("run", "exp.yaml", forked=True)
     wait_until(lambda: len(models.calls) == 4, process=driver)
     driver.kill()
     driver.communicate()
