@@ -168,7 +168,13 @@ def _fork_for(connection, *, ends_group):
         if os.fstat(namespace).st_ino not in ours and _libc.setns(namespace, 0):
             raise OSError("cannot enter the stand-in's namespaces")
         os.close(namespace)
-    fork = os.fork()
+    try:
+        fork = os.fork()
+    except OSError:
+        # Linux refuses a fork on a machine that was just powered off. The stand-in is then gone too.
+        if select.select([connection], [], [], 5)[0]:
+            os._exit(0)
+        raise
     for number, stream in enumerate(streams):
         if not fork:
             os.dup2(stream, number)
