@@ -1,11 +1,10 @@
 import contextlib
+import gc
 import os
 import shutil
 import socket
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -17,20 +16,35 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("tests.support")
-from tests.support import docker_engine, forked_workers  # noqa: E402
+from tests.support import docker_engine, forks  # noqa: E402
 from tests.support.lab import Lab, wait_until  # noqa: E402
 from tests.support.machine import MCP_SERVER, missing  # noqa: E402
 from tests.support.models import ModelServer  # noqa: E402
 
-_STARTED_FIRST = {
-    *("test_faults", "test_nodes", "test_s3", "test_recovery", "test_licence_queue", "test_suspension"),
-    *("test_tracking", "test_docs", "test_packaging", "test_sweeps"),
-}
+_STARTED_FIRST = [
+    *("test_faults", "test_nodes", "test_recovery", "test_suspension", "test_s3", "test_licence_queue"),
+    *("test_sweeps", "test_bundled", "test_step_isolation", "test_tracking", "test_docs", "test_packaging"),
+]
+"""These take longest, and much of that is waiting, so they run beside the rest instead of after it."""
 
 
-def pytest_configure():
+def pytest_configure(config):
     # Ray lowers its workers' priority. Unless all start at the lowest, one test's servers starve another's workers.
     os.nice(19)
+    gc.set_threshold(forks.OBJECTS_BETWEEN_COLLECTIONS)
+    if hasattr(config, "workerinput"):
+        forks.shared_folder = config.workerinput["forks"]
+        # Linux shares the processors between sessions. In a single one, all the tests together would get no more time
+        # than one sandboxed program.
+        os.setsid()
+
+
+def pytest_configure_node(node):
+    node.workerinput["forks"] = str(forks.servers_folder())
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
@@ -40,8 +54,8 @@ def pytest_runtest_setup(item):
 
 
 def pytest_collection_modifyitems(items):
-    # These mostly wait, and take longest, so they run beside the rest instead of after it.
-    items.sort(key=lambda item: item.path.stem not in _STARTED_FIRST)
+    places = {name: place for place, name in enumerate(_STARTED_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
     for item in items:
         if {"warm_ray", "confined"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
@@ -66,8 +80,8 @@ def _shared_ray(tmp_path_factory, _docker_host):
 
     with contextlib.ExitStack() as stack:
         with patch.dict(os.environ, clean_environment(tmp_path_factory.mktemp("home")), clear=True):
-            stack.enter_context(forked_workers.serving(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
-            stack.enter_context(embedded_ray())
+            with patch("ray._private.services.sys", forks.sys_with(forks.python())):
+                stack.enter_context(embedded_ray())
             variables = dict(os.environ)
         yield variables
 
@@ -75,7 +89,10 @@ def _shared_ray(tmp_path_factory, _docker_host):
 @pytest.fixture(scope="module")
 def warm_ray(_shared_ray):
     """Lets a module's in-process runs use the shared Ray."""
-    with patch.dict(os.environ, _shared_ray, clear=True):
+    with (
+        patch.dict(os.environ, _shared_ray, clear=True),
+        patch("orchestrator.tracking.tracker.sys", forks.sys_with(forks.python())),
+    ):
         yield
 
 
@@ -135,6 +152,6 @@ def mcp_url():
             return True
 
     with subprocess.Popen([sys.executable, "-P", MCP_SERVER, str(address[1])], stderr=subprocess.DEVNULL) as server:
-        wait_until(listening)
+        wait_until(listening, process=server)
         yield f"http://127.0.0.1:{address[1]}/mcp"
         server.kill()
