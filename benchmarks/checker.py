@@ -25,14 +25,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from actors.symbolic import check
-from actors.symbolic.equivalence import reference
+from actors.symbolic.equivalence import reference, simple
 from actors.symbolic.parsing import labels, lexer
 
 PAIRS = Path(__file__).resolve().parents[1] / "tests/actors/symbolic/data/speed_pairs.jsonl"
-TARGETS = {"simplify": 1000, "lambdify": 50}
+TARGETS = {"simplify": 1000, "lambdify": 100}
 SIMPLIFY_SECONDS = 5
 POINTS = 100
 TURNS = 6
+REFERENCE_CACHES: tuple[Any, ...] = (reference.read_reference, reference.simple_reference)
+WORD_CACHES: tuple[Any, ...] = (
+    lexer.lexicon,
+    lexer.monomial,
+    lexer.factors_of,
+    labels.short_label,
+    simple.factor_value,
+    simple.read_run,
+)
 Row = dict[str, Any]
 
 
@@ -45,12 +54,13 @@ def ours(rows: list[Row], *, reuse_references: bool, method: Any = "auto") -> Me
     """Times the checker, as the median of five passes that each start with empty caches. No verdict is ever cached."""
     passes = []
     for _ in range(5):
-        for cache in (reference.read_reference, lexer.lexicon, lexer.monomial, lexer.factors_of, labels.short_label):
+        for cache in (*REFERENCE_CACHES, *WORD_CACHES):
             cache.cache_clear()
         right, start = 0, time.process_time()
         for row in rows:
             if not reuse_references:
-                reference.read_reference.cache_clear()
+                for cache in REFERENCE_CACHES:
+                    cache.cache_clear()
             if check(row["reference"], row["answer"], method=method).verdict == row["expected"]:
                 right += 1
         passes.append(time.process_time() - start)

@@ -78,6 +78,8 @@ class BallEvaluator:
             return acb("nan")
         if name == "abs":
             return acb(abs(value))
+        if name == "factorial":
+            return (value + 1).gamma()
         if name == "arg":
             return acb(value.arg())
         if name in ("step", "sign"):

@@ -1,10 +1,12 @@
 """Tries the methods in order on two parsed formulas, and says how they differ."""
 
-from actors.symbolic.equivalence import exact
+from collections.abc import Set
+
+from actors.symbolic.equivalence import exact, simple
 from actors.symbolic.equivalence.reference import Reference
 from actors.symbolic.equivalence.sympy_process import SympyProcess
 from actors.symbolic.parsing import units
-from actors.symbolic.parsing.tree import CONSTANTS, Expression
+from actors.symbolic.parsing.tree import CONSTANTS, Expression, substitute
 from actors.symbolic.verdict import Method, Verdict
 
 _SIGN, _ROUNDING = frozenset({"sign"}), frozenset({"rounding"})
@@ -13,8 +15,33 @@ _AGREEMENT = {
     "numeric": "they agree at high precision at every sample point",
     "sympy": "SymPy reduces their difference to zero",
 }
+_OPPOSITE = "only the overall sign differs"
+_PLANCK = {"hbar": ("*", ["h"], [2, "pi"])}
 _UNKNOWNS = "VIvixyzXYU"
 """The first letters of the names that are taken for an equation's unknowns."""
+
+
+def _how_they_differ(wanted: Set[str], given: Set[str]) -> str:
+    """The reason for two formulas with these names being different. It lists any symbols that only one has."""
+    reason = "their values differ"
+    if given != wanted:
+        for wording, odd in (("uses", given - wanted), ("lacks", wanted - given)):
+            if odd - CONSTANTS:
+                reason += f"; the answer {wording} {', '.join(sorted(odd - CONSTANTS)[:8])}"
+    return reason
+
+
+def compare_simple(reference: simple.Evaluated, answer: str) -> Verdict | None:
+    """The exact method's verdict on an answer that is a simple formula in the reference's names; otherwise None."""
+    given = simple.evaluate(answer.removeprefix("H(s) = "))
+    if given is None or not given.names <= reference.names:
+        return None
+    sign = exact.sign_between(reference.top * given.bottom, given.top * reference.bottom, exact.PRIME)
+    if sign == 1:
+        return Verdict("equivalent", "exact", _AGREEMENT["exact"], answer)
+    if sign == -1:
+        return Verdict("different", "exact", _OPPOSITE, answer, _SIGN)
+    return Verdict("different", "exact", _how_they_differ(reference.names, given.names), answer)
 
 
 class Comparer:
@@ -44,6 +71,8 @@ class Comparer:
             wanted, given = units.dimension(reference.tree), units.dimension(answer.tree)
             if wanted and given and wanted != given:
                 return Verdict("different", "parser", "the units are of different dimensions", self._extracted)
+        if "hbar" in reference.names ^ answer.names and "h" in reference.names ^ answer.names:
+            reference, answer = (Expression.of(substitute(side.tree, _PLANCK)) for side in (reference, answer))
         method, why = "exact", "the exact method takes only rational functions"
         for method in self._methods(reference, answer):
             try:
@@ -55,7 +84,7 @@ class Comparer:
             elif ratio == 1:
                 return Verdict("equivalent", method, _AGREEMENT[method], self._extracted)
             elif ratio == -1:
-                return Verdict("different", method, "only the overall sign differs", self._extracted, _SIGN)
+                return Verdict("different", method, _OPPOSITE, self._extracted, _SIGN)
             else:
                 return self._different(method, reference, answer)
         return Verdict("undecided", method, why, self._extracted)
@@ -95,12 +124,7 @@ class Comparer:
                 reason = "only rounded decimals differ" if sign == 1 else "only the sign and rounded decimals differ"
                 only = _ROUNDING if sign == 1 else _ROUNDING | _SIGN
                 return Verdict("different", method, reason, self._extracted, only)
-        reason = "their values differ"
-        if answer.names != reference.names:
-            for wording, odd in (("uses", answer.names - reference.names), ("lacks", reference.names - answer.names)):
-                if odd - CONSTANTS:
-                    reason += f"; the answer {wording} {', '.join(sorted(odd - CONSTANTS)[:8])}"
-        return Verdict("different", method, reason, self._extracted)
+        return Verdict("different", method, _how_they_differ(reference.names, answer.names), self._extracted)
 
     def equations(self, reference: Expression, answer: Expression, context: Reference) -> Verdict:
         """The verdict on two equations, each given as its left side less its right.

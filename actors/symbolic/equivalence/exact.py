@@ -39,7 +39,7 @@ class Point(dict[str | int, int]):
         return value
 
 
-_FIRST = Point(PRIME, "")
+FIRST_POINT = Point(PRIME, "")
 
 
 def _is_prime(number: int) -> bool:
@@ -131,6 +131,12 @@ def evaluate(node: Node, point: Point, prime: int) -> tuple[int, int]:
     return 1, 1
 
 
+def sign_between(left: int, right: int, prime: int) -> int:
+    """Compares two integers modulo the prime: 1 if equal, -1 if opposite, otherwise 0."""
+    left, right = left % prime, right % prime
+    return 1 if left == right else -1 if left + right == prime else 0
+
+
 def ratio(reference: Expression, answer: Expression) -> int:
     """Compares two rational formulas: 1 if equal, -1 if opposite, otherwise 0. This is not their quotient.
 
@@ -138,15 +144,14 @@ def ratio(reference: Expression, answer: Expression) -> int:
     """
     found = None
     for attempt in range(_ATTEMPTS + 1):
-        point = point_for(reference.tree, answer.tree, attempt=attempt) if attempt else _FIRST
+        point = point_for(reference.tree, answer.tree, attempt=attempt) if attempt else FIRST_POINT
         prime = point.prime
         try:
             a, b = evaluate(reference.tree, point, prime)
             c, d = evaluate(answer.tree, point, prime)
         except ZeroDivisionError:
             continue
-        left, right = a * d % prime, c * b % prime
-        sign = 1 if left == right else -1 if left + right == prime else 0
+        sign = sign_between(a * d, c * b, prime)
         # A large constant can be a multiple of the first prime, so agreement then needs a second one.
         if not sign or attempt or (reference.plain and answer.plain):
             return sign if found in (None, sign) or sign == -1 else 0

@@ -12,6 +12,7 @@ import numpy as np
 from actors.symbolic.equivalence import impulses, sampling
 from actors.symbolic.equivalence.balls import Ball, BallEvaluator, ball, precision
 from actors.symbolic.equivalence.sampling import Sample
+from actors.symbolic.parsing import tree
 from actors.symbolic.parsing.tree import Expression, Node
 
 _UFUNCS = {
@@ -21,7 +22,11 @@ _UFUNCS = {
     "sign": lambda value: np.sign(value.real),
     "step": lambda value: np.heaviside(value.real, 0.5),
     "impulse": np.zeros_like,
+    # Doubles only choose the order of the points, so Stirling's formula is near enough.
+    "factorial": lambda value: np.sqrt(2 * np.pi * value) * (value / np.e) ** value,
 }
+_LEAST_INSIDE = 10
+"""The fewest points inside the formulas' real domain that let the points outside it be ignored."""
 _SETTLED_SHARE = 0.25
 """The share of the sample points that must give precise, finite values before the formulas can count as equal."""
 
@@ -87,6 +92,22 @@ def _signs_at(reference: Node, answer: Node, point: Sample, bits: int) -> tuple[
     return None, bool(wanted.is_finite() and not given.is_finite())
 
 
+def _both_unreal(reference: Node, answer: Node, point: Sample, bits: int) -> bool:
+    """Whether both formulas take a root or a logarithm of a negative number at the point, as for a speed above c.
+
+    Such a point is outside the domain for which they were written, and there only the choice of branch is compared.
+    """
+    with precision(bits):
+        evaluate = BallEvaluator({name: ball(value) for name, value in point.items()})
+
+        def is_unreal(root: Node) -> bool:
+            bases = [node[1] for node in tree.walk(root) if type(node) is tuple and node[0] == "pow"]
+            values = map(evaluate, [*bases, *tree.arguments(root, "sqrt", "log")])
+            return any(value.imag.is_zero() and value.real < 0 for value in values)
+
+        return is_unreal(reference) and is_unreal(answer)
+
+
 def ratio(reference: Expression, answer: Expression) -> int | str:
     """Compares two formulas: 1 if equal, -1 if opposite, 0 if neither, or a text that says why it cannot tell.
 
@@ -100,18 +121,25 @@ def ratio(reference: Expression, answer: Expression) -> int | str:
         # One point can still prove a difference.
         differs = _signs_at(reference.tree, answer.tree, points[0], sampling.LEAST_BITS)[0] == set()
         return 0 if differs else "the formulas are too large to evaluate at the precision that they need"
+    outside, signs_outside = 0, {1, -1}
     for point in points:
         here, answer_failed = _signs_at(reference.tree, answer.tree, point, bits)
         if answer_failed:
             undefined += 1
-        if here is not None:
+        if here is not None and 1 not in here and _both_unreal(reference.tree, answer.tree, point, bits):
+            outside += 1
+            signs_outside &= here
+        elif here is not None:
             settled += 1
             signs &= here
             if not signs:
                 return 0
     if undefined and not settled:
         raise ZeroDivisionError
-    if settled < _SETTLED_SHARE * len(points):
+    if outside and settled < _LEAST_INSIDE:
+        # The formulas are hardly ever real, so their principal branches are what they mean.
+        return max(signs & signs_outside, default=0)
+    if settled + outside < _SETTLED_SHARE * len(points):
         return f"only {settled} of {len(points)} sample points could be evaluated"
     at_impulses = impulses.signs(reference.tree, answer.tree, drawn, bits)
     if at_impulses is None:

@@ -11,7 +11,6 @@ from actors.symbolic.parsing import labels, limits, names, units
 from actors.symbolic.parsing.labels import Label
 from actors.symbolic.parsing.limits import Unreadable
 
-_CASE = re.compile(r"(?:For|With|Assuming|Across|When) ")
 _CAUSAL = re.compile(r"t ?(?:>=?|[≥⩾]|\\geq?|\\geqslant|\\gt) ?0(?!\.?0*[1-9])")
 
 
@@ -46,6 +45,11 @@ def index(found: list[Statement], wanted: Statement) -> int:
     return next(at for at, statement in enumerate(found) if statement is wanted)
 
 
+def is_causal(nearby: list[Statement]) -> bool:
+    """Whether one of the statements near an answer is the condition t ≥ 0."""
+    return any(_CAUSAL.match(statement.formula.text) for statement in nearby)
+
+
 def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> FinalAnswer:
     """Makes `chosen`, one of the statements `found`, the final answer, with the alternatives offered round it.
 
@@ -55,9 +59,7 @@ def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> F
     formula = chosen.formula
     at = index(found, chosen)
     _check_standing(chosen, found[at + 1 :])
-    answer = FinalAnswer(
-        formula.text, causal=any(_CAUSAL.match(s.formula.text) for s in found[max(0, at - 1) : at + 3])
-    )
+    answer = FinalAnswer(formula.text, causal=is_causal(found[max(0, at - 1) : at + 3]))
     reach = 4 * limits.ALTERNATIVES
     undecided = _is_undecided(found[max(0, at - reach) : at + 1], found[at : at + reach])
     for step, others in ((-1, found[max(0, at - reach) : at][::-1]), (1, found[at + 1 : at + reach])):
@@ -87,18 +89,6 @@ def with_rivals(chosen: Statement, found: list[Statement], *, tagged: bool) -> F
     return answer
 
 
-def withdraws(prose: str) -> bool:
-    """Whether the prose that follows an answer takes it back, as "that is wrong" or "start over" does.
-
-    In "one might expect a zero, but that is wrong", it does not: what is wrong there is not the answer.
-    """
-    if retracted := cues.RETRACTED.search(prose):
-        sentence = re.split(r"[.!?\n]", prose[: retracted.start()][-200:])[-1]
-        if not (cues.HYPOTHETICAL.search(sentence) or cues.DENIED.search(sentence)):
-            return True
-    return bool(cues.ABANDONED.search(prose))
-
-
 def _check_standing(chosen: Statement, later: list[Statement]) -> None:
     """Raises `Unreadable` if words beside the answer change its value, as "twice" does, or take it back.
 
@@ -109,8 +99,7 @@ def _check_standing(chosen: Statement, later: list[Statement]) -> None:
     negated = cues.NEGATED_AFTER.match(after) and not re.search("[-−–]", formula.text)
     if negated or cues.ARITHMETIC_BEFORE.search(chosen.gap[-30:]) or cues.ARITHMETIC_AFTER.match(after):
         raise Unreadable(f'part of the answer is in words, beside "{formula.text[:40]}"')
-    withdrawn = withdraws(after) or cues.ABANDONED.search(" ".join(formula.after[:40]))
-    if withdrawn and all(s.role != "claim" for s in later):
+    if cues.withdraws(" ".join(formula.after[:40])) and all(s.role != "claim" for s in later):
         raise Unreadable("the answer is withdrawn and nothing replaces it")
 
 
@@ -123,18 +112,17 @@ def _relation(first: Statement, second: Statement, link: str, tagged: bool) -> L
     words = link.split()
     if cues.CORRECTION.search(link) or cues.MARKER.search(link):
         return None
-    boxed = first.formula.boxed and second.formula.boxed
-    level = first.formula.boxed == second.formula.boxed
-    if cues.OR.search(link) and (len(words) < 6 or (level and cues.OR.search(second.sentence))):
+    if cues.OR.search(link) and (len(words) < 6 or cues.OR.search(second.sentence)):
         return "rival"
-    if level and (
+    if (
         cues.IF.search(second.sentence)
         or cues.IF.search(" ".join(second.formula.after[:2]))
         or cues.SEVERAL.search(f"{first.gap[-200:]} {link}")
     ):
         return "neighbour"
-    if first.formula.boxed and second.label and (boxed or cues.CONCLUDES.search(second.sentence)):
-        return "neighbour" if first.label or not boxed else None
+    boxed = second.formula.boxed
+    if boxed and second.label:
+        return "neighbour" if first.label else None
     listed = CONNECTIVES.issuperset(words) and (boxed or tagged or (words and not first.label))
     return "neighbour" if listed else None
 
@@ -144,7 +132,7 @@ def _is_unexplained(first: Statement, second: Statement, link: str) -> bool:
 
     `link` is the prose between them. If so, the first still stands as an alternative to the second.
     """
-    if (second.formula.boxed and not first.formula.boxed) or cues.CORRECTION.search(link) or cues.MARKER.search(link):
+    if cues.CORRECTION.search(link) or cues.MARKER.search(link):
         return False
     if cues.PRELIMINARY.search(first.sentence):
         return False
@@ -152,11 +140,9 @@ def _is_unexplained(first: Statement, second: Statement, link: str) -> bool:
         return True
     if cues.COMPLETES.search(second.sentence) and not cues.IF.search(link):
         return False
-    opening = _CASE.match(first.sentence)
+    opening = cues.CASE.match(first.sentence)
     if opening and second.sentence.startswith(opening[0]) and (first.label is None) == (second.label is None):
         return True
-    if second.formula.boxed:
-        return bool(re.search(r"(?i)\banswer\b", first.gap[-30:] + link)) and not cues.DERIVES.search(link)
     stated = (first.label and (first.label.transfer or first.label.argument)) or cues.MARKER.search(first.gap)
     renamed = second.label and not (first.label and first.label.name == second.label.name)
     if not stated or renamed or not re.search("[A-Za-z]{3}", second.sentence):

@@ -15,6 +15,7 @@ from actors.symbolic.parsing.tree import CONSTANTS, Expression, Node
 _TWO_SIGNS = re.compile(r"[±∓]|\\pm\b|\\mp\b|\+/-")
 _SIGNAL = re.compile(r"([VI](?:_?[a-z0-9]{1,4}|_\{\w{1,4}\}|[₀-₉]{1,2}))(?:\(s\)|\\left\(s\\right\))")
 _INPUT_OVER_OUTPUT = re.compile("[Vv](?:in|i|s|1)/[Vv]o(?:ut)?")
+_MEASURED = re.compile(r" ?-?[\d.]+(?: ?\\times ?10\^\S+)?(?:\\[,; ]|[ ~])*\\(?:text|mathrm)\{[^{}]+\}\S{0,5}")
 _MENTIONS_A_LABEL = re.compile(r"\([st]\)|\(j ?\\?(?:omega|ω)\)|\bH\b|V_?\{?(?:\\text\{)?o")
 
 
@@ -105,6 +106,10 @@ class Reader:
                     members = members[:exact_members]
             except Unreadable:
                 pass
+        in_symbols = "s" not in reference.names and not reference.names <= units.VARIABLES
+        if in_symbols and len(members) > 2 and _MEASURED.fullmatch(members[-1]):
+            # In `v = sqrt(2gh) = 4.4 m/s`, the formula answers a question about symbols.
+            members = members[:-1]
         # A function of s is not measured in seconds.
         known = reference.names | {"s"} if label and label.argument == "s" and reference.names <= CONSTANTS else None
         value = self.expression(members[-1], known)
@@ -133,7 +138,7 @@ class Reader:
         try:
             head = self.expression(members[0])
         except Unreadable:
-            if re.fullmatch(r"(?:[A-Za-z ]|\\text|[{}])+", members[0]):
+            if re.fullmatch(r"(?:[A-Za-z ]|\\text|[{}])+", members[0]) or labels.is_decorated_name(members[0]):
                 return
             raise
         if head.names - CONSTANTS and (value.tree == 0 or head.names <= self._reference.names):

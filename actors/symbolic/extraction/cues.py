@@ -9,7 +9,7 @@ def _any(*phrases: str) -> re.Pattern[str]:
 
 _WRONG = r"(?:wrong|incorrect|not (?:quite )?(?:right|correct))"
 
-MARKER = _any(r"final (?:answer|result|expression|form)", r"answer ?(?:is|:|\n)", r"result ?:")
+MARKER = _any(r"final (?:answer|result|expression|form)", r"answer ?(?:is|:|\n)", r"result ?:", r"final ?:")
 ANNOUNCES = _any(
     r"(?:final (?:answer|result|expression|form)|answer)(?: is)?[\s:]*(?:the (?:\w+ ){1,3}is[\s:]*)?$",
 )
@@ -25,52 +25,55 @@ QUALIFIES = re.compile(
     r"|reversing|shorting|setting|assuming|choosing)\b",
     re.IGNORECASE,
 )
-AT_HAND = _any(r"(?:this|our|the given|the actual) (?:circuit|network|case|problem|diagram)|as (?:drawn|shown)|here\b")
+AT_HAND = _any(r"(?:this|our|the given|the actual) (?:circuit|network|case|problem|diagram)")
 RECOVERS = _any(r"recover|for (?:very )?(?:large|small)")
 OPENS_A_STEP = _any(r"(?:\w+ , )?(?:with|in the|after|at last|for (?:simplicity|clarity|convenience))\b")
 QUANTITY = _any(
     r"(?:voltage|current|power|impedance|admittance|resistance|reactance|frequency|response|factor|share|drop|gain)\b"
 )
 FEATURE = _any(r"cut-?off|corner|bandwidth|time constant|resonan|natural freq|damping|quality factor")
-ROUGHLY = _any(r"(?:approximately|roughly|about|(?:behaves|acts|looks) (?:like|as))$")
 AT_A_POINT = _any(r"dc\b|frequenc(?:y|ies)\b|limit|steady[- ]state|(?:initial|final) value")
-COMPLETES = _any(r"includ|account|overall|total|complete|full\b|final(?! value)|closed[- ]loop|ideal|asks|asked")
+COMPLETES = _any(r"includ|overall|total|complete|closed[- ]loop|ideal")
 CORRECTION = _any(
-    r"wait\b|actually|correction|corrected|correct(?:ing| \w+(?: \w+)? (?:is|:))|mistake|oops|sorry|no ,",
-    r"(?<!state )(?<!tracking )error(?! (?:transfer|signal|function|constant))",
+    r"wait\b|actually|correction|corrected|correct(?:ing| \w+(?: \w+)? (?:is|:))|mistake|oops|sorry|no ?,",
+    r"(?:my|an?|sign|algebra|arithmetic) error(?! (?:transfer|signal|function|constant|of))",
     r"scrap that|take (?:that|it) back|mixed up|correct myself",
     r"check\w* (?:\w+ ){0,2}(?:again|once more)|wrong (?:node|element|sign|output)|the right (?:one|answer)",
-    r"should (?:be|read)|scratch that|i (?:forgot|missed|misread|made an|mean|swapped|dropped)|on second",
-    rf"(?:is|was|s) {_WRONG}|redo|revis|hold on|on reflection|hmm",
-    r"look\w* (?:again|closer|more)|re-?(?:read|exam|deriv|comput)",
+    r"should (?:be|read)|i (?:forgot|missed|misread|made an|mean|swapped|dropped)|on second",
+    rf"(?:is|was|s) {_WRONG}|redo|hold on|on reflection|hmm",
+    r"re-?(?:read|exam|deriv|comput)",
     r"(?:complete|true|actual) (?:transfer function|answer|result) is",
-    r"reconsider|rethink|not quite|nope|make that|chang(?:e|ing) my (?:answer|mind)|isn['’]t (?:right|correct)",
-    r"ignore (?:that|the above)|disregard|typo|my bad|overlooked|(?:let me|to) (?:fix|correct)",
+    r"reconsider|not quite|nope|make that|chang(?:e|ing) my (?:answer|mind)|isn['’]t (?:right|correct)",
+    r"disregard|my bad|overlooked|(?:let me|to) (?:fix|correct)",
     r"(?:update|edit|erratum) ?:|apolog|(?:closer|further) (?:inspection|look|thought)|i (?:left|omitted|neglected)",
     r"(?:but|however ,) (?:this|that|it) (?:ignor|neglect|omit|miss|forg|overlook|has the wrong)",
 )
-CONTRAST = _any(r"but\b|however|(?:al)?though|in fact|really|strictly|more (?:precisely|accurately|likely)")
+CONTRAST = _any(r"but\b|however|(?:al)?though|in fact|strictly|more (?:precisely|accurately|likely)")
 COUNTERFACTUAL = _any(
-    r"if\b|were\b|had\b|when\b|for\b|approx|often|sometimes|swap|other\b|opposite|complementary|dual\b|twin|without",
-    r"(?:low|high|band)-?pass|general|standard|typical|normali[sz]|neglect|ignoring|case\b|limit",
+    r"if\b|were\b|when\b|for\b|approx|other\b|without|(?:low|high|band)-?pass|general|standard|neglect|case\b|limit"
 )
-PRELIMINARY = _any(r"without|ignoring|neglecting|at first|initial|first (?:pass|attempt|try|guess)|naive|start")
+PRELIMINARY = _any(r"without|ignoring|neglecting|first (?:pass|attempt|try|guess)")
 DERIVES = _any(
-    r"multipl|divid|substitut|rearrang|expand|factor|combin|clear|cancel|collect|solv|plug|insert|putting|reduc|appl",
-    r"adding|includ|account|overall|total|complete|full\b|final|then\b|now\b|next\b|step\b|form\b|letting|taking|ideal",
-    r"gives|giving|yield|we (?:have|find)|i get|summary|conclu|equivalent|that is|i\.e|because|since|correct|asks",
+    r"multipl|divid|substitut|rearrang|expand|factor|combin|cancel|collect|solv|plug|reduc|appl",
+    r"includ|overall|total|final|then\b|now\b|form\b|ideal|gives|giving|yield|we (?:have|find)|equivalent|since",
 )
-PART = _any(
-    r"open[- ]loop|inner loop|loop gain|(?:forward|feedback) path|(?:first|second|each) stage|alone|by itself",
-    r"error transfer|sensitivity|complementary",
-)
-NAMED_QUANTITY = _any(r"(?:impedance|admittance|reactance|current|power|confidence)s?\b")
+PART = _any(r"open[- ]loop|loop gain|(?:first|second|each) stage|alone|by itself|complementary")
+NAMED_QUANTITY = _any(r"(?:impedance|admittance|reactance|current|power)s?\b")
 UNFINISHED = _any(r"(?:answer|result|transfer function)(?: is ?:?| ?:)[\s*$]*\Z")
-RETRACTED = _any(rf"(?<!if )(?<!case )(?:that|this|which|it|above)(?: answer| result)?(?: is| was|['’]s) {_WRONG}")
-ABANDONED = _any(
-    r"(?:can ?not|can['’]t) be (?:right|correct)|start over",
-    r"(?:disregard|ignore|withdraw|retract) (?:this|that|my) answer",
+DANGLING = re.compile(
+    r" (?:the|an|and|or|but|of|to|is|are|we|that|which|where|whether|because|since|then|by|with|from|let me):?\Z"
 )
+STARTS_WORKING = _any(r"(?:first|let['’]?s|let (?:me|us)|step 1|to (?:find|solve|determine|calculate)|we need)\b")
+PUTS_RIGHT = _any(r"(?:it['’]s|it is(?: actually)?|(?:it|that|this) should be|make that|i (?:get|meant?)|correction:) ")
+APPRAISAL = _any(r"(?:\w+ly |indeed |still |all )?(?:not |in)?(?:correct|right|wrong|fine|consistent)\b")
+THEREFORE = _any(r"(?:so|therefore|thus|hence)\b,?")
+CASE = re.compile(r"(For|With|Assuming|Across|When|Case|Option|Answer(?= #?\d)) ")
+ANOTHER_CASE = re.compile(
+    r"(?:^|[.,;(] ?)(?:or|if|unless)\b|\bor\W{0,9}(?:\w{1,9} ?= ?)?$"
+    r"|\b(?:alternatively|otherwise|possibly|perhaps|maybe|(?:could|might|may) also be|option [B2]:)",
+    re.IGNORECASE,
+)
+RETRACTED = _any(rf"(?<!if )(?<!case )(?:that|this|which|it|above)(?: answer| result)?(?: is| was|['’]s) {_WRONG}")
 OR = _any(
     r"or\b|alternatively|otherwise|(?:could|might|may) (?:also )?be|possibl|perhaps|maybe|option|another possib",
     r"versus|rule out",
@@ -79,18 +82,16 @@ SEVERAL = _any(
     r"(?:two|both|three|several) (?:\w+ )?(?:readings|interpretations|possibilities|cases|answers|candidates|options)",
     r"(?-i:Case|Interpretation|Reading|Possibility)\b|ambiguous|not sure (?:which|whether)|either\b",
     r"(?:possible|plausible|candidate) (?:answers|results|solutions|forms|expressions)",
-    r"(?:candidates|possibilities) (?::|are)|one of (?:the following|these)",
+    r"one of (?:the following|these)",
 )
 UNSURE = _any(
     r"(?:can ?not|can['’]t|unable to|hard to) (?:tell|say|decide|determine) which", r"(?:not sure|unclear) which"
 )
-HYPOTHETICAL = _any(
-    r"would\b|(?:you|we)['’]d\b|compar|for reference", r"(?:in|by) contrast|(?:of|has|matches) the (?:\w+ )?form"
-)
+HYPOTHETICAL = _any(r"would\b|(?:you|we)['’]d\b|compar")
 IF = _any(r"if\b|unless|depending|instead\b")
 DENIED = _any(
     r"(?:not|\w+n['’]t|never|rather than|instead of|unlike|as opposed to)(?: be| equal(?: to)?| simply| just)?(?: :)?$",
-    r"(?:might|may|would) (?:\w+ )?(?:expect|think|guess)|tempting|naive|common (?:mistake|error)|wrongly",
+    r"(?:might|may|would) (?:\w+ )?(?:expect|think|guess)|tempting|common (?:mistake|error)",
     r"(?:previously|earlier|initially|originally) i (?:wrote|had|said|gave)(?: :)?$",
 )
 DISOWNED = re.compile(rf"(?:, which |\) )?(?:is|would be|was) (?:{_WRONG}|not the)|[❌✗✘]|\((?:wrong|incorrect)\)")
@@ -98,14 +99,12 @@ SUPPOSES = _any(r"(?:at|if|when|for|as|setting)(?: dc)?$")
 DEFINES = _any(r"(?:where|with|let|letting|here|defin\w+|denot\w+|in which|using|given|writing)\b")
 EXPLAINS = _any(r"(?:where|here|in which)\b", r"with$")
 ASIDE = _any(
-    r"check|verif|sanity|at dc|dc (?:gain|value|limit)|(?:high|low)[- ]frequenc|for example|e\.g|special case",
-    r"in practice|for instance|as an example|(?:well )?within the|compared (?:to|with)",
-    r"in the limit|approaches|tends to|time[- ]domain|inverse laplace|steady[- ]state|consistent with|as expected",
+    r"check|verif|at dc|dc (?:gain|value|limit)|(?:high|low)[- ]frequenc|for example|in practice",
+    r"(?:well )?within the|in the limit|approaches|time[- ]domain|inverse laplace|steady[- ]state",
 )
 OTHER_QUANTITY = _any(
     r"poles?\b|zeros?\b|cut-?off|corner|time constant|bandwidth|resonan|natural freq|damping|quality factor|magnitude",
-    r"phase|(?:numerator|denominator) (?:is|:)|order\b|slope|roll|gain of|passband|characteristic|note\b|valid|assum",
-    r"similarly|likewise|by the way|incidentally",
+    r"phase|(?:numerator|denominator) (?:is|:)|gain of|characteristic|note\b|assum|similarly",
 )
 CONCLUDES = _any(
     r"simplif|therefore|thus|hence|finally|(?:transfer function|result|answer) (?:is|:)|becomes|we (?:get|obtain)|so\b"
@@ -127,3 +126,35 @@ ARITHMETIC_AFTER = re.compile(
     r"|, (?:all |then )?(?:multiplied|divided|scaled) by"
 )
 NEGATED_AFTER = re.compile(r"(?:, )?\(?(?:but )?with (?:a|the) (?:minus|negative|opposite) sign")
+
+_OPENS_WITH_RETRACTION = re.compile(
+    rf"(?:\W|\b(?:but|however|and|so|though)\b){{0,24}}(?:(?:that|this|which|it|the above)(?: answer| result| value)?"
+    rf"(?: is| was|['’]s)(?: actually| clearly)? {_WRONG}|(?:that|this) isn['’]t (?:right|correct))",
+    re.IGNORECASE,
+)
+SECOND_THOUGHT = _any(
+    r"(?:no(?= ?[,.!—-])|(?<!to )wait|actually|hmm+|oops|sorry|correction|hold on|on reflection)\b",
+    r"(?:on second thoughts?|i think)\b",
+)
+_GIVES_UP = _any(
+    r"(?:that|this|it) (?:can ?not|can['’]t) be (?:right|correct)|start over",
+    r"(?:scratch|scrap) that|take (?:that|it) back",
+    r"(?:disregard|ignore|withdraw|retract) (?:this|that|my|the above|the previous)(?: answer| result|[.,;!])",
+    rf"my (?:\w+ )?answer (?:above )?(?:is|was) {_WRONG}|i made an? (?:\w+ )?(?:mistake|error)|let me redo",
+)
+
+
+def withdraws(prose: str) -> bool:
+    """Whether the prose that follows an answer takes it back.
+
+    "That is wrong" does so only directly after the answer, or after a word such as "wait". Further on it is about
+    something else, such as another option.
+    """
+    if _OPENS_WITH_RETRACTION.match(prose):
+        return True
+    if any(_OPENS_WITH_RETRACTION.match(prose, word.end()) for word in SECOND_THOUGHT.finditer(prose)):
+        return True
+    return any(
+        not re.search(r"(?i)\b(?:if|unless|whether|case) $", prose[max(0, words.start() - 9) : words.start()])
+        for words in _GIVES_UP.finditer(prose)
+    )

@@ -198,7 +198,7 @@ def _is_about_something_else(later: Statement, stated: _StatedAnswer, reference:
 def _is_rough(later: Statement) -> bool:
     """Whether a statement is given as an approximation."""
     members, exact = labels.sides(later.formula.text)
-    return (exact == 1 and len(members) > 1) or bool(cues.ROUGHLY.search(later.sentence))
+    return exact == 1 and len(members) > 1
 
 
 def _is_qualified(later: Statement) -> bool:

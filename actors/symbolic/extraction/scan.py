@@ -130,7 +130,7 @@ class _Scanner:
         match = _WORD.fullmatch(chunk)
         if not match or match[1] in self.known:
             return False
-        word = match[1]
+        word = match[1].replace("’", "'")
         if word.lower() in SHORT_WORDS and word[1:].islower():
             return True
         if not word.isascii():

@@ -23,6 +23,8 @@ CONNECTIVES = frozenset({",", ";", "and", "\n"})
 _INEQUALITY = re.compile(r"[<>≤≥≠≪≫→∈]|!=|\\(?:[gl]eq?|gg|ll|neq?|to|rightarrow|in|geqslant)(?![A-Za-z])")
 # A line break ends a sentence only where the next line starts one, since displays interrupt sentences.
 _SENTENCE_END = re.compile(r"[.!?]\)?(?<!e\.g\.)(?<!i\.e\.)(?: |$)|(?<![:,] )\n (?=[A-Z])")
+_IN_A_NAME = re.compile(r"_\{[^{}]{1,30}\}|(?<=\w)\([^()]{1,30}\)(?= ?=)")
+_COUNTING = re.compile(r"(?:\\pm ?|±)?\d|\\[lc]?dots|…")
 _BOUND = re.compile(r"(?:[<>≤≥]|\\[gl]eq?) ?[01]$")
 _FREQUENCY = re.compile(r"s ?= ?[ji] ?\*?(?:ω|\\?omega|w)")
 _SUBJECT = re.compile(r"[\w\\{}]*")
@@ -132,7 +134,17 @@ def _role(statement: Statement, before: Statement | None, reference: Reference) 
     words = " ".join(statement.gap.split()[-12:]).replace("(", "")
     clause = re.split("[.,;]", words)[-1]
     listed = before.role if before and CONNECTIVES.issuperset(formula.gap) else None
-    if _INEQUALITY.search(formula.text):
+    if _INEQUALITY.search(_IN_A_NAME.sub("", formula.text)):
+        return "condition"
+    if (
+        before
+        and before.label
+        and before.label.name in ("n", "m", "l", "k", "j")
+        and _COUNTING.fullmatch(formula.text)
+        and formula.gap == [","]
+    ):
+        # The rest of `n = 0, 1, 2, ...`.
+        statement.label = before.label
         return "condition"
     if cues.DENIED.search(clause) or cues.DISOWNED.match(" ".join(formula.after[:6])):
         return "denied"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from actors.symbolic.parsing.names import FUNCTIONS, spell
+from actors.symbolic.parsing.notation import with_plain_names
 
 _RELATION = re.compile(r"(:?==?|≈|≃|≅|≡|≜|＝|\\(?:approx|simeq|cong|equiv|triangleq|coloneqq)(?![A-Za-z]))")
 _RELATION_COMMAND = re.compile(r"\\(?:[aset]|co)")
@@ -18,6 +19,14 @@ _LABEL = re.compile(rf"{_QUANTITY}(?:/{_QUANTITY})?")
 _GENERAL = frozenset({"s", "t", "z", "n", "x", "jomega", "j*omega", "jw", "omega"})
 _TRANSFER = re.compile(r"H\w*|[GTF]|TF|A[vVi]|[Gg]ain|(?:[Tt]ransfer)?[Ff]unction|[Aa]nswer|[Rr]esult")
 _INDEXED = re.compile(r"([a-z]+?)(?:n|node)?([0-9]+)")
+_DECORATIONS = re.compile(r"[_^](?:\{(?:[^{}]|\{[^{}]*\})*+\}|\\?\w+|\*)|\([^()]*\)\s*$|[{}']|\\[,; ]")
+_EQUALS_IN_A_NAME = re.compile(r"(_\{[^{}=]{1,12})=(?=[^{}=]{1,12}\})|(?<=[\w}])(\()[^()=]{1,9}= ?(?=[^()=]{1,9}\) ?=)")
+"""The equals sign in `P_{n=2}`, or in `B(z = 0) = ...`."""
+_DERIVATIVE = re.compile(
+    r"[( ]*\\d?frac\{(?:\\partial|d) ?[\w\\{}^ ]+\}\{(?:\\partial|d) ?[\w\\{}^ ]+\}[) ]*(?:_\S+ *)?"
+)
+_UNKNOWNS = frozenset("xyzabc")
+_GREEK_START = re.compile("phi|psi|rho|zeta|iota")
 _DIRECTIONS = {"in": "in", "i": "in", "out": "out", "o": "out"}
 _FAMILIES = {"v": "voltage", "i": "current", "r": "impedance", "z": "impedance", "p": "power"}
 
@@ -61,10 +70,13 @@ class Label:
         indexed, other_indexed = _INDEXED.fullmatch(mine), _INDEXED.fullmatch(theirs)
         if indexed and other_indexed and indexed[1] == other_indexed[1]:
             return indexed[2] != other_indexed[2]
+        if _GREEK_START.match(mine) or _GREEK_START.match(theirs):
+            # The p of phi is not that of a power, nor the r of rho that of a resistance.
+            return False
         for kinds, first, second in ((_FAMILIES, mine[0], theirs[0]), (_DIRECTIONS, mine[1:], theirs[1:])):
             if first in kinds and second in kinds and kinds[first] != kinds[second] and max(len(mine), len(theirs)) < 6:
                 return True
-        return self.name in "xyzabc" and other.name in "xyzabc" and not (self.argument or other.argument)
+        return {self.name, other.name} <= _UNKNOWNS and not (self.argument or other.argument)
 
     def matches(self, other: "Label") -> bool:
         """Whether the labels name the same quantity. Arguments are ignored, so H(s) matches H(0).
@@ -90,6 +102,8 @@ def sides(formula: str) -> tuple[list[str], int]:
 
     With no `≈`, that number counts them all.
     """
+    if formula.count("=") > 1:
+        formula = _EQUALS_IN_A_NAME.sub(r"\1\2", formula)
     if ":" not in formula and "==" not in formula and _is_plain(formula):
         members = formula.split("=")
         return members, len(members)
@@ -104,6 +118,15 @@ def head(formula: str) -> Label | None:
     return label(members[0]) if len(members) > 1 else None
 
 
+def is_decorated_name(text: str) -> bool:
+    """Whether a text names one quantity in a way that `label` does not read, as `T_{1/2}` or `B(r, z)` does."""
+    if len(text) > 200:
+        return False
+    text = _SPACING.sub("", text)
+    bare = _DECORATIONS.sub(" ", text).strip(" |")
+    return bool(_DERIVATIVE.fullmatch(text) or re.fullmatch(r"(?:(?!\\d?frac|\\sqrt)\\?[^\W\d]++[ |]*+){1,6}", bare))
+
+
 def label(text: str) -> Label | None:
     """The text as a label, or None if it is something else."""
     return short_label(text) if len(text) < 120 else None
@@ -111,7 +134,7 @@ def label(text: str) -> Label | None:
 
 @lru_cache(maxsize=1024)
 def short_label(text: str) -> Label | None:
-    text = _CORNER.sub("3dB", _SPACING.sub("", text))
+    text = _CORNER.sub("3dB", with_plain_names(_SPACING.sub("", text)))
     if fraction := _FRACTION.fullmatch(text):
         text = f"{fraction[1]}/{fraction[2]}{fraction[3] or ''}"
     match = _LABEL.fullmatch(spell(text))

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from actors.symbolic.parsing import limits, names, units
+from actors.symbolic.parsing import limits, names, notation, units
 from actors.symbolic.parsing.names import FUNCTIONS, GREEK_NAMES, LETTERS, SUBSCRIPT, SUBSCRIPTS
 
 SHORT_WORDS = frozenset(
@@ -27,7 +27,7 @@ _POWER = re.compile(r"(?:\^\{?|(?=[²³⁴]))(.)\}?$")
 _LEXEME = re.compile(
     rf"""[()}}{{] | (?:[ ](?<=[\w)}}][ ])[-+−][ ]|(?<![^({{])){_MONOMIAL} | \s*+(?:
         [-+()}}{{] | \*\*?+ | //?+
-      | j(?=[0-9]) | (?:sin|cos)(?=[0-9])
+      | \\?log_(?:[0-9]{{1,9}}(?=[ (\\])|[0-9A-Za-z]|\{{[0-9A-Za-z]{{1,9}}\}}) | j(?=[0-9]) | (?:sin|cos)(?=[0-9])
       | [{LETTERS}]{_WORD_TAIL}(?:{SUBSCRIPT}{_WORD_TAIL})*+['′]*+
       | {_NUMBER}(?:[eE][-+−]?[0-9]++)?
       | \\(?:left|right|[bB]igg?[lr]?)(?![A-Za-z])\s*+(?:\\[{{}}]|[()\[\].|])?
@@ -50,6 +50,9 @@ _SPELLINGS = {
     "angle": r"\angle ∠",
     "degree": r"° º \degree",
     "percent": r"% \%",
+    "!": "!",
+    "binomial": r"\binom \dbinom \tbinom",
+    "choose": r"\choose",
     ",": ",",
 }
 _KINDS = {text: kind for kind, texts in _SPELLINGS.items() for text in texts.split()}
@@ -62,6 +65,7 @@ _IGNORED = re.compile(
 _SIZING = re.compile(r"\\(?:left|right|[bB]igg?[lr]?)(?![A-Za-z])\s*")
 _UPRIGHT = re.compile(r"(_?)\\(?:text(?:rm|bf|it|normal)?|math(?:rm|bf|it|sf|cal)|operatorname|mbox)\s*\{([^{}]*)\}")
 _STYLED = re.compile(r"\\(?:[tmob]|x?can)")
+_DECORATED = re.compile(r"\\(?!frac|left[(\[]|right[)\]])|[ħℏℓ⟨₊₋']|\}_|_\{?[-+]|\^\{?\*|\^\{?[-+0]\}")
 _OPERATOR_CLASS = re.compile(r"\\math(?:bin|rel|op)\{([^{}]{1,12})\}")
 _SIUNITX = re.compile(r"\\(?:SI|qty)\{([^{}]{1,30})\}\{([^{}]{1,40})\}")
 _STYLE = re.compile(r"\\(?:math(?:rm|bf|it|sf)|boldsymbol|bm|[bx]?cancel)(?=\s*\{)")
@@ -107,6 +111,8 @@ def encodable(text: str) -> str:
 
 def unwrap(text: str) -> str:
     """The text without LaTeX's type styles. Upright text, which could be a unit, gets `units.UPRIGHT` before it."""
+    if _DECORATED.search(text):
+        text = notation.with_plain_names(text)
     if "\\SI" in text or "\\qty" in text:
         text = _SIUNITX.sub(lambda m: m[1] + " " + units.UPRIGHT + m[2].replace("\\per", "/").replace("\\", ""), text)
     if "\\" in text and _STYLED.search(text):
@@ -123,6 +129,8 @@ def _respell(text: str) -> str:
             text = _DEGREE.sub("°", text)
         if text.count("frac") != text.count("frac{"):
             text = _SHORT_FRACTION.sub(lambda m: f"{m[1]}{{{m[2]}}}" + (f"{{{m[3]}}}" if m[3] else ""), text)
+    if "/" in text or "frac" in text or not text.isascii():
+        text = notation.with_mixed_numbers(text)
     if "^" in text and "_" in text:
         text = _LATE_SUBSCRIPT.sub(r"\2\1", text)
     if "x" in text:
@@ -164,15 +172,17 @@ def factors_of(word: str) -> tuple[str | int, ...]:
 class Lexicon(dict[str, tuple[Token, ...]]):
     """A tokeniser for one set of `known` names, and its cache of the tokens for each piece of text that it has met.
 
-    With `letters`, a word that the known names cannot spell is split into single letters, as `LCs` is.
+    With `letters`, a word that the known names cannot spell is split into single letters, as `LCs` is. One that
+    looks like a name, such as `Rload` or `Mgh`, is split too only if `words` is false.
     """
 
-    def __init__(self, known: frozenset[str], *, guessing: bool, letters: bool) -> None:
+    def __init__(self, known: frozenset[str], *, guessing: bool, letters: bool, words: bool = True) -> None:
         super().__init__(_COMMON)
         self.known = known
         self.guessing = guessing
         """Whether the text is a reference, whose names are not known yet, so that words are not refused as English."""
         self.letters = letters
+        self.words = words
 
     def tokens(self, text: str) -> list[Token]:
         found = list(chain.from_iterable(map(self.__getitem__, _LEXEME.findall(_respell(text)))))
@@ -228,6 +238,8 @@ class Lexicon(dict[str, tuple[Token, ...]]):
             return [Token("number", ("*", [int(over)], [int(under)]))]
         if unit := units.marked(text):
             return [Token("unit", unit)]
+        if text.startswith(("log_", "\\log_")):
+            return [Token("logarithm", text.partition("_")[2].strip("{}"))]
         if text[0] == "\\":
             return self._command(text)
         if re.match(f"[{LETTERS}]", text):
@@ -264,7 +276,7 @@ class Lexicon(dict[str, tuple[Token, ...]]):
             alias["i"] = "j"
         alias = {written: meant for written, meant in alias.items() if written not in known}
         tokens = []
-        for name in names.split(text, known.union(alias), letters=self.letters):
+        for name in names.split(text, known.union(alias), letters=self.letters, words=self.words):
             if name in FUNCTIONS and name not in known:
                 tokens.append(Token("function", FUNCTIONS[name]))
             elif not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*'*", name):
@@ -293,5 +305,5 @@ for _sign in (*"+-−*·/^(){}1234", "**", r"\frac", r"\left(", r"\right)"):
 
 
 @lru_cache(maxsize=256)
-def lexicon(known: frozenset[str], guessing: bool = False, letters: bool = False) -> Lexicon:
-    return Lexicon(known, guessing=guessing, letters=letters)
+def lexicon(known: frozenset[str], guessing: bool = False, letters: bool = False, words: bool = True) -> Lexicon:
+    return Lexicon(known, guessing=guessing, letters=letters, words=words)

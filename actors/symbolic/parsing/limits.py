@@ -2,6 +2,10 @@
 
 REPLY_LENGTH = 1_000_000
 FORMULA_LENGTH = 100_000
+SCHOOL_LENGTH = 4_000
+"""The most characters in an answer of school mathematics."""
+FACTORIAL = 400
+"""The largest number whose factorial is worked out."""
 FORMULAS = 10_000
 """The most formulas in the part of a reply that has to be searched."""
 WORD_LENGTH = 400

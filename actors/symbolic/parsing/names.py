@@ -15,7 +15,8 @@ GREEK = dict(
         strict=True,
     )
 )
-GREEK_NAMES = frozenset(GREEK.values())
+GREEK_NAMES = frozenset(GREEK.values()) | {"hbar"}
+"""The symbols that are written as words: the Greek letters, and the reduced Planck constant."""
 
 _CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 FUNCTIONS = {
@@ -23,6 +24,7 @@ FUNCTIONS = {
     **{prefix + name: "a" + name for name in _CIRCULAR for prefix in ("a", "arc")},
     **{"ln": "log", "Abs": "abs", "Sqrt": "sqrt", "Exp": "exp", "sign": "sign", "sgn": "sign", "atan2": "atan2"},
     **{"Heaviside": "step", "heaviside": "step", "DiracDelta": "impulse", "Rational": "ratio", "pow": "pow"},
+    "factorial": "factorial",
 }
 
 LETTERS = "A-Za-zµΑ-Ωα-ωϕϵϑ\u2126\U0001d400-\U0001d7cb"
@@ -30,6 +32,7 @@ SUBSCRIPTS = "₀-₉ₐ-ₜᵢ-ᵥⱼ"
 SUBSCRIPT = rf"_(?:\{{(?:[^{{}}]|\{{[^{{}}]{{0,40}}\}}){{1,60}}+\}}|\\[A-Za-z]+|(?=[{LETTERS}0-9]))"
 _PIECE = re.compile(rf"(?P<closed>_\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}|_\\[A-Za-z]+|[{SUBSCRIPTS}]+)|\\[A-Za-z]+|_?.")
 _DECORATION = re.compile(r"\\(?:text|math|operatorname)[a-z]*|\\(?:rm|it)\b|\\[,;! ]|\\(?:var)?|[{}_,\s]")
+WORD = re.compile(r"[A-Z][a-z]{2,}\d*|[a-z]{4,}\d*")
 _LONGEST = 40
 # Between two letters: no name ends, one may, one may though it is in a subscript or beside Greek, or one must.
 _JOINED, _FREE, _OPEN, _BESIDE_GREEK, _APART = range(5)
@@ -91,13 +94,14 @@ def _known_split(flat: str, gaps: list[int], known: frozenset[str]) -> list[str]
     return best.get(0)
 
 
-def _starts_a_name(flat: str, at: int, gap: int, letters: bool) -> bool:
+def _starts_a_name(flat: str, at: int, gap: int, letters: bool, words: bool) -> bool:
     """Guesses whether a new name starts at index `at` of `flat`, a word that the known names cannot spell.
 
-    `gap` is the kind of boundary there, from `_flatten`. `letters` favours single letters as names.
+    `gap` is the kind of boundary there, from `_flatten`. `letters` favours single letters as names. Without `words`, a
+    subscript without braces is one letter, as in LaTeX, so that `k_BT` is two names.
     """
-    if gap in (_JOINED, _APART):
-        return gap == _APART
+    if gap in (_JOINED, _APART) or not words:
+        return gap != _JOINED
     before, here = flat[at - 1], flat[at]
     if gap == _BESIDE_GREEK:
         # ωc is one name and ωt is two.
@@ -109,10 +113,11 @@ def _starts_a_name(flat: str, at: int, gap: int, letters: bool) -> bool:
     return letters or (before.islower() and here.isupper())
 
 
-def split(word: str, known: frozenset[str], *, letters: bool = False) -> list[str]:
+def split(word: str, known: frozenset[str], *, letters: bool = False, words: bool = True) -> list[str]:
     """The names in a word: known ones where they fit, and otherwise a guess from capitals and subscripts.
 
-    With `letters`, the guess is that each letter is a name, as in `LCs`.
+    With `letters`, the guess is that each letter is a name, as in `LCs`. Something that looks like a word, such
+    as `Rload`, is still one name unless `words` is false.
     """
     flat, gaps = _flatten(word)
     if flat in known and _APART not in gaps[1:-1]:
@@ -121,8 +126,8 @@ def split(word: str, known: frozenset[str], *, letters: bool = False) -> list[st
         return [flat]
     if known and (names := _known_split(flat, gaps, known)):
         return names
-    letters = letters and not re.fullmatch(r"[A-Z][a-z]{2,}\d*|[a-z]{4,}\d*", flat)
-    cuts = [0, *(at for at in range(1, len(flat)) if _starts_a_name(flat, at, gaps[at], letters)), len(flat)]
+    letters = letters and not (words and WORD.fullmatch(flat))
+    cuts = [0, *(at for at in range(1, len(flat)) if _starts_a_name(flat, at, gaps[at], letters, words)), len(flat)]
     guessed = []
     for start, end in pairwise(cuts):
         part = flat[start:end]

@@ -1,5 +1,6 @@
 """Parses formulas, by one strict grammar for every notation. It consumes the whole text or says where it stopped."""
 
+import math
 import re
 from fractions import Fraction
 from typing import NoReturn
@@ -9,8 +10,8 @@ from actors.symbolic.parsing.lexer import Lexicon, Token
 from actors.symbolic.parsing.limits import Unreadable
 from actors.symbolic.parsing.tree import Expression, Node, negative, product, reciprocal
 
-_STARTS = frozenset({"name", "number", "(", "frac", "root", "function"})
-_SUFFIXES = frozenset({"^", "(", "unit", "degree", "percent"})
+_STARTS = frozenset({"name", "number", "(", "frac", "root", "function", "logarithm", "binomial"})
+_SUFFIXES = frozenset({"^", "(", "unit", "degree", "percent", "!"})
 _AFTER_TERM = frozenset({"+", "-", ")", "end"})
 _SIGNAL = re.compile(r"[VIGHZYvi]")
 _PART = re.compile(r"[RLC][0-9]|(?:s|t|j|pi|e|omega|tau)$")
@@ -146,7 +147,11 @@ class _Parser:
             elif kind not in _STARTS and (kind != "|" or self.bars):
                 self.at = at
                 return over[0] if len(over) == 1 and not under else ("*", over, under)
-            elif kind == "number" and tokens[at - 1].kind != ")" and tokens[at - 1].value not in ("j", "pi"):
+            elif kind == "number" and tokens[at - 1].kind not in (")", "!") and tokens[at - 1].value not in ("j", "pi"):
+                opens_a_factor = tokens[at + 1].kind == "^" or tokens[at + 1].value == "pi"
+                if token.spaced and opens_a_factor and (tokens[at - 1].names or tokens[at - 2].kind == "^"):
+                    # A power or a multiple of pi is a factor of its own, as in `a^2 2^{15}` and `a^2 4\pi`.
+                    continue
                 self.at = at
                 self.fail("an operator is missing before this number")
 
@@ -185,6 +190,10 @@ class _Parser:
         else:
             node = self.rare_factor(token)
         kind = tokens[self.at].kind
+        if kind == "!":
+            self.at += 1
+            node = self.factorial(node)
+            kind = tokens[self.at].kind
         if kind == "^":
             self.at += 1
             node = self.power(node)
@@ -197,7 +206,9 @@ class _Parser:
 
     def rare_factor(self, token: Token) -> Node:
         """Reads a factor that starts with a sign, a bar, a root or a function."""
-        if token.kind not in ("-", "+", "|", "root", "function") or (token.kind == "|" and self.bars > 1):
+        if token.kind not in ("-", "+", "|", "root", "function", "logarithm", "binomial") or (
+            token.kind == "|" and self.bars > 1
+        ):
             self.fail("a value is missing")
         self.deeper()
         self.at += 1
@@ -210,6 +221,10 @@ class _Parser:
             self.close("|", None)
         elif token.kind == "function":
             node = self.function(token.value)
+        elif token.kind == "logarithm":
+            node = self.function("log", base=int(token.value) if token.value.isdecimal() else token.value)
+        elif token.kind == "binomial":
+            node = self.binomial(self.argument(), self.argument())
         elif self.tokens[self.at].value == "]":
             index = self.group()
             node = self.raised(self.argument(), reciprocal(index))
@@ -217,6 +232,33 @@ class _Parser:
             node = self.call("sqrt", self.argument())
         self.depth -= 1
         return node
+
+    def factorial(self, node: Node) -> Node:
+        """The node for `node!`. That of a whole number is worked out, up to `limits.FACTORIAL`."""
+        self.rewritten = True
+        if any(type(part) is str for part in tree.walk(node)):
+            return ("call", "factorial", node)
+        value = tree.constant(node)
+        if value is None or value.denominator != 1 or not 0 <= value <= limits.FACTORIAL:
+            self.fail(f"a factorial is not of a whole number from 0 to {limits.FACTORIAL}")
+        return math.factorial(int(value))
+
+    def binomial(self, top: Node, bottom: Node) -> Node:
+        """The node for a binomial coefficient. With a small whole number below, it is a polynomial."""
+        self.rewritten = True
+        if (
+            type(top) is int
+            and type(bottom) is int
+            and min(bottom, top - bottom) * top.bit_length() < 3 * limits.DIGITS
+        ):
+            return math.comb(top, bottom)
+        if type(bottom) is int and bottom <= 20:
+            over, under = [tree.difference(top, step) for step in range(bottom)], [math.factorial(bottom)]
+        else:
+            over, under = [self.factorial(top)], [self.factorial(bottom), self.factorial(tree.difference(top, bottom))]
+        # The arguments are repeated, so nested coefficients grow exponentially.
+        tree.check_size(("*", over, under))
+        return ("*", over, under)
 
     def close(self, kind: str, value: str | None) -> None:
         token = self.tokens[self.at]
@@ -248,6 +290,9 @@ class _Parser:
             if last.kind == "over":
                 self.at += 1
                 node = ("*", [node], [self.sum()])
+            elif last.kind == "choose":
+                self.at += 1
+                node = self.binomial(node, self.sum())
             self.close(")", closer)
         if closer == "]" and type(node) is int and tokens[start - 1].kind in (")", "name"):
             self.at = start
@@ -321,7 +366,13 @@ class _Parser:
                 exponent = self.power(exponent)
         else:
             exponent = self.factor()
-        if base == "e" and token.kind != "(":
+        # In `e^2R^2` the e is a charge. A plain number in the exponent takes in only a time or a variable: `e^2t`.
+        squared = (
+            token.kind == "number"
+            and not minus
+            and (tokens[self.at].value not in ("t", "x") or tokens[self.at + 1].kind == "^")
+        )
+        if base == "e" and token.kind != "(" and not squared:
             exponent = product(exponent, *self.touching_names())
         self.depth -= 1
         return self.raised(base, negative(exponent) if minus else exponent)
@@ -355,7 +406,8 @@ class _Parser:
             self.powers = limits.EXPONENT + 1
         return ("^", base, int(value))
 
-    def function(self, name: str) -> Node:
+    def function(self, name: str, base: Node = None) -> Node:
+        """Reads a function's power, if it has one, and its argument. `base` is that of a logarithm."""
         tokens = self.tokens
         exponent = None
         if tokens[self.at].kind == "^":
@@ -372,6 +424,8 @@ class _Parser:
             while tokens[self.at].kind == "name" and not self.at_function():
                 factors.append(self.factor())
             node = self.call(name, product(*factors))
+        if base is not None:
+            node = ("*", [node], [self.call("log", base)])
         return node if exponent is None else self.raised(node, exponent)
 
     def of_two(self, name: str) -> Node:
@@ -387,6 +441,8 @@ class _Parser:
 
     def call(self, name: str, argument: Node) -> Node:
         self.rewritten = True
+        if name == "factorial":
+            return self.factorial(argument)
         if name in _QUOTIENTS:
             return reciprocal(("call", _QUOTIENTS[name], argument))
         if name in ("log10", "log2"):

@@ -120,7 +120,7 @@ def check_size(tree: Node) -> None:
 def constant(node: Node) -> Fraction | None:
     """The exact value of a node that is arithmetic on numbers alone.
 
-    None if it has a symbol, a call or a unit, divides by zero, is a power of zero, or is too large to work out.
+    None if it has a symbol, a call or a unit, divides by zero, is 0^0, or is too large to work out.
     """
     match node:
         case int():
@@ -129,7 +129,7 @@ def constant(node: Node) -> Fraction | None:
             return Fraction(digits * Fraction(10) ** exponent)
         case ("^", base, exponent):
             value = constant(base)
-            if not value or _bits(value) * abs(exponent) > _MOST_BITS:
+            if value is None or (not value and exponent <= 0) or _bits(value) * abs(exponent) > _MOST_BITS:
                 return None
             return Fraction(value**exponent)
         case ("+" | "*" as tag, first, second):

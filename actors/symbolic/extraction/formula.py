@@ -1,98 +1,166 @@
-"""Finds the final answer in a whole reply. It looks at the reference's names and label, never at its value."""
+"""Reads the formula out of a reply's final answer. It looks at the reference's names and label, never at its value."""
 
 import contextlib
+import functools
 import re
 import string
 
 from actors.symbolic.equivalence.reference import Reference
-from actors.symbolic.extraction import cues
+from actors.symbolic.extraction import cues, marks
 from actors.symbolic.extraction.alternatives import (
     FinalAnswer,
     index,
+    is_causal,
     objections,
     same_quantity,
     with_rivals,
-    withdraws,
 )
+from actors.symbolic.extraction.final import Passage, find_answer
+from actors.symbolic.extraction.markup import plain_text
 from actors.symbolic.extraction.remarks import set_aside
 from actors.symbolic.extraction.statements import CONNECTIVES, LONE, Statement, is_target, statements
-from actors.symbolic.parsing import labels, limits, names
+from actors.symbolic.parsing import labels, limits, names, units
 from actors.symbolic.parsing.labels import Label
 from actors.symbolic.parsing.limits import Unreadable
 
-_THINKING = re.compile(r"<(/?)(?:think|thinking|reasoning|scratchpad)>", re.IGNORECASE)
-_TAG = re.compile(
-    r"(?:<|&lt;|\[(?=/?(?-i:ANSWER)\]))(/|\|(?=end))?\s?(?:(?:final[_ ]?)?answer|\|?(?:begin|end)_of_box\|)\s?"
-    r"(?:(?:\w{1,20}=\"[^\"<>]{0,40}\")?>|&gt;|\]|\Z)",
-    re.IGNORECASE,
+_OPTION_LETTER = re.compile(
+    r"\\text(?:bf)?\{[A-Za-z :]{0,40}\([a-eA-E]\)[ :]*\}(?=.{0,20}\w)|^\([a-e]\)(?:\\[ ,;:]|\\q?quad)+", re.DOTALL
 )
+_UNIT_AFTER = re.compile(
+    r"(?:[ $~]|\\[,;: )]){0,6}((?:\\(?:text|mathrm)\{[^{}]{1,20}\}|\\Omega|\\mu ?|[^\W\d_]|/(?=[\w\\])){1,12})(?![\w-])"
+)
+_LAST_WORD = re.compile(r"(?<![_^])\\text\{([a-z]{4,20})\}[. ]*\Z")
+"""A word that ends a box, such as "hours". With a space before it, the scanner takes it for prose."""
+_MORE_THAN_A_FORMULA = re.compile(
+    r"\\(?:text|mbox|q?quad|\\|[lg]e|[RL]\w+arrow|implies|to\b)|(?<!\\)[,;:\n]|[<>≤≥⇒→]|\. "
+    r"|(?<![\\\w{])(?:[A-Za-z]{3}|(?i:or|if|is|so)\b)"
+)
+_CLOSING_MARKS = "$.\\]) \n"
+_LONGEST_TAIL = 9_000
+"""The most characters after a box or a tag that are searched for formulas."""
 _POLAR = re.compile(r"[|∠]|\\(?:angle|arg|lvert|left\|)")
 _SHAPES = bytes.maketrans(string.ascii_letters.encode(), b"a" * 26 + b"A" * 26)
 _HARMLESS_COMMANDS = ("\\frac{", "\\left(", "\\right)")
 _FORMULA_CHARACTERS = re.compile(r"[-+(A-Za-z0-9{−][-+*/^()=A-Za-z0-9_{}. ·−₀-₉²³]*+")
 
 
-def visible(reply: str) -> str:
-    """The reply without its thinking: usually what follows the last closing tag, such as `</think>`.
-
-    If nothing follows, it is what came before the thinking. Thinking that is never closed is dropped too, unless it
-    holds an answer tag.
-    """
-    if "<" not in reply or not (marks := list(_THINKING.finditer(reply))):
-        return reply
-    last = marks[-1]
-    if not last[1]:
-        # Thinking that never closes was cut off, unless an answer tag follows.
-        tag = _TAG.search(reply, last.end())
-        return reply[last.end() :] if tag else reply[: last.start()] if len(marks) == 1 else ""
-    rest = reply[last.end() :]
-    return rest if rest.strip() or marks[0][1] else reply[: marks[0].start()]
-
-
-def final_answer(reply: str, reference: Reference) -> FinalAnswer:
-    """Finds the final answer in a reply, with any alternatives offered beside it.
+def final_formula(reply: str, reference: Reference) -> FinalAnswer:
+    """The formula that a reply gives as its final answer, with any alternatives offered beside it.
 
     Raises `Unreadable` if the reply gives none, withdraws it, puts part of it in words, or passes one of the `limits`.
     """
     if len(reply) > limits.REPLY_LENGTH:
         raise Unreadable(f"the reply is longer than {limits.REPLY_LENGTH:,} characters")
-    text = visible(reply).strip()
-    if ("<" in text or "&lt;" in text or "ANSWER]" in text) and _TAG.search(text):
-        return _tagged(text, reference)
-    return _untagged(text, reference, tagged=False)
+
+    @functools.cache
+    def afterwards(answer: str, rest: str) -> list[Statement]:
+        """The statements that follow an answer, with those that only comment on it set aside."""
+        found = statements(rest[-_LONGEST_TAIL:], reference) if rest.strip(_CLOSING_MARKS) else []
+        if found:
+            with contextlib.suppress(Unreadable):
+                set_aside(found, reference, _formula_in(answer, reference, enclosed=True).text)
+        return found
+
+    def fits(passage: Passage) -> bool:
+        if not passage.replaces or passage.mark == "box":
+            return True
+        return bool(_replacement(afterwards(passage.replaces, passage.scope), reference))
+
+    passage = find_answer(reply, fits)
+    if passage.replaces and passage.mark != "box":
+        return _replacement(afterwards(passage.replaces, passage.scope), reference) or FinalAnswer(passage.text)
+    if passage.mark == "box":
+        answer = _asked_for(passage, _boxed(passage.text + _unit_after(passage, reference), reference), reference)
+    else:
+        answer = _asked_for(passage, _formula_in(passage.scope, reference, enclosed=passage.tagged), reference)
+    if passage.rest:
+        later = afterwards(answer.text, passage.rest)
+        answer.neighbours += objections(later, reference)
+        answer.causal = answer.causal or is_causal(later[:2])
+    return answer
 
 
-def _untagged(text: str, reference: Reference, *, tagged: bool) -> FinalAnswer:
-    """The final answer in a text that holds no answer tags. Raises `Unreadable` if there is none.
+def unqualified(reply: str) -> str | None:
+    """The text of a reply's final answer, if that is all the reply, or its only box or tag with nothing after it."""
+    if len(reply) > limits.REPLY_LENGTH:
+        return None
+    try:
+        passage = find_answer(reply)
+    except Unreadable:
+        return None
+    if passage.mark == "marker" or passage.replaces or passage.earlier or passage.rest.strip(_CLOSING_MARKS):
+        return None
+    return _undelimited(passage.text)
 
-    `tagged` says that the text is what stood between such tags.
-    """
-    if not text:
-        raise Unreadable("the answer is empty")
+
+def _undelimited(text: str) -> str:
+    """A formula without the delimiters of mathematics round it, or a full stop."""
+    return text.removesuffix("\\]").rstrip("$. \n").removeprefix("\\[").lstrip("$").strip()
+
+
+def _unit_after(passage: Passage, reference: Reference) -> str:
+    """The unit that directly follows a box, as in `\\boxed{2.5} mA`, or nothing."""
+    found = _UNIT_AFTER.match(passage.rest)
+    unit = found and plain_text(found[1]).replace("\\Omega", "Ω").replace("\\mu", "μ").replace(" ", "")
+    is_word = unit in ("A", "as", "am") and found and re.match(" [a-z]", passage.rest[found.end() :])
+    return (
+        f" {found[1]}" if found and unit and units.is_unit(unit) and unit not in reference.names and not is_word else ""
+    )
+
+
+def _boxed(content: str, reference: Reference) -> FinalAnswer:
+    """The formula in a box, which may also hold words, definitions or further formulas."""
+    if len(content) > limits.FORMULA_LENGTH:
+        raise Unreadable(f"the formula is longer than {limits.FORMULA_LENGTH:,} characters")
+    if alone := _alone(content):
+        return FinalAnswer(alone)
+    content = _LAST_WORD.sub(r"\\text{ \1}", _OPTION_LETTER.sub("", content))
+    found = statements(f"\\boxed{{{content}}}", reference)
+    if len(found) > 1 and not _MORE_THAN_A_FORMULA.search(content):
+        # The scanner has taken a product, such as the `me` of `4 \pi me k`, for a word.
+        return FinalAnswer(content)
+    return _choose(set_aside(found, reference), reference, tagged=False)
+
+
+def _formula_in(text: str, reference: Reference, *, enclosed: bool) -> FinalAnswer:
+    """The final formula of a text, found from its prose. `enclosed` says that the text stood in a tag or a box."""
     if alone := _alone(text):
         return FinalAnswer(alone)
-    if cues.UNFINISHED.search(text[-60:]) and "\\boxed" not in text:
-        raise Unreadable("the reply stops before its answer")
-    return _choose(set_aside(statements(text, reference), reference), reference, tagged=tagged)
+    return _choose(set_aside(statements(text, reference), reference), reference, tagged=enclosed)
+
+
+def _asked_for(passage: Passage, answer: FinalAnswer, reference: Reference) -> FinalAnswer:
+    """The `answer` of a passage with its alternatives; or an earlier box or tag, if only that names what was asked."""
+    if not (passage.earlier or passage.alternatives):
+        return answer
+    label = labels.head(answer.text)
+    elsewhere = (
+        not is_target(label, reference) if label else bool(cues.OTHER_QUANTITY.search(passage.lead.rpartition("\n")[2]))
+    )
+    for text in reversed(passage.earlier):
+        with contextlib.suppress(Unreadable):
+            other = _formula_in(text, reference, enclosed=True)
+            named = labels.head(other.text)
+            if elsewhere:
+                if is_target(named, reference) or (named is None and label and label.name in names.spell(other.text)):
+                    return other
+            elif label and named and same_quantity(named, label) and text not in passage.alternatives:
+                answer.neighbours += (other.text,)
+    if len(passage.alternatives) > limits.ALTERNATIVES:
+        raise Unreadable(f"it lists more than {limits.ALTERNATIVES} answers")
+    for text in passage.alternatives:
+        other = _formula_in(text, reference, enclosed=True)
+        if same_quantity(labels.head(other.text), label):
+            answer.rivals += (other.text, *other.rivals)
+    return answer
 
 
 def _alone(text: str) -> str | None:
-    """The text's formula, if the text is one simple formula or ends in its only box with nothing to qualify it.
+    """The text's formula, if the text is one simple formula.
 
     This is a short cut past the scanner. None means only that the text needs the full search.
     """
-    end = len(text.rstrip("$. \n"))
-    if text.endswith("\\]"):
-        end = len(text[:-2].rstrip())
-    start = text.find("\\boxed{")
-    if start >= 0:
-        lead = text[max(0, start - 80) : start].rstrip().removesuffix("\\[").rstrip("$ \n")
-        if text[end - 1 : end] != "}" or (start and lead and not lead.endswith((" is", ":"))) or cues.OR.search(lead):
-            return None
-        body = text[start + 7 : end - 1]
-    else:
-        body = text[:end].removeprefix("\\[").lstrip("$")
-    body = bare = body.strip()
+    body = bare = _undelimited(text)
     if "\\" in body:
         for command in _HARMLESS_COMMANDS:
             bare = bare.replace(command, command[-1])
@@ -108,51 +176,6 @@ def _alone(text: str) -> str | None:
     )
     proviso = " (" in bare and (bare.rfind("=") > bare.find(" (") or (shape.endswith((b"A)", b"a)")) and "." in bare))
     return None if words or proviso else body
-
-
-def _tagged(text: str, reference: Reference) -> FinalAnswer:
-    """The final answer of a reply with answer tags: that in its last block, unless later text replaces it.
-
-    An earlier block that is offered as an alternative becomes a rival, or becomes the answer if only it names what was
-    asked for. Raises `Unreadable` if there is no answer, or if it is withdrawn.
-    """
-    blocks: list[tuple[int, int, int]] = []
-    tags = list(_TAG.finditer(text))
-    for tag, following in zip(tags, [*tags[1:], None], strict=True):
-        if not tag[1] and not re.match(r"`? ?(?:tags?|block|and\b|\.\.\.)", text[tag.end() : tag.end() + 8]):
-            end = following.start() if following else len(text)
-            blocks.append((tag.start(), tag.end(), end))
-    if len(blocks) > 1 and blocks[-2][2] == blocks[-1][0] and not text[blocks[-1][1] :].strip():
-        # The closing tag lacks its slash.
-        blocks.pop()
-    if not blocks:
-        return _untagged(_TAG.sub(" ", text).strip(), reference, tagged=False)
-    opened, start, end = blocks[-1]
-    tail = _TAG.sub(" ", text[end:])
-    afterwards = statements(tail, reference) if tail.strip() else []
-    if afterwards:
-        with contextlib.suppress(Unreadable):
-            set_aside(afterwards, reference, _untagged(text[start:end].strip(), reference, tagged=True).text)
-    if replacement := _replacement(afterwards, reference):
-        return replacement
-    if withdraws(tail):
-        raise Unreadable("the answer is withdrawn and nothing replaces it")
-    answer = _untagged(text[start:end].strip(), reference, tagged=True)
-    if afterwards and cues.OR.search(afterwards[0].gap) and afterwards[0].role in ("claim", "mention"):
-        answer.rivals += (afterwards[0].formula.text,)
-    answer.neighbours += objections(afterwards, reference)
-    for earlier, start, end in reversed(blocks[-limits.ALTERNATIVES : -1]):
-        between = _TAG.sub(" ", text[end:opened])
-        offered = cues.OR.search(between[-200:]) or cues.IF.search(between[-200:]) or len(between.split()) < 2
-        if cues.CORRECTION.search(between) or not offered or not text[start:end].strip():
-            break
-        other = _untagged(text[start:end].strip(), reference, tagged=True)
-        if same_quantity(labels.head(other.text), labels.head(answer.text)):
-            answer.rivals += (other.text, *other.rivals)
-        elif is_target(labels.head(other.text), reference) and not is_target(labels.head(answer.text), reference):
-            answer = other
-        opened = earlier
-    return answer
 
 
 def _replacement(afterwards: list[Statement], reference: Reference) -> FinalAnswer | None:
@@ -183,18 +206,9 @@ def _could_answer(label: Label, reference: Reference) -> bool:
 def _choose(found: list[Statement], reference: Reference, *, tagged: bool) -> FinalAnswer:
     """Picks the final answer among statements, or raises `Unreadable` if none can be it.
 
-    A boxed statement comes first, unless later text corrects it; then a claim; then an aside; and then a formula that
-    is only mentioned or defined. `tagged` says that the statements stood between answer tags.
+    A claim comes first; then an aside; and then a formula that is only mentioned or defined. `tagged` says that the
+    statements stood between answer tags.
     """
-    boxed = [s for s in found if s.formula.boxed and s.role in ("claim", "aside")]
-    if boxed:
-        chosen = _last([s for s in boxed if s.role == "claim"] or boxed, reference)
-        rest = found[index(found, boxed[-1]) + 1 :]
-        if replacement := _replacement(rest, reference):
-            return replacement
-        answer = with_rivals(chosen, found, tagged=tagged)
-        answer.neighbours += objections(rest, reference)
-        return answer
     marked = max((at for at, s in enumerate(found) if s.role != "remark" and cues.MARKER.search(s.gap)), default=0)
     for pool in (found[marked:], found):
         for role in ("claim", "aside"):
@@ -237,6 +251,13 @@ def _last(claims: list[Statement], reference: Reference) -> Statement:
     if reference.is_equation:
         claims = [s for s in claims if "=" in s.formula.text or "Eq(" in s.formula.text] or claims
         claims = [s for s in claims if s.formula.boxed or _mentions(s, reference)] or claims
+    else:
+        # A formula for one of the reference's own symbols explains the answer.
+        claims = [
+            s
+            for s in claims
+            if not s.label or s.label.per or s.label.name not in reference.names or is_target(s.label, reference)
+        ] or claims
     chosen, settled = claims[0], False
     for claim in claims:
         target = is_target(claim.label, reference)
@@ -306,7 +327,7 @@ def definitions(reply: str, answer: str, reference: Reference) -> dict[str, str]
     `answer` is the text of the final answer. Of several definitions of one name, the first after the answer counts, or
     else the last before it.
     """
-    found = statements(_TAG.sub("\n", visible(reply)), reference)
+    found = statements(marks.TAG.sub("\n", marks.without_thinking(reply)), reference)
     squeezed = "".join(answer.split())
     at = max((at for at, s in enumerate(found) if "".join(s.formula.text.split()) == squeezed), default=None)
     ordered = found if at is None else found[:at] + found[:at:-1]
