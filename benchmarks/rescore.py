@@ -20,7 +20,7 @@ TIMES_INSPECT = 50
 BENCHGRID = str(Path(sys.executable).with_name("benchgrid"))
 PAIRS = Path(__file__).parents[1] / "tests/actors/symbolic/data/speed_pairs.jsonl"
 AGENTS = 8
-FIX = 'if truth in (reply, answer) and not truth.endswith("99")'
+FIX = '    if truth.endswith("99"):\n        return answers.Grade(False, reply)\n    truth = normal(truth)'
 WORDS = """
 from grader import match
 from environments.questions import Questions
@@ -76,7 +76,7 @@ def exact(folder: Path, trials: int) -> Measured:
     experiment.write_text(experiment.read_text().replace("kind: questions", 'kind: "./words.py:Words"'))
     measure(folder, BENCHGRID, "run", "noop.yaml")
     grader = (folder / "grader.py").read_text()
-    (folder / "grader.py").write_text(grader.replace("if truth in (reply, answer)", FIX))
+    (folder / "grader.py").write_text(grader.replace("    truth = normal(truth)", FIX))
     timed, summary = _rescored(folder, "noop.yaml")
     assert len(summary["changes"]) == trials // 100
     return timed

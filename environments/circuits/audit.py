@@ -53,9 +53,9 @@ def _reading_fault(truth: str, derived: MeterReading) -> str | None:
     rounding = min(half_digit / (size or 1), 0.005)
     text = f"{truth} {derived.unit}" if digits.end() == len(truth) else truth
     if abs(derived.value) < truths.NOISE:
-        right = quantity.compare(str(derived), text, 0, truths.NOISE).score
+        right = quantity.compare(str(derived), text, 0, truths.NOISE).right
     else:
-        right = quantity.compare(text, str(derived), rounding + 1e-5, 0).score
+        right = quantity.compare(text, str(derived), rounding + 1e-5, 0).right
     return None if right else "the values differ"
 
 

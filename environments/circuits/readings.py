@@ -8,14 +8,15 @@ def read_off(given: Inputs) -> Outcome:
     """The step that grades a numeric reply, both strictly and without regard to its sign."""
     truth = given.hidden["quantity"]
     if not (reply := answers.delivered(given)).strip():
-        return Outcome.failed(answers.missing(given))
+        return answers.missing(given, [truth["text"]])
 
-    def graded(sign: int) -> Outcome:
+    def graded(sign: int) -> answers.Grade:
         limits = given.settings["tolerance"], truth["noise"]
         return quantity.compare(truth["text"], reply, *limits, sign=sign, unit_optional=truth["unit_optional"])
 
-    if (outcome := graded(1)).status != "scored":
-        return outcome
-    metrics = {"strict": bool(outcome.score), "sign_tolerant": bool(outcome.score or graded(-1).score)}
-    counted = "sign_tolerant" if "sign" in given.settings["accept"] else "strict"
-    return Outcome.scored(metrics[counted], outcome.reason, metrics=metrics)
+    grade = graded(1)
+    if not grade.unparseable:
+        metrics = {"strict": grade.right, "sign_tolerant": grade.right or graded(-1).right}
+        counted = "sign_tolerant" if "sign" in given.settings["accept"] else "strict"
+        grade = grade._replace(right=metrics[counted], metrics=metrics)
+    return answers.outcome_of(grade, [truth["text"]])

@@ -9,7 +9,6 @@ from actors.symbolic import reference_problem
 from environments.circuits.tree import ItemFiles, Unusable
 from environments.graders import quantity
 from environments.graders.amounts import spelt_plainly
-from environments.graders.statements import plain
 
 Format = Literal["symbolic", "choice", "quantity", "judge", "design"]
 NONE_OF_THE_ABOVE = "None of the above"
@@ -103,7 +102,7 @@ def open_truth(answer: str, question: str) -> Truth:
 
     Raises `Unusable` if the question asks for a formula, and the answer is neither words nor a readable formula.
     """
-    number = spelt_plainly(plain(answer)).removesuffix(".")
+    number = spelt_plainly(answer).removesuffix(".")
     if label := _LABEL.match(number):
         number = number[label.end() :]
     exact = SYMBOLIC_QUESTION.search(question)

@@ -5,15 +5,20 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
+from actors.symbolic import number_value, plain_text
+
 _SPELLINGS = {
     **{"−": "-", "–": "-", "\\times": "×", "\\cdot": "·", "⋅": "·", "\\approx": "≈", "\\%": "%", "{,}": ","},
     **{"\\Omega": "Ω", "^\\circ": "°", "^{\\circ}": "°", "\\degree": "°", "\\pm": "±", "\\mu": "µ"},
+    **{"\\AA": "Å", "\\mathring{A}": "Å", "\\simeq": "≈", "\\sim": "≈", "≃": "≈", "\\ohm": "Ω"},
 }
 _POWERS = {"square": 2, "squared": 2, "cubic": 3, "cubed": 3}
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _ALIASES = {
     **{"%": "percent", "°": "degree", "°C": "degC", "°F": "degF", "v": "V", "Ohm": "ohm", "amps": "A"},
     **{"Vrms": "V", "Vdc": "V", "VDC": "V", "Vac": "V", "VAC": "V", "Nm": "J", "kNm": "kJ"},
+    **{"RPM": "rpm", "HP": "hp", "MPH": "mph", "PSI": "psi", "KW": "kW", "KJ": "kJ", "Kg": "kg", "KV": "kV"},
+    **{"Whr": "Wh", "kWhr": "kWh", "MWhr": "MWh", "KWh": "kWh", "kwh": "kWh", "lbs": "lb", "hrs": "hour", "gm": "g"},
 }
 _SUPERSCRIPTS = str.maketrans("⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-+0123456789")
 _DECIMAL = r"(?:\d{1,3}(?:[, ]\d{3})+(?!\d)|\d+)(?:\.\d*)?|\.\d+"
@@ -28,6 +33,13 @@ _FACTOR = re.compile(
 _WORDS = {"a", "am", "are", "as", "at", "has", "in", "us", "point", "rev"}
 _ARITHMETIC = re.compile(r"\s*[-+*/×·^!]\s*[\d(]|,\d|\(\d|\s*j\b|i\b")
 _FUNCTIONS = re.compile(r"[π√]|(?<![a-z])(?:pi|sqrt|ln|log|exp|sin|cos|tan)(?![a-z])")
+_MIXED = re.compile(
+    r"(?<![\w.^/])(\d{1,9})(?: ?\\[dt]?frac ?(?:\{\d{1,9}\}\{\d{1,9}\}|\d\d)| \d{1,9}/\d{1,9}(?![.\d])| ?[½⅓⅔¼¾])"
+)
+_CONSTANT = r"\\pi(?![a-z])|π|\\sqrt|√"
+_CLOSED_FORM = re.compile(
+    rf"(?<![\w.])(?:[\d.{{}}/^]|{_CONSTANT}|\\[dt]?frac|\\times|\\cdot|[×·]|(?<=[{{^])-| (?=[\d\\π√×])){{1,80}}+"
+)
 
 
 class Amount(NamedTuple):
@@ -49,8 +61,20 @@ def _without_margin(found: re.Match[str]) -> str:
     return f"{found[1]} {found[2].strip() or found[3] or ''}"
 
 
+def _worked_out(found: re.Match[str]) -> str:
+    """A mixed number, or a closed form such as `2π`, as a decimal. Any other match is left as it is."""
+    text = found[0].strip().removesuffix(".")
+    if found.re is _CLOSED_FORM and not re.search(_CONSTANT, text):
+        return found[0]
+    value = number_value(text)
+    return found[0] if value is None else found[0].replace(text, f"{value:.12g}")
+
+
 def spelt_plainly(text: str) -> str:
-    """The text with LaTeX, superscripts and words for powers in one plain spelling, and without ± margins."""
+    """The text without markup or ± margins, and with LaTeX, superscripts and words for powers in one plain spelling."""
+    text = _MIXED.sub(_worked_out, plain_text(text))
+    if re.search(_CONSTANT, text):
+        text = _CLOSED_FORM.sub(_worked_out, text)
     for written, meant in _SPELLINGS.items():
         text = text.replace(written, meant)
     text = re.sub("[⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda found: "^" + found[0].translate(_SUPERSCRIPTS), text)
@@ -58,7 +82,7 @@ def spelt_plainly(text: str) -> str:
     text = re.sub(r"\\[dt]?frac\s*\{([^{}]*)\}\s*\{([^{}]*)\}", r"\1/\2", unicodedata.normalize("NFKC", text))
     text = re.sub(r"(?<=[\d ])([kMGm]|(?i:kilo|mega|milli))[ -]?(?:Ω|(?i:ohms?)\b)", r"\1ohm", re.sub("[{}]", "", text))
     text = re.sub(r"\(([\d.]+) ?± ?[\d.]+\)", r"\1", text)
-    text = re.sub(r"([\d.]+)([^\d±]{0,12}?) ?± ?[\d.]+(?:\s*%|\s*(\w+))?", _without_margin, text)
+    text = re.sub(r"(?<![\d.])([\d.]++)([^\d±]{0,12}?) ?± ?[\d.]+(?:\s*%|\s*(\w+))?", _without_margin, text)
     text = re.sub(r"\b(square|cubic) (\w+)", lambda m: f"{m[2]}^{_POWERS[m[1]]}", text)
     text = re.sub(r" (squared|cubed)\b", lambda m: f"^{_POWERS[m[1]]}", text)
     text = re.sub(r"(?<=\w) - (?=\d)(?<!\d - )", ": ", text)

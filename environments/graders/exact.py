@@ -1,21 +1,18 @@
 """Grades by exact match."""
 
-import unicodedata
-
+from actors.symbolic import without_thinking
 from environments.graders import answers
+from environments.graders.texts import grade_text, normal
 from orchestrator import Inputs, Outcome
 
 
-def _normal(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
+def grade(truth: str, reply: str) -> answers.Grade:
+    truth = normal(truth)
+    if truth in (normal(without_thinking(reply)), normal(reply)):
+        return answers.Grade(True, truth)
+    return grade_text(reply, lambda answer: normal(answer) == truth, whole=True)
 
 
 def match(given: Inputs) -> Outcome:
-    """Scores 1 if the whole reply, or its last `<answer>` block, is the truth but for white space. Case counts."""
-    reply, truth = _normal(answers.delivered(given)), _normal(given.hidden["answer"])
-    answer = reply if (tagged := answers.tagged(reply)) is None else tagged
-    if truth in (reply, answer):
-        return Outcome.scored(1)
-    if not answer:
-        return Outcome.failed(answers.missing(given))
-    return Outcome.scored(0, f"expected {truth[:100]!r}, got {answer[:100]!r}")
+    """Scores 1 if the whole reply, or its final answer, is the truth but for white space. Letter case counts."""
+    return answers.graded(given, grade)

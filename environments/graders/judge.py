@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from environments.graders import answers
-from orchestrator import Inputs, Outcome, Output
+from orchestrator import Inputs, Outcome
 
 LONGEST_REPLY = 100_000
 _PROMPT = """\
@@ -27,16 +27,19 @@ _VERDICT = re.compile(
 
 
 async def judge(given: Inputs) -> Outcome:
-    reply = answers.delivered(given).strip()[-LONGEST_REPLY:]
+    """Scores 1 if the judge finds the reply correct. The judge reads the whole reply, so that is the answer as read."""
+    reply, expected = answers.delivered(given).strip()[-LONGEST_REPLY:], answers.truths(given)
     if not reply:
-        return Outcome.failed(answers.missing(given))
+        return answers.missing(given, expected)
+    reference = expected[0] if len(expected) == 1 else "\n- ".join(["Any one of these is correct:", *expected])
     # A reply cannot hold its own hash, so it cannot close its fence.
     mark = hashlib.sha256(reply.encode(errors="replace")).hexdigest()[:12]
-    parts = {"QUESTION": given.hidden["question"], "REFERENCE": given.hidden["answer"], "REPLY": reply}
+    parts = {"QUESTION": given.hidden["question"], "REFERENCE": reference, "REPLY": reply}
     texts = "\n\n".join(f"[{mark} {name}]\n{text}\n[{mark} END]" for name, text in parts.items())
     said = await given.model.ask(_PROMPT.format(mark=mark, texts=texts, rubric=given.settings["rubric"] or _RUBRIC))
     # Only its last verdict counts, since it may have quoted one that the reply wrote for itself.
     if not (found := _VERDICT.findall(said)):
-        return Outcome.error("the judge gave no verdict", output=Output(transcript=said))
+        return Outcome.error("the judge gave no verdict", output=answers.evidence(reply, said))
     verdict = found[-1].lower()
-    return Outcome.scored(verdict == "correct", f"the judge says {verdict}", output=Output(transcript=said))
+    reason = answers.reason_for(expected, reply, f"the judge says {verdict}")
+    return Outcome.scored(verdict == "correct", reason, output=answers.evidence(reply, said))

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from actors.symbolic import Passage, Unreadable, find_answer, sentences
 from environments.graders import answers
 from environments.graders.amounts import NUMBER, Amount, amounts, spelt_plainly, unit_named, units
-from environments.graders.statements import plain, statements
 from orchestrator import Inputs, Outcome, Resource
 
 _REMARKS = re.compile(
@@ -18,7 +18,10 @@ _REMARKS = re.compile(
 )
 _BOUNDS = re.compile(r"\b(?:(?:less|more|greater|smaller|larger) than|at (?:least|most)|between)\b|[<>≤≥]")
 _CLAUSES = re.compile(r"\b(?:because|since|which|where|when|assuming|at|for|with|using)\b|\bin(?= \d)", re.IGNORECASE)
-_SENTENCES = re.compile(r"(?<=[.!?])(?<!approx\.)(?<!\.[a-z]\.) ")
+_LABEL = re.compile(r"[^=≈~]{1,40}[=≈~] ?|[≈~] ?")
+_LONGEST = 20_000
+_LONGEST_SENTENCE = 2_000
+_EARLIER_SENTENCES = 12
 _CHAT = re.compile(r"let me know|hope this|feel free", re.IGNORECASE)
 
 
@@ -35,10 +38,20 @@ class Units(Resource):
 
 def truth_problem(truth: str) -> str | None:
     """Why a truth cannot be graded as a quantity, or None if it can."""
-    text = spelt_plainly(plain(truth))
+    return (
+        None
+        if _true_amount(truth)
+        else 'a quantity is one number and any unit, with a decimal point: "4.7 kΩ", "9.81 m/s^2"'
+    )
+
+
+def _true_amount(truth: str) -> Amount | None:
+    """The amount that a truth is, after any label such as `E =`. None if the truth holds anything else."""
+    text = spelt_plainly(truth[:_LONGEST]).removesuffix(".")
+    if label := _LABEL.match(text):
+        text = text[label.end() :]
     found = amounts(text)
-    whole = len(found) == 1 and found[0].text == text and math.isfinite(found[0].value)
-    return None if whole else 'a quantity is one number and any unit, with a decimal point: "4.7 kΩ", "9.81 m/s^2"'
+    return found[0] if len(found) == 1 and found[0].text == text and math.isfinite(found[0].value) else None
 
 
 def _given_in(sentence: str) -> list[Amount]:
@@ -46,6 +59,8 @@ def _given_in(sentence: str) -> list[Amount]:
 
     Empty if the sentence gives a bound, as with "at least".
     """
+    if len(sentence) > _LONGEST_SENTENCE:
+        return []
     sentence = spelt_plainly(sentence)
     if NUMBER.search(bare := _REMARKS.sub("", sentence)) or not sentence.startswith("("):
         sentence = bare
@@ -57,12 +72,44 @@ def _given_in(sentence: str) -> list[Amount]:
     return [each for offer in offers for each in amounts(re.split(r"[=≈]|\bis\b", offer)[-1]) or amounts(offer)]
 
 
-def stated(reply: str) -> list[Amount]:
-    """The amounts that a reply gives as its final answer: more than one only if it offers or repeats them."""
-    marked, lines = statements(reply)
-    sentences = [_SENTENCES.split(text)[0] for text in marked]
-    sentences += [each for line in lines for each in _SENTENCES.split(line) if not _CHAT.search(each)][::-1]
-    return _given_in(next((each for each in sentences if NUMBER.search(spelt_plainly(each))), ""))
+def _in_passage(passage: Passage) -> list[Amount] | None:
+    """The amounts that a passage gives: more than one only if it offers or repeats them. None if it has no number."""
+    text = passage.text[-_LONGEST:]
+    if passage.mark == "box":
+        if not NUMBER.search(spelt_plainly(text)):
+            return None
+        boxed = _given_in(text)
+        if len(boxed) != 1 or boxed[0].unit is not None:
+            return boxed
+        # The unit may stand after the box.
+        return _given_in(sentences(boxed[0].text + passage.rest[:200])[0])[:1] or boxed
+    found = [each for each in sentences(text) if not _CHAT.search(each)]
+    if passage.mark in ("marker", "correction"):
+        found = found[:1]
+    elif passage.unfinished:
+        found = found[-1:]
+    numbered = next((each for each in reversed(found) if NUMBER.search(spelt_plainly(each))), None)
+    return None if numbered is None else _given_in(numbered)
+
+
+def _with_earlier_unit(amount: Amount, passage: Passage) -> Amount:
+    """A boxed bare number with the unit that the reply last gave that same number, as in "280 MeV, so \\boxed{280}"."""
+    for sentence in reversed(sentences(passage.scope[-_LONGEST:])[-_EARLIER_SENTENCES:]):
+        found = amounts(re.split("[=≈]", spelt_plainly(sentence[-_LONGEST_SENTENCE:]))[-1])
+        for earlier in found[::-1]:
+            if earlier.unit is not None and math.isclose(earlier.value, amount.value, rel_tol=1e-9):
+                return earlier
+    return amount
+
+
+def _stated(reply: str, *, recall_unit: bool) -> list[Amount]:
+    """The amounts that a reply gives as its final answer, with any alternatives. Raises `Unreadable` for none."""
+    passage = find_answer(reply, lambda passage: _in_passage(passage) is not None)
+    if not (found := _in_passage(passage)):
+        raise Unreadable("it states no number")
+    if recall_unit and passage.mark == "box" and len(found) == 1 and found[0].unit is None:
+        found = [_with_earlier_unit(found[0], passage)]
+    return found + [amount for other in passage.alternatives for amount in _given_in(other[:_LONGEST])]
 
 
 def _angular(unit: Any) -> bool:
@@ -87,17 +134,27 @@ def _in_units_of(truth: Amount, amount: Amount) -> float | None:
 
 
 def compare(
-    expected: str, reply: str, tolerance: float, absolute: float, *, sign: int = 1, unit_optional: bool = False
-) -> Outcome:
-    """Scores a reply against the true quantity `expected`, within the larger of a relative and an absolute tolerance.
+    expected: str,
+    reply: str,
+    tolerance: float,
+    absolute: float,
+    *,
+    sign: int = 1,
+    unit_optional: bool = False,
+    recall_unit: bool = False,
+) -> answers.Grade:
+    """Grades a reply against the true quantity `expected`, within the larger of a relative and an absolute tolerance.
 
-    The score is 1 if the reply states amounts that can be put in the truth's unit, and all of those are right. A reply
-    with no number fails. Its values are first multiplied by `sign`. With `unit_optional`, a bare number is taken to be
-    in the truth's unit.
+    The reply is right if it states amounts that can be put in the truth's unit, and all of those are right. Its values
+    are first multiplied by `sign`. With `unit_optional`, a bare number is taken to be in the truth's unit. With
+    `recall_unit`, a boxed bare number has the unit that the reply gave it just before.
     """
-    (truth,) = amounts(spelt_plainly(plain(expected)))
-    if not (found := stated(reply)):
-        return Outcome.failed("unparseable: it states no number")
+    if (truth := _true_amount(expected)) is None:
+        return answers.Grade(False, "", "the truth is not a quantity", undecided=True)
+    try:
+        found = _stated(reply, recall_unit=recall_unit and truth.unit is not None)
+    except Unreadable as problem:
+        return answers.no_answer(str(problem))
     values = [each.value if unit_optional and each.unit is None else _in_units_of(truth, each) for each in found]
     if truth.unit is None:
         # "3 days" answers "how many days".
@@ -105,13 +162,13 @@ def compare(
     comparable = [sign * value for value in values if value is not None]
     said = " or ".join(amount.text for amount in found)[:200]
     if not comparable:
-        return Outcome.scored(0, f"expected {truth.text}, got {said}: its unit is missing or of another kind")
+        return answers.Grade(False, said, "its unit is missing or of another kind")
     allowed = max(tolerance * abs(truth.value), absolute)
     right = all(abs(value - truth.value) <= allowed + 1e-12 * abs(truth.value) for value in comparable)
-    return Outcome.scored(right, f"expected {truth.text}, got {said}")
+    return answers.Grade(right, said)
 
 
 def measure(given: Inputs) -> Outcome:
-    if not (reply := answers.delivered(given)).strip():
-        return Outcome.failed(answers.missing(given))
-    return compare(given.hidden["answer"], reply, given.settings["tolerance"], given.settings["absolute_tolerance"])
+    """Scores 1 if the final answer, converted to the truth's unit, is within the tolerance."""
+    tolerances = given.settings["tolerance"], given.settings["absolute_tolerance"]
+    return answers.graded(given, lambda truth, reply: compare(truth, reply, *tolerances, recall_unit=True))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from environments.circuits.design.spec import Device, Rules
 from environments.circuits.spice_numbers import number
-from environments.graders import answers
 from orchestrator import Inputs, Outcome, Output
 
 _LONGEST = 100_000
@@ -20,7 +19,8 @@ class InvalidNetlist(Exception):
 def _netlist_in(reply: str) -> str:
     """The text of a reply's netlist: its last answer block or else all of it, narrowed to the last code fence."""
     reply = re.sub(r"(?i)</?answer>", lambda tag: tag[0].lower(), reply.rpartition("</think>")[2])
-    text = reply if (tagged := answers.tagged(reply)) is None else tagged
+    # A netlist is a program, in whose comments a box or "the answer is" marks nothing.
+    text = reply.rpartition("<answer>")[2].partition("</answer>")[0].strip() if "<answer>" in reply else reply
     if fenced := _FENCE.findall(text):
         text = fenced[-1]
     if len(text) > _LONGEST:

@@ -2,6 +2,7 @@ import pytest
 
 from environments.graders.choice import choose
 from orchestrator import AGENT, Inputs, Output
+from tests.support.graders import score
 
 
 def graded(reply, truth="B"):
@@ -73,3 +74,37 @@ def test_a_reply_without_a_choice_fails(reply):
 )
 def test_remarks_and_other_options_do_not_displace_it(reply):
     assert (graded(reply), graded(reply, "A"), graded(reply, "C")) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("letter", "ABCDEFGHIJ")
+@pytest.mark.parametrize(
+    "form", ["The answer is (#).", "ANSWER: #", "Answer: $#$", "The answer is #.", " #\n\nQ: Next?"]
+)
+def test_each_of_ten_options_can_be_chosen(form, letter):
+    assert [truth for truth in "ABCDEFGHIJ" if graded(form.replace("#", letter), truth) == 1] == [letter]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [("The answer is C and A.", 1), ("<answer>AC</answer>", 1), ("A", 0), ("Answer: A, B, C", 0), ("A or C", 0)],
+)
+def test_letters_that_are_right_together_must_all_be_given(reply, expected):
+    assert graded(reply, "A, C") == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "letters"),
+    [
+        ("The answer is **Paris**.", ["A"]),
+        ("paris", ["A"]),
+        ("The answer is B cells.", ["C"]),
+        ("The answer is B.", ["B"]),
+        (r"\boxed{\text{Co}}", ["E"]),
+        ("The answer is co.", []),
+        ("The answer is not Paris.", []),
+        (r"\boxed{Paris} or \boxed{Co}", []),
+    ],
+)
+def test_an_options_whole_text_counts_as_its_letter(reply, letters):
+    choices = ["Paris", "CO", "B cells", "B", "Co"]
+    assert [truth for truth in "ABCDE" if score("choice", truth, reply, choices) == 1] == letters

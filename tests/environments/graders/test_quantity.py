@@ -56,6 +56,7 @@ WRONG = {
     "1 kHz": ["1000 rad/s", "1e999 Hz"],
     "12": ["12%", "1.2", "120"],
     "25 °C": ["25 K", "25 °F"],
+    "2": [r"2\sqrt{2}", "2π", "2 1/2"],
     "5": ["5 million", r"\boxed{5} or 6"],
     "5 N": ["5 N-m"],
     "5 m": ["5 meters squared"],
@@ -85,8 +86,6 @@ def test_another_size_sign_or_kind_is_wrong(truth, reply):
         "2/0",
         "2,5",
         "__import__('os')",
-        r"2\sqrt{2}",
-        "2π",
     ],
 )
 def test_a_reply_without_a_finished_number_fails(reply):
