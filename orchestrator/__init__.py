@@ -33,9 +33,11 @@ if TYPE_CHECKING:
     from orchestrator.commands import compare, diff, plan, report, rescore, retry, run, show, tune
     from orchestrator.models.conversation import Conversation
     from orchestrator.models.model import Model
+    from orchestrator.plugins.loading import load_function
     from orchestrator.text.read_rows import read_rows
     from orchestrator.text.settings_files import parse_yaml, read_text, read_yaml
     from orchestrator.text.suggest import suggest
+    from orchestrator.text.table_formats import read_records
 
 __all__ = [
     "AGENT",
@@ -63,8 +65,10 @@ __all__ = [
     "Usage",
     "compare",
     "diff",
+    "load_function",
     "parse_yaml",
     "plan",
+    "read_records",
     "read_rows",
     "read_text",
     "read_yaml",
@@ -84,6 +88,8 @@ _HOMES = {
     **dict.fromkeys(("parse_yaml", "read_text", "read_yaml"), "orchestrator.text.settings_files"),
     "Conversation": "orchestrator.models.conversation",
     "Model": "orchestrator.models.model",
+    "load_function": "orchestrator.plugins.loading",
+    "read_records": "orchestrator.text.table_formats",
     "read_rows": "orchestrator.text.read_rows",
     "suggest": "orchestrator.text.suggest",
 }

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import difflib
-import itertools
 import os
 import re
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import GrammarParseError, InterpolationResolutionError, OmegaConfBaseException
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from orchestrator import agents
+from orchestrator import agents, keys
 from orchestrator.api import Agent, BadInput, Environment, Settings
-from orchestrator.plugins import loading
+from orchestrator.plugins import loading, objects
+from orchestrator.plugins.given_objects import GivenObjects, class_and_settings
 from orchestrator.store.bucket import Location, locate
+from orchestrator.text.latex_in_yaml import require_latex_intact
 from orchestrator.text.settings_files import explain_validation_error, explain_yaml_error, read_text
 from orchestrator.text.suggest import suggest
+from orchestrator.text.sweeps import variants_of
 
-MOST_VARIANTS = 1000
 _LONGEST_NAME_BYTES = 200
 
 ExperimentSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -105,6 +106,8 @@ class Variant(Generic[Model]):
     """The file and the key that define it, for messages."""
     value: Model
     """The validated `Agent` or `Environment`."""
+    is_users_object: bool = False
+    """Whether its class was handed over from the user's script or notebook, so that workers cannot import it."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,7 @@ def load(source: ExperimentSource, overrides: Sequence[str] = ()) -> Experiment:
         found = [
             Variant(name, written_as, *_build(base, variant, kinds, f"{path}: {group}.{written_as}", folder))
             for written_as, given in getattr(file, group).items()
-            for name, variant in _sweep(written_as, given, f"{path}: {group}.{written_as}")
+            for name, variant in variants_of(written_as, given, f"{path}: {group}.{written_as}")
         ]
         names = [entry.name for entry in found]
         if twice := next((name for name in names if names.count(name) > 1), None):
@@ -168,9 +171,13 @@ def written(source: ExperimentSource, overrides: Sequence[str], *, resolve: bool
     `resolve` fills in `${...}` interpolations. Raises `BadInput` if the YAML or an override is malformed.
     """
     path = Path("experiment") if isinstance(source, Mapping) else Path(source)
-    place = str(path)
+    place, given_objects = str(path), GivenObjects()
     try:
-        config = OmegaConf.create(dict(source) if isinstance(source, Mapping) else read_text(path))
+        if isinstance(source, Mapping):
+            config = OmegaConf.create(given_objects.set_aside(source))
+        else:
+            require_latex_intact(text := read_text(path), place)
+            config = OmegaConf.create(text)
         if not isinstance(config, DictConfig):
             raise BadInput(f"{path}: expected settings such as `environments:` and `agents:`, not a list")
         for override in overrides:
@@ -181,12 +188,14 @@ def written(source: ExperimentSource, overrides: Sequence[str], *, resolve: bool
             parsed = typing.cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))
             _override(config, key, parsed["value"], place)
         place = str(path)
-        return typing.cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve, throw_on_missing=True))
+        return dict(given_objects.put_back(OmegaConf.to_container(config, resolve=resolve, throw_on_missing=True)))
     except yaml.MarkedYAMLError as error:
         raise BadInput(explain_yaml_error(place, error)) from None
     except OmegaConfBaseException as error:
         key = f" {error.full_key}:" if error.full_key else ""
-        raise BadInput(f"{place}:{key} {str(error).splitlines()[0]}") from None
+        is_about_dollar = isinstance(error, GrammarParseError | InterpolationResolutionError)
+        way_out = r". If `${` is meant as text, as in LaTeX, write '\${' in single quotes." if is_about_dollar else ""
+        raise BadInput(f"{place}:{key} {str(error).splitlines()[0].removesuffix('.')}{way_out}") from None
     except (yaml.YAMLError, ValueError, AssertionError, RecursionError) as error:
         raise BadInput(f"{place}: not valid settings: {str(error) or 'expected keys with values'}") from None
 
@@ -212,47 +221,23 @@ def _override(config: DictConfig, key: str, value: Any, place: str) -> None:
         OmegaConf.update(config, key, value, merge=False)
 
 
-def _axes(value: Any, path: tuple[str, ...], place: str) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
-    """Finds each `{sweep: [...]}` in nested settings, and gives the path to it and its values."""
-    if not isinstance(value, dict):
-        return
-    if "sweep" not in value:
-        for key, item in value.items():
-            yield from _axes(item, (*path, key), place)
-    elif path and len(value) == 1 and isinstance(value["sweep"], list) and value["sweep"]:
-        yield path, value["sweep"]
-    else:
-        raise BadInput(f"{'.'.join([place, *map(str, path)])}: write a sweep as `setting: {{sweep: [first, second]}}`")
-
-
-def _replaced(settings: dict[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
-    """A copy of nested settings with the value at one path replaced."""
-    return {**settings, path[0]: _replaced(settings[path[0]], path[1:], value) if path[1:] else value}
-
-
-def _sweep(name: str, settings: dict[str, Any], place: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The name and the settings of each combination of the swept values."""
-    axes = dict(_axes(settings, (), place))
-    for count, values in enumerate(itertools.product(*axes.values())):
-        if count == MOST_VARIANTS:
-            raise BadInput(f"{place}: its sweeps multiply to more than {MOST_VARIANTS} variants")
-        variant, labels = settings, []
-        for path, value in zip(axes, values, strict=True):
-            variant = _replaced(variant, path, value)
-            shown = str(value).lower() if isinstance(value, bool) else "null" if value is None else value
-            labels.append(f"{'.'.join(map(str, path))}={shown}")
-        yield (f"{name}[{','.join(labels)}]" if labels else name), variant
-
-
 def _build(
     base: type[Model], settings: dict[str, Any], kinds: Mapping[str, str], place: str, folder: Path
-) -> tuple[str, str, Model]:
+) -> tuple[str, str, Model, bool]:
     """Loads the class that `kind` names and validates the settings with it.
 
-    Gives the kind, the place and the object.
+    Gives the fields of a `Variant` from `kind` on.
     """
+    cls: Any
     settings = dict(settings)
-    kind = settings.pop("kind", None)
+    kind: Any = settings.pop("kind", None)
+    if isinstance(kind, base) or callable(kind):
+        with loading.blamed_on(place):
+            cls, settings_in_full = class_and_settings(base, kind, settings)
+        _require_complete(cls, base, keys.name_of(kind), place)
+        is_ready = isinstance(kind, base) and not settings
+        value = kind if is_ready else _validate(cls, settings_in_full, f"{place}.", folder)
+        return keys.name_of(kind), place, value, objects.is_users_module(cls.__module__)
     if not isinstance(kind, str):
         if close := difflib.get_close_matches("kind", [str(key) for key in settings], n=1):
             raise BadInput(f'{place}.{close[0]}: unknown setting. Did you mean "kind"?')
@@ -263,11 +248,15 @@ def _build(
         cls = loading.load(kinds[kind], None) if kind in kinds else loading.load(kind, folder)
     except BadInput as error:
         raise BadInput(f"{place}.kind: {error}") from None
+    _require_complete(cls, base, kind, place)
+    return kind, place, _validate(cls, settings, f"{place}.", folder), cls.__module__ == "__main__"
+
+
+def _require_complete(cls: object, base: type, kind: str, place: str) -> None:
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise BadInput(f"{place}.kind: {kind} is not a subclass of orchestrator.{base.__name__}")
     if missing := sorted(getattr(cls, "__abstractmethods__", ())):
         raise BadInput(f"{place}.kind: {kind} must define {' and '.join(missing)}")
-    return kind, place, _validate(cls, settings, f"{place}.", folder)
 
 
 def _validate(model: type[Model], settings: dict[str, Any], prefix: str, folder: Path) -> Model:

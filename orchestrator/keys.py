@@ -46,12 +46,22 @@ def dot_files(path: Path) -> dict[str, str]:
     return {name: File.at(file).digest for name, file in found if name.startswith(".") or "/." in name}
 
 
+def name_of(value: object) -> str:
+    """What to call a function, a class or another object that has no JSON form."""
+    return str(getattr(value, "__name__", type(value).__name__))
+
+
 def settings_of(
-    model: Settings, exclude: Set[str], input_path: Callable[[Path], str], **options: bool
+    model: Settings,
+    exclude: Set[str],
+    input_path: Callable[[Path], str],
+    not_json: Callable[[Any], str] = name_of,
+    **options: bool,
 ) -> dict[str, Any]:
     """A Pydantic model's fields, less those in `exclude`, as JSON that is the same in every process.
 
-    Each `InputPath` is replaced by what `input_path` gives for it. `options` go to `model_dump`.
+    Each `InputPath` is replaced by what `input_path` gives for it, and each value with no JSON form by what `not_json`
+    gives. `options` go to `model_dump`.
     """
 
     def stable(value: Any) -> Any:
@@ -61,7 +71,7 @@ def settings_of(
             return sorted(map(stable, value), key=_encode)
         if isinstance(value, list | tuple):
             return [stable(item) for item in value]
-        return to_jsonable_python(value)
+        return to_jsonable_python(value, fallback=not_json)
 
     dumped = model.model_dump(exclude=set(exclude), context={"input_path": input_path}, **options)  # type: ignore[arg-type]
     return {name: stable(value) for name, value in dumped.items()}

@@ -119,6 +119,14 @@ def test_the_plug_in_examples_run(lab, warm_ray):
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [1, 1]
 
 
+def test_the_example_of_objects_runs(lab, warm_ray):
+    code = python_example("docs/guides/plugins.md", "def last_word").replace(
+        '"name"', '"mlflow": {"enabled": False}, "name"'
+    )
+    exec(code, variables := {"__name__": "__main__"})  # noqa: S102
+    assert variables["trials"]["score"].to_pylist() == [1]
+
+
 def test_the_example_of_calling_models_runs(lab, models, warm_ray):
     models.answer = lambda call: "0"
     lab.questions(1)

@@ -1,72 +1,170 @@
 """The `questions` environment: a table of questions with known answers."""
 
 import functools
-from collections.abc import Iterator
-from typing import Self
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
-from pydantic import Field, field_validator, model_validator
-
-from environments.graders import symbolic
+from actors.sandbox import SandboxRunner
+from environments.graders import code, function, templates
 from environments.graders.table import GRADERS
-from orchestrator import BadInput, Environment, File, InputPath, Model, Output, Step, Task, read_rows, suggest
+from environments.questions import prompts, sources
+from environments.questions.cells import Unusable, as_text, plain
+from environments.questions.items import Item, ItemReader
+from environments.questions.prompts import PromptWriter
+from environments.questions.settings import FewShot, QuestionSettings
+from orchestrator import BadInput, File, Output, Skipped, Step, Task
 
-_COLUMNS = ("id", "question", "answer")
+_START_SECONDS = 600
+"""The time that a step of `code` has beyond its program's, in which its sandbox starts."""
 
 
-class Questions(Environment):
-    """Questions from JSONL, CSV or Parquet with `id`, `question` and `answer`. Other columns become tags."""
+class Questions(QuestionSettings):
+    """Questions from a data set's files, as published, or from rows in memory. Unused columns become tags."""
 
-    path: InputPath
-    grader: str = "exact"
-    instructions: str | None = None
-    accept: list[symbolic.Leniency] = Field(default_factory=list)
-    method: symbolic.Method = "auto"
-    tolerance: float = Field(0.01, ge=0, lt=1)
-    absolute_tolerance: float = Field(0, ge=0)
-    judge: Model | None = None
-    rubric: str | None = None
-    answer_file: str | None = Field(None, pattern=r"^[\w][\w./-]*$")
-
-    @field_validator("grader")
-    @classmethod
-    def _grader_is_known(cls, name: str) -> str:
-        if name not in GRADERS:
-            raise ValueError(f'unknown grader "{name}". {suggest(name, GRADERS)}')
-        return name
-
-    @model_validator(mode="after")
-    def _settings_suit_the_grader(self) -> Self:
-        for name, grader in GRADERS.items():
-            if name != self.grader and self.model_fields_set.intersection(grader.settings):
-                raise ValueError(f"`{'` and `'.join(grader.settings)}` need `grader: {name}`")
-        if self.grader == "judge" and not self.judge:
-            raise ValueError("`grader: judge` needs a model, as in `judge: {model: openai/gpt-5.5}`")
-        return self
-
-    def tasks(self) -> Iterator[Task]:
-        places: dict[str, str] = {}
-        for place, cells in read_rows(self.path, _COLUMNS):
-            values = [cells.pop(name).strip() for name in _COLUMNS]
-            if "" in values:
-                raise BadInput(f'{place}: "{_COLUMNS[values.index("")]}" is empty')
-            name, question, answer = values
-            if name in places:
-                raise BadInput(f'{place}: duplicate id "{name}"; it is also at {places[name].rpartition(", ")[2]}')
-            places[name] = place
-            if problem := GRADERS[self.grader].problem_with(answer):
-                raise BadInput(f"{place}: {problem}")
-            prompt = f"{question}\n\n{self.instructions}" if self.instructions else question
-            solution: Output | str = answer
-            if self.answer_file:
-                prompt += f"\n\nWrite the answer to the file {self.answer_file} in the working directory."
-                solution = Output(files={self.answer_file: File.of(answer.encode(errors="replace"))})
-            tags = {column: value.strip() for column, value in cells.items() if value.strip()}
-            hidden, in_file = {"question": question, "answer": answer, "choices": []}, bool(self.answer_file)
-            yield Task(name, prompt, hidden=hidden, solution=solution, tags=tags, needs_workspace=in_file)
-
-    @functools.cached_property
-    def _grading(self) -> Step:
-        return GRADERS[self.grader].step(self)
+    def tasks(self) -> Iterator[Task | Skipped]:
+        if self._reader.shuffles and self._writer.shows_options_by_column():
+            raise BadInput("template: the options are shuffled, so show them as {{ lettered_choices }} or `choices`")
+        items = self._reader.read(sources.rows_of(self.rows), "rows") if self.rows else self._items_at(self.path)
+        examples_for = self._examples(self.fewshot) if self.fewshot and self.fewshot.count else lambda item: []
+        tasks = [self._task_or_reason(item, examples_for) for item in items]
+        _require_most_usable(tasks)
+        return iter(tasks)
 
     def steps(self, task: Task) -> list[Step]:
         return [self._grading]
+
+    @functools.cached_property
+    def _reader(self) -> ItemReader:
+        shown = templates.variables_of(self.template or "")
+        used = (shown | templates.variables_of(self.program or "") - {"code"}) - prompts.GIVEN_NAMES
+        # Where one column always holds the right option, as in GPQA, the options have to be shuffled.
+        is_always_one_column = not set(self.columns.answer).isdisjoint(self.columns.choices)
+        return ItemReader(
+            self.columns,
+            needs_question=self.template is None or "question" in shown,
+            needs_truth=not (self._function or self.grader == "code"),
+            shown_columns=sorted(shown),
+            other_columns=[*sorted(used), *(self.tags or ())],
+            answer_pattern=re.compile(self.answer_pattern, re.MULTILINE) if self.answer_pattern else None,
+            answer_is="text" if is_always_one_column else self.answer_is,
+            is_multiple_choice=self.grader == "choice",
+            shuffles=is_always_one_column if self.shuffle_choices is None else self.shuffle_choices,
+        )
+
+    @functools.cached_property
+    def _writer(self) -> PromptWriter:
+        return PromptWriter(self.columns, self.template, self.instructions, asks_for_a_letter=self.grader == "choice")
+
+    def _items_at(self, source: Path | str | None) -> list[Item | Skipped]:
+        if source is None:
+            return []
+        expected = [*self._reader.required, *self._reader.other_columns]
+        return self._reader.read(sources.rows_at(source, expected, self.header), str(source))
+
+    def _examples(self, fewshot: FewShot) -> Callable[[Item], Sequence[Item]]:
+        """A function that gives an item's worked examples, among which its own question never is."""
+
+        def group(item: Item) -> str:
+            return as_text(item.cells.value(fewshot.same)).strip() if fewshot.same else ""
+
+        groups = defaultdict(list)
+        for example in self._items_at(fewshot.path):
+            if isinstance(example, Item) and example.written_truths and not example.pictures:
+                groups[group(example)].append(example)
+        if fewshot.same and "" in groups:
+            raise BadInput(f'fewshot.same: an example has no "{fewshot.same}"')
+
+        def examples_for(item: Item) -> list[Item]:
+            others = (each for each in groups[group(item)] if not each.asks_the_same_as(item))
+            if len(found := list(itertools.islice(others, fewshot.count))) < fewshot.count:
+                kind = f' with the {fewshot.same} "{group(item)}"' if fewshot.same else ""
+                raise BadInput(f"fewshot: {fewshot.path} has {len(found)} usable examples{kind}, not {fewshot.count}")
+            return found
+
+        return examples_for
+
+    def _task_or_reason(self, item: Item | Skipped, examples_for: Callable[[Item], Sequence[Item]]) -> Task | Skipped:
+        if isinstance(item, Skipped):
+            return item
+        try:
+            return self._task(item, self._writer.prompt(item, examples_for(item)))
+        except Unusable as problem:
+            return item.left_out(problem)
+
+    def _task(self, item: Item, prompt: str) -> Task:
+        answer = item.truths[0] if len(item.truths) == 1 else list(item.truths) or ""
+        hidden: dict[str, Any] = {"question": item.question or prompt, "answer": answer, "choices": item.options}
+        solution: Output | str | None = next(iter(item.truths), None)
+        if self._function:
+            hidden["row"] = plain(item.cells)
+        elif self.program:
+            hidden["row"] = prompts.variables(self.program, item)
+            try:
+                templates.render(self.program, hidden["row"] | {"code": ""})
+            except ValueError as problem:
+                raise Unusable(f"the program cannot be filled in: {problem}") from None
+            # Code keeps its indentation.
+            solution = solution if self.answer_pattern else next(map(as_text, item.written_truths), None)
+        elif why := GRADERS[self.grader].problem_with(answer, item.options):
+            raise Unusable(why)
+        if self.answer_file:
+            prompt += f"\n\nWrite the answer to the file {self.answer_file} in the working directory."
+            if isinstance(solution, str):
+                solution = Output(files={self.answer_file: File.of(solution.encode(errors="replace"))})
+        return Task(
+            item.id,
+            prompt,
+            files=item.pictures,
+            hidden=hidden,
+            solution=solution,
+            tags=self._tags(item),
+            needs_workspace=bool(self.answer_file),
+        )
+
+    @functools.cached_property
+    def _untagged(self) -> set[str]:
+        """The columns, in lower case, that hold a part of the question or of its checks."""
+        columns = self.columns
+        parts = [columns.id, columns.question, *columns.answer, *columns.choices, *columns.images]
+        return {name.lower() for name in (*parts, *(part.partition(".")[0] for part in parts))} | {
+            name.lower() for name in templates.variables_of(self.program or "")
+        }
+
+    @functools.cached_property
+    def _tags_files(self) -> bool:
+        return self.path is not None and sources.is_glob(self.path)
+
+    def _tags(self, item: Item) -> dict[str, str]:
+        names = self.tags
+        if names is None:
+            names = [name for name in item.cells if name.lower() not in self._untagged]
+        texts = {name: as_text(item.cells.value(name)).strip() for name in names}
+        file = {"file": item.file.name} if item.file and self._tags_files else {}
+        return file | {name: text for name, text in texts.items() if text}
+
+    @functools.cached_property
+    def _grading(self) -> Step:
+        if self._function:
+            settings = {"file": self.answer_file, "grader": self._function}
+            return Step(function.grade, reads=["answer", "row"], settings=settings)
+        if self.grader != "code":
+            return GRADERS[self.grader].step(self)
+        return Step(
+            code.run_code,
+            needs=SandboxRunner(self.sandbox, self.image, memory_mb=self.memory_mb),
+            reads=["row"],
+            settings={"file": self.answer_file, "program": self.program, "time_limit": self.time_limit},
+            time_limit=self.time_limit + _START_SECONDS,
+        )
+
+
+def _require_most_usable(tasks: Sequence[Task | Skipped]) -> None:
+    """Raises `BadInput` if most rows were left out, which points to a wrong setting rather than to a few bad rows."""
+    skipped = [task for task in tasks if isinstance(task, Skipped)]
+    if len(skipped) > len(tasks) / 2:
+        examples = "".join(f"\n  {each.id}: {each.reason}" for each in skipped[:5])
+        raise BadInput(f"{len(skipped):,} of its {len(tasks):,} rows cannot be used, such as:{examples}")

@@ -8,7 +8,7 @@ KINDS = {
     "gemini-cli": "orchestrator.agents.coding.gemini:GeminiCli",
     "nothing": "orchestrator.agents.canned:Nothing",
     "oracle": "orchestrator.agents.canned:Oracle",
-    "replay": "orchestrator.agents.canned:Replay",
+    "replay": "orchestrator.agents.replay:Replay",
     "simuverity": "orchestrator.agents.simuverity:SimuVerityAgent",
 }
 """By `kind`, where each agent's class is. A module is imported only when an experiment uses its kind."""

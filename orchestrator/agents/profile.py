@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestrator.api import Message, Outcome, Output, Task
 from orchestrator.models.endpoint import Endpoint
@@ -11,6 +11,12 @@ from orchestrator.models.prices import Price
 
 Replies = Callable[[Task, int], Output | Outcome]
 """Gives an existing reply, by task and repeat."""
+
+
+class TasksOfEnvironment(NamedTuple):
+    all_ids: Set[str]
+    """The ids of all the data set's items, chosen or not."""
+    chosen: Sequence[Task]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +41,8 @@ class AgentProfile:
 
     existing_replies: Callable[[Sequence[str], Sequence[Task]], Replies] | None = None
     """Gives the agent's replies, from an environment's names and tasks. None unless they exist before the run."""
-    unused_replies: Callable[[Mapping[str, Set[str]], Set[str]], str | None] | None = None
-    """Gives a warning if some existing replies fit no task. Takes the task ids by environment, and all environments."""
+    unused_replies: Callable[[Mapping[str, TasksOfEnvironment], Set[str]], str | None] | None = None
+    """Gives a warning if some existing replies fit no task. Takes its environments by name, and all their names."""
     has_workspace: bool = False
     """Whether it works in a folder, and delivers what it changes there."""
     makes_one_call: bool = False

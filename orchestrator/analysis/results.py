@@ -110,10 +110,13 @@ class Results:
     def compare(self, first: str, second: str, environment: str | None = None) -> dict[str, Any]:
         """Compares two agents, paired by task: over all the environments that they share, and in each one.
 
-        `environment` narrows that to one. Differences are `first` minus `second`. Raises `BadInput` if a name is
-        unknown, the agents are the same, or no task has a score from both.
+        `environment` narrows that to one; or each agent has its own, as in `AGENT@ENVIRONMENT`. Differences are
+        `first` minus `second`. Raises `BadInput` if a name is unknown, the agents are the same, or no task has a score
+        from both.
         """
         agents = {agent for _, agent in self.cells}
+        if any("@" in name and name not in agents for name in (first, second)):
+            return self._compare_cells(first, second, environment)
         for noun, name, known in (
             ("agent", first, agents),
             ("agent", second, agents),
@@ -136,3 +139,29 @@ class Results:
             pooled = (self._pooled(shared, agent) for agent in (first, second))
             overall = {"environment": None, **compare_scores(*pooled), "p_holm": None}
         return {"first": first, "second": second, "revision": self.number, **overall, "environments": each}
+
+    def _scores_by_task(self, name: str) -> dict[str, Array]:
+        """By task, the scores of the repeats in the cell that `AGENT@ENVIRONMENT` names."""
+        cells = {f"{agent}@{environment}": (environment, agent) for environment, agent in self.cells}
+        if name not in cells:
+            raise BadInput(f'revision {self.number} has no AGENT@ENVIRONMENT "{name}". {suggest(name, cells)}')
+        environment, agent = cells[name]
+        ranking = self.rankings[environment]
+        return dict(zip(ranking.tasks, ranking.scores_of(agent), strict=True))
+
+    def _compare_cells(self, first: str, second: str, environment: str | None) -> dict[str, Any]:
+        """Compares two cells on the task ids that they share, as for two prompts or two graders of one data set."""
+        if environment:
+            raise BadInput("compare: with AGENT@ENVIRONMENT, leave out --environment")
+        if first == second:
+            raise BadInput(f'compare: "{first}" is named twice. Name another agent or environment.')
+        sides = self._scores_by_task(first), self._scores_by_task(second)
+        shared = [task for task in sides[0] if task in sides[1]]
+        if not shared:
+            raise BadInput(f'"{first}" and "{second}" have no task id in common, so they cannot be paired')
+        found = compare_scores(*(np.stack([side[task] for task in shared]) for side in sides))
+        if not found["tasks"]:
+            raise BadInput(f'no task has a score from both "{first}" and "{second}", so they cannot be compared')
+        unpaired = len(sides[0].keys() ^ sides[1].keys())
+        found |= {"environment": None, "p_holm": None, "environments": [], "unpaired_tasks": unpaired}
+        return {"first": first, "second": second, "revision": self.number, **found}

@@ -22,6 +22,7 @@ COMMANDS = {
     "rescore": "Verify stored replies again where something changed. Never buys a reply.",
     "diff": "Say what changed between two revisions, by default the last two: trials, scores, ranks and conclusions.",
     "compare": "Say whether one agent is better than another, paired by task.",
+    "scores": "Split each agent's score by the values of a tag.",
     "report": "Write a self-contained HTML report, log it to MLflow, and write its tables as Markdown and LaTeX.",
     "export": "Write the trial table as Parquet or CSV, or the conversations as ATIF.",
     "ui": "Serve MLflow's interface on loopback.",

@@ -12,7 +12,8 @@ import typer
 
 from actors.symbolic import Checker, Method, Verdict
 from orchestrator.api import BadInput
-from orchestrator.text.read_rows import Number, read_rows
+from orchestrator.text.read_rows import read_rows
+from orchestrator.text.table_formats import Number
 from orchestrator.text.terminal import say
 
 Pair = tuple[str | int, str, str]

@@ -13,8 +13,8 @@ from orchestrator.text.terminal import count, percent, say
 
 def compare(
     experiment: Experiment,
-    first: Annotated[str, typer.Argument(metavar="AGENT")],
-    second: Annotated[str, typer.Argument(metavar="AGENT")],
+    first: Annotated[str, typer.Argument(metavar="AGENT[@ENVIRONMENT]")],
+    second: Annotated[str, typer.Argument(metavar="AGENT[@ENVIRONMENT]")],
     overrides: Overrides = None,
     environment: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
     revision: Revision = None,
@@ -53,6 +53,8 @@ def _print_comparison(found: Json) -> None:
             f"{percent(found['difference_at_worst'])} and {percent(found['difference_at_best'])}.",
             "yellow",
         )
+    if unpaired := found.get("unpaired_tasks"):
+        say(f"Left out: {count(unpaired, 'task')} that only one of the two environments has.", "yellow")
     if len(found["environments"]) > 1:
         say("\nBy environment:")
         for each in found["environments"]:

@@ -84,7 +84,7 @@ class JobMaker:
         outputs = dict(zip(step.after, map(self._store.encoded, state.inputs), strict=True))
         hidden = {name: task.hidden[name] for name in definition.reads}
         fenced = task.answer_files if trial.answers_in_fences(step, state.inputs) else ()
-        job = jobs.Verify(terms, definition.function, outputs, hidden, step.parts["settings"], definition.model, fenced)
+        job = jobs.Verify(terms, step.function, outputs, hidden, step.settings, definition.model, fenced)
         return TimedJob(job, terms.time_limit + (WIND_DOWN_SECONDS if definition.model else 0))
 
     def _agent_job(self, trial: Trial, state: StepState) -> TimedJob:

@@ -14,7 +14,7 @@ from orchestrator.agents.builtin import profile_of
 from orchestrator.agents.profile import AgentProfile
 from orchestrator.api import Agent
 from orchestrator.experiment import Variant
-from orchestrator.plugins import loading
+from orchestrator.plugins import loading, object_digests
 
 _NEVER_KEYED = frozenset({"concurrency", "environments", "licences"})
 
@@ -52,13 +52,19 @@ class ResolvedAgent:
 
         with loading.blamed_on(variant.place):
             # Leaving defaults out lets a later release add a setting without changing any key.
-            parts = keys.settings_of(agent, _NEVER_KEYED | agent.operational, hashed, exclude_defaults=True)
+            unkeyed = _NEVER_KEYED | agent.operational
+            parts = keys.settings_of(agent, unkeyed, hashed, object_digests.digest, exclude_defaults=True)
             parts |= profile.identity()
             newer_parts: dict[str, list[str]] = {}
             if not module.startswith("orchestrator.agents."):
                 # A plug-in's default may be a file, or come from the environment, so its code does not cover it.
-                parts |= keys.settings_of(agent, {*Agent.model_fields, *agent.operational}, hashed)
-                if module in _released_code():
+                unkeyed = agent.operational.union(Agent.model_fields)
+                parts |= keys.settings_of(agent, unkeyed, hashed, object_digests.digest)
+                if variant.is_users_object:
+                    settings = [value for name, value in agent if name not in unkeyed]
+                    parts["its code"] = object_digests.code_in([type(agent), *settings])
+                    parts["its private attributes"] = object_digests.digest(agent.__pydantic_private__)
+                elif module in _released_code():
                     parts["its code"] = _released_code()[module]
                 else:
                     code = loading.agent_code(module)
@@ -66,13 +72,18 @@ class ResolvedAgent:
                     more_code = loading.agent_code(module, at_run_time=True) - code
                     newer_parts["its other code"] = sorted(digest for _, digest in more_code)
             newer_parts["its dot-files"] = [keys.digest(found) for found in map(keys.dot_files, hashed_paths) if found]
-            parts["kind"] = type(agent).__qualname__
+            parts["kind"] = type(agent).__name__ if variant.is_users_object else type(agent).__qualname__
         all_parts = parts | {name: digests for name, digests in newer_parts.items() if digests}
         return cls(variant, keys.digest(all_parts), all_parts, keys.digest(parts))
 
     @functools.cached_property
     def definition(self) -> Agent:
         return self.variant.value
+
+    @functools.cached_property
+    def module(self) -> str:
+        """The module that a worker imports for the agent."""
+        return "__main__" if self.variant.is_users_object else type(self.definition).__module__
 
     @functools.cached_property
     def profile(self) -> AgentProfile:

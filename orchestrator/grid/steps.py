@@ -16,7 +16,7 @@ from actors.resource import Resource
 from orchestrator import keys
 from orchestrator.api import AGENT, BadInput, Step
 from orchestrator.models.model import Model
-from orchestrator.plugins import verifier_code
+from orchestrator.plugins import loading, object_digests, objects, verifier_code
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,11 @@ class ResolvedStep:
     lane: str
     sources: Sequence[Path]
     """The step's `sources`, and the scripts that its code names."""
+    module: str
+    """The module that a worker imports for the step."""
+    function: Any
+    settings: Any
+    """The step's function and its settings, in a form that plain `pickle` can send to a worker."""
 
     @property
     def model(self) -> Model | None:
@@ -52,8 +57,8 @@ def _exact_bytes(value: object) -> bytes:
     pickler.fast = True  # Otherwise the bytes would also depend on which equal parts are one object.
     try:
         pickler.dump(value)
-    except (ValueError, RecursionError):
-        return pickle.dumps(value)
+    except (ValueError, RecursionError, AttributeError, pickle.PicklingError):
+        return objects.dumps(value)
     return stream.getvalue()
 
 
@@ -67,10 +72,10 @@ def _are_alike(first: Step, second: Step) -> bool:
     return _exact_bytes([first.needs, dict(first.settings)]) == _exact_bytes([second.needs, dict(second.settings)])
 
 
-def _checked_name(step: Step, earlier: Sequence[str]) -> str:
+def _checked_name(step: Step, earlier: Sequence[str], *, is_sent_by_value: bool) -> str:
     function = step.function
     name: str = getattr(function, "__name__", repr(function))
-    if getattr(function, "__qualname__", None) != name or not name.isidentifier():
+    if not name.isidentifier() or not (is_sent_by_value or getattr(function, "__qualname__", None) == name):
         raise BadInput(f"the step {name} must be a function at the top level of a module")
     if name in earlier:
         raise BadInput(f'two steps are named "{name}"')
@@ -102,7 +107,10 @@ def _check_options(name: str, step: Step) -> None:
 class StepResolver:
     """Checks and resolves one environment's steps. A list that is like the last task's is not resolved again."""
 
-    def __init__(self, environment: str, versions_of: Callable[[Resource], dict[str, str]]) -> None:
+    def __init__(
+        self, environment: str, versions_of: Callable[[Resource], dict[str, str]], *, is_users_object: bool = False
+    ) -> None:
+        self._is_users_object = is_users_object
         self._environment = environment
         self._versions_of = versions_of
         self._distinct: dict[tuple[Any, ...], ResolvedStep] = {}
@@ -129,31 +137,61 @@ class StepResolver:
         return self._last_resolved
 
     def _resolve_one(self, step: Step, earlier: Sequence[str], *, is_last: bool) -> ResolvedStep:
-        name = _checked_name(step, earlier)
+        function_module = step.function.__module__
+        name = _checked_name(step, earlier, is_sent_by_value=self._is_sent_by_value(function_module))
         after = _checked_after(name, step, earlier)
         _check_options(name, step)
+        listed_sources = tuple(map(Path, step.sources))
+        functions = {key: value for key, value in step.settings.items() if callable(value)}
+        modules, by_value = self._split_code(step, functions)
+        code = self._code(tuple(modules), listed_sources)
+        code_digests = code.digests | {key: object_digests.digest(value) for key, value in by_value.items()}
         # Equal resources can pickle differently, so the first of each stands for the rest.
-        resource = self._pickled_resources.setdefault(_exact_bytes(step.needs), pickle.dumps(step.needs))
+        resource = self._pickled_resources.setdefault(_exact_bytes(step.needs), objects.dumps(step.needs))
         if resource not in self._versions:
             self._versions[resource] = self._versions_of(step.needs) if step.needs else {}
-        modules = (step.function.__module__, type(step.needs).__module__) if step.needs else (step.function.__module__,)
-        listed_sources = tuple(map(Path, step.sources))
-        code = self._code(modules, listed_sources)
         parts = {
-            "code": code.digests,
-            "settings": dict(step.settings),
+            "code": code_digests,
+            "settings": dict(step.settings) | {key: keys.name_of(value) for key, value in functions.items()},
             "resource": {"class": type(step.needs).__name__, **keys.fields_of(step.needs)} if step.needs else {},
             "tools": self._versions[resource],
         }
         if isinstance(model := step.model, Model):
             parts["model"] = keys.settings_of(model, model.unkeyed, str, exclude_defaults=True) | model.keyed_address()
         # The code counts without its files' names, so that moving a file changes no key.
-        hashed_parts = {**parts, "code": sorted(code.digests.values())}
+        hashed_parts = {**parts, "code": sorted(code_digests.values())}
         digest = keys.digest([name, after, is_last, step.deterministic, hashed_parts])
         lane = self._lane(name, step, resource)
         sources = [*listed_sources, *code.scripts]
-        resolved = ResolvedStep(name, step, after, is_last, digest, parts, resource, lane, sources)
+        function, settings = step.function, dict(step.settings)
+        module, *sent = (
+            ("__main__", objects.Sendable(function), objects.Sendable(settings))
+            if by_value
+            else (next((each.__module__ for each in functions.values()), function_module), function, settings)
+        )
+        resolved = ResolvedStep(name, step, after, is_last, digest, parts, resource, lane, sources, module, *sent)
         return self._distinct.setdefault((digest, tuple(step.reads), step.time_limit, lane), resolved)
+
+    def _is_sent_by_value(self, module: str) -> bool:
+        return self._is_users_object and objects.is_users_module(module)
+
+    def _split_code(self, step: Step, functions: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+        """A step's code: the modules that workers import, and by name the objects that they are sent by value.
+
+        `functions` are those among the step's settings.
+        """
+        modules, by_value = [], {}
+        for each in (step.function, *([type(step.needs)] if step.needs else [])):
+            if self._is_sent_by_value(each.__module__):
+                by_value[keys.name_of(each)] = each
+            else:
+                modules.append(each.__module__)
+        for key, each in functions.items():
+            if loading.is_named_in_plug_in(each):
+                modules.append(each.__module__)
+            else:
+                by_value[f"its {key}"] = each
+        return modules, by_value
 
     def _lane(self, name: str, step: Step, resource: bytes) -> str:
         """The name of a step's lane. Steps of one name get different lanes if their resources or seats differ."""

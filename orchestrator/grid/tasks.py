@@ -181,7 +181,7 @@ def resolve_environment(
         if environment.limit and environment.limit < len(ranked):
             first_left_out = sorted(rank for rank, _ in ranked)[environment.limit]
             ranked = [(rank, task) for rank, task in ranked if rank < first_left_out]
-        resolver = StepResolver(variant.name, versions_of)
+        resolver = StepResolver(variant.name, versions_of, is_users_object=variant.is_users_object)
         chosen = []
         for rank, task in ranked:
             steps = resolver.resolve(list(environment.steps(task)))

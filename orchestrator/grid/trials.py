@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from actors.workers.cluster import Cluster
 from orchestrator import keys
-from orchestrator.agents.profile import Replies
+from orchestrator.agents.profile import Replies, TasksOfEnvironment
 from orchestrator.api import AGENT, BadInput, Output
 from orchestrator.experiment import Experiment
 from orchestrator.grid.agents import ResolvedAgent
@@ -181,9 +181,13 @@ class Grid:
             if not environments:
                 yield f'"{agent.name}" runs in no environment, since its `environments` is empty.'
             elif agent.profile.unused_replies:
-                ids = {name: environment.all_ids for environment in environments for name in environment.names}
+                tasks = {
+                    name: TasksOfEnvironment(environment.all_ids, [task.definition for task in environment.tasks])
+                    for environment in environments
+                    for name in environment.names
+                }
                 all_names = {name for environment in self.environments for name in environment.names}
-                if warning := agent.profile.unused_replies(ids, all_names):
+                if warning := agent.profile.unused_replies(tasks, all_names):
                     yield f"{agent.name}: {warning}"
 
     def trial(self, number: int) -> Trial:

@@ -20,6 +20,7 @@ def hidden_paths(grid: Grid) -> list[Path]:
     for environment in grid.environments:
         paths += keys.input_paths(environment.definition)
         paths += [source for step in environment.steps for source in step.sources]
-        if plugin := loading.installed.get(type(environment.definition).__module__.partition(".")[0]):
-            paths += [source.path for source in plugin.modules.values()]
+        for module in (type(environment.definition).__module__, *(step.module for step in environment.steps)):
+            if plugin := loading.installed.get(module.partition(".")[0]):
+                paths += [source.path for source in plugin.modules.values()]
     return paths

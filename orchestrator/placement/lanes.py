@@ -23,7 +23,7 @@ from orchestrator.placement import licence_needs, requirements
 from orchestrator.placement.costs import endpoints
 from orchestrator.placement.hidden_paths import hidden_paths
 from orchestrator.placement.requirements import Requirement
-from orchestrator.plugins import loading
+from orchestrator.plugins import loading, objects
 from orchestrator.plugins.imports import PACKAGES
 from orchestrator.scheduler import LaneRule, PoolRule
 from orchestrator.worker.file_transfer import FileBundle
@@ -140,7 +140,7 @@ class Placement:
             for lane in (step.lane, *(other.lane for other in all_steps if other.name in step.after)):
                 self.features_ahead[lane] |= set(seats)
         if step.model:
-            pool = step.lane if self._grid.cluster else f"{definition.function.__module__} with a model"
+            pool = step.lane if self._grid.cluster else f"{step.module} with a model"
             self.pools[pool] = _ASYNC_POOL
             self.lanes[step.lane] = LaneRule(pool, slots)
         else:
@@ -150,9 +150,7 @@ class Placement:
             most = min(licence_needs.most_at_once(seats, self._limits) or math.inf, self._limits.workers or math.inf)
             self.lanes[step.lane] = LaneRule(pool, slots, 0 if seats else _BATCH_CHECKS_BELOW, _CHECKS_QUEUED, most)
         requirement = requirements.of_step(self._grid, environment, step)
-        self._extend_worker_spec(
-            pool, definition.function.__module__, [step.model] if step.model else [], requirement, step
-        )
+        self._extend_worker_spec(pool, step.module, [step.model] if step.model else [], requirement, step)
 
     def _check_tasks(self, agent: ResolvedAgent) -> None:
         """Raises `BadInput` if the agent cannot attempt its first task, or any task that comes with tools."""
@@ -162,7 +160,7 @@ class Placement:
             agent.profile.check_task(task)
 
     def _pool_for(self, agent: ResolvedAgent) -> str:
-        module, is_async = type(agent.definition).__module__, agent.profile.is_async
+        module, is_async = agent.module, agent.profile.is_async
         if self._grid.cluster and not agent.is_canned:
             return f"agent {agent.variant.written_as} {is_async}"  # Each agent may need other nodes.
         # A plug-in gets workers of its own, so that its crash or blocking call cannot touch paid calls in flight.
@@ -173,7 +171,8 @@ class Placement:
         slots = agent_slots(agent, self._limits)
         if profile.hide:
             profile.hide(hidden_paths(self._grid))
-        self.pickled_agents[agent.name] = pickle.dumps(definition)
+        with loading.blamed_on(agent.variant.place):
+            self.pickled_agents[agent.name] = objects.dumps(definition)
         if profile.uses_sandbox:
             self._pools_with_sandboxes.add(pool)
         if profile.is_async:
@@ -189,7 +188,7 @@ class Placement:
         most = 0 if definition.concurrency or profile.is_async else self._limits.workers or math.inf
         self.lanes[agent.lane] = LaneRule(pool, slots, 0 if is_costly else _BATCH_AGENTS_BELOW, most_slots=most)
         requirement = requirements.of_agent(self._grid, agent)
-        self._extend_worker_spec(pool, type(definition).__module__, profile.endpoints, requirement)
+        self._extend_worker_spec(pool, agent.module, profile.endpoints, requirement)
 
     def _extend_worker_spec(
         self,
@@ -225,7 +224,7 @@ class Placement:
         setup = replace(
             spec.setup,
             bundle=FileBundle.of(path for requirement in spec.requirements for path in requirement.paths),
-            pickled_requirements=pickle.dumps(spec.requirements),
+            pickled_requirements=objects.dumps(spec.requirements),
             build=build_id(),
         )
         spec = replace(spec, setup=setup)

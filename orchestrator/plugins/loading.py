@@ -16,7 +16,7 @@ import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -139,6 +139,23 @@ def load(target: str, folder: Path | None) -> object:
     if not hasattr(loaded, attribute):
         raise BadInput(f"{place} defines no {attribute!r}")
     return getattr(loaded, attribute)
+
+
+def load_function(target: str, folder: Path) -> Callable[..., Any]:
+    """The function that `./file.py:name` or `module:name` names, relative to `folder`. Raises `BadInput` if none.
+
+    Put it in a `Step`'s `settings`, and its code becomes part of the step's key.
+    """
+    if not callable(found := load(target, folder)):
+        raise BadInput(f"{target} is not a function")
+    return found
+
+
+def is_named_in_plug_in(function: Any) -> bool:
+    """Whether a worker can import the function or class by its name, from one of the user's files."""
+    module = str(getattr(function, "__module__", ""))
+    is_plug_in = module.partition(".")[0] in installed
+    return is_plug_in and getattr(sys.modules[module], getattr(function, "__qualname__", ""), None) is function
 
 
 def describe(error: BaseException) -> str:

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, RootModel, ValidationError
 
 from orchestrator.api import BadInput
-from orchestrator.text.read_rows import check_size, read_errors_explained
+from orchestrator.text.latex_in_yaml import HOW_TO_WRITE_IT
 from orchestrator.text.suggest import suggest
+from orchestrator.text.table_formats import check_size, read_errors_explained
 
 LARGEST_SETTINGS = 16 * 2**20
 _NOT_A_MAPPING = "expected YAML keys with values"
@@ -58,7 +59,8 @@ def parse_yaml(text: str, model: type[Model], name: str) -> Model:
 def explain_yaml_error(name: str, error: Any) -> str:
     """The message for a `MarkedYAMLError`, of either PyYAML or ruamel.yaml, in the file with that name."""
     line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-    return f"{name}{line}: not valid YAML: {error.problem}"
+    is_about_escape = "escape" in str(error.problem) or "hex" in str(error.problem)
+    return f"{name}{line}: not valid YAML: {error.problem}" + (f". {HOW_TO_WRITE_IT}" if is_about_escape else "")
 
 
 def explain_validation_error(prefix: str, model: type[BaseModel], failure: ValidationError) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from actors.folders import GIT_AND_BYTECODE, files_under
 from actors.programs import scratch
 from orchestrator.api import BadInput
-from orchestrator.plugins import loading
+from orchestrator.plugins import loading, objects
 from orchestrator.plugins.imports import BENCHGRID, PACKAGES
 
 LARGEST = 256 * 2**20
@@ -126,7 +126,7 @@ class RemoteCall:
 
     @classmethod
     def of(cls, call: Callable[[], Any], paths: Iterable[Path] = ()) -> "RemoteCall":
-        return cls(FileBundle.of(paths), pickle.dumps(call))
+        return cls(FileBundle.of(paths), objects.dumps(call))
 
     def __call__(self) -> Any:
         self.bundle.unpack()

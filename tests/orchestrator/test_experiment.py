@@ -86,7 +86,7 @@ def test_a_limit_is_a_stable_sample_that_a_larger_one_contains(lab, file):
         ("limits.budget_usd=5", "agents.gpt: limits.budget_usd needs a price"),
         ("limits.endpoints.opnai.concurrency=5", 'no agent or judge calls "opnai". Did you mean "openai"?'),
         ("environments.sums.grader=judge", "`grader: judge` needs a model"),
-        ("environments.sums.tolerance=0.1", "need `grader: quantity`"),
+        ("environments.sums.tolerance=0.1", "needs `grader: quantity`"),
         ("environments.sums.path=~nobody-here/q.csv", "does not exist"),
         ("environments.sums.select={id: [t1, zz]}", 'select.id: there is no task "zz"'),
         ("mlflow.uri=./runs", "mlflow.uri: expected a database or a server"),

@@ -66,13 +66,13 @@ def test_new_settings_of_a_model_stay_out_of_a_plug_ins_key_until_they_are_used(
 def test_a_tool_loop_and_its_judge_are_kept_and_export_as_atif(lab, models, warm_ray):
     def answer(call):
         if call.body["model"] == "judge":
-            return "It agrees.\nGRADE: CORRECT"
+            return "It agrees.\nVERDICT: CORRECT"
         return "0" if call.body["messages"][1:] else tool_reply(call, "shell", {"command": "echo hello"})
 
     models.answer = answer
     PIL.Image.new("RGB", (4, 4)).save(lab.folder / "dot.png")
     lab.jsonl("questions.jsonl", [{"id": "t0", "question": "Say 0", "answer": "0", "image": "dot.png"}])
-    judged = {"kind": "questions", "path": "questions.jsonl", "grader": "judge"}
+    judged = {"kind": "questions", "path": "questions.jsonl", "grader": "judge", "columns": {"images": "image"}}
     lab.experiment(
         {"a/b": models.agent("anthropic/m", tools=["shell"])},
         {"sums": judged | {"judge": settings_of(models, model="openai/judge")}},
@@ -112,6 +112,6 @@ def test_a_malformed_conversation_is_refused(wrong):
 def test_a_transcript_comes_back_as_it_was_stored(text):
     PIL.Image.new("RGB", (4, 4)).save(stream := io.BytesIO(), "PNG")
     picture = File.of(stream.getvalue())
-    for messages in ([], [Message("user", ["Look: é", picture])]):
+    for messages in ([], [Message("user", ["Look: é", picture], tool_calls=[])]):
         decoded = transcripts.decode(transcripts.encode(text, messages), {picture.digest: picture}.get)
         assert (decoded.text, list(decoded.messages)) == (text, messages)
