@@ -30,7 +30,7 @@ def test_a_model_works_with_a_shell_and_mcp_servers(lab, models, mcp_url, provid
     lab.questions(1)
     lab.experiment({"model": models.agent(f"{provider}/m", tools=["shell"], mcp_servers=servers)}, FILE_GRADED)
     rows = verdicts(orchestrator.run("exp.yaml"), "score", "reason", "input_tokens", "cost_usd", "sandbox")
-    assert rows == {("model", "t0"): (1, "", 6000, pytest.approx(0.012), "bubblewrap")}
+    assert rows == {("model", "t0"): (1, "expected 0, got 0", 6000, pytest.approx(0.012), "bubblewrap")}
     results = ["oops\\n\\n[exit status 2]", "no tool named absent", "the sum is 3", "the sum is 7", "(no output)"]
     for call, result in zip(models.calls[1:], results, strict=True):
         assert result in json.dumps(call.body["messages"][-1])

@@ -38,7 +38,7 @@ def test_each_way_of_ending_is_blamed_on_the_right_party(lab):
     assert list(verdicts(orchestrator.run("exp.yaml"), "status", "score", "reason").values()) == [
         ("failed", 0, "exit status 3: gave up"),
         ("error", None, "exit status 75"),
-        ("scored", 1, ""),
+        ("scored", 1, "expected 2, got 2"),
         ("failed", 0, "out of time after 3 s"),
         ("failed", 0, "its reply is longer than 16 MiB"),
     ]

@@ -25,7 +25,7 @@ def test_a_workspace_is_given_and_the_file_that_the_agent_writes_is_graded(lab, 
     script = "[ $n = 1 ] || .tools/copy $n; echo $n"
     prepare(lab, confined, 2, script, {"answer_file": "answer.txt"}, workspace="start", env={"OUT": "answer.txt"})
     assert list(verdicts(orchestrator.run("exp.yaml"), "score", "reason", "sandbox").values()) == [
-        (1, "", confined["sandbox"]),
+        (1, "expected 0, got 0", confined["sandbox"]),
         (0, "answer.txt was not delivered, or is empty", confined["sandbox"]),
     ]
     assert list(orchestrator.show("exp.yaml", "tool", "t0")[0]["steps"][0]["files"]) == ["answer.txt"]

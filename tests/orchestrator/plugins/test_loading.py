@@ -53,7 +53,7 @@ def test_a_plug_in_has_settings_and_is_keyed_by_all_its_files(lab, warm_ray):
 def test_an_async_plug_in_is_stopped_at_its_limit(lab, warm_ray):
     lab.experiment({"waiter": {"kind": "./mine.py:Waiter", "time_limit": 2.5}}, limits={"attempts": 1})
     assert list(verdicts(orchestrator.run("exp.yaml"), "status", "reason").values()) == [
-        ("scored", ""),
+        ("scored", "expected 0, got 0"),
         ("failed", "out of time after 2.5 s"),
         ("error", "generate returned NoneType, not an Output or an Outcome"),
     ]
