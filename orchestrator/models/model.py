@@ -23,6 +23,8 @@ _LONGEST_UNSTREAMED = 4096
 """A reply that may take more tokens than this is streamed."""
 _LEAST_RESPONSES_TOKENS = 16
 _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens", "maxOutputTokens", "maxTokens")
+_GENERATION_SETTINGS = ("generationConfig", "inferenceConfig")
+"""Where Gemini and Converse keep a reply's limit. One in another place, as in `reasoning`, bounds only a part."""
 _ONLY_IN_CHAT = {
     *("n", "seed", "stop", "logprobs", "logit_bias", "frequency_penalty", "presence_penalty", "response_format"),
     *("max_tokens", "max_completion_tokens", "reasoning_effort", "verbosity", "prediction", "web_search_options"),
@@ -143,8 +145,8 @@ class Model(Endpoint):
         )
 
     def extra_number(self, *names: str) -> int | None:
-        """The first of the named whole numbers that `extra` holds, at its top or one level down."""
-        parts = [*(value for value in self.extra.values() if isinstance(value, dict)), self.extra]
+        """The first of the named whole numbers that `extra` holds, at its top or among its generation settings."""
+        parts = [part for part in (*map(self.extra.get, _GENERATION_SETTINGS), self.extra) if isinstance(part, dict)]
         numbers = {name: value for part in parts for name, value in part.items() if isinstance(value, int)}
         return next(filter(None, map(numbers.get, names)), None)
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orchestrator import BadInput, Model
+from orchestrator import BadInput, Conversation, Model
 from tests.support.calls import TOOL, talk
 from tests.support.models import openai_reply, tool_reply
 
@@ -182,3 +182,16 @@ def test_reasoning_content_goes_back_with_a_tool_call_even_if_empty(models, thin
     models.answer = answer
     talk(models.agent("openai/deepseek-reasoner"), tools=[TOOL], turns=2)
     assert models.calls[1].body["messages"][1]["reasoning_content"] == thinking
+
+
+@pytest.mark.parametrize(
+    ("model", "extra", "tokens"),
+    [
+        ("openrouter/vendor/m", {"reasoning": {"max_tokens": 2000}}, 30_000),
+        ("google/m", {"generationConfig": {"maxOutputTokens": 50_000, "candidateCount": 2}}, 100_000),
+        ("bedrock/m", {"inferenceConfig": {"maxTokens": 50_000}}, 50_000),
+    ],
+)
+def test_a_call_reserves_for_its_whole_reply_whatever_limits_extra_holds(model, extra, tokens):
+    limited = Model(model=model, max_tokens=30_000, extra=extra, price={"input": 0, "output": 1})
+    assert Conversation(limited).most_usd() == pytest.approx(tokens / 1e6)
