@@ -51,6 +51,8 @@ class ServerReport:
     """The usage block."""
     is_whole: bool = False
     """Whether the answer is known to have arrived in full, even if it has no finish reason."""
+    wrote_past_usage: bool = False
+    """Whether Claude went on writing after the latest usage block, as it does after the one that opens a stream."""
     is_from_ollama: bool = False
 
     @classmethod
@@ -63,9 +65,20 @@ class ServerReport:
                     report._read(event[name])
         return report
 
+    @property
+    def is_usage_partial(self) -> bool:
+        """Whether the usage block counts only the start of the reply, so that the call's cost is unknown."""
+        broke_off = not (self.is_whole or self.finish_reason or self.block_reason or self.error)
+        return broke_off or self.wrote_past_usage
+
     def _read(self, part: Json) -> None:
         used = _object(part.get("usage") or part.get("usageMetadata"))
+        if used.get("totalTokenCount"):
+            # Each of Gemini's blocks stands alone, and a count that it leaves out is 0.
+            self.used = {}
         self.used |= {name: value for name, value in used.items() if value or name not in self.used}
+        if used or part.get("type") == "content_block_delta":
+            self.wrote_past_usage = not used
         choice = _first(part.get("choices") or part.get("candidates"))
         is_error = "error" in (part.get("type"), part.get("object"))
         self.error = part.get("error") or choice.get("error") or (part if is_error else self.error)

@@ -103,6 +103,8 @@ class Exchange:
             return reading.NOTHING, f"the server's answer cannot be read ({type(error).__name__}): {raw.text[:300]}"
 
     def _usage(self, report: ServerReport, said: Message) -> Usage | None:
+        if report.is_usage_partial:
+            return None
         has_content = bool(said.text or said.tool_calls)
         usage = usage_of(self.target.wire_format, report.used, has_content=has_content)
         usage = usage and self.endpoint.priced(usage, self.target.name)
@@ -124,7 +126,7 @@ class Exchange:
         except CallFailure as failure:
             # A call that was turned away for load or for its request has not been worked on.
             was_turned_away = failure.overloaded or (report.error and failure.kind != "transient")
-            failure.usage, failure.maybe_billed = usage, bool(usage) or not was_turned_away
+            failure.usage, failure.maybe_billed = usage, bool(usage) or report.wrote_past_usage or not was_turned_away
             failure.is_in_reply = True
             raise
         return ending

@@ -50,6 +50,14 @@ def _openai(used: Json) -> _Counts:
 
 
 def _anthropic(used: Json) -> _Counts:
+    # The tokens of a compaction are billed, and stand only in the list of the call's iterations.
+    iterations = [each for each in used.get("iterations") or () if each.get("type") in ("message", "compaction")]
+    if any(each["type"] == "compaction" for each in iterations):
+        return _Counts(*map(sum, zip(*map(_anthropic_iteration, iterations), strict=True)))
+    return _anthropic_iteration(used)
+
+
+def _anthropic_iteration(used: Json) -> _Counts:
     cached, written = _count(used, "cache_read_input_tokens"), _count(used, "cache_creation_input_tokens")
     return _Counts(_count(used, "input_tokens") + cached + written, cached, written, _count(used, "output_tokens"), 0)
 

@@ -125,3 +125,38 @@ def test_a_model_is_priced_by_the_company_that_owns_its_address():
 def test_openrouter_is_billed_as_it_states(models):
     body = openai_reply("Paris") | {"usage": {"prompt_tokens": 10, "completion_tokens": 5, "cost": 0.25}}
     assert answered(models, body, "openrouter/vendor/m", price=None).meter.usage.cost_usd == 0.25
+
+
+@pytest.mark.parametrize("last", [[], [{"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}]])
+def test_a_stream_that_fails_part_way_is_not_billed_by_the_counts_that_opened_it(models, last):
+    events = [
+        {"type": "message_start", "message": anthropic_reply("", None) | {"content": []}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "word " * 5000}},
+    ]
+    done = answered(models, Stream(events + last), "anthropic/m")
+    assert (done.outcome, done.ended[0].usd) == ("transient", None)
+
+
+def gemini_chunk(text, used, **candidate):
+    return {
+        "candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, **candidate}],
+        "usageMetadata": used,
+    }
+
+
+def test_only_the_last_of_geminis_usage_blocks_counts(models):
+    early = {"promptTokenCount": 9, "toolUsePromptTokenCount": 50, "candidatesTokenCount": 2, "totalTokenCount": 61}
+    last = {"promptTokenCount": 80, "candidatesTokenCount": 5, "totalTokenCount": 85}
+    events = [gemini_chunk("Par", early), gemini_chunk("is", last, finishReason="STOP")]
+    usage = answered(models, Stream(events), "google/m").meter.usage
+    assert (usage.input_tokens, usage.output_tokens) == (80, 5)
+    assert answered(models, Stream(events[:1]), "google/m").ended[0].usd is None
+
+
+def test_claudes_compaction_is_billed_with_the_reply(models):
+    reply = {"input_tokens": 200, "output_tokens": 8}
+    compaction = {"type": "compaction", "input_tokens": 100, "cache_read_input_tokens": 50_000, "output_tokens": 120}
+    body = anthropic_reply("Paris") | {"usage": reply | {"iterations": [compaction, reply | {"type": "message"}]}}
+    usage = answered(models, body, "anthropic/m").meter.usage
+    assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens) == (50_300, 50_000, 128)
