@@ -17,7 +17,7 @@ ASSUMED_OUTPUT = 128_000
 NO_KEY = "none"
 """What is sent where there is no key, since some servers insist on the header."""
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
-_SECRET_HEADER = re.compile(r"(^|-)(auth|authorization|cookie|(api)?key|token|secret|password)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(^|[-_])(auth|authorization|cookie|(api)?key|token|secret|password)$", re.IGNORECASE)
 
 
 def _plain_address(url: str) -> str:
@@ -67,9 +67,19 @@ class Endpoint(Settings):
     @field_validator("headers")
     @classmethod
     def _hold_no_secret(cls, headers: dict[str, str]) -> dict[str, str]:
-        if secret := next(filter(_SECRET_HEADER.search, headers), None):
+        if secret := next(filter(_SECRET_NAME.search, headers), None):
             raise ValueError(f"headers are recorded, so name a variable instead: `headers_env: {{{secret}: NAME}}`")
         return headers
+
+    @field_validator("base_url")
+    @classmethod
+    def _query_holds_no_secret(cls, address: str | None) -> str | None:
+        query = urllib.parse.parse_qs(urllib.parse.urlsplit(address or "").query)
+        if secret := next(filter(_SECRET_NAME.search, query), None):
+            raise ValueError(
+                f"an address is recorded, so take `{secret}` out of it, and use api_key_env or headers_env"
+            )
+        return address
 
     def _provider_and_name(self) -> tuple[str, str]:
         provider, _, name = self.model.partition("/")

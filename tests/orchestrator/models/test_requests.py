@@ -195,3 +195,16 @@ def test_reasoning_content_goes_back_with_a_tool_call_even_if_empty(models, thin
 def test_a_call_reserves_for_its_whole_reply_whatever_limits_extra_holds(model, extra, tokens):
     limited = Model(model=model, max_tokens=30_000, extra=extra, price={"input": 0, "output": 1})
     assert Conversation(limited).most_usd() == pytest.approx(tokens / 1e6)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"base_url": "http://127.0.0.1:9/v1?key=x"},
+        {"base_url": "http://127.0.0.1:9/v1?api-version=2024-10-21&api-key=x"},
+        {"headers": {"x_api_key": "x"}},
+    ],
+)
+def test_a_key_is_refused_wherever_it_would_be_recorded(settings):
+    with pytest.raises(ValueError, match="recorded, so"):
+        Model(model="openai/m", **settings)
