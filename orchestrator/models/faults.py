@@ -57,6 +57,13 @@ _FILTER_IS_DOWN = _words(
 )
 # The model wrote something that the provider could not parse, and another try may do better.
 _UNPARSED_OUTPUT = _words("tool_use_failed", "output_parse_failed", "json_validate_failed")
+_CANNOT_STREAM = _words(
+    "verified to stream",
+    "stream_options",
+    r"streaming (mode|is not supported)",
+    r"support\W+stream",
+    r'"param": ?"stream"',
+)
 _RATE_LIMIT = _words("rate[ _]?limit", "too[ _]many[ _]requests", "RESOURCE_EXHAUSTED", "throttl", "slow_down")
 _OVERLOADED = _words("overloaded", "service_?unavailable")
 _ASKED_WAIT = re.compile(r'(?:try again in |retry in |"retryDelay": ?")(\d+(?:\.\d+)?) ?(ms|s)', re.IGNORECASE)
@@ -121,6 +128,8 @@ def _kind_and_advice(status: int, body: str, size: RequestSize, endings: Mapping
         if context_errors.prompt_is_at_fault(body, size):
             return "overlong", ""
         return "invalid", "Nothing shows that the prompt alone is too long, so lower max_tokens. "
+    if _CANNOT_STREAM.search(body):
+        return "invalid", "The server objects to streaming; for `chat` or a judge, set `stream: false`. "
     return "invalid", ""
 
 

@@ -75,3 +75,15 @@ def test_a_providers_usual_key_goes_to_another_host_only_when_named(monkeypatch)
     addresses = [None, "https://api.openai.com/v1", "http://127.0.0.1:9/v1", "https://other.invalid/v1"]
     assert [Endpoint(model="openai/m", base_url=url).key for url in addresses] == ["ours", "ours", "ours", "none"]
     assert Endpoint(model="openai/m", base_url=addresses[-1], api_key_env="OPENAI_API_KEY").key == "ours"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Your organization must be verified to stream this model.",
+        "Unrecognized request argument supplied: stream_options",
+        "This model doesn't support tool use in streaming mode.",
+    ],
+)
+def test_a_server_that_will_not_stream_is_met_with_the_setting_that_turns_it_off(body):
+    assert "`stream: false`" in from_status(400, body, {}, SHORT, {}).reason
