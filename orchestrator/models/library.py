@@ -29,7 +29,7 @@ _AS_WRITTEN: dict[str, Any] = {
     "may_tokenize_special_tokens_in_content": False,
     "ignore_streamed_leading_whitespace": False,
     "thinking_tags": ("\0<think>", "\0</think>"),
-    # It would leave the least budget that there is. `request_settings` leaves half of `max_tokens`.
+    # It would leave the least budget that there is. `request_settings` leaves three quarters of `max_tokens`.
     "anthropic_fits_thinking_budget_to_max_tokens": False,
     # Retired models and such are the provider's to refuse, which costs nothing.
     "deprecation": None,

@@ -15,6 +15,9 @@ from orchestrator.models.raw_replies import Json
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _CANNOT_THINK = re.compile(r"(ft:)?(gpt-[34]|chatgpt-)|(.*[./])?claude-(instant|2|3-(5|opus|sonnet|haiku))")
 _CONTENT_FIELDS = {"messages", "input", "contents", "tools", "toolConfig", "system", "systemInstruction"}
+_EFFORT_FIELDS = ("effort", "reasoningeffort", "reasoningconfig", "thinkinglevel")
+_HIGHEST_BUDGET = {"budgettokens": "xhigh", "thinkingbudget": "high"}
+"""By the field of Claude's or Gemini's budget of thinking tokens, the effort above which the budget grows no more."""
 _LEAST_THINKING_BUDGET = 1024
 _ANTHROPIC_VERSION_ON_VERTEX = "vertex-2023-10-16"
 """Vertex reads the version from the body, and this is its name for the last one that takes `temperature`."""
@@ -97,22 +100,33 @@ def _require_all_sent(model: Model, body: Json, profile: Mapping[str, Any]) -> N
     if model.max_tokens and limit != model.max_tokens:
         most = f"writes at most {limit:,} tokens" if limit else "refuses this setting"
         raise BadInput(f"max_tokens: {model.model} {most}. {_SEND_ANYWAY}")
-    effort = next(filter(None, map(sent.get, ("effort", "reasoningeffort", "thinkinglevel"))), None)
-    if effort and model.reasoning_effort and effort.lower() != model.reasoning_effort.lower():
+    if model.reasoning_effort:
+        _require_effort_sent(model, model.reasoning_effort.lower(), sent)
+
+
+def _require_effort_sent(model: Model, effort: str, sent: Json) -> None:
+    """Raises `BadInput` if the request holds another effort, or is just what another effort would give."""
+    nearest = next(filter(None, map(sent.get, _EFFORT_FIELDS)), effort).lower()
+    for field, highest in _HIGHEST_BUDGET.items():
+        if field in sent and effort in _EFFORTS[_EFFORTS.index(highest) :]:
+            nearest = highest
+    if nearest != effort:
         raise BadInput(
-            f'reasoning_effort: {model.model} has no "{model.reasoning_effort}". '
-            f'The nearest that it has is "{effort.lower()}". {_SEND_ANYWAY}'
+            f'reasoning_effort: {model.model} has no "{effort}". The nearest that it has is "{nearest}". {_SEND_ANYWAY}'
         )
+    is_sent = any(field in sent for field in (*_EFFORT_FIELDS, *_HIGHEST_BUDGET))
+    if model.wire_format == "converse" and effort != "none" and not is_sent:
+        raise BadInput(f"reasoning_effort: {model.model} has no levels of effort. Remove the setting. {_SEND_ANYWAY}")
 
 
 def _fit_thinking_budget(model: Model, body: Json) -> None:
-    """Lowers the thinking budget of an older Claude to half of `max_tokens`, if it would otherwise leave no reply."""
+    """Holds the thinking budget of an older Claude to three quarters of `max_tokens`, to leave room for a reply."""
     thinking = body.get("additionalModelRequestFields", body).get("thinking") or {}
     limit = body.get("inferenceConfig", {}).get("maxTokens") or body.get("max_tokens")
-    if limit and thinking.get("budget_tokens", 0) >= limit:
+    if limit and "budget_tokens" in thinking:
         if limit <= _LEAST_THINKING_BUDGET:
             raise BadInput(f"max_tokens: {model.model} needs more than {_LEAST_THINKING_BUDGET:,} tokens to think")
-        thinking["budget_tokens"] = max(limit // 2, _LEAST_THINKING_BUDGET)
+        thinking["budget_tokens"] = min(thinking["budget_tokens"], max(limit * 3 // 4, _LEAST_THINKING_BUDGET))
 
 
 def _merged(ours: Any, theirs: Any) -> Any:

@@ -84,8 +84,11 @@ def test_openais_own_server_gets_the_responses_api_unless_a_setting_needs_the_ot
         ("anthropic/claude-opus-4-8", {}, '"type": "adaptive"'),
         ("anthropic/claude-opus-4-8", {}, '"effort": "high"'),
         ("anthropic/claude-sonnet-4-5", {}, '"budget_tokens": 16384'),
-        ("anthropic/claude-sonnet-4-5", {"max_tokens": 4000}, '"budget_tokens": 2000'),
+        ("anthropic/claude-sonnet-4-5", {"max_tokens": 4000}, '"budget_tokens": 3000'),
         ("bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0", {}, '"budget_tokens": 16384'),
+        ("bedrock/us.anthropic.claude-opus-4-8", {}, '"type": "adaptive"'),
+        ("bedrock/us.anthropic.claude-sonnet-4-6", {}, '"type": "adaptive"'),
+        ("bedrock/qwen.qwen3-32b-v1:0", {}, '"reasoning_config": "high"'),
         ("google/gemini-2.5-pro", {}, '"thinking_budget": 24576'),
         ("google/gemini-3-flash-preview", {}, '"thinking_level": "HIGH"'),
     ],
@@ -105,6 +108,10 @@ def test_an_effort_turns_thinking_on(sent, model, settings, expected):
         ("google/gemini-2.5-pro", {"reasoning_effort": "none"}, "cannot stop thinking"),
         ("anthropic/claude-opus-4-8", {"reasoning_effort": "hihg"}, "expected one of none, minimal"),
         ("anthropic/claude-sonnet-4-6", {"reasoning_effort": "xhigh"}, 'has no "xhigh"'),
+        ("anthropic/claude-sonnet-4-5", {"reasoning_effort": "max"}, 'nearest that it has is "xhigh"'),
+        ("google/gemini-2.5-pro", {"reasoning_effort": "xhigh"}, 'nearest that it has is "high"'),
+        ("bedrock/qwen.qwen3-32b-v1:0", {"reasoning_effort": "max", "region": "us-east-1"}, 'has no "max"'),
+        ("bedrock/us.deepseek.r1-v1:0", {"reasoning_effort": "low", "region": "us-east-1"}, "no levels of effort"),
         ("openai/gpt-5.5", {"reasoning_effort": "low", "api": "chat"}, "Set `api: responses`"),
     ],
 )
@@ -208,3 +215,8 @@ def test_a_call_reserves_for_its_whole_reply_whatever_limits_extra_holds(model, 
 def test_a_key_is_refused_wherever_it_would_be_recorded(settings):
     with pytest.raises(ValueError, match="recorded, so"):
         Model(model="openai/m", **settings)
+
+
+def test_a_higher_effort_gives_claude_a_larger_budget_in_a_tool_loop(sent):
+    calls = [sent("anthropic/claude-sonnet-4-5", tools=[TOOL], reasoning_effort=each) for each in ("high", "xhigh")]
+    assert [call.body["thinking"]["budget_tokens"] for call in calls] == [16_384, 24_000]
