@@ -19,6 +19,8 @@ _CLAUDE_MAX_TOKENS = 8192
 _THINKING_CLAUDE_MAX_TOKENS = 64_000
 _TOOL_LOOP_MAX_TOKENS = 16_384
 _THINKING_CLAUDE_LOOP_MAX_TOKENS = 32_000
+_BEDROCK_LOOP_MAX_TOKENS = 8192
+"""Bedrock refuses a limit above the model's own, which is 8,192 for Llama and 10,000 for the first Nova models."""
 _LONGEST_UNSTREAMED = 4096
 """A reply that may take more tokens than this is streamed."""
 _LEAST_RESPONSES_TOKENS = 16
@@ -160,7 +162,8 @@ class Model(Endpoint):
         if self.max_tokens:
             return self.max_tokens
         if not self.is_claude:
-            return _TOOL_LOOP_MAX_TOKENS if has_tools else None
+            loop_limit = _BEDROCK_LOOP_MAX_TOKENS if self.wire_format == "converse" else _TOOL_LOOP_MAX_TOKENS
+            return loop_limit if has_tools else None
         effort = self.reasoning_effort
         if effort != "none" if effort else claude_thinks_unasked(self.route.model):
             return _THINKING_CLAUDE_LOOP_MAX_TOKENS if has_tools else _THINKING_CLAUDE_MAX_TOKENS

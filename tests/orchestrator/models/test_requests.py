@@ -220,3 +220,7 @@ def test_a_key_is_refused_wherever_it_would_be_recorded(settings):
 def test_a_higher_effort_gives_claude_a_larger_budget_in_a_tool_loop(sent):
     calls = [sent("anthropic/claude-sonnet-4-5", tools=[TOOL], reasoning_effort=each) for each in ("high", "xhigh")]
     assert [call.body["thinking"]["budget_tokens"] for call in calls] == [16_384, 24_000]
+
+
+def test_a_tool_loop_on_bedrock_asks_for_no_more_tokens_than_nova_and_llama_can_write(sent):
+    assert sent("bedrock/us.amazon.nova-micro-v1:0", tools=[TOOL]).body["inferenceConfig"]["maxTokens"] == 8192
