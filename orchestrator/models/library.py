@@ -16,6 +16,7 @@ from typing import Any
 import httpx2
 from pydantic_ai.models import Model as LibraryModel
 
+from orchestrator.api import BadInput
 from orchestrator.models.endpoint import NO_KEY
 from orchestrator.models.providers import Target
 from orchestrator.models.transport import Request
@@ -161,6 +162,7 @@ def _bedrock(target: Target) -> LibraryModel:
     import urllib3
     from botocore.awsrequest import AWSResponse
     from botocore.config import Config
+    from botocore.exceptions import BotoCoreError
     from pydantic_ai.models.bedrock import BedrockConverseModel
     from pydantic_ai.providers.bedrock import BedrockProvider
 
@@ -171,7 +173,10 @@ def _bedrock(target: Target) -> LibraryModel:
     # An unsigned client looks for no credentials, and one with fixed defaults asks no metadata address for its region.
     config = Config(signature_version=botocore.UNSIGNED, defaults_mode="standard", retries={"total_max_attempts": 1})
     region, address = target.region or "us-east-1", _without_query(target.address)
-    client = boto3.Session().client("bedrock-runtime", region, endpoint_url=address, config=config)
+    try:
+        client = boto3.Session().client("bedrock-runtime", region, endpoint_url=address, config=config)
+    except (BotoCoreError, ValueError) as error:
+        raise BadInput(f"cannot set up bedrock/{target.name}: {error}") from None
     client.meta.events.register("before-send", no_network)
     provider = BedrockProvider(bedrock_client=client)
     return BedrockConverseModel(target.name, provider=provider, profile=lambda known: known | _AS_WRITTEN)

@@ -224,3 +224,8 @@ def test_a_higher_effort_gives_claude_a_larger_budget_in_a_tool_loop(sent):
 
 def test_a_tool_loop_on_bedrock_asks_for_no_more_tokens_than_nova_and_llama_can_write(sent):
     assert sent("bedrock/us.amazon.nova-micro-v1:0", tools=[TOOL]).body["inferenceConfig"]["maxTokens"] == 8192
+
+
+def test_a_region_that_amazons_sdk_refuses_is_reported_and_no_call_is_made(models):
+    done = talk(models.agent("bedrock/m", region="us:east"))
+    assert (done.outcome, "us:east" in done.failure.reason, models.calls) == ("rejected", True, [])
