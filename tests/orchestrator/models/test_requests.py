@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orchestrator import BadInput, Model
+from orchestrator import BadInput, Conversation, Model
 from tests.support.calls import TOOL, talk
 from tests.support.models import openai_reply, tool_reply
 
@@ -84,8 +84,11 @@ def test_openais_own_server_gets_the_responses_api_unless_a_setting_needs_the_ot
         ("anthropic/claude-opus-4-8", {}, '"type": "adaptive"'),
         ("anthropic/claude-opus-4-8", {}, '"effort": "high"'),
         ("anthropic/claude-sonnet-4-5", {}, '"budget_tokens": 16384'),
-        ("anthropic/claude-sonnet-4-5", {"max_tokens": 4000}, '"budget_tokens": 2000'),
+        ("anthropic/claude-sonnet-4-5", {"max_tokens": 4000}, '"budget_tokens": 3000'),
         ("bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0", {}, '"budget_tokens": 16384'),
+        ("bedrock/us.anthropic.claude-opus-4-8", {}, '"type": "adaptive"'),
+        ("bedrock/us.anthropic.claude-sonnet-4-6", {}, '"type": "adaptive"'),
+        ("bedrock/qwen.qwen3-32b-v1:0", {}, '"reasoning_config": "high"'),
         ("google/gemini-2.5-pro", {}, '"thinking_budget": 24576'),
         ("google/gemini-3-flash-preview", {}, '"thinking_level": "HIGH"'),
     ],
@@ -105,6 +108,10 @@ def test_an_effort_turns_thinking_on(sent, model, settings, expected):
         ("google/gemini-2.5-pro", {"reasoning_effort": "none"}, "cannot stop thinking"),
         ("anthropic/claude-opus-4-8", {"reasoning_effort": "hihg"}, "expected one of none, minimal"),
         ("anthropic/claude-sonnet-4-6", {"reasoning_effort": "xhigh"}, 'has no "xhigh"'),
+        ("anthropic/claude-sonnet-4-5", {"reasoning_effort": "max"}, 'nearest that it has is "xhigh"'),
+        ("google/gemini-2.5-pro", {"reasoning_effort": "xhigh"}, 'nearest that it has is "high"'),
+        ("bedrock/qwen.qwen3-32b-v1:0", {"reasoning_effort": "max", "region": "us-east-1"}, 'has no "max"'),
+        ("bedrock/us.deepseek.r1-v1:0", {"reasoning_effort": "low", "region": "us-east-1"}, "no levels of effort"),
         ("openai/gpt-5.5", {"reasoning_effort": "low", "api": "chat"}, "Set `api: responses`"),
     ],
 )
@@ -182,3 +189,43 @@ def test_reasoning_content_goes_back_with_a_tool_call_even_if_empty(models, thin
     models.answer = answer
     talk(models.agent("openai/deepseek-reasoner"), tools=[TOOL], turns=2)
     assert models.calls[1].body["messages"][1]["reasoning_content"] == thinking
+
+
+@pytest.mark.parametrize(
+    ("model", "extra", "tokens"),
+    [
+        ("openrouter/vendor/m", {"reasoning": {"max_tokens": 2000}}, 30_000),
+        ("google/m", {"generationConfig": {"maxOutputTokens": 50_000, "candidateCount": 2}}, 100_000),
+        ("bedrock/m", {"inferenceConfig": {"maxTokens": 50_000}}, 50_000),
+    ],
+)
+def test_a_call_reserves_for_its_whole_reply_whatever_limits_extra_holds(model, extra, tokens):
+    limited = Model(model=model, max_tokens=30_000, extra=extra, price={"input": 0, "output": 1})
+    assert Conversation(limited).most_usd() == pytest.approx(tokens / 1e6)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"base_url": "http://127.0.0.1:9/v1?key=x"},
+        {"base_url": "http://127.0.0.1:9/v1?api-version=2024-10-21&api-key=x"},
+        {"headers": {"x_api_key": "x"}},
+    ],
+)
+def test_a_key_is_refused_wherever_it_would_be_recorded(settings):
+    with pytest.raises(ValueError, match="recorded, so"):
+        Model(model="openai/m", **settings)
+
+
+def test_a_higher_effort_gives_claude_a_larger_budget_in_a_tool_loop(sent):
+    calls = [sent("anthropic/claude-sonnet-4-5", tools=[TOOL], reasoning_effort=each) for each in ("high", "xhigh")]
+    assert [call.body["thinking"]["budget_tokens"] for call in calls] == [16_384, 24_000]
+
+
+def test_a_tool_loop_on_bedrock_asks_for_no_more_tokens_than_nova_and_llama_can_write(sent):
+    assert sent("bedrock/us.amazon.nova-micro-v1:0", tools=[TOOL]).body["inferenceConfig"]["maxTokens"] == 8192
+
+
+def test_a_region_that_amazons_sdk_refuses_is_reported_and_no_call_is_made(models):
+    done = talk(models.agent("bedrock/m", region="us:east"))
+    assert (done.outcome, "us:east" in done.failure.reason, models.calls) == ("rejected", True, [])
