@@ -128,8 +128,7 @@ class Endpoint(Settings):
 
     def is_served_by(self, provider: str) -> bool:
         """Whether the address is one of that provider's own, whatever the model's name starts with."""
-        host = f".{urllib.parse.urlsplit(self.server_address).hostname}"
-        return any(host.endswith(f".{domain}") for domain in PROVIDERS[provider].domains)
+        return bool(re.fullmatch(PROVIDERS[provider].hosts, urllib.parse.urlsplit(self.server_address).hostname or ""))
 
     @property
     def key_name(self) -> str:

@@ -11,8 +11,8 @@ class Provider(NamedTuple):
 
     address: str
     """Its usual address, in which `{region}` is filled in. Empty if each customer has their own."""
-    domains: tuple[str, ...]
-    """The domains of its own servers, which may be sent its usual key."""
+    hosts: str
+    """A pattern for its own servers, which may be sent its usual key. Others in a cloud's domain are its customers'."""
     key_variable: str
     address_variable: str
     """The environment variable that stands in for `base_url`."""
@@ -24,26 +24,42 @@ class Provider(NamedTuple):
 
 
 PROVIDERS = {
-    "openai": Provider("https://api.openai.com/v1", ("api.openai.com",), "OPENAI_API_KEY", "OPENAI_BASE_URL", "openai"),
+    "openai": Provider(
+        "https://api.openai.com/v1", r"(.+\.)?api\.openai\.com", "OPENAI_API_KEY", "OPENAI_BASE_URL", "openai"
+    ),
     "anthropic": Provider(
-        "https://api.anthropic.com", ("api.anthropic.com",), "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "anthropic"
+        "https://api.anthropic.com",
+        r"(.+\.)?api\.anthropic\.com",
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_BASE_URL",
+        "anthropic",
     ),
     "google": Provider(
         "https://generativelanguage.googleapis.com",
-        ("generativelanguage.googleapis.com",),
+        r"(.+\.)?generativelanguage\.googleapis\.com",
         "GEMINI_API_KEY",
         "GOOGLE_GEMINI_BASE_URL",
         "google",
     ),
     "openrouter": Provider(
-        "https://openrouter.ai/api/v1", ("openrouter.ai",), "OPENROUTER_API_KEY", "OPENROUTER_BASE_URL", "openrouter"
+        "https://openrouter.ai/api/v1",
+        r"(.+\.)?openrouter\.ai",
+        "OPENROUTER_API_KEY",
+        "OPENROUTER_BASE_URL",
+        "openrouter",
     ),
     "azure": Provider(
-        "", ("azure.com", "azure.us", "azure.cn"), "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT", "azure", (), True
+        "",
+        r".+\.((openai|cognitiveservices|ai)\.azure\.(com|us|cn)|api\.cognitive\.microsoft\.com)",
+        "AZURE_OPENAI_API_KEY",
+        "AZURE_OPENAI_ENDPOINT",
+        "azure",
+        (),
+        True,
     ),
     "bedrock": Provider(
         "https://bedrock-runtime.{region}.amazonaws.com",
-        ("amazonaws.com", "api.aws"),
+        r"(vpce-[\w-]+\.)?bedrock-runtime(-fips)?\.[a-z]{2}(-[a-z]+)+-\d\.((vpce\.)?amazonaws\.com|api\.aws)",
         "AWS_BEARER_TOKEN_BEDROCK",
         "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
         "aws",
@@ -52,7 +68,7 @@ PROVIDERS = {
     ),
     "vertex": Provider(
         "https://{region}-aiplatform.googleapis.com",
-        ("googleapis.com",),
+        r"([a-z0-9-]+-)?aiplatform(\.\w+\.rep)?\.googleapis\.com",
         "GOOGLE_CLOUD_API_KEY",
         "GOOGLE_VERTEX_BASE_URL",
         "google",

@@ -31,6 +31,8 @@ def for_library(model: Model, profile: Mapping[str, Any], *, has_tools: bool) ->
         "top_p": model.top_p,
         "max_tokens": model.output_limit(has_tools=has_tools),
         "framing_announcement": "never",
+        # Unlike Chat Completions, the Responses API keeps every prompt unless it is told not to.
+        "openai_store": False if model.wire_format == "responses" else None,
         # Every turn of a tool loop repeats the last, and Claude caches only when asked.
         "cache": True if has_tools and model.is_claude else None,
     }

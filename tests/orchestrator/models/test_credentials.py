@@ -9,6 +9,7 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
+from orchestrator import Model
 from orchestrator.models import credentials
 from tests.support.calls import talk
 from tests.support.lab import clean_environment
@@ -65,11 +66,19 @@ def test_vertex_gets_a_token_and_a_project_from_a_service_account(lab, models, m
     assert "/projects/lab/locations/global/" in models.calls[-1].path
 
 
-def test_an_accounts_credentials_are_not_sent_to_a_strangers_server(monkeypatch):
-    from orchestrator import Model
-
-    assert credentials._uses_account(Model(model="bedrock/m", region="us-east-1"))
-    assert not credentials._uses_account(Model(model="bedrock/m", base_url="https://amazonaws.com.invalid"))
+@pytest.mark.parametrize(
+    ("model", "own", "strangers"),
+    [
+        ("bedrock/m", "bedrock-runtime.us-gov-west-1.amazonaws.com", "ec2-1-2-3-4.compute-1.amazonaws.com"),
+        ("bedrock/m", "bedrock-runtime.eu-west-1.api.aws", "bedrock-runtime.s3.amazonaws.com"),
+        ("azure/m", "lab.openai.azure.com", "lab.eastus.cloudapp.azure.com"),
+        ("vertex/m", "us-east5-aiplatform.googleapis.com", "lab.storage.googleapis.com"),
+        ("openai/m", "eu.api.openai.com", "api.openai.com.invalid"),
+    ],
+)
+def test_the_usual_credentials_are_not_for_a_strangers_server_in_the_same_cloud(model, own, strangers):
+    allowed = [Model(model=model, base_url=f"https://{host}").may_get_usual_credentials for host in (own, strangers)]
+    assert allowed == [True, False]
 
 
 WITHOUT_CREDENTIALS = """

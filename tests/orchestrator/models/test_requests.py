@@ -130,6 +130,11 @@ def test_a_temperature_goes_to_claude_under_the_version_of_the_api_that_takes_it
     assert "2026" not in call.body.get("anthropic_version", "")
 
 
+def test_the_responses_api_is_told_to_keep_nothing(sent):
+    body = sent("openai/gpt-5.5", api="responses").body
+    assert (body["store"], body["include"]) == (False, ["reasoning.encrypted_content"])
+
+
 def test_extra_is_sent_whatever_is_known_of_the_model(sent):
     assert sent("openai/gpt-5.5", extra={"temperature": 0.5}).body["temperature"] == 0.5
     settings = sent("google/gemini-2.5-pro", temperature=0, extra={"generationConfig": {"topK": 3}}).body
