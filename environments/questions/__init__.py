@@ -4,13 +4,13 @@ import functools
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from actors.sandbox import SandboxRunner
 from environments.graders import code, function, templates
-from environments.graders.table import GRADERS
+from environments.graders.table import GRADERS, Grader
 from environments.questions import prompts, sources
 from environments.questions.cells import Unusable, as_text, plain
 from environments.questions.items import Item, ItemReader
@@ -29,8 +29,7 @@ class Questions(QuestionSettings):
         if self._reader.shuffles and self._writer.shows_options_by_column():
             raise BadInput("template: the options are shuffled, so show them as {{ lettered_choices }} or `choices`")
         items = self._reader.read(sources.rows_of(self.rows), "rows") if self.rows else self._items_at(self.path)
-        examples_for = self._examples(self.fewshot) if self.fewshot and self.fewshot.count else lambda item: []
-        tasks = [self._task_or_reason(item, examples_for) for item in items]
+        tasks = list(self._tasks_from(items))
         _require_most_usable(tasks)
         return iter(tasks)
 
@@ -59,7 +58,7 @@ class Questions(QuestionSettings):
     def _writer(self) -> PromptWriter:
         return PromptWriter(self.columns, self.template, self.instructions, asks_for_a_letter=self.grader == "choice")
 
-    def _items_at(self, source: Path | str | None) -> list[Item | Skipped]:
+    def _items_at(self, source: Path | str | None) -> Iterable[Item | Skipped]:
         if source is None:
             return []
         expected = [*self._reader.required, *self._reader.other_columns]
@@ -87,20 +86,29 @@ class Questions(QuestionSettings):
 
         return examples_for
 
-    def _task_or_reason(self, item: Item | Skipped, examples_for: Callable[[Item], Sequence[Item]]) -> Task | Skipped:
-        if isinstance(item, Skipped):
-            return item
-        try:
-            return self._task(item, self._writer.prompt(item, examples_for(item)))
-        except Unusable as problem:
-            return item.left_out(problem)
+    def _tasks_from(self, items: Iterable[Item | Skipped]) -> Iterator[Task | Skipped]:
+        examples_for = self._examples(self.fewshot) if self.fewshot and self.fewshot.count else None
+        # Pydantic is slow to give an attribute, so these are looked up once.
+        prompt_for, task_for = self._writer.prompt, self._task
+        grader = None if self._function else GRADERS.get(self.grader)
+        for item in items:
+            if isinstance(item, Skipped):
+                yield item
+                continue
+            try:
+                yield task_for(item, prompt_for(item, examples_for(item) if examples_for else ()), grader)
+            except Unusable as problem:
+                yield item.left_out(problem)
 
-    def _task(self, item: Item, prompt: str) -> Task:
-        answer = item.truths[0] if len(item.truths) == 1 else list(item.truths) or ""
+    def _task(self, item: Item, prompt: str, grader: Grader | None) -> Task:
+        """`grader` is None for code, and for a function of the user's."""
+        truths, answer_file = item.truths, self.answer_file
+        answer = truths[0] if len(truths) == 1 else list(truths) or ""
         hidden: dict[str, Any] = {"question": item.question or prompt, "answer": answer, "choices": item.options}
-        solution: Output | str | None = next(iter(item.truths), None)
-        if self._function:
-            hidden["row"] = plain(item.cells)
+        solution: Output | str | None = truths[0] if truths else None
+        if grader:
+            if why := grader.problem_with(answer, item.options):
+                raise Unusable(why)
         elif self.program:
             hidden["row"] = prompts.variables(self.program, item)
             try:
@@ -109,12 +117,12 @@ class Questions(QuestionSettings):
                 raise Unusable(f"the program cannot be filled in: {problem}") from None
             # Code keeps its indentation.
             solution = solution if self.answer_pattern else next(map(as_text, item.written_truths), None)
-        elif why := GRADERS[self.grader].problem_with(answer, item.options):
-            raise Unusable(why)
-        if self.answer_file:
-            prompt += f"\n\nWrite the answer to the file {self.answer_file} in the working directory."
+        else:
+            hidden["row"] = plain(item.cells)
+        if answer_file:
+            prompt += f"\n\nWrite the answer to the file {answer_file} in the working directory."
             if isinstance(solution, str):
-                solution = Output(files={self.answer_file: File.of(solution.encode(errors="replace"))})
+                solution = Output(files={answer_file: File.of(solution.encode(errors="replace"))})
         return Task(
             item.id,
             prompt,
@@ -122,7 +130,7 @@ class Questions(QuestionSettings):
             hidden=hidden,
             solution=solution,
             tags=self._tags(item),
-            needs_workspace=bool(self.answer_file),
+            needs_workspace=bool(answer_file),
         )
 
     @functools.cached_property
@@ -141,6 +149,8 @@ class Questions(QuestionSettings):
     def _tags(self, item: Item) -> dict[str, str]:
         names = self.tags
         if names is None:
+            if self._untagged.issuperset(item.cells) and not self._tags_files:
+                return {}
             names = [name for name in item.cells if name.lower() not in self._untagged]
         texts = {name: as_text(item.cells.value(name)).strip() for name in names}
         file = {"file": item.file.name} if item.file and self._tags_files else {}

@@ -22,11 +22,16 @@ class Unusable(Exception):
 class Cells(dict[str, Any]):
     """A row's values by column, without the nulls."""
 
-    def __init__(self, pairs: Sequence[tuple[str, Any]]) -> None:
-        super().__init__((name.strip(), value) for name, value in pairs if value is not None)
-        if len(self) < sum(value is not None for _, value in pairs):
-            names = [name.strip() for name, _ in pairs]
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[str, Any]]) -> "Cells":
+        """Raises `Unusable` if two columns have one name."""
+        filled = [(name.strip(), value) for name, value in pairs if value is not None]
+        if len(cells := cls(filled)) < len(filled):
+            names = [name for name, _ in filled]
             raise Unusable(f'there are two columns named "{max(names, key=names.count)}"')
+        return cells
 
     def column(self, name: str) -> str | None:
         """The column that a name stands for, in any letter case; or for `a.b`, the column `a`. None if it is absent."""

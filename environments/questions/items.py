@@ -1,6 +1,7 @@
 """Reads a data set's rows into items: a question, its options and pictures, and its acceptable truths."""
 
 import hashlib
+import itertools
 import json
 import re
 from collections import Counter
@@ -17,6 +18,7 @@ from environments.questions.sources import SourceRow
 from orchestrator import BadInput, File, Skipped
 
 _ID_DIGITS = 12
+_USUAL_COLUMNS = {"id", "question", "answer"}
 _Names = Annotated[list[str], BeforeValidator(lambda names: names if isinstance(names, list) else [names])]
 TruthForm = Literal["letter", "text", "index", "number"]
 
@@ -86,40 +88,53 @@ class ItemReader:
             *columns.images,
         ]
 
-    def read(self, rows: Iterable[SourceRow], source: str) -> list[Item | Skipped]:
+    def read(self, rows: Iterable[SourceRow], source: str) -> Iterator[Item | Skipped]:
         """An item, or the reason why not, for each row that is not blank. Raises `BadInput` if a column is absent."""
-        readable: list[tuple[SourceRow, Cells] | Skipped] = []
-        names: dict[str, None] = {}
-        for row in rows:
-            names.update((name.strip(), None) for name, _ in row.pairs)
-            try:
-                if row.problem:
-                    raise Unusable(row.problem)
-                cells = Cells(row.pairs)
-                if any(not isinstance(value, str) or value.strip() for value in cells.values()):
-                    readable.append((row, cells))
-            except Unusable as problem:
-                readable.append(Skipped(_short(row.place), str(problem)))
+        names, rows = self._look_ahead(iter(rows))
         if names:
-            self._require_columns(list(names), source)
-        has_ids = any(name.lower() == self.columns.id.lower().partition(".")[0] for name in names)
-        items = [each if isinstance(each, Skipped) else self._item(*each, has_ids=has_ids) for each in readable]
-        if has_ids:
-            _require_distinct_ids(items)
-        else:
-            _number_repeated_ids(items)
-        return list(self._with_truths(items))
+            self._require_columns(names, source)
+        has_ids = _is_among(self.columns.id, names)
+        items = self._items(rows, has_ids=has_ids)
+        return self._with_truths(_with_distinct_ids(items) if has_ids else _with_repeats_numbered(items))
+
+    def _look_ahead(self, rows: Iterator[SourceRow]) -> tuple[list[str], Iterator[SourceRow]]:
+        """The names of the columns, from as few rows as show all that are wanted; and all the rows again."""
+        wanted = [self.columns.id, *self.required, *self.other_columns]
+        names: dict[str, None] = {}
+        seen = []
+        for row in rows:
+            seen.append(row)
+            if new := [name.strip() for name, _ in row[1] if name.strip() not in names]:
+                names |= dict.fromkeys(new)
+                if all(_is_among(name, names) for name in wanted):
+                    break
+        return list(names), itertools.chain(seen, rows)
+
+    def _items(self, rows: Iterable[SourceRow], *, has_ids: bool) -> Iterator[Item | Skipped]:
+        is_usual = self.columns == Columns() and not (self.is_multiple_choice or self.answer_pattern)
+        for place, pairs, problem, file in rows:
+            if is_usual and (item := _usual_item(place, pairs, file)):
+                yield item
+                continue
+            try:
+                if problem:
+                    raise Unusable(problem)
+                cells = Cells.of(pairs)
+            except Unusable as unusable:
+                yield Skipped(_short(place), str(unusable))
+                continue
+            if any(not isinstance(value, str) or value.strip() for value in cells.values()):
+                yield self._item(place, file, cells, has_ids=has_ids)
 
     def _require_columns(self, names: list[str], source: str) -> None:
-        known = {name.lower() for name in names}
         for name in (*self.required, *self.other_columns):
-            if name.lower() not in known and name.lower().partition(".")[0] not in known:
+            if not _is_among(name, names):
                 raise BadInput(
                     f'{source} has no column "{name}". Its columns are: {", ".join(names[:50])}. '
                     "Name the right ones under `columns`, or in the template."
                 )
 
-    def _item(self, row: SourceRow, cells: Cells, *, has_ids: bool) -> Item | Skipped:
+    def _item(self, place: str, file: Path | None, cells: Cells, *, has_ids: bool) -> Item | Skipped:
         columns, name = self.columns, ""
         try:
             name = _one_text(cells, columns.id, is_needed=True) if has_ids else ""
@@ -127,7 +142,7 @@ class ItemReader:
                 name = ""
                 raise Unusable("its id is more than one line of text")
             question = _one_text(cells, columns.question, is_needed=self.needs_question)
-            options, pictures = self._options(cells, question), self._pictures(cells, row.file)
+            options, pictures = self._options(cells, question), self._pictures(cells, file)
             if not name:
                 shown = question or [as_text(cells.value(column)) for column in self.shown_columns]
                 name = _id_from([shown, sorted(options), [picture.digest for picture in pictures.values()]])
@@ -139,8 +154,8 @@ class ItemReader:
             if self.needs_truth and not truths:
                 raise Unusable(f'"{columns.answer[0]}" is empty')
         except Unusable as problem:
-            return Skipped(name or _short(row.place), f"{_short(row.place)}: {problem}" if name else str(problem))
-        return Item(row.place, row.file, cells, name, question, truths, options, pictures)
+            return Skipped(name or _short(place), f"{_short(place)}: {problem}" if name else str(problem))
+        return Item(place, file, cells, name, question, truths, options, pictures)
 
     def _options(self, cells: Cells, question: str) -> list[str]:
         named = self.columns.choices
@@ -163,13 +178,17 @@ class ItemReader:
         pictures = [as_picture(each, file.parent if file else Path()) for each in given]
         return {f"image-{number}.{suffix}": picture for number, (suffix, picture) in enumerate(pictures, 1)}
 
-    def _with_truths(self, items: list[Item | Skipped]) -> Iterator[Item | Skipped]:
+    def _with_truths(self, items: Iterable[Item | Skipped]) -> Iterator[Item | Skipped]:
         """Fills in each item's `truths`. Which form a choice has is decided for the data set as a whole."""
-        with_options = [item for item in items if isinstance(item, Item) and item.options]
-        examples = [(self._taken_out(truth), item.options) for item in with_options for truth in item.written_truths]
-        form = self.answer_is or choices.likeliest_form(examples)
+        form: str = self.answer_is or "text"
+        if self.is_multiple_choice and not self.answer_is:
+            items = list(items)
+            with_options = [item for item in items if isinstance(item, Item) and item.options]
+            form = choices.likeliest_form(
+                [(self._taken_out(truth), item.options) for item in with_options for truth in item.written_truths]
+            )
         for item in items:
-            if isinstance(item, Item):
+            if isinstance(item, Item) and not item.truths:
                 try:
                     self._fill_in_truths(item, form)
                 except Unusable as problem:
@@ -195,6 +214,27 @@ class ItemReader:
         if self.is_multiple_choice:
             item.truths = [_as_letters(truth, item.options, form, order) for truth in item.truths]
         item.options = [item.options[position] for position in order]
+
+
+def _usual_item(place: str, pairs: Sequence[tuple[str, Any]], file: Path | None) -> Item | None:
+    """The item for a row with just an id, a question and an answer, all as text. None for any other row.
+
+    `ItemReader._item` would give the same, but takes several times as long, which matters for a million rows.
+    """
+    if len(pairs) != len(_USUAL_COLUMNS) or (cells := Cells(pairs)).keys() != _USUAL_COLUMNS:
+        return None
+    try:
+        name, question, answer = str.strip(cells["id"]), str.strip(cells["question"]), str.strip(cells["answer"])
+    except TypeError:
+        return None
+    if not (name and question and answer and name.isprintable()):
+        return None
+    return Item(place, file, cells, name, question, [cells["answer"]], [], {}, [answer])
+
+
+def _is_among(name: str, columns: Iterable[str]) -> bool:
+    """Whether there is such a column, in any letter case; or for `a.b`, a column `a`."""
+    return any(column.lower() in (name.lower(), name.lower().partition(".")[0]) for column in columns)
 
 
 def _as_letters(truth: str, options: Sequence[str], form: str, order: list[int]) -> str:
@@ -227,19 +267,22 @@ def _id_from(content: list[Any]) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:_ID_DIGITS]
 
 
-def _require_distinct_ids(items: Sequence[Item | Skipped]) -> None:
+def _with_distinct_ids(items: Iterable[Item | Skipped]) -> Iterator[Item | Skipped]:
+    """Passes the items on, and raises `BadInput` at the second that has an id."""
     places: dict[str, str] = {}
     for item in items:
         if isinstance(item, Item) and (earlier := places.setdefault(item.id, item.place)) != item.place:
             file, _, line = earlier.rpartition(", ")
             other = line if item.place.startswith(f"{file}, ") else earlier
             raise BadInput(f'{item.place}: duplicate id "{item.id}"; it is also at {other}')
+        yield item
 
 
-def _number_repeated_ids(items: list[Item | Skipped]) -> None:
+def _with_repeats_numbered(items: Iterable[Item | Skipped]) -> Iterator[Item | Skipped]:
     """Tells apart the rows that ask the same, as some do in published benchmarks."""
     seen: Counter[str] = Counter()
     for item in items:
         seen[item.id] += 1
         if isinstance(item, Item) and seen[item.id] > 1:
             item.id = f"{item.id}-{seen[item.id]}"
+        yield item

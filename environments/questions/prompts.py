@@ -76,4 +76,7 @@ class PromptWriter:
         instructions = self.instructions
         if instructions is None and self.template is None and item.options and self.asks_for_a_letter:
             instructions = _ASK_FOR_A_LETTER
-        return "\n\n".join([*map(self._example, examples), self._asked(item), *filter(None, [instructions])])
+        prompt = self._asked(item)
+        if examples:
+            prompt = "\n\n".join([*map(self._example, examples), prompt])
+        return f"{prompt}\n\n{instructions}" if instructions else prompt

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
@@ -16,14 +16,8 @@ _HUB_PATH = re.compile(r"hf://datasets/(?P<name>[\w.-]+/[\w.-]+)(?:@(?P<revision
 _WILDCARD = re.compile(r"[*?[]")
 
 
-class SourceRow(NamedTuple):
-    """A row as its file has it."""
-
-    place: str
-    pairs: Sequence[tuple[str, Any]]
-    problem: str
-    """Why the row cannot be read, if it cannot."""
-    file: Path | None
+SourceRow = tuple[str, Sequence[tuple[str, Any]], str, Path | None]
+"""A row as its source has it: the place, the pairs and the problem of `read_records`, and then the file."""
 
 
 def _matches(pattern: Path) -> list[Path]:
@@ -92,7 +86,7 @@ def rows_at(source: Path | str, expected: Sequence[str], header: Sequence[str] |
     """The rows of each file, in the order of the files' names. The other arguments are those of `read_records`."""
     for file in _downloaded(source) if isinstance(source, str) else _matches(source):
         for record in read_records(file, expected, header):
-            yield SourceRow(*record, file)
+            yield *record, file
 
 
 def _from_frame(value: Any) -> Any:
@@ -118,6 +112,6 @@ def as_list(table: Any) -> list[Any]:
 def rows_of(rows: Sequence[Any]) -> Iterator[SourceRow]:
     for number, row in enumerate(rows, 1):
         if isinstance(row, Mapping):
-            yield SourceRow(f"row {number}", [(str(name), value) for name, value in row.items()], "", None)
+            yield f"row {number}", [(str(name), value) for name, value in row.items()], "", None
         else:
-            yield SourceRow(f"row {number}", (), f"a {type(row).__name__}, where a dict was expected", None)
+            yield f"row {number}", (), f"a {type(row).__name__}, where a dict was expected", None

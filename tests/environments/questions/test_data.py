@@ -224,3 +224,18 @@ def test_each_starter_experiment_reads_rows_with_the_hubs_columns(lab, name):
         overrides.append(f"environments.{name}.fewshot.path={lab.folder}/train.parquet")
     (task,) = load(CHECKOUT / f"experiments/{name}.yaml", overrides).environments[0].value.tasks()
     assert task.solution and "\b" not in task.prompt
+
+
+@pytest.mark.parametrize("settings", [{}, {"instructions": "Be brief."}, {"template": "Q: {{ question }} {{ id }}"}])
+def test_the_short_way_for_the_usual_columns_gives_the_same_tasks_as_the_long_one(lab, settings):
+    cells = [(1, " One? ", 1.10), (" b", "Two?", " 2 "), ("c", "Three?", ["3", "III"]), ("d", "Four?", " ")]
+    cells += [("e\nf", "Five?", "5"), ("g", 6, True), ("h", "Seven?", None), ("i", "Eight?", "8")]
+    rows = [dict(zip(("id", "question", "answer"), row, strict=True)) for row in cells]
+    usual = tasks(path=lab.jsonl("q.jsonl", rows), **settings)
+    assert usual == tasks(path=lab.jsonl("q.jsonl", [row | {"unused": None} for row in rows]), **settings)
+
+
+def test_a_column_may_first_appear_in_a_later_row():
+    rows = [ROWS[0], ROWS[1] | {"id": "b"}, ROWS[1] | {"id": "c", "topic": "x"}]
+    first, *rest = tasks(rows=rows, tags=["topic"])
+    assert (first.reason, [task.tags for task in rest]) == ('"id" is empty', [{}, {"topic": "x"}])
