@@ -5,17 +5,23 @@ but another minor version of Python does. Installed packages count by name alone
 """
 
 import contextlib
+import dataclasses
 import dis
 import hashlib
 import importlib.util
+import inspect
 import sys
+import typing
 from collections.abc import Iterator
 from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
 from orchestrator import keys
-from orchestrator.api import BadInput
+from orchestrator.api import Agent, BadInput
 from orchestrator.plugins import objects
 
 _DERIVED_MEMBERS = {"_abc_impl", "model_config", "model_post_init", "__annotate__", "__annotate_func__"}
@@ -56,9 +62,54 @@ def _require_installed(name: str) -> None:
         is_users = objects.is_users_module(top)
     else:
         spec = importlib.util.find_spec(top) if top else None
-        is_users = not top or bool(spec and spec.has_location and spec.origin and objects.is_users_file(spec.origin))
+        places = [spec.origin] if spec and spec.has_location else spec and spec.submodule_search_locations
+        is_users = not top or any(map(objects.is_users_file, filter(None, places or ())))
     if is_users:
-        raise BadInput(f"it imports {name or 'a neighbour'} inside a function. Import that at the top instead.")
+        raise BadInput(f"it imports {name} inside a function. Import that at the top instead.")
+
+
+def _imports(code: CodeType) -> Iterator[str]:
+    """The names of the modules that some code imports. A relative name starts with its dots."""
+    instructions = [each for each in _instructions(code) if each.opname != "EXTENDED_ARG"]
+    # The number of dots is loaded two instructions before the import.
+    for dots, each in zip(instructions, instructions[2:], strict=False):
+        if each.opname == "IMPORT_NAME":
+            yield "." * dots.argval + each.argval
+
+
+def _annotations(holder: type | FunctionType) -> dict[str, Any]:
+    try:
+        return inspect.get_annotations(holder)
+    except NameError:
+        # Python 3.14 evaluates annotations on demand, and they may name what only a type checker imports.
+        return {}
+
+
+def _options_of(field: FieldInfo) -> dict[str, Any]:
+    """The options that a Pydantic field was given, such as its default and its description."""
+    given = [name for name, _ in field.__repr_args__() if name and name not in ("annotation", "required")]
+    return {name: getattr(field, name) for name in given}
+
+
+def _declarations(model: type[BaseModel]) -> dict[str, Any]:
+    """What a Pydantic model's body declares, which Pydantic takes out of the class's members."""
+    unkeyed = model.operational.union(Agent.model_fields) if issubclass(model, Agent) else frozenset()
+    own = _annotations(model).keys() - unkeyed
+    inherited = getattr(model.__base__, "model_config", {})
+    decorators = model.__pydantic_decorators__
+    return {
+        "its fields": {name: _options_of(field) for name, field in model.model_fields.items() if name in own},
+        "its private attributes": {
+            name: (each.default, each.default_factory) for name, each in model.__private_attributes__.items()
+        },
+        "its configuration": {key: value for key, value in model.model_config.items() if inherited.get(key) != value},
+        "its validators": {
+            name: each.info
+            for kind in dataclasses.fields(decorators)
+            for name, each in getattr(decorators, kind.name).items()
+            if name in vars(model)
+        },
+    }
 
 
 class _Walk:
@@ -89,7 +140,13 @@ class _Walk:
         if type(value) is dict:
             return ["dict", *([self.describe(name), self.describe(item)] for name, item in value.items())]
         if isinstance(value, set | frozenset):
+            # An enumeration and its members hold each other, and their digests depend on which is met first.
+            for kind in sorted(set(map(type, value)), key=lambda kind: kind.__qualname__):
+                self.describe(kind)
             return ["set", sorted(keys.digest(self.describe(item)) for item in value)]
+        if isinstance(value, typing.TypeVar):
+            # Its pickle holds a random id.
+            return ["type variable", value.__name__]
         if isinstance(value, CodeType):
             return self._instructions_of(value)
         if isinstance(value, ModuleType) and not objects.is_users_module(value.__name__):
@@ -122,7 +179,8 @@ class _Walk:
     def _members(self, holder: ModuleType | type) -> dict[str, Any]:
         def is_own(name: str, member: object) -> bool:
             is_special = name.startswith("__") and name.endswith("__") and name != "__doc__"
-            return name not in _DERIVED_MEMBERS and (not is_special or isinstance(member, FunctionType))
+            is_method = isinstance(member, FunctionType) or (is_special and hasattr(member, "__wrapped__"))
+            return name not in _DERIVED_MEMBERS and (not is_special or is_method)
 
         return {name: member for name, member in vars(holder).items() if is_own(name, member)}
 
@@ -133,7 +191,21 @@ class _Walk:
             cls.__pydantic_parent_namespace__ = None  # type: ignore[attr-defined]
         if set_up := vars(cls).get("model_post_init"):
             members["its set-up"] = set_up
-        return [cls.__name__, self.describe(cls.__bases__), self._named(members)]
+        if issubclass(cls, BaseModel):
+            members |= _declarations(cls)
+        ancestry = self.describe((type(cls), *cls.__bases__))
+        return [cls.__name__, ancestry, self._named(members), self._types_in(cls)]
+
+    def _types_in(self, holder: type | FunctionType) -> Any:
+        """The annotations of a class or a function, from which tools' schemas and replies' formats are often made."""
+        return [[name, self._type(annotation)] for name, annotation in _annotations(holder).items()]
+
+    def _type(self, annotation: Any) -> Any:
+        if isinstance(annotation, typing.ForwardRef):
+            return annotation.__forward_arg__
+        if origin := typing.get_origin(annotation):
+            return [self.describe(origin), *map(self._type, typing.get_args(annotation))]
+        return self.describe(annotation)
 
     def _function(self, function: FunctionType) -> Any:
         code, used = function.__code__, {}
@@ -146,10 +218,10 @@ class _Walk:
         for each in _instructions(code):
             if each.opname in ("LOAD_GLOBAL", "LOAD_NAME") and each.argval in function.__globals__:
                 used.setdefault(each.argval, function.__globals__[each.argval])
-            elif each.opname == "IMPORT_NAME":
-                _require_installed(each.argval)
-        own = function.__doc__, function.__defaults__, function.__kwdefaults__, vars(function)
-        return [self.describe(code), self.describe(own), self._named(used)]
+        for name in _imports(code):
+            _require_installed(name)
+        own = function.__name__, function.__doc__, function.__defaults__, function.__kwdefaults__, vars(function)
+        return [self.describe(code), self.describe(own), self._named(used), self._types_in(function)]
 
     def _instructions_of(self, code: CodeType) -> Any:
         instructions = [

@@ -5,6 +5,7 @@ A worker cannot import such code, so it is pickled by value, with all that it us
 
 import functools
 import io
+import os
 import pickle
 import site
 import sys
@@ -57,7 +58,10 @@ def _cached_again(function: Any, parameters: dict[str, Any]) -> Any:
 
 
 def reduced(value: Any) -> Any:
-    """How to rebuild the two caches of `functools`, which cloudpickle cannot send. `NotImplemented` for the rest."""
+    """How to rebuild what cloudpickle cannot send, or must not. `NotImplemented` for the rest."""
+    if value is os.environ:
+        # A copy would carry the user's secrets in a job, and put every variable of their shell into a key.
+        return getattr, (os, "environ")
     if isinstance(value, _CACHED_FUNCTION) and is_users_module(value.__module__):
         return _cached_again, (value.__wrapped__, value.cache_parameters())
     if isinstance(value, functools.cached_property):

@@ -1,5 +1,7 @@
 """Agents, environments and graders that are handed over as Python objects."""
 
+import os
+import subprocess
 import sys
 import textwrap
 import threading
@@ -8,7 +10,7 @@ import pytest
 
 import orchestrator
 from orchestrator import Agent, BadInput, Environment, Outcome, Step, Task
-from orchestrator.plugins import object_digests
+from orchestrator.plugins import object_digests, objects
 
 CODE = """
     import dataclasses, enum, functools, re
@@ -75,6 +77,106 @@ def test_an_edit_to_anything_that_the_code_uses_changes_its_digest(old, new):
 def test_comments_and_unused_values_do_not(old, new):
     assert old in CODE
     assert digest_of(CODE.replace(old, new)) == digest_of(CODE)
+
+
+DECLARATIONS = """
+    import functools, typing
+    from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+    class Part(BaseModel):
+        size: int = 1
+
+    class Reply(BaseModel):
+        model_config = ConfigDict(str_to_lower=True)
+        text: str = Field(description="short")
+        other: str = ""
+        parts: list[Part] | None = Field(default_factory=lambda: [])
+        _tries: int = 3
+
+        @field_validator("text")
+        @classmethod
+        def stripped(cls, text):
+            return text.strip()
+
+    class Arguments(typing.TypedDict):
+        city: str
+
+    class Registry(type):
+        def first(cls):
+            return 10
+
+    class Tool(metaclass=Registry):
+        @functools.cache
+        def __call__(self):
+            return 20
+
+    def search(query: bytes): ...
+
+    TOOLS = [search]
+
+    def solve(task):
+        return Reply, Arguments, Tool, TOOLS
+    """
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("int = 1", "int = 2"),
+        ("size: int", "size: float"),
+        ("lower=True", "lower=False"),
+        ("short", "long"),
+        ("lambda: []", "lambda: None"),
+        ("int = 3", "int = 4"),
+        ('validator("text")', 'validator("other")'),
+        ("city", "town"),
+        ("10", "11"),
+        ("20", "21"),
+        ("bytes", "str"),
+        ("search", "find"),
+    ],
+)
+def test_an_edit_to_what_a_class_or_a_function_declares_changes_its_digest(old, new):
+    assert old in DECLARATIONS
+    assert digest_of(DECLARATIONS.replace(old, new)) != digest_of(DECLARATIONS) == digest_of(DECLARATIONS)
+
+
+def test_the_default_of_a_setting_that_cannot_change_a_reply_is_in_no_digest():
+    code = "import orchestrator\nclass solve(orchestrator.Agent):\n    concurrency: int = 2"
+    assert digest_of(code) == digest_of(code.replace("2", "3"))
+
+
+def test_a_digest_is_the_same_in_every_process():
+    code = """
+        import enum, typing
+        from os import environ
+        from orchestrator.plugins.object_digests import digest
+
+        Mode = enum.Enum("Mode", "A B C D E F")
+        MODES, T = set(Mode), typing.TypeVar("T")
+
+        def solve(task: T):
+            return MODES, environ
+
+        print(digest(solve))
+        """
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    first, second = (subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12")
+    assert first == second
+
+
+def test_the_shells_variables_are_not_sent_with_a_function_that_reads_them(monkeypatch):
+    monkeypatch.setenv("MY_KEY", "a secret")
+    variables = os.environ
+    assert b"a secret" not in objects.dumps(lambda task: variables["MY_KEY"])
+
+
+@pytest.mark.parametrize("statement", ["from .tools import search", "import folder_of_tools.search"])
+def test_a_function_may_not_import_a_neighbour_or_a_folder_of_the_users(tmp_path, monkeypatch, statement):
+    (tmp_path / "folder_of_tools").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(BadInput, match="inside a function"):
+        digest_of(f"def solve(task):\n    {statement}")
 
 
 def experiment(agents, **environment):
