@@ -1,5 +1,6 @@
 """The `questions` environment: a table of questions with known answers."""
 
+import dataclasses
 import functools
 import itertools
 import re
@@ -28,7 +29,13 @@ class Questions(QuestionSettings):
     def tasks(self) -> Iterator[Task | Skipped]:
         if self._reader.shuffles and self._writer.shows_options_by_column():
             raise BadInput("template: the options are shuffled, so show them as {{ lettered_choices }} or `choices`")
-        items = self._reader.read(sources.rows_of(self.rows), "rows") if self.rows else self._items_at(self.path)
+        if self._reader.shuffles and self.grader != "choice" and self._reader.answer_is != "text":
+            raise BadInput(
+                "shuffle_choices: only `grader: choice` moves a truth's letter along with its option. "
+                "If the truth is the option's text, set `answer_is: text`."
+            )
+        reader = self._reader
+        items = reader.read(sources.rows_of(self.rows), "rows") if self.rows else self._items_at(self.path, reader)
         tasks = list(self._tasks_from(items))
         _require_most_usable(tasks)
         return iter(tasks)
@@ -38,15 +45,15 @@ class Questions(QuestionSettings):
 
     @functools.cached_property
     def _reader(self) -> ItemReader:
-        shown = templates.variables_of(self.template or "")
-        used = (shown | templates.variables_of(self.program or "") - {"code"}) - prompts.GIVEN_NAMES
+        variables = templates.variables_of(self.template or "")
+        used = (variables | templates.variables_of(self.program or "") - {"code"}) - prompts.GIVEN_NAMES
         # Where one column always holds the right option, as in GPQA, the options have to be shuffled.
         is_always_one_column = not set(self.columns.answer).isdisjoint(self.columns.choices)
         return ItemReader(
             self.columns,
-            needs_question=self.template is None or "question" in shown,
+            needs_question=self.template is None or "question" in variables,
             needs_truth=not (self._function or self.grader == "code"),
-            shown_columns=sorted(shown),
+            shown_columns=sorted(templates.columns_of(self.template or "")),
             other_columns=[*sorted(used), *(self.tags or ())],
             answer_pattern=re.compile(self.answer_pattern, re.MULTILINE) if self.answer_pattern else None,
             answer_is="text" if is_always_one_column else self.answer_is,
@@ -58,20 +65,22 @@ class Questions(QuestionSettings):
     def _writer(self) -> PromptWriter:
         return PromptWriter(self.columns, self.template, self.instructions, asks_for_a_letter=self.grader == "choice")
 
-    def _items_at(self, source: Path | str | None) -> Iterable[Item | Skipped]:
+    def _items_at(self, source: Path | str | None, reader: ItemReader) -> Iterable[Item | Skipped]:
         if source is None:
             return []
-        expected = [*self._reader.required, *self._reader.other_columns]
-        return self._reader.read(sources.rows_at(source, expected, self.header), str(source))
+        expected = [*reader.required, *reader.other_columns]
+        return reader.read(sources.rows_at(source, expected, self.header), str(source))
 
-    def _examples(self, fewshot: FewShot) -> Callable[[Item], Sequence[Item]]:
+    def _examples(self, fewshot: FewShot, items: Sequence[Item | Skipped]) -> Callable[[Item], Sequence[Item]]:
         """A function that gives an item's worked examples, among which its own question never is."""
 
         def group(item: Item) -> str:
             return as_text(item.cells.value(fewshot.same)).strip() if fewshot.same else ""
 
+        # A few examples are too few to show whether their truths count from 0 or from 1.
+        reader = dataclasses.replace(self._reader, answer_is=self._reader.form_of_truths(items))
         groups = defaultdict(list)
-        for example in self._items_at(fewshot.path):
+        for example in self._items_at(fewshot.path, reader):
             if isinstance(example, Item) and example.written_truths and not example.pictures:
                 groups[group(example)].append(example)
         if fewshot.same and "" in groups:
@@ -87,7 +96,10 @@ class Questions(QuestionSettings):
         return examples_for
 
     def _tasks_from(self, items: Iterable[Item | Skipped]) -> Iterator[Task | Skipped]:
-        examples_for = self._examples(self.fewshot) if self.fewshot and self.fewshot.count else None
+        examples_for = None
+        if self.fewshot and self.fewshot.count:
+            items = list(items)
+            examples_for = self._examples(self.fewshot, items)
         # Pydantic is slow to give an attribute, so these are looked up once.
         prompt_for, task_for = self._writer.prompt, self._task
         grader = None if self._function else GRADERS.get(self.grader)
@@ -110,7 +122,7 @@ class Questions(QuestionSettings):
             if why := grader.problem_with(answer, item.options):
                 raise Unusable(why)
         elif self.program:
-            hidden["row"] = prompts.variables(self.program, item)
+            hidden["row"] = plain(prompts.variables(self.program, item))
             try:
                 templates.render(self.program, hidden["row"] | {"code": ""})
             except ValueError as problem:
@@ -139,7 +151,7 @@ class Questions(QuestionSettings):
         columns = self.columns
         parts = [columns.id, columns.question, *columns.answer, *columns.choices, *columns.images]
         return {name.lower() for name in (*parts, *(part.partition(".")[0] for part in parts))} | {
-            name.lower() for name in templates.variables_of(self.program or "")
+            name.lower() for name in templates.columns_of(self.program or "")
         }
 
     @functools.cached_property

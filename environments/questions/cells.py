@@ -57,15 +57,29 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) or (isinstance(value, str) and hasattr(value, "value"))
 
 
+class _TypedFloat(float):
+    """A number that a template can calculate with, and that it shows as it was typed: 1.10 stays 1.10."""
+
+    typed: str
+
+    def __repr__(self) -> str:
+        return self.typed
+
+
 def plain(value: Any, *, floats_as_typed: bool = False) -> Any:
-    """The value as JSON, with real numbers in place of typed ones. With `floats_as_typed`, 1.10 stays text."""
+    """The value as JSON, with real numbers in place of typed ones. With `floats_as_typed`, 1.10 is shown as such."""
     if isinstance(value, dict):
         return {str(name): plain(item, floats_as_typed=floats_as_typed) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item, floats_as_typed=floats_as_typed) for item in value]
     if isinstance(value, str) and is_number(value):
         number = value.value  # type: ignore[attr-defined]
-        return str(value) if floats_as_typed and isinstance(number, float) else number
+        if floats_as_typed and isinstance(number, float):
+            number = _TypedFloat(number)
+            number.typed = str(value)
+        return number
+    if isinstance(value, _TypedFloat) and not floats_as_typed:
+        return float(value)
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
@@ -75,7 +89,9 @@ def as_text(value: Any) -> str:
         return str(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, int | float | list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
 
 
 def as_list(value: Any) -> list[Any] | None:

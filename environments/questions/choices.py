@@ -4,11 +4,12 @@ import hashlib
 import re
 import string
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from environments.questions.cells import Unusable, as_text, is_number
 
 LETTERS = string.ascii_uppercase
+TruthForm = Literal["letter", "text", "index", "number"]
 TruthReader = Callable[[str, Sequence[str]], int | None]
 """Gives the position of the option that a truth names, or None if the truth names none in this way."""
 
@@ -51,10 +52,12 @@ TRUTH_READERS: dict[str, TruthReader] = {
 """By the value of the setting `answer_is`."""
 
 
-def likeliest_form(rows: Sequence[tuple[Any, Sequence[str]]]) -> str:
+def likeliest_form(rows: Sequence[tuple[Any, Sequence[str]]]) -> TruthForm:
     """The form of truth that fits the most of these pairs of a truth and its options."""
     are_numbers = all(is_number(truth) for truth, _ in rows)
-    in_order_of_preference = ["index", "number", "text"] if are_numbers else list(TRUTH_READERS)
+    in_order_of_preference: list[TruthForm] = (
+        ["index", "number", "text"] if are_numbers else ["letter", "text", "index", "number"]
+    )
     texts = [(as_text(truth).strip(), options) for truth, options in rows]
     return max(in_order_of_preference, key=lambda form: sum(TRUTH_READERS[form](*row) is not None for row in texts))
 
@@ -72,6 +75,14 @@ def lettered(options: Sequence[str]) -> str:
     return "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False))
 
 
+def has_letters(question: str, count: int = 2) -> bool:
+    """Whether a question has the first `count` letters as labels, such as `A.`, `(a)` or `[A]`."""
+    return set(LETTERS[:count]) <= set(re.findall(r"\b([A-Z])[).:\]]", question.upper()))
+
+
 def are_shown_in(question: str, options: Sequence[str]) -> bool:
-    """Whether a question lists its options already, with letters."""
-    return all(option in question for option in options) and bool(re.search(r"\b[Bb][).:]", question))
+    """Whether a question lists its options already: with their letters and texts, or in lines with their capitals."""
+    starting_lines = re.findall(r"^\W*([A-Z])[).:\]]", question, re.MULTILINE)
+    if "".join(starting_lines) == LETTERS[: len(options)]:
+        return True
+    return all(option in question for option in options) and has_letters(question, len(options))

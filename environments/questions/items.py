@@ -8,19 +8,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from environments.questions import choices
 from environments.questions.cells import Cells, Unusable, as_list, as_picture, as_text
+from environments.questions.choices import TruthForm
 from environments.questions.sources import SourceRow
 from orchestrator import BadInput, File, Skipped
 
 _ID_DIGITS = 12
 _USUAL_COLUMNS = {"id", "question", "answer"}
 _Names = Annotated[list[str], BeforeValidator(lambda names: names if isinstance(names, list) else [names])]
-TruthForm = Literal["letter", "text", "index", "number"]
 
 
 class Columns(BaseModel):
@@ -165,9 +165,17 @@ class ItemReader:
             if (listed := as_list(cells.value(named[0]))) is None:
                 raise Unusable(f'"{named[0]}" must hold a list of options')
             return choices.options_in(listed)
-        if self.is_multiple_choice and (listed := as_list(cells.value("choices") or cells.value("options"))):
+        if not self.is_multiple_choice:
+            return []
+        unnamed = cells.value("choices") or cells.value("options")
+        if listed := as_list(unnamed):
             options = choices.options_in(listed)
             return [] if choices.are_shown_in(question, options) else options
+        if isinstance(unnamed, dict) and not self.shown_columns and not choices.has_letters(question):
+            raise Unusable(
+                "its options are in an object. Name their fields under `columns`, "
+                "as in `choices: choices.text` or `choices: [options.A, options.B]`."
+            )
         return []
 
     def _pictures(self, cells: Cells, file: Path | None) -> dict[str, File]:
@@ -180,13 +188,10 @@ class ItemReader:
 
     def _with_truths(self, items: Iterable[Item | Skipped]) -> Iterator[Item | Skipped]:
         """Fills in each item's `truths`. Which form a choice has is decided for the data set as a whole."""
-        form: str = self.answer_is or "text"
+        form = self.answer_is or "text"
         if self.is_multiple_choice and not self.answer_is:
             items = list(items)
-            with_options = [item for item in items if isinstance(item, Item) and item.options]
-            form = choices.likeliest_form(
-                [(self._taken_out(truth), item.options) for item in with_options for truth in item.written_truths]
-            )
+            form = self.form_of_truths(items)
         for item in items:
             if isinstance(item, Item) and not item.truths:
                 try:
@@ -196,12 +201,20 @@ class ItemReader:
                     continue
             yield item
 
+    def form_of_truths(self, items: Sequence[Item | Skipped]) -> TruthForm:
+        """How the items' truths name their options: as `answer_is` says, or else in the form that fits the most."""
+        with_options = [item for item in items if isinstance(item, Item) and item.options]
+        pairs = [(self._taken_out(truth), item.options) for item in with_options for truth in item.written_truths]
+        return self.answer_is or choices.likeliest_form(pairs)
+
     def _taken_out(self, truth: Any) -> Any:
         """What `answer_pattern` last finds in a truth: its first group that took part, or else all of the match."""
         if not self.answer_pattern:
             return truth
         matches = list(self.answer_pattern.finditer(as_text(truth)))
-        return next(filter(None, matches[-1].groups()), matches[-1][0]) if matches else None
+        if not matches:
+            return None
+        return next((group for group in matches[-1].groups() if group is not None), matches[-1][0])
 
     def _fill_in_truths(self, item: Item, form: str) -> None:
         item.truths = [as_text(self._taken_out(truth)).strip() for truth in item.written_truths]
@@ -251,6 +264,9 @@ def _as_letters(truth: str, options: Sequence[str], form: str, order: list[int])
 def _one_text(cells: Cells, column: str, *, is_needed: bool) -> str:
     if isinstance(value := cells.value(column), list | dict) and is_needed:
         raise Unusable(f'"{column}" must be text or a number, not a list or an object')
+    if not isinstance(value, str | int | float | list | dict | None):
+        # Released ids and prompts have JSON's quotes round a date or a decimal from Parquet.
+        value = json.dumps(value, ensure_ascii=False, default=str)
     if not (text := as_text(value).strip()) and is_needed:
         raise Unusable(f'"{column}" is empty')
     return text

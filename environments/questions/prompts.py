@@ -18,7 +18,7 @@ _ASK_FOR_A_LETTER = 'End your reply with "Answer:" and the letter of the right o
 
 
 def variables(template: str, item: Item) -> dict[str, Any]:
-    """The values of the variables that a template uses, as JSON. A column goes before a part of the same name."""
+    """The values of the variables that a template uses. A column goes before a part of the same name."""
     parts: dict[str, Any] = {"id": item.id, "question": item.question, "answer": next(iter(item.truths), "")}
     shown: dict[str, Any] = {}
     if item.options:
@@ -48,8 +48,10 @@ class PromptWriter:
 
     def shows_options_by_column(self) -> bool:
         """Whether the template takes the options straight from their columns, and so in the data's order."""
-        used = {name.lower() for name in templates.variables_of(self.template or "")}
-        columns = {name.lower().partition(".")[0] for name in self.columns.choices or ["options"]} - {"choices"}
+        used = {name.lower() for name in templates.columns_of(self.template or "")}
+        columns = {name.lower().partition(".")[0] for name in self.columns.choices or ["options"]}
+        if "choices" in templates.variables_of(self.template or ""):
+            columns.discard("choices")
         return bool(used & {*columns, "row"})
 
     def _asked(self, item: Item) -> str:
@@ -60,7 +62,7 @@ class PromptWriter:
                 text = templates.render(self.template, variables(self.template, item))
             except ValueError as problem:
                 raise Unusable(f"the template fails: {problem}") from None
-            used = templates.variables_of(self.template)
+            used = templates.columns_of(self.template)
             shows_options = bool(used & {"choices", "lettered_choices"}) or self.shows_options_by_column()
         return text if shows_options or not item.options else f"{text}\n\n{choices.lettered(item.options)}"
 

@@ -21,7 +21,8 @@ from pydantic import (
 from environments.graders import symbolic, templates
 from environments.graders.table import GRADERS
 from environments.questions import sources
-from environments.questions.items import Columns, TruthForm
+from environments.questions.choices import TruthForm
+from environments.questions.items import Columns
 from environments.questions.sources import DataSource
 from orchestrator import BadInput, Environment, Model, load_function, suggest
 
@@ -107,6 +108,8 @@ class QuestionSettings(Environment):
         for grader, names in _OWN_SETTINGS.items():
             if grader != self.grader and (unused := [name for name in names if name in self.model_fields_set]):
                 raise ValueError(f"`{unused[0]}` needs `grader: {grader}`")
+        if self.grader != "choice" and self.answer_is not in (None, "text"):
+            raise ValueError(f"`answer_is: {self.answer_is}` needs `grader: choice`")
         if self.grader == "judge" and not self.judge:
             raise ValueError("`grader: judge` needs a model, as in `judge: {model: openai/gpt-5.5}`")
         if self.grader == "code" and "code" not in templates.variables_of(self.program or ""):

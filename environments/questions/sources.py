@@ -89,9 +89,14 @@ def rows_at(source: Path | str, expected: Sequence[str], header: Sequence[str] |
             yield *record, file
 
 
+def _without_numpy(value: Any) -> Any:
+    """Python's own number or list in place of NumPy's."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _from_frame(value: Any) -> Any:
     """A data frame's cell as a plain value. Pandas has NaN for a gap, and makes floats of the numbers beside it."""
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = _without_numpy(value)
     if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
         return None if math.isnan(value) else int(value)
     return None if type(value).__name__ in ("NAType", "NaTType") else value
@@ -112,6 +117,6 @@ def as_list(table: Any) -> list[Any]:
 def rows_of(rows: Sequence[Any]) -> Iterator[SourceRow]:
     for number, row in enumerate(rows, 1):
         if isinstance(row, Mapping):
-            yield f"row {number}", [(str(name), value) for name, value in row.items()], "", None
+            yield f"row {number}", [(str(name), _without_numpy(value)) for name, value in row.items()], "", None
         else:
             yield f"row {number}", (), f"a {type(row).__name__}, where a dict was expected", None

@@ -1,9 +1,13 @@
 """Data sets as they are published, read into tasks."""
 
+import datetime
+import decimal
+import fractions
 import gzip
 import io
 import json
 
+import numpy as np
 import pandas as pd
 import PIL.Image
 import pytest
@@ -239,3 +243,79 @@ def test_a_column_may_first_appear_in_a_later_row():
     rows = [ROWS[0], ROWS[1] | {"id": "b"}, ROWS[1] | {"id": "c", "topic": "x"}]
     first, *rest = tasks(rows=rows, tags=["topic"])
     assert (first.reason, [task.tags for task in rest]) == ('"id" is empty', [{}, {"topic": "x"}])
+
+
+def test_a_value_of_another_type_is_a_truth_or_an_option_without_quotes():
+    truths = [np.int64(5), decimal.Decimal("1.10"), fractions.Fraction(1, 2), datetime.date(2020, 1, 2), np.array([7])]
+    found = tasks(rows=[{"question": "?", "answer": truth} for truth in truths])
+    assert [task.hidden["answer"] for task in found] == ["5", "1.10", "1/2", "2020-01-02", "7"]
+    (task,) = tasks(rows=[{"question": "?", "choices": np.arange(5, 8), "answer": np.int64(0)}], grader="choice")
+    assert (task.hidden["choices"], task.hidden["answer"]) == (["5", "6", "7"], "A")
+
+
+def test_a_date_from_parquet_keeps_its_released_id(tmp_path):
+    pd.DataFrame([ROWS[0] | {"id": datetime.date(2020, 1, 2)}]).to_parquet(tmp_path / "q.parquet")
+    assert tasks(path=tmp_path / "q.parquet")[0].id == '"2020-01-02"'
+
+
+def test_a_decimal_is_a_number_in_a_template_and_in_a_program(lab):
+    path = lab.write("q.jsonl", '{"question": "?", "price": 1.10, "expected": [0.5, 2]}\n')
+    template, program = "{{ price }} {{ price * 2 }} {{ expected }}", "{{ code }} == {{ expected }}"
+    (task,) = tasks(path=path, template=template, grader="code", program=program)
+    assert (task.prompt, repr(task.hidden["row"])) == ("1.10 2.2 [0.5, 2]", "{'expected': [0.5, 2]}")
+
+
+def test_a_template_may_ask_whether_a_row_has_a_value_but_not_show_a_null():
+    rows = [ROWS[0] | {"hint": "Count."}, ROWS[1] | {"hint": None}]
+    found = tasks(rows=rows, template="{% if hint %}{{ hint }} {% endif %}{{ question }}")
+    assert [task.prompt for task in found] == ["Count. One?", "Two?"]
+    assert "'hint' is undefined" in tasks(rows=rows, template="{{ hint }} {{ question }}")[1].reason
+
+
+def test_a_template_that_takes_a_column_from_row_still_gets_its_options_and_an_id_from_its_content():
+    rows = [{"The text": text, "options": OPTIONS, "answer": "A"} for text in ("Blood?", "Rust?")]
+    settings = {"template": "{{ row['The text'] }}", "grader": "choice"}
+    _, second = tasks(rows=rows, **settings)
+    assert (second.prompt, [second]) == ("Rust?\n\nA. red\nB. green\nC. blue", tasks(rows=rows[1:], **settings))
+    for template in ("{{ row['options'] }}", "{% for name in row %}{{ row[name] }}{% endfor %}"):
+        assert "A. red" not in tasks(rows=rows, template=template, grader="choice")[0].prompt
+
+
+@pytest.mark.parametrize(
+    ("question", "options", "are_added"),
+    [
+        ("How many pairs (a, b) from 0, 1, 2 and 3 add up to 6?", ["0", "1", "2", "3"], True),
+        ("Half?\nA. $1/2$\nB. $1/3$", ["one half", "one third"], False),
+        ("Sky? [A] red [B] green [C] blue", OPTIONS, False),
+    ],
+)
+def test_options_are_added_unless_the_question_has_all_their_letters(question, options, are_added):
+    (task,) = tasks(rows=[{"question": question, "options": options, "answer": "B"}], grader="choice")
+    assert (task.prompt != question) == are_added
+
+
+def test_options_in_an_object_are_not_left_out_of_the_prompt_in_silence():
+    rows = [{"question": "Sky?", "choices": {"text": OPTIONS, "label": list("ABC")}, "answer": "C"}]
+    with pytest.raises(BadInput, match="its options are in an object"):
+        tasks(rows=rows, grader="choice")
+    assert "C. blue" in tasks(rows=rows, grader="choice", columns={"choices": "choices.text"})[0].prompt
+
+
+def test_the_examples_truths_count_as_the_questions_do(lab):
+    examples = lab.jsonl("dev.jsonl", [{"question": "Blood?", "options": OPTIONS, "answer": 1}])
+    rows = [{"question": "Sky?", "options": OPTIONS, "answer": 3}]
+    (task,) = tasks(rows=rows, fewshot={"path": examples, "count": 1}, grader="choice")
+    assert "C. blue\nAnswer: A\n" in task.prompt
+
+
+def test_a_grader_that_would_get_the_wrong_letter_is_refused():
+    settings = {"rows": [{"question": "Sky?", "options": OPTIONS, "answer": "C"}], "columns": {"choices": "options"}}
+    with pytest.raises(BadInput, match="only `grader: choice` moves"):
+        tasks(**settings, shuffle_choices=True)
+    with pytest.raises(ValueError, match="`answer_is: index` needs `grader: choice`"):
+        tasks(**settings, answer_is="index")
+
+
+def test_a_pattern_whose_group_is_empty_gives_no_truth():
+    rows = [{"question": "One?", "answer": "#### 1"}, {"question": "Two?", "answer": "####"}]
+    assert "finds nothing" in tasks(rows=rows, answer_pattern="####(.*)")[1].reason
