@@ -1,5 +1,6 @@
 """Grades code: a program that is built round the reply has to run to its end, in a sandbox."""
 
+import re
 import secrets
 
 from markdown_it import MarkdownIt
@@ -10,6 +11,8 @@ from environments.graders import answers, templates
 from orchestrator import Inputs, Outcome
 
 _LONGEST_ERROR = 300
+_MARK_AFTER_WORDS = re.compile(r"(?<=[A-Za-z][:.>]) *(?=```\w+ *$)", re.MULTILINE)
+_MARK_AFTER_CODE = re.compile(r"(?<=[^\s`])(?=```\s*\Z)")
 _RUNNER = """
 import os, runpy, sys
 
@@ -30,12 +33,18 @@ main()
 
 def code_in(reply: str) -> str:
     """The reply's last code fence that holds anything, or else all of the reply, with its indentation."""
-    text = without_thinking(reply)
-    fences = [token for token in MarkdownIt("commonmark").parse(text) if token.type == "fence"]
-    if filled := [fence.content for fence in fences if fence.content.strip()]:
+    # Models may leave out the new line before a fence's mark, or put the fence straight after a tag such as <answer>.
+    text = _MARK_AFTER_CODE.sub("\n", _MARK_AFTER_WORDS.sub("\n", without_thinking(reply)))
+    fences = [token for token in MarkdownIt("commonmark", {"html": False}).parse(text) if token.type == "fence"]
+    if not fences:
+        return text
+    filled = [fence.content for fence in fences if fence.content.strip()]
+    # A model that continues a prompt's open fence starts with indented code, and its first mark closes that fence.
+    is_continued = text.lstrip("\n").startswith("    ") and not fences[0].info
+    if filled and not is_continued:
         return filled[-1]
-    # A model that continues a prompt's open fence ends with the closing mark alone.
-    return "\n".join(text.split("\n")[: fences[0].map[0]]) if fences and fences[0].map else text
+    first_mark, _ = fences[0].map or (0, 0)
+    return "\n".join(text.split("\n")[:first_mark])
 
 
 def run_code(given: Inputs) -> Outcome:

@@ -61,6 +61,11 @@ def test_an_endless_program_is_stopped():
         ("<think>```\nx = 1\n```</think>\n1. Use this:\n   ```py\n   x = 2\n   ```", "x = 2\n"),
         ("Cut off:\n```python\nx = 1", "x = 1"),
         ("    return 1\n```\n", "    return 1"),
+        ("    return 1\n```\nThat returns one.", "    return 1"),
+        ("<answer>\n```python\nx = 1\n```\n</answer>", "x = 1\n"),
+        ("<answer>```python\nx = 1\n```\n</answer>", "x = 1\n"),
+        ("Here it is: ```python\nx = 1```", "x = 1\n"),
+        ("1. ```python\n   x = 1\n   ```", "x = 1\n"),
     ],
 )
 def test_the_code_is_the_last_fence_or_all_of_the_reply(reply, code):
