@@ -11,8 +11,10 @@ _ESCAPE = re.compile(r"\\(?:[A-Za-z]+|.)", re.DOTALL)
 _COMMAND = re.compile(
     # No prompt wants a bell, a backspace, an escape, a form feed, a vertical tab or a line separator before a letter.
     r"\\[abefvLNP][A-Za-z]+"
+    # This one is a no-break space.
+    r"|\\_"
     # A tab, a new line or a return is often meant, so only these commands count.
-    r"|\\(text(bf|it|rm)?|times|theta|tanh?|tau|tfrac|tilde|triangle|neq|nabla|notin|right(arrow)?|rho|r(angle|ceil|floor))"
+    r"|\\(text(bf|it|rm)?|times|theta|therefore|to|top|tanh?|tau|tfrac|tilde|triangle|neq|nabla|notin|right(arrow)?|rho|r(angle|ceil|floor))"
 )
 
 

@@ -21,7 +21,9 @@ def test_latex_that_is_quoted_rightly_stays_as_it_is(lab, value, text):
     assert read(lab, value) == text
 
 
-@pytest.mark.parametrize("command", ["boxed{}", "frac12", "text{m}", "times", "neq", "right)", "sqrt2", "underline{a}"])
+@pytest.mark.parametrize(
+    "command", ["boxed{}", "frac12", "text{m}", "times", "neq", "right)", "sqrt2", "underline{a}", "to 0", "_"]
+)
 def test_latex_between_double_quotes_is_refused_with_the_way_out(lab, command):
     with pytest.raises(BadInput, match=r"line 1: .*single quotes"):
         read(lab, f'"Use \\{command}"')
