@@ -238,6 +238,8 @@ def _build(
         is_ready = isinstance(kind, base) and not settings
         value = kind if is_ready else _validate(cls, settings_in_full, f"{place}.", folder)
         return keys.name_of(kind), place, value, objects.is_users_module(cls.__module__)
+    if not isinstance(kind, str | int | float | list | dict | None):
+        raise BadInput(f"{place}: a {type(kind).__name__} is neither an orchestrator.{base.__name__} nor a function")
     if not isinstance(kind, str):
         if close := difflib.get_close_matches("kind", [str(key) for key in settings], n=1):
             raise BadInput(f'{place}.{close[0]}: unknown setting. Did you mean "kind"?')

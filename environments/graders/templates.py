@@ -35,6 +35,8 @@ def variables_of(template: str) -> frozenset[str]:
         raise ValueError(
             f"not a valid template, at its line {error.lineno}: {error.message} {_HOW_TO_ESCAPE}"
         ) from None
+    except RecursionError:
+        raise ValueError("not a valid template: it is nested too deeply") from None
 
 
 @functools.cache

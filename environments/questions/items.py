@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from environments.questions import choices
 from environments.questions.cells import Cells, Unusable, as_list, as_picture, as_text
@@ -30,7 +30,7 @@ class Columns(BaseModel):
 
     id: str = "id"
     question: str = "question"
-    answer: _Names = ["answer"]
+    answer: _Names = Field(["answer"], min_length=1)
     choices: _Names = []
     images: _Names = []
 

@@ -23,7 +23,7 @@ SourceRow = tuple[str, Sequence[tuple[str, Any]], str, Path | None]
 def _matches(pattern: Path) -> list[Path]:
     return (
         [pattern]
-        if pattern.exists()
+        if os.path.exists(pattern)
         else sorted(map(Path, filter(os.path.isfile, glob.glob(str(pattern), recursive=True))))
     )
 
@@ -36,7 +36,7 @@ def _located(written: object, info: ValidationInfo) -> Path | str:
             raise ValueError("write a file on the Hugging Face Hub as hf://datasets/OWNER/NAME/PATH")
         return str(written)
     folder, name = Path((info.context or {}).get("folder", ".")).absolute(), os.path.expanduser(written)
-    if (folder / name).exists():
+    if os.path.exists(folder / name):
         return (folder / name).resolve()
     if not _WILDCARD.search(name):
         raise ValueError(f"{(folder / name).resolve()} does not exist (paths are relative to the experiment file)")

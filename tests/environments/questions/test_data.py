@@ -319,3 +319,17 @@ def test_a_grader_that_would_get_the_wrong_letter_is_refused():
 def test_a_pattern_whose_group_is_empty_gives_no_truth():
     rows = [{"question": "One?", "answer": "#### 1"}, {"question": "Two?", "answer": "####"}]
     assert "finds nothing" in tasks(rows=rows, answer_pattern="####(.*)")[1].reason
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"answer_pattern": "a{99999999999}"}, "not a regular expression"),
+        ({"template": "{{" + "(" * 3000 + "1" + ")" * 3000 + "}}"}, "nested too deeply"),
+        ({"columns": {"answer": []}}, "at least 1 item"),
+        ({"fewshot": {"path": "a" * 400, "count": 1}}, "does not exist"),
+    ],
+)
+def test_an_impossible_setting_is_refused_with_a_message(settings, message):
+    with pytest.raises(ValueError, match=message):
+        Questions(rows=ROWS, **settings)

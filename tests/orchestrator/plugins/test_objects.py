@@ -201,6 +201,7 @@ def test_what_cannot_be_sent_is_refused_with_its_name(lab):
         (locked, "`lock`"),
         (importing, "imports tests.support inside"),
         (lambda: "", "one argument"),
+        (lock, "a lock is neither an orchestrator.Agent nor a function"),
     ]:
         with pytest.raises(BadInput, match=f"agents.mine: .*{message}"):
             orchestrator.plan(experiment({"mine": agent}))
