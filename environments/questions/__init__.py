@@ -119,7 +119,9 @@ class Questions(QuestionSettings):
         hidden: dict[str, Any] = {"question": item.question or prompt, "answer": answer, "choices": item.options}
         solution: Output | str | None = truths[0] if truths else None
         if grader:
-            if why := grader.problem_with(answer, item.options):
+            # The full check is slower, and adds nothing for an open question whose truths can be read.
+            needs_full_check = item.options or any(map(grader.truth_problem, truths))
+            if needs_full_check and (why := grader.problem_with(answer, item.options)):
                 raise Unusable(why)
         elif self.program:
             hidden["row"] = plain(prompts.variables(self.program, item))
