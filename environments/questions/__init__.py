@@ -1,16 +1,17 @@
 """The `questions` environment: a table of questions with known answers."""
 
+import dataclasses
 import functools
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from actors.sandbox import SandboxRunner
 from environments.graders import code, function, templates
-from environments.graders.table import GRADERS
+from environments.graders.table import GRADERS, Grader
 from environments.questions import prompts, sources
 from environments.questions.cells import Unusable, as_text, plain
 from environments.questions.items import Item, ItemReader
@@ -28,9 +29,14 @@ class Questions(QuestionSettings):
     def tasks(self) -> Iterator[Task | Skipped]:
         if self._reader.shuffles and self._writer.shows_options_by_column():
             raise BadInput("template: the options are shuffled, so show them as {{ lettered_choices }} or `choices`")
-        items = self._reader.read(sources.rows_of(self.rows), "rows") if self.rows else self._items_at(self.path)
-        examples_for = self._examples(self.fewshot) if self.fewshot and self.fewshot.count else lambda item: []
-        tasks = [self._task_or_reason(item, examples_for) for item in items]
+        if self._reader.shuffles and self.grader != "choice" and self._reader.answer_is != "text":
+            raise BadInput(
+                "shuffle_choices: only `grader: choice` moves a truth's letter along with its option. "
+                "If the truth is the option's text, set `answer_is: text`."
+            )
+        reader = self._reader
+        items = reader.read(sources.rows_of(self.rows), "rows") if self.rows else self._items_at(self.path, reader)
+        tasks = list(self._tasks_from(items))
         _require_most_usable(tasks)
         return iter(tasks)
 
@@ -39,15 +45,15 @@ class Questions(QuestionSettings):
 
     @functools.cached_property
     def _reader(self) -> ItemReader:
-        shown = templates.variables_of(self.template or "")
-        used = (shown | templates.variables_of(self.program or "") - {"code"}) - prompts.GIVEN_NAMES
+        variables = templates.variables_of(self.template or "")
+        used = (variables | templates.variables_of(self.program or "") - {"code"}) - prompts.GIVEN_NAMES
         # Where one column always holds the right option, as in GPQA, the options have to be shuffled.
         is_always_one_column = not set(self.columns.answer).isdisjoint(self.columns.choices)
         return ItemReader(
             self.columns,
-            needs_question=self.template is None or "question" in shown,
+            needs_question=self.template is None or "question" in variables,
             needs_truth=not (self._function or self.grader == "code"),
-            shown_columns=sorted(shown),
+            shown_columns=sorted(templates.columns_of(self.template or "")),
             other_columns=[*sorted(used), *(self.tags or ())],
             answer_pattern=re.compile(self.answer_pattern, re.MULTILINE) if self.answer_pattern else None,
             answer_is="text" if is_always_one_column else self.answer_is,
@@ -59,20 +65,22 @@ class Questions(QuestionSettings):
     def _writer(self) -> PromptWriter:
         return PromptWriter(self.columns, self.template, self.instructions, asks_for_a_letter=self.grader == "choice")
 
-    def _items_at(self, source: Path | str | None) -> list[Item | Skipped]:
+    def _items_at(self, source: Path | str | None, reader: ItemReader) -> Iterable[Item | Skipped]:
         if source is None:
             return []
-        expected = [*self._reader.required, *self._reader.other_columns]
-        return self._reader.read(sources.rows_at(source, expected, self.header), str(source))
+        expected = [*reader.required, *reader.other_columns]
+        return reader.read(sources.rows_at(source, expected, self.header), str(source))
 
-    def _examples(self, fewshot: FewShot) -> Callable[[Item], Sequence[Item]]:
+    def _examples(self, fewshot: FewShot, items: Sequence[Item | Skipped]) -> Callable[[Item], Sequence[Item]]:
         """A function that gives an item's worked examples, among which its own question never is."""
 
         def group(item: Item) -> str:
             return as_text(item.cells.value(fewshot.same)).strip() if fewshot.same else ""
 
+        # A few examples are too few to show whether their truths count from 0 or from 1.
+        reader = dataclasses.replace(self._reader, answer_is=self._reader.form_of_truths(items))
         groups = defaultdict(list)
-        for example in self._items_at(fewshot.path):
+        for example in self._items_at(fewshot.path, reader):
             if isinstance(example, Item) and example.written_truths and not example.pictures:
                 groups[group(example)].append(example)
         if fewshot.same and "" in groups:
@@ -87,34 +95,48 @@ class Questions(QuestionSettings):
 
         return examples_for
 
-    def _task_or_reason(self, item: Item | Skipped, examples_for: Callable[[Item], Sequence[Item]]) -> Task | Skipped:
-        if isinstance(item, Skipped):
-            return item
-        try:
-            return self._task(item, self._writer.prompt(item, examples_for(item)))
-        except Unusable as problem:
-            return item.left_out(problem)
+    def _tasks_from(self, items: Iterable[Item | Skipped]) -> Iterator[Task | Skipped]:
+        examples_for = None
+        if self.fewshot and self.fewshot.count:
+            items = list(items)
+            examples_for = self._examples(self.fewshot, items)
+        # Pydantic is slow to give an attribute, so these are looked up once.
+        prompt_for, task_for = self._writer.prompt, self._task
+        grader = None if self._function else GRADERS.get(self.grader)
+        for item in items:
+            if isinstance(item, Skipped):
+                yield item
+                continue
+            try:
+                yield task_for(item, prompt_for(item, examples_for(item) if examples_for else ()), grader)
+            except Unusable as problem:
+                yield item.left_out(problem)
 
-    def _task(self, item: Item, prompt: str) -> Task:
-        answer = item.truths[0] if len(item.truths) == 1 else list(item.truths) or ""
+    def _task(self, item: Item, prompt: str, grader: Grader | None) -> Task:
+        """`grader` is None for code, and for a function of the user's."""
+        truths, answer_file = item.truths, self.answer_file
+        answer = truths[0] if len(truths) == 1 else list(truths) or ""
         hidden: dict[str, Any] = {"question": item.question or prompt, "answer": answer, "choices": item.options}
-        solution: Output | str | None = next(iter(item.truths), None)
-        if self._function:
-            hidden["row"] = plain(item.cells)
+        solution: Output | str | None = truths[0] if truths else None
+        if grader:
+            # The full check is slower, and adds nothing for an open question whose truths can be read.
+            needs_full_check = item.options or any(map(grader.truth_problem, truths))
+            if needs_full_check and (why := grader.problem_with(answer, item.options)):
+                raise Unusable(why)
         elif self.program:
-            hidden["row"] = prompts.variables(self.program, item)
+            hidden["row"] = plain(prompts.variables(self.program, item))
             try:
                 templates.render(self.program, hidden["row"] | {"code": ""})
             except ValueError as problem:
                 raise Unusable(f"the program cannot be filled in: {problem}") from None
             # Code keeps its indentation.
             solution = solution if self.answer_pattern else next(map(as_text, item.written_truths), None)
-        elif why := GRADERS[self.grader].problem_with(answer, item.options):
-            raise Unusable(why)
-        if self.answer_file:
-            prompt += f"\n\nWrite the answer to the file {self.answer_file} in the working directory."
+        else:
+            hidden["row"] = plain(item.cells)
+        if answer_file:
+            prompt += f"\n\nWrite the answer to the file {answer_file} in the working directory."
             if isinstance(solution, str):
-                solution = Output(files={self.answer_file: File.of(solution.encode(errors="replace"))})
+                solution = Output(files={answer_file: File.of(solution.encode(errors="replace"))})
         return Task(
             item.id,
             prompt,
@@ -122,7 +144,7 @@ class Questions(QuestionSettings):
             hidden=hidden,
             solution=solution,
             tags=self._tags(item),
-            needs_workspace=bool(self.answer_file),
+            needs_workspace=bool(answer_file),
         )
 
     @functools.cached_property
@@ -131,7 +153,7 @@ class Questions(QuestionSettings):
         columns = self.columns
         parts = [columns.id, columns.question, *columns.answer, *columns.choices, *columns.images]
         return {name.lower() for name in (*parts, *(part.partition(".")[0] for part in parts))} | {
-            name.lower() for name in templates.variables_of(self.program or "")
+            name.lower() for name in templates.columns_of(self.program or "")
         }
 
     @functools.cached_property
@@ -141,6 +163,8 @@ class Questions(QuestionSettings):
     def _tags(self, item: Item) -> dict[str, str]:
         names = self.tags
         if names is None:
+            if self._untagged.issuperset(item.cells) and not self._tags_files:
+                return {}
             names = [name for name in item.cells if name.lower() not in self._untagged]
         texts = {name: as_text(item.cells.value(name)).strip() for name in names}
         file = {"file": item.file.name} if item.file and self._tags_files else {}

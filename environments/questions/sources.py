@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
@@ -16,20 +16,14 @@ _HUB_PATH = re.compile(r"hf://datasets/(?P<name>[\w.-]+/[\w.-]+)(?:@(?P<revision
 _WILDCARD = re.compile(r"[*?[]")
 
 
-class SourceRow(NamedTuple):
-    """A row as its file has it."""
-
-    place: str
-    pairs: Sequence[tuple[str, Any]]
-    problem: str
-    """Why the row cannot be read, if it cannot."""
-    file: Path | None
+SourceRow = tuple[str, Sequence[tuple[str, Any]], str, Path | None]
+"""A row as its source has it: the place, the pairs and the problem of `read_records`, and then the file."""
 
 
 def _matches(pattern: Path) -> list[Path]:
     return (
         [pattern]
-        if pattern.exists()
+        if os.path.exists(pattern)
         else sorted(map(Path, filter(os.path.isfile, glob.glob(str(pattern), recursive=True))))
     )
 
@@ -42,7 +36,7 @@ def _located(written: object, info: ValidationInfo) -> Path | str:
             raise ValueError("write a file on the Hugging Face Hub as hf://datasets/OWNER/NAME/PATH")
         return str(written)
     folder, name = Path((info.context or {}).get("folder", ".")).absolute(), os.path.expanduser(written)
-    if (folder / name).exists():
+    if os.path.exists(folder / name):
         return (folder / name).resolve()
     if not _WILDCARD.search(name):
         raise ValueError(f"{(folder / name).resolve()} does not exist (paths are relative to the experiment file)")
@@ -92,12 +86,17 @@ def rows_at(source: Path | str, expected: Sequence[str], header: Sequence[str] |
     """The rows of each file, in the order of the files' names. The other arguments are those of `read_records`."""
     for file in _downloaded(source) if isinstance(source, str) else _matches(source):
         for record in read_records(file, expected, header):
-            yield SourceRow(*record, file)
+            yield *record, file
+
+
+def _without_numpy(value: Any) -> Any:
+    """Python's own number or list in place of NumPy's."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _from_frame(value: Any) -> Any:
     """A data frame's cell as a plain value. Pandas has NaN for a gap, and makes floats of the numbers beside it."""
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = _without_numpy(value)
     if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
         return None if math.isnan(value) else int(value)
     return None if type(value).__name__ in ("NAType", "NaTType") else value
@@ -118,6 +117,6 @@ def as_list(table: Any) -> list[Any]:
 def rows_of(rows: Sequence[Any]) -> Iterator[SourceRow]:
     for number, row in enumerate(rows, 1):
         if isinstance(row, Mapping):
-            yield SourceRow(f"row {number}", [(str(name), value) for name, value in row.items()], "", None)
+            yield f"row {number}", [(str(name), _without_numpy(value)) for name, value in row.items()], "", None
         else:
-            yield SourceRow(f"row {number}", (), f"a {type(row).__name__}, where a dict was expected", None)
+            yield f"row {number}", (), f"a {type(row).__name__}, where a dict was expected", None
