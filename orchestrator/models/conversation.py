@@ -86,7 +86,10 @@ class Conversation:
         self.record()
         self._history += map(writing.as_library_message, self.messages[len(self._history) :])
         try:
-            request = await writing.write(model, self._history, self._tools)
+            if prompt := self._lone_prompt():
+                request = await writing.write_for_prompt(model, prompt)
+            else:
+                request = await writing.write(model, self._history, self._tools)
         except BadInput as problem:
             raise CallFailure("rejected", str(problem)) from None
         size = RequestSize(self._most_input, self._most_output or ASSUMED_OUTPUT, has_grown=bool(self.replies))
@@ -103,6 +106,12 @@ class Conversation:
         if usage := said.message.call and said.message.call.usage:
             self._most_input = self._likely_input = usage.input_tokens + usage.output_tokens
         return said.message
+
+    def _lone_prompt(self) -> str:
+        """The user's text, if that and the model's `system` prompt are all that there is to send. Otherwise empty."""
+        said = self.messages[1:] if self._model.system else self.messages
+        is_lone = len(said) == 1 and said[0].role == "user" and not (said[0].pictures or self._tools)
+        return said[0].text if is_lone and said[0].text.strip() else ""
 
     def _require_whole_prompt(self, report: "ServerReport", usage: Usage | None) -> None:
         """Raises `CallFailure` if Ollama has cut the prompt down to its context window, which it does in silence."""

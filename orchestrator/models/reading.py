@@ -100,6 +100,15 @@ def _completion_messages(target: Target, raw: RawReply) -> list[Json]:
     return [choice.get("message") or choice.get("delta") or {} for choice in choices]
 
 
+def _nothing_but_text(raw: RawReply, messages: list[Json]) -> str:
+    """The text of a Chat Completions reply that holds nothing else, which needs no library; or else empty text."""
+    fields = {name for message in messages for name, value in message.items() if value not in (None, [])}
+    contents = [message.get("content") or "" for message in messages]
+    has_one_choice = not any(each.get("index") for event in raw.events for each in event.get("choices") or ())
+    is_text = has_one_choice and fields <= {"role", "content"} and all(isinstance(each, str) for each in contents)
+    return "".join(contents) if is_text else ""
+
+
 def _thinking_in_content(messages: list[Json]) -> str:
     """The thinking that Mistral sends as blocks of the content, which the library's compatible model skips."""
     blocks = (block for each in messages if isinstance(each.get("content"), list) for block in each["content"])
@@ -114,6 +123,9 @@ def _thinking(response: library.ModelResponse) -> str:
 
 async def read(target: Target, raw: RawReply) -> Said:
     """What the model said. An answer that cannot be read may raise any exception."""
+    messages = _completion_messages(target, raw)
+    if text := _nothing_but_text(raw, messages):
+        return Said(Message("assistant", text))
     reader, (content, is_stream) = model_for(target), _for_library(target, raw)
     # A low limit keeps the library from deciding by itself that the reply must be a stream.
     arguments: Any = _ANY_HISTORY, {"max_tokens": 1024}, ModelRequestParameters()
@@ -128,7 +140,6 @@ async def read(target: Target, raw: RawReply) -> Said:
             response = await reader.request(*arguments)
     finally:
         reply_to_read.reset(reading)
-    messages = _completion_messages(target, raw)
     thinking = _thinking(response)
     if not thinking and any(each.get("reasoning_content") == "" for each in messages):
         # DeepSeek refuses the next turn unless this field comes back, even when it is empty.

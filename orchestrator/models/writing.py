@@ -1,6 +1,7 @@
 """Has Pydantic AI write the request for a model's next turn."""
 
 import json
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,12 @@ from orchestrator.models import request_settings
 from orchestrator.models.library import Written, model_for
 from orchestrator.models.model import Model
 from orchestrator.models.parts import picture_type
+from orchestrator.models.providers import Target
 from orchestrator.models.transport import Request
+
+_PLACEHOLDER = uuid.uuid4().hex
+_with_placeholder: dict[tuple[Target, str], Request] = {}
+"""By a model's target and settings, the request whose prompt is `_PLACEHOLDER`."""
 
 
 def _content(message: Message) -> Any:
@@ -74,3 +80,17 @@ async def write(model: Model, history: Sequence[library.ModelMessage], tools: Se
     except (UserError, ModelRequestRejectedError) as error:
         raise BadInput(f"{model.model} cannot take this request: {error}") from None
     raise AssertionError("the library answered without making a request")
+
+
+async def write_for_prompt(model: Model, prompt: str) -> Request:
+    """The request for one prompt of text, with no tools, which must not be blank.
+
+    Such requests differ only in the prompt, so the library writes one for each model, and the rest are copies. That
+    saves more than a millisecond a call.
+    """
+    settings = model.target, model.model_dump_json()
+    if settings not in _with_placeholder:
+        said = [*([Message("system", model.system)] if model.system else ()), Message("user", _PLACEHOLDER)]
+        _with_placeholder[settings] = await write(model, list(map(as_library_message, said)), [])
+    request = _with_placeholder[settings]
+    return request._replace(body=request.body.replace(f'"{_PLACEHOLDER}"'.encode(), json.dumps(prompt).encode()))

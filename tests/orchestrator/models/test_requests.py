@@ -1,10 +1,12 @@
 """What each provider is sent, and which settings are refused before any call."""
 
+import asyncio
 import json
 
 import pytest
 
-from orchestrator import BadInput, Conversation, Model
+from orchestrator import BadInput, Conversation, Message, Model
+from orchestrator.models import writing
 from tests.support.calls import TOOL, talk
 from tests.support.models import openai_reply, tool_reply
 
@@ -169,6 +171,21 @@ def test_a_prompt_is_sent_as_written_and_with_nothing_added(sent, model):
     assert json.dumps(prompt) in json.dumps(call.body)
     assert not call.body.get("system") and "systemInstruction" not in call.body
     assert len(call.body.get("messages") or call.body["contents"]) == 1
+
+
+@pytest.mark.parametrize("model", ["openai/m", "openrouter/a/b", "anthropic/m", "google/m", "bedrock/m"])
+def test_a_lone_prompt_gets_the_request_that_the_library_would_write(model):
+    async def both(settings, prompt):
+        history = [writing.as_library_message(each) for each in (Message("system", "S"), Message("user", prompt))]
+        return (await writing.write_for_prompt(settings, prompt)).body, (
+            await writing.write(settings, history, [])
+        ).body
+
+    for limit, prompt in [(10, 'a "b" \\ é\n'), (20, " <think>c")]:
+        copied, written = asyncio.run(
+            both(Model(model=model, base_url="http://a", system="S", max_tokens=limit), prompt)
+        )
+        assert copied == written
 
 
 def test_headers_are_sent_and_a_secret_one_must_be_named(sent):
