@@ -59,6 +59,7 @@ class Questions(QuestionSettings):
             answer_is="text" if is_always_one_column else self.answer_is,
             is_multiple_choice=self.grader == "choice",
             shuffles=is_always_one_column if self.shuffle_choices is None else self.shuffle_choices,
+            instructions=self.instructions or "",
         )
 
     @functools.cached_property

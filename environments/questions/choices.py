@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from environments.questions.cells import Unusable, as_text, is_number
+from orchestrator import BadInput
 
 LETTERS = string.ascii_uppercase
 TruthForm = Literal["letter", "text", "index", "number"]
@@ -53,13 +54,21 @@ TRUTH_READERS: dict[str, TruthReader] = {
 
 
 def likeliest_form(rows: Sequence[tuple[Any, Sequence[str]]]) -> TruthForm:
-    """The form of truth that fits the most of these pairs of a truth and its options."""
+    """The form of truth that fits the most of these pairs of a truth and its options.
+
+    Real numbers count from 0 unless they cannot, as on the Hugging Face Hub. Digits in text have no such convention, so
+    this raises `BadInput` if they could count from either 0 or 1.
+    """
     are_numbers = all(is_number(truth) for truth, _ in rows)
     in_order_of_preference: list[TruthForm] = (
         ["index", "number", "text"] if are_numbers else ["letter", "text", "index", "number"]
     )
     texts = [(as_text(truth).strip(), options) for truth, options in rows]
-    return max(in_order_of_preference, key=lambda form: sum(TRUTH_READERS[form](*row) is not None for row in texts))
+    fits = {form: sum(TRUTH_READERS[form](*row) is not None for row in texts) for form in in_order_of_preference}
+    best = max(fits, key=fits.__getitem__)
+    if best == "index" and fits["index"] == fits["number"] and not are_numbers:
+        raise BadInput("its answers may count the options from 0 or from 1. Set `answer_is` to `index` or `number`.")
+    return best
 
 
 def shuffled_order(question: str, options: Sequence[str]) -> list[int]:

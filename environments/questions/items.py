@@ -75,6 +75,7 @@ class ItemReader:
     answer_is: TruthForm | None
     is_multiple_choice: bool
     shuffles: bool
+    instructions: str
 
     @property
     def required(self) -> list[str]:
@@ -165,12 +166,14 @@ class ItemReader:
             if (listed := as_list(cells.value(named[0]))) is None:
                 raise Unusable(f'"{named[0]}" must hold a list of options')
             return choices.options_in(listed)
-        if not self.is_multiple_choice:
+        # With `choices: []`, the user says that there are no options to show.
+        if not self.is_multiple_choice or "choices" in self.columns.model_fields_set:
             return []
         unnamed = cells.value("choices") or cells.value("options")
-        if listed := as_list(unnamed):
+        lettered = list(itertools.takewhile(lambda value: value is not None, map(cells.get, choices.LETTERS)))
+        if listed := as_list(unnamed) or (lettered if len(lettered) > 1 and not self.shown_columns else None):
             options = choices.options_in(listed)
-            return [] if choices.are_shown_in(question, options) else options
+            return [] if choices.are_shown_in(f"{question}\n{self.instructions}", options) else options
         if isinstance(unnamed, dict) and not self.shown_columns and not choices.has_letters(question):
             raise Unusable(
                 "its options are in an object. Name their fields under `columns`, "

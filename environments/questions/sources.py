@@ -37,7 +37,9 @@ def _located(written: object, info: ValidationInfo) -> Path | str:
         return str(written)
     folder, name = Path((info.context or {}).get("folder", ".")).absolute(), os.path.expanduser(written)
     if os.path.exists(folder / name):
-        return (folder / name).resolve()
+        # In a cache such as the hub's, a file is a link to one that lacks the suffix which tells its format.
+        target = (folder / name).resolve()
+        return target if target.suffix == Path(name).suffix else (folder / name).parent.resolve() / Path(name).name
     if not _WILDCARD.search(name):
         raise ValueError(f"{(folder / name).resolve()} does not exist (paths are relative to the experiment file)")
     pattern = Path(glob.escape(str(folder)), name)

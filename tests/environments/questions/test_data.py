@@ -113,7 +113,7 @@ def test_a_glob_reads_every_file_and_tags_its_rows(lab):
     [
         (OPTIONS, ["c", "(A)"], ["C", "A"]),
         (OPTIONS, [2, 0], ["C", "A"]),
-        (OPTIONS, ["2", "1"], ["C", "B"]),
+        (OPTIONS, ["2", "0"], ["C", "A"]),
         (OPTIONS, [3, 1], ["C", "A"]),
         (OPTIONS, ["blue", "red"], ["C", "A"]),
         (OPTIONS, ["A, C", "BC"], ["A, C", "B, C"]),
@@ -333,3 +333,22 @@ def test_a_pattern_whose_group_is_empty_gives_no_truth():
 def test_an_impossible_setting_is_refused_with_a_message(settings, message):
     with pytest.raises(ValueError, match=message):
         Questions(rows=ROWS, **settings)
+
+
+def test_digits_that_could_count_from_0_or_from_1_are_refused():
+    rows = [{"question": "Sky?", "choices": OPTIONS, "answer": "2"}]
+    with pytest.raises(BadInput, match="Set `answer_is`"):
+        tasks(rows=rows, grader="choice")
+    assert tasks(rows=rows, grader="choice", answer_is="number")[0].hidden["answer"] == "B"
+
+
+def test_options_in_lettered_columns_are_shown_unless_the_prompt_has_them_or_the_user_says_not_to():
+    settings = {"rows": [{"question": "Sky?", "A": "red", "B": "blue", "answer": "B"}], "grader": "choice"}
+    assert "A. red\nB. blue" in tasks(**settings)[0].prompt
+    assert tasks(**settings, instructions="A) red B) blue")[0].prompt == "Sky?\n\nA) red B) blue"
+    assert tasks(**settings, columns={"choices": []})[0].prompt == "Sky?"
+
+
+def test_a_link_to_a_file_without_a_suffix_is_read_by_its_own_name(lab):
+    (lab.folder / "q.jsonl").symlink_to(lab.jsonl("blobs/abc", ROWS))
+    assert tasks(path="q.jsonl") == tasks(rows=ROWS)
