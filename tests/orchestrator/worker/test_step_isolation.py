@@ -147,12 +147,12 @@ def test_one_async_trials_many_short_blocks_are_none_of_the_others_time(lab):
                 while task.id == "t0":
                     time.sleep(0.15)
                     await asyncio.sleep(0)
-                for _ in range(25):
+                for _ in range(60):
                     await asyncio.sleep(0.01)
                 return task.prompt.split()[-1]
         """,
     )
-    lab.experiment({"short": {"kind": "./short.py:Short", "time_limit": 3}})
+    lab.experiment({"short": {"kind": "./short.py:Short", "time_limit": 8}})
     assert orchestrator.run("exp.yaml")["score"].to_pylist() == [0, 1, 1, 1]
 
 
@@ -166,13 +166,14 @@ def test_many_trials_tiny_blocks_do_not_add_up_to_each_others_time(lab):
 
         class Tiny(Agent):
             async def solve(self, task):
-                for _ in range(10):
+                for _ in range(25):
                     time.sleep(0.007)
                     await asyncio.sleep(0)
                 return task.prompt.split()[-1]
         """,
     )
-    lab.experiment({"tiny": {"kind": "./tiny.py:Tiny", "time_limit": 2, "concurrency": 60}})
+    # Together the trials block for more than 10 s. Each has seconds to spare for a busy machine's stalls.
+    lab.experiment({"tiny": {"kind": "./tiny.py:Tiny", "time_limit": 8, "concurrency": 60}})
     assert set(orchestrator.run("exp.yaml")["score"].to_pylist()) == {1}
 
 
