@@ -163,13 +163,15 @@ class StepResolver:
         digest = keys.digest([name, after, is_last, step.deterministic, hashed_parts])
         lane = self._lane(name, step, resource)
         sources = [*listed_sources, *code.scripts]
-        function, settings = step.function, dict(step.settings)
-        module, *sent = (
-            ("__main__", objects.Sendable(function), objects.Sendable(settings))
-            if by_value
-            else (next((each.__module__ for each in functions.values()), function_module), function, settings)
+        function: Any = step.function
+        settings: Any = dict(step.settings)
+        if by_value:
+            module, function, settings = "__main__", objects.Sendable(function), objects.Sendable(settings)
+        else:
+            module = next((each.__module__ for each in functions.values()), function_module)
+        resolved = ResolvedStep(
+            name, step, after, is_last, digest, parts, resource, lane, sources, module, function, settings
         )
-        resolved = ResolvedStep(name, step, after, is_last, digest, parts, resource, lane, sources, module, *sent)
         return self._distinct.setdefault((digest, tuple(step.reads), step.time_limit, lane), resolved)
 
     def _is_sent_by_value(self, module: str) -> bool:
