@@ -11,12 +11,13 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest.mock import patch
 
 from actors.programs import scratch
-from actors.workers import die_with_node
+from actors.workers import agent_on_demand, die_with_node
 
 WORKER_ENVIRONMENT = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Plug-ins keep the GPUs that the user's shell shows them.
@@ -41,6 +42,8 @@ _ENVIRONMENT = PRIVATE_ENVIRONMENT | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 OBJECT_STORE_BYTES = 512 * 2**20
 _START_ATTEMPTS = 3
 _DASHBOARD_AGENT = "--dashboard_agent_command"
+_RUNTIME_ENV_AGENT = "--runtime_env_agent_command"
+_QUICK_START_SECONDS = 3
 _NODE_CHILD = re.compile(r"^--(\w+_agent|python_worker)_command=")
 
 
@@ -84,6 +87,10 @@ def gpus_here() -> float:
     return float(manager.get_current_node_num_accelerators() if named is None else len(set(named) - {"-1"}))
 
 
+def _flags_in(command: list[str]) -> dict[str, str]:
+    return {name: value for name, _, value in (word.partition("=") for word in command)}
+
+
 def without_dashboard_agent(command: list[str]) -> list[str]:
     """A node's command, with an idle process in place of its dashboard agent. Any other command is given unchanged.
 
@@ -92,7 +99,7 @@ def without_dashboard_agent(command: list[str]) -> list[str]:
     """
     import ray
 
-    flags = {name: value for name, _, value in (word.partition("=") for word in command)}
+    flags = _flags_in(command)
     if _DASHBOARD_AGENT not in flags:
         return command
     compiled: Any = ray._raylet
@@ -100,6 +107,44 @@ def without_dashboard_agent(command: list[str]) -> list[str]:
         compiled.persist_port(flags["--session_dir"], flags["--node_id"], getattr(compiled, port), -1)
     idle = shlex.join([sys.executable, "-I", "-S", "-c", "import signal; signal.pause()"])
     return [f"{_DASHBOARD_AGENT}={idle}" if word.startswith(f"{_DASHBOARD_AGENT}=") else word for word in command]
+
+
+def _with_runtime_env_agent_on_demand(command: list[str]) -> list[str]:
+    """A node's command, changed as `agent_on_demand` describes. Any other command is given unchanged."""
+    import ray
+
+    flags = _flags_in(command)
+    if _RUNTIME_ENV_AGENT not in flags:
+        return command
+    compiled: Any = ray._raylet
+    name = compiled.get_port_filename(flags["--node_id"], compiled.RUNTIME_ENV_AGENT_PORT_NAME)
+    holder = [sys.executable, "-I", "-S", agent_on_demand.__file__, os.path.join(flags["--session_dir"], name)]
+    changed = f"{_RUNTIME_ENV_AGENT}={shlex.join(holder)} {flags[_RUNTIME_ENV_AGENT]}"
+    return [changed if word.startswith(f"{_RUNTIME_ENV_AGENT}=") else word for word in command]
+
+
+@contextlib.contextmanager
+def _quick_start() -> Iterator[None]:
+    """A head that starts in the block waits neither for its runtime-environment agent nor for Ray's slow polling."""
+    import ray
+    from ray._private import services
+
+    compiled: Any = ray._raylet
+    start_process = services.start_ray_process
+    get_node: Callable[[str, str], Any] = services.get_node
+
+    def start_lean(command: list[str], *arguments: Any, **options: Any) -> Any:
+        return start_process(_with_runtime_env_agent_on_demand(command), *arguments, **options)
+
+    def get_node_promptly(address: str, node: str) -> Any:
+        # Ray waits for the node too, but looks only once a second.
+        client, give_up_at = compiled.GcsClient(address=address), time.monotonic() + _QUICK_START_SECONDS
+        while not client.get_all_node_info() and time.monotonic() < give_up_at:
+            time.sleep(0.01)
+        return get_node(address, node)
+
+    with patch.multiple(services, start_ray_process=start_lean, get_node=get_node_promptly):
+        yield
 
 
 def _start_with_retries(folder: str) -> None:
@@ -125,7 +170,7 @@ def bare_node(processes: list[subprocess.Popen[bytes]]) -> Iterator[None]:
 
     Each process that it starts is added to `processes`.
     """
-    from ray._private import services
+    from ray._private import services, utils
     from ray._private.accelerators.tpu import TPUAcceleratorManager
     from ray._private.node import Node
 
@@ -146,6 +191,8 @@ def bare_node(processes: list[subprocess.Popen[bytes]]) -> Iterator[None]:
         patch.object(services, "start_ray_process", start_tied),
         patch.object(Node, "start_monitor", lambda _: None),
         patch.object(Node, "start_log_monitor", lambda _: None),
+        # This imports the dashboard's libraries, only to choose a flag for its agent.
+        patch.object(utils, "get_dashboard_dependency_error", lambda: None),
     ):
         yield
 
@@ -158,6 +205,7 @@ def _start(folder: str, processes: list[subprocess.Popen[bytes]]) -> None:
 
     with (
         bare_node(processes),
+        _quick_start(),
         # The calling program may have imported Ray before the environment was set.
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),

@@ -67,3 +67,24 @@ def test_ray_refuses_a_client_without_the_token_even_if_it_was_imported_first(la
     seen, printed = traced(lab, "client.py", program=sys.executable)
     assert [line for line in printed.splitlines() if line.isalpha()] == ["refused", "refused", "accepted"]
     assert outside(seen) == []
+
+
+def test_a_plug_in_can_call_ray_with_a_runtime_env_though_its_agent_starts_only_then(lab):
+    lab.write(
+        "client.py",
+        """
+        import os, psutil, ray
+        from actors.workers.embedded import embedded_ray
+
+        def holders():
+            return sum("agent_on_demand" in " ".join(each.cmdline()[:4]) for each in psutil.Process().children(True))
+
+        with embedded_ray():
+            before = holders()
+            ask = ray.remote(lambda: os.environ["COLOUR"]).options(runtime_env={"env_vars": {"COLOUR": "red"}})
+            print(before, ray.get(ask.remote()), holders())
+        """,
+    )
+    seen, printed = traced(lab, "client.py", program=sys.executable)
+    assert printed.splitlines()[-1] == "1 red 0"
+    assert outside(seen) == []
