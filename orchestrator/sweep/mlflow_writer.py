@@ -36,12 +36,15 @@ def main() -> None:
     requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
     evidence: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
     threading.Thread(target=_read_input, args=[requests, evidence], daemon=True).start()
-    gc.set_threshold(50_000)  # With Python's own 700, the collector takes a fifth of MLflow's import.
+    gc.set_threshold(500_000)  # With Python's own 700, the collector takes a fifth of MLflow's import.
     from orchestrator.experiment import Tracking
     from orchestrator.store.bucket import locate
     from orchestrator.sweep.mlflow_changes import changes_in
     from orchestrator.tracking.mirror import Mirror
     from orchestrator.tracking.problems import describe_problem
+
+    gc.freeze()
+    gc.set_threshold(50_000)
 
     def fetch(numbers: Sequence[int]) -> Iterator[dict[str, Any]]:
         """Asks the driver for a few trials' evidence at a time, so that little of it waits in memory."""

@@ -1,21 +1,24 @@
-"""Creates MLflow's SQLite database, and writes runs to it in bulk.
+"""Creates MLflow's SQLite database, and writes runs and traces to it in bulk.
 
 MLflow's client has no call for many runs, and takes 40 ms for each. Its five tables of runs are plain, so the runs of
 single trials are written to them directly. A test compares the rows with those that the client writes.
 """
 
 import contextlib
+import functools
 import math
 import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import TraceInfo
 
 _BUSY_SECONDS = 60
 
@@ -103,3 +106,19 @@ def delete_runs(path: Path, run_ids: Sequence[str]) -> None:
     with _transaction(path) as connection:
         statement = "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?"
         connection.executemany(statement, ((now, run_id) for run_id in run_ids))
+
+
+def start_traces(store: Any, infos: Sequence[TraceInfo]) -> None:
+    """Creates the traces, all or none, in MLflow's `SqlAlchemyStore`. None of them may exist yet.
+
+    MLflow's own code makes the rows, but it is lent one session that writes them all at its end. That takes a quarter
+    of the time of a transaction for each.
+    """
+    with (
+        store.ManagedSessionMaker(read_only=False) as session,
+        patch.object(store, "get_experiment", functools.cache(store.get_experiment)),
+        patch.object(store, "ManagedSessionMaker", lambda **_: contextlib.nullcontext(session)),
+        patch.object(session, "flush"),
+    ):
+        for info in infos:
+            store.start_trace(info)

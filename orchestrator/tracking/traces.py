@@ -12,8 +12,10 @@ from mlflow.tracing.client import TracingClient
 
 from orchestrator import keys
 from orchestrator.text.terminal import plain
+from orchestrator.tracking import database
 from orchestrator.tracking.pages import shown
 from orchestrator.tracking.runs import mlflow_texts
+from orchestrator.tracking.settings import sqlite_path
 from orchestrator.tracking.spans import TrialSpans, reply_of, token_usage
 from orchestrator.tracking.stops import STOPS
 
@@ -61,6 +63,7 @@ class Traces:
         self, uri: str, experiment_id: str, revision_id: str, tags: Mapping[str, str], on_write: Callable[[], None]
     ) -> None:
         self._client = TracingClient(uri)
+        self._is_local = bool(sqlite_path(uri))
         self._experiment_id = experiment_id
         self._revision_id = revision_id
         self._tags = tags
@@ -104,19 +107,29 @@ class Traces:
         by_id = {trace_id_of(self._revision_id, each.row): each for each in desired}
         lacking = {name: each for name, each in by_id.items() if _HAS_SPANS_TAG not in self._existing.get(name, ())}
         unsent: list[Span] = []
+        unstarted: list[TraceInfo] = []
         size = 0
         fetched = fetch([each.number for each in lacking.values()])
         for (trace_id, trace), evidence in zip(lacking.items(), fetched, strict=True):
             spans = TrialSpans(trace_id, trace.row, evidence).spans
             if trace_id not in self._existing:
-                info = self._info(trace_id, trace, evidence, spans[0], is_sample=is_sample)
-                self._existing[trace_id] = self._client.start_trace(info).tags
+                unstarted.append(self._info(trace_id, trace, evidence, spans[0], is_sample=is_sample))
             unsent += spans
             if (size := size + len(json.dumps(evidence))) > _CHARACTERS_IN_A_REQUEST:
-                self._client.log_spans(self._experiment_id, unsent)
-                unsent, size = [], 0
+                self._send(unstarted, unsent)
+                unstarted, unsent, size = [], [], 0
             self._on_write()
-        self._client.log_spans(self._experiment_id, unsent)
+        self._send(unstarted, unsent)
+
+    def _send(self, new_traces: Sequence[TraceInfo], spans: list[Span]) -> None:
+        if self._is_local:
+            database.start_traces(self._client.store, new_traces)
+        else:
+            for info in new_traces:
+                self._client.start_trace(info)
+                self._on_write()
+        self._existing |= {info.trace_id: info.tags for info in new_traces}
+        self._client.log_spans(self._experiment_id, spans)
 
     def _info(self, trace_id: str, trace: DesiredTrace, evidence: Json, root: Span, *, is_sample: bool) -> TraceInfo:
         row = trace.row

@@ -110,6 +110,46 @@ def test_artifacts_that_cannot_be_stored_cost_no_metric_and_come_later(lab, data
     assert all(Path(run.artifacts, "trials.parquet").exists() for run in agents(database).values())
 
 
+def rows_in(path):
+    """Every row of a database. Ids, times and places differ, so it is only noted whether they are there."""
+    found, varying = {}, ("uuid", "time", "timestamp", "_uri", "_location", "_at", "assessment_id")
+    with contextlib.closing(sqlite3.connect(path)) as connection:
+        connection.row_factory = sqlite3.Row
+        for (table,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            found[table] = sorted(
+                repr({name: bool(value) if name.endswith(varying) else value for name, value in dict(row).items()})
+                for row in connection.execute(f"SELECT * FROM {table}")
+            )
+    return found
+
+
+def test_traces_written_in_bulk_have_the_rows_that_mlflows_client_writes(lab):
+    from mlflow.entities import Feedback, TraceInfo, TraceLocation, TraceState
+    from mlflow.tracing.client import TracingClient
+
+    from orchestrator.tracking.database import start_traces
+
+    def info(number):
+        return TraceInfo(
+            f"tr-{number:032}",
+            TraceLocation.from_experiment_id("0"),
+            1000 + number,
+            TraceState.OK,
+            request_preview="it's",
+            trace_metadata={"mlflow.sourceRun": "a", "mlflow.trace.cost": '{"total_cost": 0.5}'},
+            tags={"task": str(number), "mlflow.traceName": "name"},
+            assessments=[Feedback("score", 0.5, rationale="why"), Feedback("verdict", "wrong")],
+        )
+
+    bulk, client = (TracingClient(f"sqlite:///{empty_database(lab.folder / name)}") for name in ("bulk.db", "one.db"))
+    start_traces(bulk.store, [info(0), info(1)])
+    bulk.start_trace(info(2))
+    for number in range(3):
+        client.start_trace(info(number))
+    assert len(rows_in("bulk.db")["assessments"]) == 6
+    assert rows_in("bulk.db") == rows_in("one.db")
+
+
 def test_runs_written_in_bulk_have_the_rows_that_mlflows_client_writes(lab):
     from orchestrator.tracking.runs import DesiredRun, Runs
 
@@ -122,18 +162,7 @@ def test_runs_written_in_bulk_have_the_rows_that_mlflows_client_writes(lab):
         written.write_all([desired("kept", "FAILED", old=1), desired("gone", "FINISHED", score=1)])
         written.write_all([desired("kept", "FINISHED", score=0.5)])
         written.delete_all(["gone"])
-        found = {}
-        with contextlib.closing(sqlite3.connect(path)) as connection:
-            connection.row_factory = sqlite3.Row
-            for (table,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-                rows = connection.execute(f"SELECT * FROM {table}")
-                # Ids, times and places differ, so it is only noted whether they are there.
-                varying = ("uuid", "time", "timestamp", "_uri", "_location", "_at")
-                found[table] = sorted(
-                    repr({name: bool(value) if name.endswith(varying) else value for name, value in dict(row).items()})
-                    for row in rows
-                )
-        return found
+        return rows_in(path)
 
     assert rows_of(lab.folder / "bulk.db", True) == rows_of(lab.folder / "client.db", False)
     (kept,) = runs("bulk.db", "exp")
