@@ -16,12 +16,15 @@ from actors import clock
 from orchestrator.experiment import Tracking
 from orchestrator.grid.trials import Grid
 from orchestrator.store.bucket import Location
+from orchestrator.store.revisions import Revisions
 from orchestrator.store.steps import Store
 from orchestrator.tracking.evidence import evidence_of
+from orchestrator.tracking.receipt import Receipt
 from orchestrator.tracking.settings import QUIET, sqlite_path, tracking_uri, without_password
 
 _ENVIRONMENT = {
     **QUIET,
+    "OPENBLAS_NUM_THREADS": "1",  # Its further threads would only spin.
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # A retried request could create a run twice. The next catch-up is the retry.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
@@ -42,6 +45,7 @@ class Tracker:
         self._reports: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._report_times: deque[float] = deque(maxlen=200)
         self._process: subprocess.Popen[str] | None = None
+        self._receipt: Receipt | None = None
         if self.uri:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "orchestrator.sweep.mlflow_writer"],
@@ -57,7 +61,10 @@ class Tracker:
     def open(self, revisions: Location, store_id: str) -> None:
         """Tells the writer which experiment to mirror. Call this once, before any request."""
         # These go through the pipe and not the command line, since an address may hold a password.
-        self._tell({"arguments": [self._settings.model_dump() | {"uri": self.uri}, str(revisions), store_id]})
+        arguments = [self._settings.model_dump() | {"uri": self.uri}, str(revisions), store_id]
+        self._tell({"arguments": arguments})
+        if database := self.uri and sqlite_path(self.uri):
+            self._receipt = Receipt(database, Revisions(revisions), arguments)
 
     @property
     def shown_uri(self) -> str | None:
@@ -96,7 +103,7 @@ class Tracker:
         lasts over `_SLOW_SECONDS`. `trials` are the latest revision's; without them no traces are written, since the
         store holds neither prompts nor truths.
         """
-        if not self.uri:
+        if not self.uri or (self._receipt and self._receipt.holds()):
             return None
         self._tell({"request": "finish", "has_evidence": trials is not None})
         began = heard = clock.now()
@@ -116,6 +123,8 @@ class Tracker:
                 return "its writer ended early"
             report = json.loads(line)
             if report["event"] == "finished":
+                if self._receipt and trials and not report["problem"]:
+                    self._receipt.write()
                 return str(report["problem"]) or None
             if report["event"] == "wants" and trials:
                 for number in itertools.takewhile(lambda _: not cancelled(), report["trials"]):

@@ -6,6 +6,7 @@ import pyarrow.parquet
 import pytest
 
 import orchestrator
+from orchestrator.tracking.tracker import Tracker
 from tests.support.lab import wait_until
 from tests.support.tracked import answers, empty_database, free_port, mlflow_server, runs
 
@@ -71,3 +72,20 @@ def test_ctrl_c_ends_the_ui_without_a_traceback(lab):
     _, complaints = server.communicate()
     assert (server.returncode, "Traceback" in complaints) == (0, False), complaints
     lab.require_no_process_left()
+
+
+def test_a_run_waits_for_mlflow_only_if_the_results_the_settings_or_the_database_changed(lab, database, monkeypatch):
+    requests, tell = [], Tracker._tell
+    monkeypatch.setattr(Tracker, "_tell", lambda self, message: (requests.append(message), tell(self, message)))
+
+    def waits(*overrides):
+        requests.clear()
+        orchestrator.run("exp.yaml", "mlflow.traces=1", *overrides)
+        return any(message.get("request") == "finish" for message in requests)
+
+    assert [waits(), waits()] == [True, False]
+    empty_database(database)
+    assert [waits(), len(runs(database, "exp")), waits()] == [True, 3, False]
+    assert waits("agents.gpt.concurrency=1")
+    assert waits("agents.gpt.concurrency=1", "mlflow.experiment=other")
+    assert len(runs(database, "other")) == 3
