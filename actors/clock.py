@@ -51,9 +51,9 @@ def _busy_by_thread() -> dict[str, float]:
     return found
 
 
-def _read() -> tuple[float, float]:
-    """The real time, and how much of it this process has spent suspended."""
-    last, at = _last or _start(), real()
+def read() -> tuple[float, float]:
+    """What `real` and `suspended` give, from one reading."""
+    last, at = _last or _start(), time.clock_gettime(_SOURCE)
     if at - last.at < SHORTEST_SUSPENSION:
         return at, last.suspended
     by_thread = [seconds - last.busy_by_thread.get(thread, 0) for thread, seconds in _busy_by_thread().items()]
@@ -65,7 +65,7 @@ def _keep_sampling(busy_by_thread: Mapping[str, float]) -> None:
     global _last
     for count in itertools.count(1):
         time.sleep(_SAMPLE_SECONDS)
-        at, suspended = _read()
+        at, suspended = read()
         _last = _Sample(at, time.process_time(), suspended, busy_by_thread)
         if count % _SAMPLES_PER_THREAD_COUNT == 0:
             # This counts from the next sample on, since a long call may begin while the files are being read.
@@ -91,7 +91,7 @@ os.register_at_fork(after_in_child=_forget)
 
 def now() -> float:
     """Seconds from an arbitrary start, without the suspensions."""
-    at, suspended = _read()
+    at, suspended = read()
     return at - suspended
 
 
@@ -100,7 +100,7 @@ def suspended() -> float:
 
     A pause shorter than `SHORTEST_SUSPENSION` does not count.
     """
-    return _read()[1]
+    return read()[1]
 
 
 async def wait_until(moment: float, clock: Callable[[], float] = now) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence, Set
+from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
 from typing import Any
 
@@ -132,7 +133,7 @@ def fields_of(thing: Any) -> dict[str, Any]:
 def public_digest(task: Task) -> str:
     """The digest of what an agent is given of a task, except which files are executable: see `modes_digest`."""
     if not (task.files or task.tools or task.container) and task.time_limit is None:
-        return _hash(f"[{_encode(task.id)},{_encode(task.prompt)},{{}},null]")  # The same, in a third of the time.
+        return _hash(f"[{_quoted(task.id)},{_quoted(task.prompt)},{{}},null]")  # The same, in a third of the time.
     files = {name: {"sha256": file.digest} for name, file in task.files.items()}
     tools = [{name: fields_of(toolkit) for name, toolkit in task.tools.items()}] if task.tools else []
     container = [task.container] if task.container else []
@@ -141,13 +142,13 @@ def public_digest(task: Task) -> str:
 
 def content_digest(prompt: str, files: Mapping[str, File]) -> str:
     """The digest by which a task is recognised after its id or its environment's name has changed."""
-    return digest([prompt, files]) if files else _hash(f"[{_encode(prompt)},{{}}]")
+    return digest([prompt, files]) if files else _hash(f"[{_quoted(prompt)},{{}}]")
 
 
 def reads_digest(hidden: Mapping[str, Any], names: Sequence[str]) -> str:
     """The digest of those of a task's hidden entries that a step reads."""
     if len(names) == 1 and isinstance(names[0], str):
-        return _hash(f"{{{_encode(names[0])}:{_encode(hidden[names[0]])}}}")  # The same, in half the time.
+        return _hash(f"{{{_quoted(names[0])}:{_encode(hidden[names[0]])}}}")  # The same, in half the time.
     return digest({name: hidden[name] for name in names})
 
 
@@ -157,9 +158,12 @@ def modes_digest(task: Task) -> str:
     return digest(executable) if executable else ""
 
 
+def text_digest(text: str) -> str:
+    """What `output_digest` gives for an output that has nothing but text."""
+    return _hash(f"[{_quoted(text)},{{}},null]")
+
+
 def output_digest(output: Output) -> str:
-    if not (output.files or output.deleted) and output.data is None:
-        return _hash(f"[{_encode(output.text)},{{}},null]")  # The same, in a third of the time.
     deleted = [sorted(output.deleted)] if output.deleted else []
     return digest([output.text, output.files, output.data, *deleted])
 

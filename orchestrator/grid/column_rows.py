@@ -13,8 +13,8 @@ from orchestrator.grid.column_walk import ColumnWalk, StepColumns
 from orchestrator.grid.rows import SCHEMA, sandbox_of
 from orchestrator.grid.table import CHARGES, Rows
 from orchestrator.store.lookup import KEY_DIGITS
-from orchestrator.store.record_tables import TOKEN_COUNTS, Mask, as_mask
-from orchestrator.store.records import UNMETERED, share_paid
+from orchestrator.store.record_tables import Mask, as_mask
+from orchestrator.store.records import TOKEN_COUNTS, UNMETERED, share_paid
 from orchestrator.store.steps import Store
 
 Floats = npt.NDArray[np.float64]

@@ -10,14 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orchestrator.store import segments
-from orchestrator.store.records import MOST_TOKENS, MOST_USD, Result
+from orchestrator.store.records import MOST_TOKENS, MOST_USD, TOKEN_COUNTS, Result
 from orchestrator.store.segments import Record, Span, StoredBatch
 
 _FACTS = [*Record._fields[:4], *Result._fields]
 _SPANS = [f"{value}_{part}" for value in segments.LARGE for part in Span._fields[1:]]
 SCHEMA = pa.schema([*map(segments.SCHEMA.field, _FACTS), *((name, pa.int64()) for name in _SPANS)])
 """A record's small facts, and then where its output and its transcript lie in its segment."""
-TOKEN_COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
 Mask = npt.NDArray[np.bool_]
 _ROWS_AT_ONCE = 65_536
 _BATCHES_AT_ONCE = 1024

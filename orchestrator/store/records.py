@@ -3,10 +3,12 @@
 import dataclasses
 import json
 from collections.abc import Mapping
+from json.encoder import encode_basestring_ascii as quoted
 from typing import Any, NamedTuple
 
 from orchestrator.api import File, Output
 
+TOKEN_COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
 MOST_TOKENS = 10**12
 MOST_USD = 10**9
 TIMED_OUT = "timed_out"
@@ -20,6 +22,8 @@ BATCH_DISCOUNT = "batch_discount"
 CACHE_SAVED = "cache_saved_usd"
 OF_VERIFIER = "verifier_"
 """Starts the names of those two metrics in a verifier's attempt, so that a trial's row can hold the agent's too."""
+_to_json = json.JSONEncoder().encode
+_from_json = json.JSONDecoder().raw_decode
 
 
 def share_paid(metrics: str) -> float:
@@ -104,22 +108,27 @@ class Attempt(NamedTuple):
     """The `BatchCall` of a `pending` step that waits for a provider's batch."""
 
 
+def encode_text(text: str) -> bytes:
+    """What `encode_output` gives for an output that has nothing but text."""
+    return f'{{"text": {quoted(text)}, "data": null}}'.encode() if text else b""
+
+
 def encode_output(output: Output) -> bytes:
     """The bytes for `Attempt.output`. They are empty if the output holds nothing but its files' content."""
-    if output.text and output.data is None and not (output.deleted or output.files):
-        return f'{{"text": {json.dumps(output.text)}, "data": null}}'.encode()  # The same, in a third of the time.
     fields = {"text": output.text, "data": output.data}
+    if not (output.deleted or output.files):
+        return encode_text(output.text) if output.data is None else _to_json(fields).encode()
     if output.deleted:
         fields["deleted"] = sorted(output.deleted)
     if executable := [name for name, file in output.files.items() if file.executable]:
         fields["executable"] = executable
     if output.text or output.data is not None or output.deleted or executable:
-        return json.dumps(fields).encode()
+        return _to_json(fields).encode()
     return b""
 
 
 def decode_output(encoded: bytes, files: Mapping[str, File]) -> Output:
-    fields = json.loads(encoded.decode()) if encoded else {}
+    fields = _from_json(encoded.decode())[0] if encoded else {}
     if not files and "deleted" not in fields:
         return Output(fields.get("text", ""), data=fields.get("data"))
     executable = {name: dataclasses.replace(files[name], executable=True) for name in fields.get("executable", ())}

@@ -1,6 +1,7 @@
 """Keeps the values of secret environment variables out of everything that is stored or shown."""
 
 import dataclasses
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -28,6 +29,7 @@ class Redactor:
             if len(value) >= _SHORTEST_SECRET and (name in named or (_SECRET_NAME.search(name) and value[0] != "/"))
         }
         self._secrets = sorted(secret.items(), key=lambda item: -len(item[0]))
+        self._secrets_in_json = [json.dumps(value)[1:-1].encode() for value in secret]
 
     def text(self, text: str) -> str:
         for value, name in self._secrets:
@@ -42,6 +44,10 @@ class Redactor:
     def finds_any(self, content: Any) -> bool:
         """Whether bytes, or any other buffer, hold a secret."""
         return any(re.search(re.escape(os.fsencode(value)), content) for value, _ in self._secrets)
+
+    def finds_any_in_json(self, encoded: bytes) -> bool:
+        """Whether any text in a value holds a secret, from what `json.dumps` made of the value."""
+        return any(map(encoded.__contains__, self._secrets_in_json))
 
     def file(self, file: File) -> File:
         return File.of(self.content(file.read_bytes()), executable=file.executable)

@@ -60,16 +60,19 @@ def _run_blocking(terms: StepTerms, function: Callable[[], Any], link: DriverLin
 
     The worker reports an agent that overruns, and the driver ends a verifier that does.
     """
-    start, suspended_before, is_agent = clock.now(), clock.suspended(), terms.name == AGENT
+    (began, suspended_before), is_agent = clock.read(), terms.name == AGENT
 
     def as_attempt(value: Any) -> Attempt:
-        seconds = clock.now() - start
+        ended, suspended_by_now = clock.read()
+        suspended = suspended_by_now - suspended_before
+        seconds = ended - began - suspended
         if is_agent and seconds >= terms.time_limit:
             value = dataclasses.replace(_out_of_time(terms), output=evidence_of(value))
-        return _packed(terms, value, printed, seconds, suspended_before)
+        return _packed(terms, value, printed, seconds, suspended)
 
     if is_agent:
-        link.time_limit = TimeLimit(lambda: start + terms.time_limit - clock.now(), lambda: as_attempt(None))
+        ends_at = began - suspended_before + terms.time_limit
+        link.time_limit = TimeLimit(lambda: ends_at - clock.now(), lambda: as_attempt(None))
     try:
         value = function()
         if is_agent and inspect.iscoroutine(value):
@@ -97,7 +100,7 @@ async def _run_on_event_loop(
     def as_attempt(value: Any) -> Attempt:
         if link.blocked_past_limit:
             value = Outcome.error(_BLOCKED, retry=False, output=evidence_of(value))
-        return _packed(terms, value, printed, meter.worked, suspended_before, meter)
+        return _packed(terms, value, printed, meter.worked, clock.suspended() - suspended_before, meter)
 
     async def work() -> Any:
         return await function()
@@ -151,14 +154,15 @@ def _packed(
     value: Any,
     printed: stdout.Printed,
     seconds: float,
-    suspended_before: float,
+    suspended_seconds: float,
     meter: CallMeter | None = None,
 ) -> Attempt:
     if terms.sees_no_output and isinstance(value, Outcome) and value.status == "failed":
         value = Outcome.error(value.reason, output=value.output)
-    value = _with_transcript_and_usage(value, printed.text(), meter, terms)
+    if (text := printed.text()) or meter or not isinstance(value, str):
+        value = _with_transcript_and_usage(value, text, meter, terms)
     attempt = pack(terms.name, value, seconds, last=terms.is_last, usage=UNKNOWN if terms.name == AGENT else FREE)
-    return _unless_suspended(terms.name, attempt, clock.suspended() - suspended_before)
+    return attempt if suspended_seconds < clock.SHORTEST_SUSPENSION else _after_suspension(terms.name, attempt, suspended_seconds)
 
 
 def _savings(meter: CallMeter, usage: Usage | None) -> dict[str, float]:
@@ -203,14 +207,14 @@ def _with_transcript_and_usage(value: Any, printed: str, meter: CallMeter | None
     return output if isinstance(value, Output | str) else value
 
 
-def _unless_suspended(step: str, attempt: Attempt, suspended_seconds: float) -> Attempt:
+def _after_suspension(step: str, attempt: Attempt, suspended_seconds: float) -> Attempt:
     """The attempt, or an error in its place if a suspension of the worker may have caused its result.
 
     A suspension can trip a timer or a connection of the step's own. A full score always stands. An agent's reply and a
     paid verdict stand too, unless they are failures or ran out of time.
     """
     result = attempt.result
-    if suspended_seconds < clock.SHORTEST_SUSPENSION or result.status in ("error", "pending") or result.score == 1:
+    if result.status in ("error", "pending") or result.score == 1:
         return attempt
     is_free_check = step != AGENT and result.cost_usd == 0
     if is_free_check or result.status == "failed" or result.has_metric(TIMED_OUT):

@@ -47,7 +47,7 @@ class StepChunk:
 
     def packed(self, results: list[Attempt]) -> ChunkResults:
         others = {position: attempt for position, attempt in enumerate(results) if not _is_usual(attempt)}
-        usual = [attempt for position, attempt in enumerate(results) if position not in others]
+        usual = [attempt for position, attempt in enumerate(results) if position not in others] if others else results
         seconds = max(clock.now() - self._began - sum(each.result.seconds for each in others.values()), 0)
         return ChunkResults(len(results), attempts_as_batch(usual) if usual else None, seconds, others)
 

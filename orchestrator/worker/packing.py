@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from orchestrator import keys
@@ -9,7 +10,7 @@ from orchestrator.api import AGENT, File, Outcome, Output, Usage
 from orchestrator.plugins import loading
 from orchestrator.store import transcripts
 from orchestrator.store.blobs import to_store
-from orchestrator.store.records import MOST_TOKENS, MOST_USD, Attempt, Result, encode_output
+from orchestrator.store.records import MOST_TOKENS, MOST_USD, TOKEN_COUNTS, Attempt, Result, encode_output, encode_text
 from orchestrator.text.redaction import Redactor
 from orchestrator.worker import conversations
 
@@ -22,17 +23,16 @@ MOST_METRICS = 10_000
 FREE = Usage(cost_usd=0.0)
 UNKNOWN = Usage()
 _EMPTY = Output()
-_TOKEN_COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
 redactor = Redactor()
 """A worker's set-up replaces this with a redactor that also knows the experiment's secrets."""
 
 
 def evidence_of(value: object) -> Output:
     """The output that a step's return value is or carries, or an empty one if it has none."""
-    if isinstance(value, str):
-        return Output(value)
     output = value.output if isinstance(value, Outcome) else value
-    return output if isinstance(output, Output) else _EMPTY
+    if isinstance(output, Output):
+        return output
+    return Output(value) if isinstance(value, str) else _EMPTY
 
 
 def _is_between(value: object, least: float, most: float) -> bool:
@@ -51,7 +51,7 @@ def _usage_problem(usage: Usage) -> str | None:
         return None
     if not isinstance(usage, Usage):
         return f"usage is a {type(usage).__name__}, not a Usage"
-    for name in _TOKEN_COUNTS:
+    for name in TOKEN_COUNTS:
         if not _is_between(count := getattr(usage, name), 0, MOST_TOKENS):
             return f"{name} is {_shown(count)}, and must lie between 0 and {MOST_TOKENS:,}"
     if usage.cost_usd is not None and not _is_between(usage.cost_usd, 0, MOST_USD):
@@ -74,9 +74,10 @@ def _outcome_problem(step: str, outcome: Outcome) -> str | None:
 
 
 def _check_output(output: Output) -> None:
-    for name, text in (("text", output.text), ("transcript", output.transcript)):
-        if not isinstance(text, str):
-            raise TypeError(f"its {name} is a {type(text).__name__}, not text")
+    if not isinstance(output.text, str):
+        raise TypeError(f"its text is a {type(output.text).__name__}, not text")
+    if not isinstance(output.transcript, str):
+        raise TypeError(f"its transcript is a {type(output.transcript).__name__}, not text")
     if not (output.files or output.deleted):
         return
     if isinstance(output.deleted, str):
@@ -96,9 +97,9 @@ def pack(step: str, value: object, seconds: float, *, last: bool = False, usage:
     raised. `usage` applies if the step reported none, except that an error's usage is then unknown.
     """
     if isinstance(value, str) and step == AGENT:
-        value = Output(value)
+        return _plain_reply(value, seconds, usage) or pack(step, Output(value), seconds, last=last, usage=usage)
     outcome, output = value if isinstance(value, Outcome) else None, evidence_of(value)
-    if not isinstance(value, Outcome if last else (Output, Outcome)):
+    if not outcome and (last or not isinstance(value, Output)):
         expected = "an Outcome" if last else "an Output or an Outcome"
         reason = f"{step} returned {type(value).__name__}, not {expected}"
         return pack(step, Outcome.error(reason, output=Output(usage=output.usage)), seconds)
@@ -112,9 +113,17 @@ def pack(step: str, value: object, seconds: float, *, last: bool = False, usage:
         return _refused(step, problem, dataclasses.replace(output, usage=usage), seconds)
     try:
         _check_output(output)
-        return _attempt(step, redactor.output(output), outcome, usage, seconds)
+        return _attempt(step, output, outcome, usage, seconds)
     except Exception as error:
         return _refused(step, loading.describe(error), Output(usage=usage), seconds)
+
+
+def _plain_reply(text: str, seconds: float, usage: Usage) -> Attempt | None:
+    """What `pack` gives for `Output(text)`, in a third of the time. None if the reply needs a closer look."""
+    encoded = encode_text(text)
+    if usage is not UNKNOWN or len(encoded) > LARGEST_OUTPUT or redactor.finds_any_in_json(encoded):
+        return None
+    return Attempt(Result("done", keys.text_digest(text), stage=AGENT, cost_usd=None, seconds=max(seconds, 0)), encoded)
 
 
 def _refused(step: str, problem: str, evidence: Output, seconds: float) -> Attempt:
@@ -125,31 +134,38 @@ def _refused(step: str, problem: str, evidence: Output, seconds: float) -> Attem
 
 def _storable(text: str, longest: int) -> str:
     """Text without secrets, and without the lone surrogates that JSON lets through and Arrow refuses."""
-    return redactor.text(str(text)).encode(errors="replace").decode()[:longest]
+    text = redactor.text(str(text))
+    return (text if text.isascii() else text.encode(errors="replace").decode())[:longest]
 
 
-def _score(outcome: Outcome | None) -> float | None:
-    if outcome is None or outcome.status == "error":
-        return None
-    return float(outcome.score or 0)
+def _without_secrets(output: Output) -> tuple[Output, bytes]:
+    """The output as it may be stored, and what `encode_output` gives for that."""
+    if not (output.files or output.transcript):
+        encoded = encode_output(output)
+        if not redactor.finds_any_in_json(encoded):
+            return output, encoded
+    output = redactor.output(output)
+    return output, encode_output(output)
+
+
+def _encoded_metrics(metrics: Mapping[str, float]) -> str:
+    if len(metrics) > MOST_METRICS:
+        raise ValueError(f"it has {len(metrics):,} metrics, and the limit is {MOST_METRICS:,}")
+    return json.dumps({_storable(name, LONGEST_NAME): float(metrics[name]) for name in metrics})
 
 
 def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, seconds: float) -> Attempt:
-    metrics = {**output.metrics, **outcome.metrics} if outcome else output.metrics
-    encoded, (listed, blobs, has_packs) = encode_output(output), to_store(output.files)
-    if len(metrics) > MOST_METRICS:
-        raise ValueError(f"it has {len(metrics):,} metrics, and the limit is {MOST_METRICS:,}")
+    output, encoded = _without_secrets(output)
     if len(encoded) > LARGEST_OUTPUT:
         raise ValueError(f"its text and data take {len(encoded) >> 20:,} MiB, and the limit is {LARGEST_OUTPUT >> 20}")
-    if (size := sum(map(len, blobs.values()))) > LARGEST_FILES:
-        raise ValueError(f"its files take {size >> 20:,} MiB, and the limit is {LARGEST_FILES >> 20:,}")
+    metrics = {**output.metrics, **outcome.metrics} if outcome else output.metrics
     result = Result(
         outcome.status if outcome else "done",
         "" if outcome else keys.output_digest(output),
-        listed,
-        json.dumps({_storable(name, LONGEST_NAME): float(metrics[name]) for name in metrics}) if metrics else "",
-        _score(outcome),
-        _storable(outcome.stage or step, LONGEST_NAME) if outcome else step,
+        "",
+        _encoded_metrics(metrics) if metrics else "",
+        float(outcome.score or 0) if outcome and outcome.status != "error" else None,
+        _storable(outcome.stage, LONGEST_NAME) if outcome and outcome.stage else step,
         _storable(outcome.reason, LONGEST_REASON) if outcome else "",
         int(usage.input_tokens),
         int(usage.cached_tokens),
@@ -158,10 +174,19 @@ def _attempt(step: str, output: Output, outcome: Outcome | None, usage: Usage, s
         None if usage.cost_usd is None else float(usage.cost_usd),
         max(seconds, 0),
     )
+    attempt = Attempt(result, encoded, retry=bool(outcome and outcome.retry))
+    return _with_evidence(attempt, output) if output.files or output.transcript or output.conversation else attempt
+
+
+def _with_evidence(attempt: Attempt, output: Output) -> Attempt:
+    """The attempt with the output's files, transcript and conversation."""
+    listed, blobs, has_packs = to_store(output.files)
+    if (size := sum(map(len, blobs.values()))) > LARGEST_FILES:
+        raise ValueError(f"its files take {size >> 20:,} MiB, and the limit is {LARGEST_FILES >> 20:,}")
     messages = conversations.storable(output.conversation, redactor) if output.conversation else ()
     blobs |= {picture.digest: picture.read_bytes() for message in messages for picture in message.pictures}
-    transcript = transcripts.encode(output.transcript, messages)
-    return Attempt(result, encoded, transcript, blobs, bool(outcome and outcome.retry), has_packs=has_packs)
+    transcript, result = transcripts.encode(output.transcript, messages), attempt.result._replace(files=listed)
+    return attempt._replace(result=result, transcript=transcript, blobs=blobs, has_packs=has_packs)
 
 
 def voided(attempt: Attempt, reason: str) -> Attempt:

@@ -98,7 +98,7 @@ def test_tasks_that_hold_a_secret_are_not_kept(lab, read, monkeypatch):
 def test_the_short_cuts_give_the_same_digests(text):
 
     assert keys.public_digest(Task("t", text)) == keys.digest(["t", text, {}, None])
-    assert keys.output_digest(Output(text)) == keys.digest([text, {}, None])
+    assert keys.text_digest(text) == keys.output_digest(Output(text)) == keys.digest([text, {}, None])
     assert keys.content_digest(text, {}) == keys.digest([text, {}])
     assert keys.reads_digest({text: [text, 1.5], "b": 2}, [text]) == keys.digest({text: [text, 1.5]})
 
