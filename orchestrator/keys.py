@@ -1,9 +1,10 @@
 """Content keys. Stores hold them, so what goes into `reply_key` must never change: users would pay again."""
 
 import dataclasses
-import hashlib
+import itertools
 import json
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from hashlib import sha256
 from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
 from typing import Any
@@ -52,12 +53,21 @@ _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain
 
 
 def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:DIGITS]
+    return sha256(text.encode()).hexdigest()[:DIGITS]
+
+
+def _hashes(texts: Iterable[str]) -> list[str]:
+    return [sha256(text).hexdigest()[:DIGITS] for text in map(str.encode, texts)]
 
 
 def digest(value: Any) -> str:
     """A 128-bit digest of a JSON value, in which a `File` stands for its content."""
     return _hash(_encode(value))
+
+
+def text_digests(texts: Iterable[str]) -> list[str]:
+    """`digest` for many texts."""
+    return _hashes(map(_quoted, texts))
 
 
 def path_digest(path: Path) -> str:
@@ -142,7 +152,12 @@ def public_digest(task: Task) -> str:
 
 def content_digest(prompt: str, files: Mapping[str, File]) -> str:
     """The digest by which a task is recognised after its id or its environment's name has changed."""
-    return digest([prompt, files]) if files else _hash(f"[{_quoted(prompt)},{{}}]")
+    return digest([prompt, files])
+
+
+def prompt_digests(prompts: Iterable[str]) -> list[str]:
+    """`content_digest` for many tasks that have no files."""
+    return _hashes([f"[{quoted},{{}}]" for quoted in map(_quoted, prompts)])
 
 
 def reads_digest(hidden: Mapping[str, Any], names: Sequence[str]) -> str:
@@ -158,7 +173,7 @@ def modes_digest(task: Task) -> str:
     return digest(executable) if executable else ""
 
 
-def text_digest(text: str) -> str:
+def reply_digest(text: str) -> str:
     """What `output_digest` gives for an output that has nothing but text."""
     return _hash(f"[{_quoted(text)},{{}},null]")
 
@@ -175,3 +190,13 @@ def reply_key(agent: str, public: str, repeat: int) -> str:
 
 def step_key(*digests: str) -> str:
     return _hash(f"step {' '.join(digests)}")
+
+
+def reply_keys(agent: str, publics: Iterable[str], repeats: Iterable[int]) -> list[str]:
+    """`reply_key` for many trials of one agent."""
+    return _hashes([f"generate {agent} {public} {repeat}" for public, repeat in zip(publics, repeats, strict=True)])
+
+
+def step_keys(*columns: Iterable[str]) -> list[str]:
+    """`step_key` for each row of the columns. A column may be endless, if another is not."""
+    return _hashes(map(" ".join, zip(itertools.repeat("step"), *columns, strict=False)))

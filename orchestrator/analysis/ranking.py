@@ -19,6 +19,14 @@ def _dictionary_encoded(column: pa.ChunkedArray) -> tuple[pa.Array, Any]:
     return encoded.dictionary, encoded.indices.to_numpy()
 
 
+def trials_by_environment(table: pa.Table, *further_columns: str) -> Iterator[tuple[str, pa.Table]]:
+    """Each environment's name and trials, with only the columns that a `Ranking` needs."""
+    slim = table.select(["environment", "agent", "task", "repeat", "score", *further_columns])
+    names = pc.unique(slim["environment"]).to_pylist()
+    for name in names:
+        yield name, slim.filter(pc.field("environment") == name) if len(names) > 1 else slim
+
+
 class Ranking:
     """The scores of one environment's agents, with their ranks, their tiers and the test of each pair."""
 
@@ -28,8 +36,12 @@ class Ranking:
     def __init__(self, trials: pa.Table) -> None:
         agent_names, agents = _dictionary_encoded(trials["agent"])
         self.agents: list[str] = agent_names.to_pylist()
-        self._task_names, tasks = _dictionary_encoded(trials["task"])
         repeats = trials["repeat"].to_numpy()
+        if len(self.agents) == 1 and not repeats.any():
+            # Each row is another task, and finding that out for a million of them would take a hundred megabytes.
+            self._task_names, tasks = trials["task"], np.arange(len(trials))
+        else:
+            self._task_names, tasks = _dictionary_encoded(trials["task"])
         self.scores: Array = np.full((len(self.agents), len(self._task_names), repeats.max() + 1), np.nan)
         """The scores by agent, task and repeat, with NaN where a trial has none."""
         self.scores[agents, tasks, repeats] = trials["score"].to_numpy()
@@ -48,9 +60,7 @@ class Ranking:
 
     @classmethod
     def by_environment(cls, table: pa.Table) -> dict[str, "Ranking"]:
-        slim = table.select(["environment", "agent", "task", "repeat", "score"])
-        names = pc.unique(slim["environment"]).to_pylist()
-        return {name: cls(slim.filter(pc.field("environment") == name) if len(names) > 1 else slim) for name in names}
+        return {name: cls(trials) for name, trials in trials_by_environment(table)}
 
     def scores_of(self, agent: str) -> Array:
         """An agent's scores, with a row for each task and a column for each repeat."""

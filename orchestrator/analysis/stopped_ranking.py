@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orchestrator.analysis.pairs import LEVEL, paired_at_any_time
-from orchestrator.analysis.ranking import Ranking, compare_scores
+from orchestrator.analysis.ranking import Ranking, compare_scores, trials_by_environment
 from orchestrator.analysis.scores import ROUNDING, Array, Score, interval_at_any_time, score_of
 from orchestrator.grid.early_stop import ENDED
-from orchestrator.grid.tasks import rank_of
+from orchestrator.grid.tasks import ranks_of
 from orchestrator.scheduler.settling import Settled, Settling, through_others
 from orchestrator.store.record_tables import Mask, as_mask
 from orchestrator.text.terminal import percent
@@ -21,9 +21,9 @@ from orchestrator.text.terminal import percent
 
 def rankings_of(table: pa.Table, environments: Mapping[str, Mapping[str, Any]]) -> dict[str, Ranking]:
     """By environment, the ranking of its agents. `environments` is the summary's entry of that name."""
-    slim, rankings = table.select(["environment", "agent", "task", "repeat", "score", "status"]), {}
-    for name in pc.unique(slim["environment"]).to_pylist():
-        trials, rule = slim.filter(pc.field("environment") == name), environments.get(name, {}).get("stop")
+    rankings = {}
+    for name, trials in trials_by_environment(table, "status"):
+        rule = environments.get(name, {}).get("stop")
         rankings[name] = StoppedRanking(trials, rule) if rule else Ranking(trials)
     return rankings
 
@@ -37,7 +37,7 @@ class StoppedRanking(Ranking):
         super().__init__(trials)
         self._rule, shape = rule, self.scores.shape
         self._spared = as_mask(pc.equal(trials["status"], "not_needed")).reshape(shape)
-        ranks = np.array([rank_of(rule["seed"], task) for task in self.tasks], np.uint64)
+        ranks = np.array(ranks_of(rule["seed"], self.tasks), np.uint64)
         places = np.argsort(np.argsort(ranks, kind="stable"))
         competes = [agent in rule["rivals"] for agent in self.agents]
         self._settling = Settling(rule["goal"], rule["margin"], competes, *shape[1:])

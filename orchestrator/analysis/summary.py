@@ -1,7 +1,6 @@
 """The leaderboard's figures. The terminal, `--json`, the report and MLflow all show these."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from orchestrator.api import Agent, Environment, Ratio
 from orchestrator.experiment import Variant
 from orchestrator.grid.agents import ResolvedAgent
 from orchestrator.grid.early_stop import stop_rule
+from orchestrator.grid.table import count_statuses
 from orchestrator.grid.trials import Cell, Grid
 from orchestrator.plugins import loading
 from orchestrator.store.records import CACHE_SAVED, LOST, OF_VERIFIER
@@ -91,7 +91,7 @@ def _total(trials: pa.Table, metric: str) -> float:
 def _cell_figures(cell: Cell, trials: pa.Table, ranking: Ranking) -> dict[str, Any]:
     """The summary's entry for one agent in one environment, from that cell's `trials`."""
     agent, environment = cell.agent.name, cell.environment.definition
-    statuses = Counter({each["values"]: each["counts"] for each in trials["status"].value_counts().to_pylist()})
+    statuses = count_statuses(trials)
     has_run = pc.or_(pc.is_valid(trials["score"]), pc.greater(trials["output_tokens"], 0))
     ran = trials.select(["cost_usd", "seconds"]).filter(has_run)
     leader = ranking.ranked[0] if agent in ranking.ranked[1:] else None

@@ -4,6 +4,7 @@ Each command is the function of its name in the module of its name. Only the mod
 imported, so that `benchgrid --help` is quick.
 """
 
+import atexit
 import gc
 import importlib
 import os
@@ -73,6 +74,7 @@ def _application(typed: str | None) -> typer.Typer:
 def main() -> None:
     # Imports make many objects and no garbage, so collecting as often as usual would only slow the start.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # A last collection would take half a second, only to free what the exit frees.
     # Arrow's own allocator holds on to what it has freed, which for a million trials is hundreds of megabytes.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:

@@ -16,7 +16,7 @@ from orchestrator.api import AGENT
 from orchestrator.engine.early_warnings import EarlyWarnings
 from orchestrator.forecast.utilisation import Timeline
 from orchestrator.grid.rows import Charge, TrialRow
-from orchestrator.grid.table import Rows, TrialTable
+from orchestrator.grid.table import Rows, TrialTable, count_statuses
 from orchestrator.store.records import LOST, Result
 from orchestrator.text import terminal
 
@@ -41,8 +41,8 @@ class Progress:
         self.unpriced = False
         """Whether some of this run's spending is unknown."""
         self.started = time.monotonic()
-        counts = {each["values"]: each["counts"] for each in rows.table()["status"].value_counts().to_pylist()}
-        self._statuses = Counter({status: counts.get(status, 0) for status in ("scored", "failed", "not_needed")})
+        counts = count_statuses(rows.table())
+        self._statuses = Counter({status: counts[status] for status in ("scored", "failed", "not_needed")})
         self._to_close = len(rows) - self._statuses.total()
         self._worked = 0
         self._early_warnings = EarlyWarnings()
@@ -72,7 +72,7 @@ class Progress:
         if not (count := len(rows.table)):
             return
         self.rows.put_many(rows)
-        statuses = Counter({each["values"]: each["counts"] for each in rows.table["status"].value_counts().to_pylist()})
+        statuses = count_statuses(rows.table)
         self._statuses.update(statuses)
         self._to_close -= count
         self._worked += count - statuses["pending"]

@@ -22,7 +22,7 @@ from orchestrator.limits.gates import Quota
 from orchestrator.limits.permits import CallEnded, CallRequest, Route
 from orchestrator.limits.seat_order import SeatOrder, SeatRequest
 from orchestrator.scheduler import LaneRule, PoolRule, ReadyStep, StepEnded
-from orchestrator.scheduler.machine import GROW_SECONDS
+from orchestrator.scheduler.pools import GROW_SECONDS
 
 
 class SimulatedCalls(NamedTuple):

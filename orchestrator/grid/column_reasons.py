@@ -1,7 +1,6 @@
 """Sorts many trials that lack one step by why they lack it, so that `History` explains only one of each sort."""
 
 import functools
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +75,7 @@ class ReasonSorter:
         is_changed = as_mask(pc.not_equal(old_public, walk.tasks["public"])) | (agent != walk.cell.agent.digest)
         if (asked := where & is_known & is_changed).any():
             publics, repeats = old_public.filter(asked).to_pylist(), walk.repeats[asked].tolist()
-            found[asked] |= self._are_stored(list(map(keys.reply_key, itertools.repeat(agent), publics, repeats)))
+            found[asked] |= self._are_stored(keys.reply_keys(agent, publics, repeats))
         return found
 
     def _sort_checks(self, walk: ColumnWalk, step: ResolvedStep, where: Mask) -> Sorts:

@@ -1,5 +1,6 @@
 """Works out the rows of many regular trials at once. `rows.make_row` does the same for one trial of any kind."""
 
+import itertools
 import json
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orchestrator import keys
-from orchestrator.grid.column_walk import ColumnWalk, StepColumns
+from orchestrator.grid.column_walk import ColumnWalk, StepColumns, ascii_slice
 from orchestrator.grid.rows import SCHEMA, sandbox_of
 from orchestrator.grid.table import CHARGES, Rows
 from orchestrator.store.lookup import KEY_DIGITS
@@ -68,7 +69,7 @@ def _step_links(walk: ColumnWalk) -> pa.Array:
     for column in walk.steps.values():
         times = column.records["finished"].combine_chunks().dictionary_encode()
         written = pa.array(map(repr, times.dictionary.to_pylist()), pa.string()).take(times.indices).fill_null("0")
-        starts = pc.utf8_slice_codeunits(pa.array(column.keys, pa.string()), 0, KEY_DIGITS)
+        starts = ascii_slice(pa.array(column.keys, pa.string()), 0, KEY_DIGITS)
         link = pc.binary_join_element_wise(f" {column.name}" if links else column.name, starts, written, " ")
         links.append(pc.if_else(column.reached, link, ""))
     return pc.binary_join_element_wise(*links, "")
@@ -110,7 +111,7 @@ def make_rows(walk: ColumnWalk, where: Mask, store: Store) -> Rows:
         **{name: sum(_numbers(column, name) for column in columns) for name in ("seconds", "queued_seconds")},
         "attempts": walk.reply.stored + sum(_numbers(column, "retries") for column in columns),
         "sandbox": pa.repeat(pa.scalar(sandbox_of(cell), pa.string()), count),
-        "key": [keys.step_key(reply, read, digests) for reply, read in zip(walk.reply.keys, reads, strict=True)],
+        "key": keys.step_keys(walk.reply.keys, reads, itertools.repeat(digests)),
         "shared_cost_usd": np.zeros(count),
         "steps": _step_links(walk),
     }

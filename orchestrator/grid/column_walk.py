@@ -5,7 +5,7 @@ amendments, or tasks whose keys take more than their columns, and are walked one
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -19,11 +19,16 @@ from orchestrator.api import AGENT
 from orchestrator.grid.steps import ResolvedStep
 from orchestrator.grid.task_table import Verifier
 from orchestrator.grid.trials import Cell, Grid
-from orchestrator.store.index import Numbers
+from orchestrator.store.index import PLACE_OF_OUTPUT, Numbers
 from orchestrator.store.record_tables import Mask, as_mask
 from orchestrator.store.steps import Store
 
 _OUTPUT_BYTES_AT_ONCE = 64 * 2**20
+
+
+def ascii_slice(texts: pa.Array, start: int, end: int) -> pa.Array:
+    """The same characters of each text. This is quicker than counting characters that may take several bytes."""
+    return pc.binary_slice(texts.view(pa.binary()), start, end).view(pa.string())
 
 
 class TrialGroup(NamedTuple):
@@ -121,13 +126,12 @@ class ColumnWalk:
     def _reply_keys(self, grid: Grid) -> list[str]:
         if self.cell.replies:
             return [grid.trial(number).reply_key() for number in self.numbers.tolist()]
-        agent = itertools.repeat(self.cell.agent.digest)
-        return list(map(keys.reply_key, agent, self.tasks["public"].to_pylist(), self.repeats.tolist()))
+        return keys.reply_keys(self.cell.agent.digest, self.tasks["public"].to_pylist(), self.repeats.tolist())
 
     def reads(self, position: int) -> pa.Array:
         """For each trial, the digest of what the verifier's step at that position reads."""
         start = position * (keys.DIGITS + 1)
-        return pc.utf8_slice_codeunits(self.tasks["reads"], start, start + keys.DIGITS)
+        return ascii_slice(self.tasks["reads"], start, start + keys.DIGITS)
 
     def step_keys(self, step: ResolvedStep, digests: Iterator[str], reads: pa.Array, where: Mask) -> list[str]:
         """What `Trial.step_key` gives for the trials `where`, with one of `digests` for each. Empty for the others."""
@@ -136,8 +140,11 @@ class ColumnWalk:
         inputs = [self.steps[name].records["digest"].filter(where).to_pylist() for name in step.after]
         is_by_repeat = step.after and not step.definition.deterministic
         repeats = map(str, self.repeats[where].tolist()) if is_by_repeat else itertools.repeat("")
-        found = map(keys.step_key, digests, reads.filter(where).to_pylist(), repeats, *inputs)
-        return [next(found) if is_wanted else "" for is_wanted in where.tolist()]
+        found = keys.step_keys(digests, reads.filter(where).to_pylist(), repeats, *inputs)
+        if where.all():
+            return found
+        remaining = iter(found)
+        return [next(remaining) if is_wanted else "" for is_wanted in where.tolist()]
 
     def _add(self, step: ResolvedStep | None, reached: Mask, make_keys: Callable[[], list[str]]) -> Mask:
         """Looks up a step's records, and gives where they are outputs for later steps."""
@@ -153,11 +160,13 @@ class ColumnWalk:
         self.steps[column.name] = column
         return column.stored & as_mask(pc.equal(records["status"], "done"))
 
-    def inputs(self, name: str, rows: Sequence[int] | Numbers) -> list[bytes | None]:
+    def inputs(self, name: str, rows: Numbers) -> list[bytes | None]:
         """A step's encoded outputs in those rows. None stands for one that is damaged or comes with files."""
-        records = self.steps[name].records.take(rows)
-        has_files = as_mask(pc.not_equal(records["files"], "")).tolist()
-        return [None if skip else each for skip, each in zip(has_files, self._store.done.outputs(records), strict=True)]
+        records = self.steps[name].records.select(["files", *PLACE_OF_OUTPUT]).take(rows)
+        outputs = self._store.done.outputs(records)
+        for row in np.flatnonzero(as_mask(pc.not_equal(records["files"], ""))).tolist():
+            outputs[row] = None
+        return outputs
 
     def have_plain_inputs(self, column: StepColumns) -> Mask:
         """Where a step is missing, and all its inputs can be read and have no files."""

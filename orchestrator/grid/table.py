@@ -1,5 +1,6 @@
 """Every trial's current row, held as Arrow: a million of them as Python objects would take gigabytes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,6 +35,16 @@ def _latest(parts: Sequence[Rows]) -> Rows:
     numbers = np.concatenate([part.numbers for part in parts])
     distinct, from_end = np.unique(numbers[::-1], return_index=True)
     return Rows(distinct, pa.concat_tables(part.table for part in parts).take(len(numbers) - 1 - from_end))
+
+
+def _sharing_columns(table: pa.Table, other: pa.Table) -> pa.Table:
+    """The table, with the `other` one's columns in place of equal ones. Many have the same value in every row."""
+    pairs = zip(table.columns, other.columns, strict=True)
+    return pa.table([theirs if theirs.equals(own) else own for own, theirs in pairs], schema=SCHEMA)
+
+
+def count_statuses(table: pa.Table) -> Counter[str]:
+    return Counter({each["values"]: each["counts"] for each in table["status"].value_counts().to_pylist()})
 
 
 class TrialTable:
@@ -97,7 +108,8 @@ class TrialTable:
         edges = newer.numbers.searchsorted(np.arange(len(self._pages) + 1) * _PAGE)
         for page in np.flatnonzero(np.diff(edges)):
             first, end = edges[page], edges[page + 1]
-            self._pages[page] = _latest([self._pages[page], Rows(newer.numbers[first:end], newer.table[first:end])])
+            rows = _latest([self._pages[page], Rows(newer.numbers[first:end], newer.table[first:end])])
+            self._pages[page] = rows._replace(table=_sharing_columns(rows.table, self._pages[page - 1].table))
         del newer
         pa.default_memory_pool().release_unused()
 

@@ -2,6 +2,7 @@
 
 import functools
 import marshal
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from orchestrator import keys
 from orchestrator.api import Task
 from orchestrator.grid.steps import ResolvedStep
+from orchestrator.store.task_texts import PlainTask
 
 SCHEMA = pa.schema(
     [
@@ -103,12 +105,21 @@ class TaskTable(Sequence[ResolvedTask]):
         for position, row in enumerate(self._rows(["id", "prompt", "private"])):
             yield self.whole.get(position) or _unpacked(*row)
 
+    def texts(self) -> Iterator[Task | PlainTask]:
+        """What `definitions` gives, without the cost of making a `Task` of one that is packed."""
+        for position, (prompt, private) in enumerate(self._rows(["prompt", "private"])):
+            if private is None:
+                yield self.whole[position]
+            else:
+                hidden, solution, _ = marshal.loads(private)
+                yield prompt, hidden, solution
+
     def content_digests(self, positions: Sequence[int]) -> list[str]:
         """`keys.content_digest` of the tasks at those positions."""
-        digests = []
-        for position, prompt in zip(positions, self.columns["prompt"].take(positions).to_pylist(), strict=True):
-            task = self.whole.get(position)
-            digests.append(keys.content_digest(task.prompt, task.files) if task else keys.content_digest(prompt, {}))
+        digests = keys.prompt_digests(self.columns["prompt"].take(positions).fill_null("").to_pylist())
+        for row, task in enumerate(map(self.whole.get, positions) if self.whole else ()):
+            if task:
+                digests[row] = keys.content_digest(task.prompt, task.files)
         return digests
 
     def _rows(self, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
@@ -127,38 +138,35 @@ class TaskTable(Sequence[ResolvedTask]):
 
 
 class TaskTableBuilder:
-    """Takes tasks one at a time, and turns them into columns every few thousand."""
+    """Takes tasks some hundreds at a time, and turns them into columns."""
 
     def __init__(self, *, packs_long_tasks: bool) -> None:
-        self._packs_long_tasks = packs_long_tasks
+        self._longest_packed = math.inf if packs_long_tasks else _LONGEST_PACKED
         self._batches: list[pa.RecordBatch] = []
-        self._rows: list[tuple[Any, ...]] = []
         self._count = 0
         self._whole: dict[int, Task] = {}
         self._verifiers: list[Verifier] = []
         self._verifier_numbers: dict[tuple[int, ...], int] = {}
         """By the identities of a verifier's steps, since steps that are alike are one object."""
 
-    def add(self, task: ResolvedTask) -> None:
-        definition, public, modes, steps, reads, tags, rank = task
-        verifier = self._verifier_numbers.setdefault(tuple(map(id, steps)), len(self._verifiers))
-        if verifier == len(self._verifiers):
+    def number_of(self, steps: Verifier) -> int:
+        """The value in the column `verifier` for tasks with these steps."""
+        number = self._verifier_numbers.setdefault(tuple(map(id, steps)), len(self._verifiers))
+        if number == len(self._verifiers):
             self._verifiers.append(steps)
-        prompt, private = definition.prompt, _private_part(definition)
-        if private and (self._packs_long_tasks or len(prompt) + len(private) <= _LONGEST_PACKED):
-            self._rows.append((definition.id, prompt, private, public, modes, verifier, " ".join(reads), tags, rank))
-        else:
-            self._whole[self._count] = definition
-            self._rows.append((definition.id, None, None, public, modes, verifier, " ".join(reads), tags, rank))
-        self._count += 1
-        if len(self._rows) == _ROWS_AT_ONCE:
-            self._end_batch()
+        return number
 
-    def _end_batch(self) -> None:
-        if self._rows:
-            self._batches.append(pa.record_batch(list(zip(*self._rows, strict=True)), schema=SCHEMA))
-            self._rows = []
+    def add(self, tasks: Sequence[Task], columns: Mapping[str, Sequence[Any]]) -> None:
+        """`columns` are all of `SCHEMA` but `id`, `prompt` and `private`."""
+        prompts: list[str | None] = [task.prompt for task in tasks]
+        privates = list(map(_private_part, tasks))
+        for row, (task, private) in enumerate(zip(tasks, privates, strict=True)):
+            if not private or len(task.prompt) + len(private) > self._longest_packed:
+                self._whole[self._count + row] = task
+                prompts[row] = privates[row] = None
+        own = {"id": [task.id for task in tasks], "prompt": prompts, "private": privates}
+        self._batches.append(pa.RecordBatch.from_pydict({**own, **columns}, SCHEMA))
+        self._count += len(tasks)
 
     def finish(self) -> TaskTable:
-        self._end_batch()
         return TaskTable(pa.concat_batches(self._batches), self._verifiers, self._whole)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -20,11 +21,12 @@ from orchestrator.containers.messages import CHECKS
 from orchestrator.experiment import Variant
 from orchestrator.grid.steps import ResolvedStep, StepResolver, is_duration
 from orchestrator.grid.task_cache import KeptTasks, ReadTasks, TaskCache, is_worth_keeping, reads_of, sources_digest
-from orchestrator.grid.task_table import ResolvedTask, TaskTable, TaskTableBuilder
+from orchestrator.grid.task_table import TaskTable, TaskTableBuilder, Verifier
 from orchestrator.plugins.loading import blamed_on
 from orchestrator.text.suggest import suggest
 
 MOST_TRIALS = 10_000_000
+_TASKS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -149,23 +151,31 @@ def _checked_tasks(environment: Environment, skipped: list[Skipped]) -> Iterator
         raise BadInput(f"it has no tasks{first}")
 
 
-def _reads_digest(task: Task, step: ResolvedStep) -> str:
-    for name in step.definition.reads:
-        if name not in task.hidden:
-            raise BadInput(f'the step "{step.name}" reads "{name}", which the task "{task.id}" does not hide')
-    return keys.reads_digest(task.hidden, step.definition.reads)
+def _tags_as_text(task: Task) -> list[tuple[str, str]]:
+    return [(_text(name), _text(value)) for name, value in task.tags.items()]
 
 
-def rank_of(seed: int, task_id: str) -> int:
-    """The number by which tasks are sorted to shuffle them."""
-    return int(keys.digest(f"{seed} {task_id}")[:16], 16)
+def _reads_digests(task: Task, steps: Verifier) -> str:
+    """For each step, the digest of the hidden entries that it reads, joined by spaces."""
+    digests = []
+    for step in steps:
+        for name in step.definition.reads:
+            if name not in task.hidden:
+                raise BadInput(f'the step "{step.name}" reads "{name}", which the task "{task.id}" does not hide')
+        digests.append(keys.reads_digest(task.hidden, step.definition.reads))
+    return " ".join(digests)
+
+
+def ranks_of(seed: int, task_ids: Iterable[str]) -> list[int]:
+    """The numbers by which tasks are sorted to shuffle them."""
+    return [int(digest[:16], 16) for digest in keys.text_digests([f"{seed} {name}" for name in task_ids])]
 
 
 def _chosen(environment: Environment, tasks: list[Task]) -> list[Task]:
     """The tasks that `select` and `limit` leave."""
     chosen = _select(tasks, environment.select)
     if environment.limit and environment.limit < len(chosen):
-        ranks = [rank_of(environment.seed, task.id) for task in chosen]
+        ranks = ranks_of(environment.seed, [task.id for task in chosen])
         first_left_out = sorted(ranks)[environment.limit]
         return [task for task, rank in zip(chosen, ranks, strict=True) if rank < first_left_out]
     return chosen
@@ -176,20 +186,26 @@ def _read(environment: Environment, resolver: StepResolver, *, is_kept: bool) ->
     skipped: list[Skipped] = []
     unchosen: set[str] = set()
     tasks: Iterable[Task] = _checked_tasks(environment, skipped)
-    has_one_verifier, seed = environment._has_one_verifier(), environment.seed
+    has_one_verifier = environment._has_one_verifier()
     if environment.select or environment.limit or not has_one_verifier:
         every = list(tasks)
         tasks = _chosen(environment, every)
         unchosen = {task.id for task in every} - {task.id for task in tasks}
     builder = TaskTableBuilder(packs_long_tasks=is_kept)
-    steps: tuple[ResolvedStep, ...] = ()
-    for task in tasks:
-        if not (has_one_verifier and steps):
-            steps = resolver.resolve(list(environment.steps(task)))
-        tags = tuple([(_text(name), _text(value)) for name, value in task.tags.items()]) if task.tags else ()
-        reads = tuple([_reads_digest(task, step) for step in steps])
-        modes = keys.modes_digest(task) if task.files else ""
-        builder.add(ResolvedTask(task, keys.public_digest(task), modes, steps, reads, tags, rank_of(seed, task.id)))
+    remaining = iter(tasks)
+    while some := list(itertools.islice(remaining, _TASKS_AT_ONCE)):
+        asked = some[:1] if has_one_verifier else some
+        verifiers = [resolver.resolve(list(environment.steps(task))) for task in asked]
+        numbers, times = list(map(builder.number_of, verifiers)), len(some) // len(asked)
+        columns: dict[str, Sequence[Any]] = {
+            "public": list(map(keys.public_digest, some)),
+            "modes": [keys.modes_digest(task) if task.files else "" for task in some],
+            "verifier": numbers * times,
+            "reads": list(map(_reads_digests, some, verifiers * times)),
+            "tags": [_tags_as_text(task) if task.tags else () for task in some],
+            "rank": ranks_of(environment.seed, [task.id for task in some]),
+        }
+        builder.add(some, columns)
     return ReadTasks(builder.finish(), skipped, unchosen)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from orchestrator.scheduler.admission import DeadlineRule, Funds, admitted
-from orchestrator.scheduler.lanes import BATCH_SECONDS, MOST_GIVEN_UP, MOST_REJECTIONS, LaneState
+from orchestrator.scheduler.lanes import MOST_GIVEN_UP, MOST_REJECTIONS, LaneState
 from orchestrator.scheduler.messages import (
     BatchProgress,
     CloseTrial,
@@ -39,16 +39,10 @@ from orchestrator.scheduler.messages import (
     WorkerDown,
     WorkerUp,
 )
-from orchestrator.scheduler.pools import PoolState, WorkerState
+from orchestrator.scheduler.pools import MOST_FAILED_STARTS, PoolState, WorkerState
 from orchestrator.text.terminal import duration
 
-GROW_SECONDS = 0.5
-"""The seconds of backlog at which an unshared pool that has a running worker gets another.
-
-Starting a process costs more than a shorter backlog.
-"""
 _SHRINK_SECONDS = 1
-_MOST_FAILED_STARTS = 3
 _LONGEST_BACK_OFF = 60
 
 
@@ -364,7 +358,7 @@ class Scheduler:
             self._requeue(lost)
         if not (worker.up or down.blameless):
             pool.failed_starts += 1
-            if pool.failed_starts >= _MOST_FAILED_STARTS and not pool.up:
+            if pool.failed_starts >= MOST_FAILED_STARTS and not pool.up:
                 for name, lane in self._lanes.items():
                     if lane.rule.pool == worker.pool:
                         self._pause(name, f"its workers do not start: {down.reason}")
@@ -386,7 +380,8 @@ class Scheduler:
             alone = self._must_run_alone(queue[0], pool)
             worker = self._pools[pool].take(alone=alone)
             if worker is None:
-                self._grow(lane)
+                for _ in range(self._pools[pool].workers_to_add(lane, self._now)):
+                    self._start_worker(pool)
                 continue
             steps = [queue.popleft()]
             size = 1 if alone else lane.batch_size
@@ -400,26 +395,6 @@ class Scheduler:
             self._commands.append(RunBatch(batch, worker, tuple(steps)))
             sent = True
         return sent
-
-    def _grow(self, lane: LaneState) -> None:
-        """Starts workers for a lane whose steps found none free, if its backlog is worth it and its pool has room."""
-        pool = self._pools[lane.rule.pool]
-        if pool.up and pool.failed_starts >= _MOST_FAILED_STARTS:
-            return
-        work = len(lane.ready) * (lane.step_seconds or 0) + len(lane.ready_chunks) * BATCH_SECONDS
-        backlog = max(work, self._now - (lane.ready or lane.ready_chunks)[0].ready_at)
-        if pool.up and backlog < GROW_SECONDS and not pool.rule.shared:
-            return
-        batches = max(len(lane.ready) // lane.batch_size + len(lane.ready_chunks), 0 if pool.up else 1)
-        wanted = min(lane.slots - lane.running, batches)
-        if pool.rule.shared:
-            wanted = max(math.ceil(wanted / pool.rule.batches_per_worker), 1)
-        elif lane.step_seconds is None:
-            # The steps may turn out to be cheaper than starting a process, so the pool only doubles.
-            wanted = min(wanted, max(pool.up, 1))
-        starting = len(pool.workers) - pool.up
-        for _ in range(min(wanted - starting, pool.size - len(pool.workers))):
-            self._start_worker(lane.rule.pool)
 
     def _start_worker(self, pool: str) -> None:
         number = next(self._numbers)

@@ -1,10 +1,22 @@
 """The scheduler's picture of one pool: which workers are starting, busy or idle, and which gets the next batch."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from orchestrator.scheduler.lanes import BATCH_SECONDS, LaneState
 from orchestrator.scheduler.messages import PoolRule
 
+GROW_SECONDS = 0.5
+"""The seconds of backlog at which an unshared pool that has a running worker gets another.
+
+Starting a process costs more than a shorter backlog.
+"""
+MOST_FAILED_STARTS = 3
+_DRIVER_STEP_SECONDS = 60e-6
+"""About what a trial in a chunk costs the driver. Workers that are quicker than this together only wait for it."""
+_STUCK_SECONDS = 2
+"""The backlog at which even such a pool grows, since one slow step may be holding it up."""
 _LAST_WORKER_IDLES = 12
 """A pool's last worker may be idle this many times as long as the others before it is stopped."""
 
@@ -35,11 +47,13 @@ class PoolState:
         self.failed_starts = 0
         """The number of workers in a row that did not start."""
         self._idle: set[int] = set()
+        self._up_since = 0.0
 
     def mark_idle(self, number: int, now: float) -> None:
         """Notes that a worker has just started, or has ended its last batch."""
         worker = self.workers[number]
         if not worker.up:
+            self._up_since = self._up_since if self.up else now
             self.up += 1
         worker.up, worker.idle_since = True, now
         if not worker.retiring:
@@ -69,6 +83,29 @@ class PoolState:
         oldest = min(self._idle, default=None)
         self._idle.discard(oldest)
         return oldest
+
+    def workers_to_add(self, lane: LaneState, now: float) -> int:
+        """How many workers to start for a lane whose steps found none free. It is 0 or less if none is worth it."""
+        if self.up and (self.failed_starts >= MOST_FAILED_STARTS or self._will_catch_up(lane, now)):
+            return 0
+        batches = max(len(lane.ready) // lane.batch_size + len(lane.ready_chunks), 0 if self.up else 1)
+        wanted = min(lane.slots - lane.running, batches)
+        if self.rule.shared:
+            wanted = max(math.ceil(wanted / self.rule.batches_per_worker), 1)
+        elif lane.step_seconds is None:
+            # The steps may turn out to be cheaper than starting a process, so the pool only doubles.
+            wanted = min(wanted, max(self.up, 1))
+        starting = len(self.workers) - self.up
+        return min(wanted - starting, self.size - len(self.workers))
+
+    def _will_catch_up(self, lane: LaneState, now: float) -> bool:
+        """Whether the lane's backlog is too short to be worth another worker. Waiting for the first is no backlog."""
+        if self.rule.shared:
+            return False
+        work = len(lane.ready) * (lane.step_seconds or 0) + len(lane.ready_chunks) * BATCH_SECONDS
+        waited = now - max((lane.ready or lane.ready_chunks)[0].ready_at, self._up_since)
+        outruns_driver = bool(lane.chunk_size()) and (lane.step_seconds or 0) < self.up * _DRIVER_STEP_SECONDS
+        return max(work, waited) < (_STUCK_SECONDS if outruns_driver else GROW_SECONDS)
 
     def spare(self, now: float, *, steps_wait: bool) -> Iterator[int]:
         """The workers to stop, among those with no batch: retired ones and, unless `steps_wait`, long idle ones."""

@@ -23,6 +23,8 @@ _MOST_SMALL_BLOCKS = 32
 _SCHEMA = record_tables.SCHEMA.append(pa.field("segment", pa.int32()))
 _MOSTLY_DISTINCT = ("key", "digest", "seconds", "output_start", "output_crc")
 _NO_SEGMENT = Path()
+PLACE_OF_OUTPUT = ["segment", "output_start", "output_length", "output_crc"]
+"""The columns that `Index.outputs` needs."""
 Numbers = npt.NDArray[np.int64]
 
 
@@ -159,10 +161,12 @@ class Index(MutableMapping[str, Record]):
     def outputs(self, table: pa.Table) -> list[bytes | None]:
         """The encoded output of each row of a `table`, or None for one that is damaged. Every row must be a record."""
         found: list[Any] = [None] * len(table)
-        segments, places = np.asarray(table["segment"]), table.select(["output_start", "output_length", "output_crc"])
+        segments, places = np.asarray(table["segment"]), table.select(PLACE_OF_OUTPUT)
         for number in np.unique(segments):
             rows = np.flatnonzero(segments == number)
             contents = record_tables.read(places.take(rows), "output", self._segments[number])
+            if len(rows) == len(table):
+                return contents
             for row, content in zip(rows.tolist(), contents, strict=True):
                 found[row] = content
         return found
@@ -227,6 +231,8 @@ class Index(MutableMapping[str, Record]):
         ]
         if not pieces:
             return pa.table([pa.nulls(len(rows), field.type) for field in _SCHEMA], schema=_SCHEMA)
+        if len(pieces) == 1 and not edges[0] and np.array_equal(rows, in_order):
+            return pa.table(pieces[0])
         positions = np.empty_like(order)
         positions[order] = np.arange(len(rows)) - edges[0]
         return pa.table(pa.concat_batches(pieces).take(pa.array(positions, mask=rows < 0)))

@@ -25,7 +25,7 @@ _NOWHERE = Span(Path(), 0, 0, 0)
 
 def as_mask(condition: pa.Array | pa.ChunkedArray) -> Mask:
     """A column of booleans for NumPy, with False for null."""
-    return np.asarray(condition.fill_null(False), dtype=np.bool_)
+    return np.asarray(condition.fill_null(False) if condition.null_count else condition, dtype=np.bool_)
 
 
 def from_records(records: Iterable[Record]) -> pa.Table:
@@ -84,7 +84,7 @@ def read_segment(segment: os.PathLike[str]) -> Iterator[pa.Table]:
 
 def read(table: pa.Table, name: str, segment: os.PathLike[str]) -> list[bytes | None]:
     """The `output` or the `transcript` of each of a segment's records, or None for one that is damaged."""
-    return segments.read_spans(segment, *(table[f"{name}_{part}"].to_pylist() for part in Span._fields[1:]))
+    return segments.read_spans(segment, *(table[f"{name}_{part}"].to_numpy().tolist() for part in Span._fields[1:]))
 
 
 def are_possible(table: pa.Table) -> Mask:

@@ -5,7 +5,6 @@ task_files.bin     the content of the tasks' files that no earlier revision hold
 task_files.json    by SHA-256, each such file's start and length there; null for a file that is too large
 """
 
-import contextlib
 import functools
 import itertools
 import json
@@ -13,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from pydantic_core import to_json
 
 from actors.containers.recipe import COMPOSE_FILE, Tree
 from orchestrator.api import File, Output, Task
@@ -28,6 +28,8 @@ LONGEST_HIDDEN = 2**18
 _RECIPES = ("Dockerfile", COMPOSE_FILE)
 _TASKS_PER_BATCH = 256
 _SCHEMA = pa.schema([("task", pa.large_string())])
+PlainTask = tuple[str, Mapping[str, Any], Any]
+"""The prompt, the hidden entries and the solution of a task that has neither files nor a container."""
 
 
 class TaskText(NamedTuple):
@@ -79,13 +81,19 @@ class TaskEncoder:
         self.files |= {file.digest: file for file in named.values()}
         return {name: file.digest for name, file in named.items()}
 
-    def encode(self, task: Task) -> str:
-        if not (task.files or task.container) and isinstance(task.solution, str | None):
-            # Most tasks are short and plain, and need no look at each entry.
-            with contextlib.suppress(TypeError, ValueError, RecursionError):
-                encoded = self._json([task.prompt, {}, task.hidden, task.solution or "", {}, False])
-                if len(encoded) <= LONGEST_HIDDEN:
-                    return self.redactor.text(encoded)
+    def _encode_plain(self, prompt: str, hidden: Mapping[str, Any], solution: Any) -> str:
+        """Encodes a `PlainTask`. Most are short, and need no look at each entry."""
+        try:
+            encoded = to_json([prompt, {}, hidden, solution if isinstance(solution, str) else "", {}, False])
+        except ValueError:
+            encoded = b""
+        if 0 < len(encoded) <= LONGEST_HIDDEN:
+            return self.redactor.text(encoded.decode())
+        return self.encode(Task("", prompt, hidden=hidden, solution=solution))
+
+    def encode(self, task: Task | PlainTask) -> str:
+        if isinstance(task, tuple):
+            return self._encode_plain(*task)
         given = self._digests(task.files)
         hidden = {
             str(name): value if type(value) is str and len(value) <= LONGEST_HIDDEN else self._hidden_entry(value)
@@ -133,7 +141,7 @@ def _write_files(revision: Revision, new: Iterable[File], redactor: Redactor) ->
     files.write_json(revision.folder / "task_files.json", places)
 
 
-def write(revision: Revision, tasks: Iterator[Task], earlier: Sequence[Revision]) -> None:
+def write(revision: Revision, tasks: Iterator[Task | PlainTask], earlier: Sequence[Revision]) -> None:
     """Saves the revision's tasks, unless it has them already."""
     path, encoder = revision.folder / "task_texts.arrow", TaskEncoder()
     if path.exists():

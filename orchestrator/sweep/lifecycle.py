@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -186,7 +187,7 @@ def _sweep(grid: Grid, options: SweepOptions, tracker: Tracker, end: float | Non
             collecting.require_no_collection(store.data, marker)
             store.note_borrowed()
             revision = revisions.open(description, lambda: describe_tasks(grid, earlier))
-            tasks = (task for environment in grid.environments for task in environment.tasks.definitions())
+            tasks = itertools.chain.from_iterable(environment.tasks.texts() for environment in grid.environments)
             task_texts.write(revision, tasks, earlier)
             grid.tool_versions.save()
             grid.task_cache.save()

@@ -112,10 +112,11 @@ def _json(path: Path) -> Iterator[Record]:
         return
     if first[1].strip() == "{":
         raise BadInput(f"{path}: expected a list of objects, or one whole JSON object on each line")
+    name = str(path)
     for number, line in lines_from_first:
         if not line.strip():
             continue
-        place = f"{path}, line {number}"
+        place = f"{name}, line {number}"
         try:
             yield _json_record(place, _decode(line))
         except (ValueError, RecursionError) as error:

@@ -162,7 +162,11 @@ def _packed(
     if (text := printed.text()) or meter or not isinstance(value, str):
         value = _with_transcript_and_usage(value, text, meter, terms)
     attempt = pack(terms.name, value, seconds, last=terms.is_last, usage=UNKNOWN if terms.name == AGENT else FREE)
-    return attempt if suspended_seconds < clock.SHORTEST_SUSPENSION else _after_suspension(terms.name, attempt, suspended_seconds)
+    return (
+        attempt
+        if suspended_seconds < clock.SHORTEST_SUSPENSION
+        else _after_suspension(terms.name, attempt, suspended_seconds)
+    )
 
 
 def _savings(meter: CallMeter, usage: Usage | None) -> dict[str, float]:

@@ -123,7 +123,9 @@ def _plain_reply(text: str, seconds: float, usage: Usage) -> Attempt | None:
     encoded = encode_text(text)
     if usage is not UNKNOWN or len(encoded) > LARGEST_OUTPUT or redactor.finds_any_in_json(encoded):
         return None
-    return Attempt(Result("done", keys.text_digest(text), stage=AGENT, cost_usd=None, seconds=max(seconds, 0)), encoded)
+    return Attempt(
+        Result("done", keys.reply_digest(text), stage=AGENT, cost_usd=None, seconds=max(seconds, 0)), encoded
+    )
 
 
 def _refused(step: str, problem: str, evidence: Output, seconds: float) -> Attempt:

@@ -96,10 +96,14 @@ def test_tasks_that_hold_a_secret_are_not_kept(lab, read, monkeypatch):
 
 @pytest.mark.parametrize("text", ["", "plain", 'a "quote" \\ \n', "é 😀 \ud800"])
 def test_the_short_cuts_give_the_same_digests(text):
-
     assert keys.public_digest(Task("t", text)) == keys.digest(["t", text, {}, None])
-    assert keys.text_digest(text) == keys.output_digest(Output(text)) == keys.digest([text, {}, None])
-    assert keys.content_digest(text, {}) == keys.digest([text, {}])
+    assert keys.reply_digest(text) == keys.output_digest(Output(text)) == keys.digest([text, {}, None])
+    assert keys.prompt_digests([text]) == [keys.content_digest(text, {})] == [keys.digest([text, {}])]
+    assert keys.text_digests([text]) == [keys.digest(text)]
+    assert keys.reply_keys("agent", ["a", "b"], [0, 7]) == [
+        keys.reply_key("agent", *each) for each in (("a", 0), ("b", 7))
+    ]
+    assert keys.step_keys(["a", "b"], ["", "c"]) == [keys.step_key("a", ""), keys.step_key("b", "c")]
     assert keys.reads_digest({text: [text, 1.5], "b": 2}, [text]) == keys.digest({text: [text, 1.5]})
 
 
