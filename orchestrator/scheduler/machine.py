@@ -88,6 +88,8 @@ class Scheduler:
         self._given_up: set[str] = set()
         self._retries: list[tuple[float, int, QueuedStep]] = []
         """A heap, by the time at which each step may be tried again."""
+        self._ended_chunks: list[QueuedStep] = []
+        """The steps of chunks that have ended, and whose trials have yet to move on."""
         self._numbers = itertools.count()
         self._draining = False
         self._now = 0.0
@@ -101,6 +103,8 @@ class Scheduler:
     @property
     def wake_at(self) -> float | None:
         """When to call `advance` even if nothing has happened."""
+        if self._ended_chunks:
+            return self._now
         return self._retries[0][0] if self._retries and not self._draining else None
 
     def is_paused(self, lane: str) -> bool:
@@ -131,6 +135,10 @@ class Scheduler:
         self._now, self._commands = now, []
         for event in events:
             self._hear(event)
+        if self._ended_chunks and not self._draining and self._dispatch():
+            return self._commands  # Moving thousands of trials on takes a while, and no worker should wait for that.
+        while self._ended_chunks:
+            self._finish(self._ended_chunks.pop(0), given_up=False)
         if self._draining:
             return self._commands
         while self._retries and self._retries[0][0] <= now:
@@ -268,7 +276,10 @@ class Scheduler:
             if end.ok:
                 if end.steps:
                     lane.note_success(end.steps)
-                self._finish(queued, given_up=False)
+                if queued.step.is_chunk:
+                    self._ended_chunks.append(queued)
+                else:
+                    self._finish(queued, given_up=False)
             elif end.is_deferred and lane.paused:
                 self._finish(queued, given_up=True)
             elif end.is_deferred:

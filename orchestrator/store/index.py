@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from orchestrator.store import record_tables
 from orchestrator.store.record_tables import Mask
 from orchestrator.store.segments import Record
+from orchestrator.store.sorted_numbers import SortedNumbers
 
 MOST_OBJECTS = 4096
 """Records that were added or looked up one at a time stay Python objects until there are this many."""
@@ -33,26 +34,20 @@ def _hashes(keys: Sequence[str]) -> Numbers:
 
 
 def _compact(table: pa.Table) -> pa.RecordBatch:
-    """The table in half the memory: a column with few distinct values holds each of them once."""
+    """The table in half the memory.
+
+    A column with few distinct values holds each of them once, and a
+    column of small numbers is narrower.
+    """
     columns = []
     for name in _SCHEMA.names:
         column = table[name].combine_chunks()
         if name not in _MOSTLY_DISTINCT and len((encoded := column.dictionary_encode()).dictionary) < 128:
             column = encoded.cast(pa.dictionary(pa.int8(), column.type))
+        elif pa.types.is_int64(column.type) and 0 <= pc.min(column).as_py() <= pc.max(column).as_py() < 2**32:
+            column = column.cast(pa.uint32())
         columns.append(column)
     return pa.record_batch(columns, names=_SCHEMA.names)
-
-
-class _Sorted(NamedTuple):
-    """The hashes of some keys in order, each with the number of its record's row."""
-
-    hashes: Numbers
-    rows: Numbers
-
-    @classmethod
-    def of(cls, hashes: Numbers, rows: Numbers) -> "_Sorted":
-        order = np.argsort(hashes, kind="stable")
-        return cls(hashes[order], rows[order])
 
 
 class Index(MutableMapping[str, Record]):
@@ -69,8 +64,8 @@ class Index(MutableMapping[str, Record]):
         self._starts = [0]
         """The number of each block's first row, and then the number of rows in all."""
         self._full_blocks = 0
-        self._sorted: list[_Sorted] = []
-        """The oldest and largest first. New rows start a small part, so that adding them does not sort the rest."""
+        self._sorted = SortedNumbers()
+        """The hashes of the keys, each with the number of its record's row."""
         self._segments: list[os.PathLike[str]] = []
         self._segment_numbers: dict[os.PathLike[str], int] = {}
         self._new: dict[int, Record] = {}
@@ -88,7 +83,7 @@ class Index(MutableMapping[str, Record]):
     def _with_hash_of(self, key: str) -> Record | None:
         if new := self._new.get(wanted := hash(key)):
             return new
-        for hashes, rows in self._sorted:
+        for hashes, rows in self._sorted.parts:
             if (position := hashes.searchsorted(wanted)) < len(hashes) and hashes[position] == wanted:
                 if len(self._looked_up) >= MOST_OBJECTS:
                     self._looked_up.clear()
@@ -197,9 +192,7 @@ class Index(MutableMapping[str, Record]):
         if not len(table):
             return
         count = self._starts[-1]
-        self._sorted.append(_Sorted.of(hashes, np.arange(count, count + len(table))))
-        while len(self._sorted) > 1 and 4 * len(self._sorted[-1].rows) > len(self._sorted[-2].rows):
-            self._sorted[-2:] = [_Sorted.of(*map(np.concatenate, zip(*self._sorted[-2:], strict=True)))]
+        self._sorted.add([hashes, np.arange(count, count + len(table), dtype=np.uint32)])
         self._blocks += table.combine_chunks().to_batches()
         small = self._blocks[self._full_blocks :]
         if sum(map(len, small)) >= _BLOCK_ROWS:
@@ -213,7 +206,7 @@ class Index(MutableMapping[str, Record]):
         """The number of the row with each hash, or -1."""
         order = np.argsort(wanted)  # Searching in order is several times as fast.
         found, wanted = np.full(len(wanted), -1), wanted[order]
-        for hashes, rows in self._sorted:
+        for hashes, rows in self._sorted.parts:
             positions = np.minimum(hashes.searchsorted(wanted), len(hashes) - 1)
             matches = hashes[positions] == wanted
             found[order[matches]] = rows[positions[matches]]

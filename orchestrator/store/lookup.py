@@ -23,6 +23,7 @@ from orchestrator.store.backends import backend_of
 from orchestrator.store.bucket import Location
 from orchestrator.store.records import decode_output
 from orchestrator.store.segments import Record
+from orchestrator.store.sorted_numbers import Column, SortedNumbers
 
 KEY_DIGITS = 16
 """Steps are looked up by this many of their key's first hexadecimal digits, which fit in one number."""
@@ -47,20 +48,6 @@ class _BatchPlace(NamedTuple):
     start: int
 
 
-class _Sorted(NamedTuple):
-    """Some records in the order of their keys, each with the number of its batch and its row there."""
-
-    keys: KeyNumbers
-    batches: npt.NDArray[np.int32]
-    rows: npt.NDArray[np.int32]
-
-    @classmethod
-    def merged(cls, parts: list["_Sorted"]) -> "_Sorted":
-        keys, batches, rows = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(keys)
-        return cls(keys[order], batches[order], rows[order])
-
-
 class RecordLookup:
     """Reads records, outputs and files from a store, which a sweep may be adding to. It writes nothing."""
 
@@ -71,8 +58,8 @@ class RecordLookup:
         """By segment, its path on this machine. A segment that `gc` has removed is not here."""
         self._read_to: dict[Location, int] = {}
         self._places: list[_BatchPlace] = []
-        self._sorted: list[_Sorted] = []
-        """The oldest and largest first. New records start a small part, so that adding them does not sort the rest."""
+        self._sorted = SortedNumbers()
+        """The records' keys, each with the number of its batch and its row there."""
         self._batch = functools.lru_cache(_OPEN_BATCHES)(self._open_batch)
         self._recent_files: deque[dict[str, File]] = deque(maxlen=_OPEN_BATCHES)
         self._is_stale = True
@@ -90,20 +77,18 @@ class RecordLookup:
             self._local = {each: self._local.get(each) or self._backend.local(each) for each in present}
             parts = [part for segment in present for part in self._new_records(segment)]
         if parts:
-            self._sorted.append(_Sorted.merged(parts))
-        while len(self._sorted) > 1 and 4 * len(self._sorted[-1].keys) > len(self._sorted[-2].keys):
-            self._sorted[-2:] = [_Sorted.merged(self._sorted[-2:])]
+            self._sorted.add([np.concatenate(pieces) for pieces in zip(*parts, strict=True)])
         self._is_stale = False
 
-    def _new_records(self, segment: Location) -> Iterator[_Sorted]:
-        """A part, not yet sorted, for each batch of the segment that has not been read."""
+    def _new_records(self, segment: Location) -> Iterator[list[Column]]:
+        """The columns of `_sorted` for each batch of the segment that has not been read."""
         with contextlib.suppress(FileNotFoundError):
             for found in segments.checked_batches(self._local[segment], self._read_to.get(segment, 0)):
                 count = len(found.batch)
                 number = np.full(count, len(self._places), np.int32)
                 self._places.append(_BatchPlace(segment, found.start))
                 self._read_to[segment] = found.end
-                yield _Sorted(_keys_of(found.batch), number, np.arange(count, dtype=np.int32))
+                yield [_keys_of(found.batch), number, np.arange(count, dtype=np.int32)]
 
     def _open_batch(self, number: int) -> segments.StoredBatch:
         segment, start = self._places[number]
@@ -113,11 +98,11 @@ class RecordLookup:
         """Every attempt at the step whose key starts with these digits, the earliest first."""
         self.refresh()
         wanted, found = np.uint64(int(key[:KEY_DIGITS], 16)), {}
-        for part in self._sorted:
-            for index in range(part.keys.searchsorted(wanted), part.keys.searchsorted(wanted, "right")):
-                number = int(part.batches[index])
+        for keys, batches, rows in self._sorted.parts:
+            for index in range(keys.searchsorted(wanted), keys.searchsorted(wanted, "right")):
+                number = int(batches[index])
                 if segment := self._local.get(self._places[number].segment):
-                    record = segments.record_at(segment, self._batch(number), int(part.rows[index]))
+                    record = segments.record_at(segment, self._batch(number), int(rows[index]))
                     found[record.finished, record.experiment] = record._replace(result=record.result.repaired())
         return [found[when] for when in sorted(found)]
 
