@@ -80,7 +80,7 @@ class Pool:
     """Ray actors, known by numbers that the caller chooses. Needs a running Ray."""
 
     def __init__(self) -> None:
-        actor: Any = ray.remote(Worker)
+        actor: Any = ray.remote(enable_task_events=False)(Worker)
         self._actor = actor
         self._workers: dict[int, Any] = {}
         self._up: set[int] = set()
@@ -173,10 +173,11 @@ class Pool:
             worker, messages = self._unsent.popitem()
             if worker not in self._workers:
                 continue
+            pickled = pickle.dumps(messages)  # Ray passes bytes on as they are, and is slow to serialise anything else.
             if self._listen_at.pop(worker, None) is None:
-                self._workers[worker].send.remote(messages)
+                self._workers[worker].send.remote(pickled)
             else:
-                self._expect(worker, self._workers[worker].send_and_listen.remote(messages))
+                self._expect(worker, self._workers[worker].send_and_listen.remote(pickled))
         now = clock.now()
         for worker in [worker for worker, time in self._listen_at.items() if time <= now]:
             del self._listen_at[worker]

@@ -7,7 +7,7 @@ import os
 import pickle
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
@@ -187,8 +187,9 @@ class Worker:
             return Delayed()
         return Overran(limit.result())
 
-    async def send(self, messages: Sequence[Batch | DriverReply | ResourceAction]) -> None:
-        """Takes the driver's messages."""
+    async def send(self, pickled: bytes) -> None:
+        """Takes a list of the driver's messages."""
+        messages: list[Batch | DriverReply | ResourceAction] = pickle.loads(pickled)
         for message in messages:
             if isinstance(message, Batch):
                 link = DriverLink(self, message.number, asyncio.get_running_loop(), self._job_loop is not None)
@@ -202,9 +203,9 @@ class Worker:
         """Waits for a message to the driver, and gives all that there are, as a pickled list of (batch, message)."""
         return pickle.dumps([await self.outbox.get(), *(self.outbox.get_nowait() for _ in range(self.outbox.qsize()))])
 
-    async def send_and_listen(self, messages: Sequence[Batch | DriverReply | ResourceAction]) -> bytes:
+    async def send_and_listen(self, pickled: bytes) -> bytes:
         """Both in one Ray call, which halves what a step that travels alone costs the driver."""
-        await self.send(messages)
+        await self.send(pickled)
         return await self.listen()
 
     async def _run_or_report_broken(self, batch: Batch, link: DriverLink) -> None:

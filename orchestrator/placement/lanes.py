@@ -40,6 +40,8 @@ _BATCH_CHECKS_BELOW = 0.05
 _BATCH_AGENTS_BELOW = 0.002
 """Seconds. Quicker steps are sent several at a time, if they are free and take no seat."""
 _CHECKS_QUEUED = 256
+_TRIALS_PER_EAGER_WORKER = 30_000
+_MOST_EAGER_WORKERS = 4
 _ASYNC_POOL = PoolRule(2, shared=True)
 """One worker runs all the steps. The second only ever runs a step that is suspected of killing the first."""
 
@@ -130,6 +132,8 @@ class Placement:
         self.pickled_agents: dict[str, bytes] = {}
         self._grid = grid
         self._limits = grid.experiment.limits
+        # With no agents at work, a large grid's verifiers can have the cores from the start.
+        self._eager_workers = 1 if run_agents else min(1 + grid.size // _TRIALS_PER_EAGER_WORKER, _MOST_EAGER_WORKERS)
         self._lanes_with_seats: set[str] = set()
         self._pools_with_sandboxes: set[str] = set()
         # Later steps come first, so that started trials finish before new ones begin.
@@ -165,7 +169,9 @@ class Placement:
             pool = f"{keys.digest(step.pickled_resource.hex())} {step.lane if seats else ''}"
             if step.gpus:
                 pool += f" {step.gpus:g} GPU"
-            self.pools[pool] = PoolRule(slots, eager=not (seats or definition.needs or step.gpus))
+            self.pools[pool] = PoolRule(
+                slots, eager=0 if seats or definition.needs or step.gpus else min(slots, self._eager_workers)
+            )
             most = min(licence_needs.most_at_once(seats, self._limits) or math.inf, self._limits.workers or math.inf)
             self.lanes[step.lane] = LaneRule(pool, slots, 0 if seats else _BATCH_CHECKS_BELOW, _CHECKS_QUEUED, most)
         requirement = requirements.of_step(self._grid, environment, step)
@@ -247,7 +253,7 @@ class Placement:
 
     def _fit_to_cluster(self, pool: str, nodes: Iterable[Node]) -> None:
         """Turns a pool that was sized for this machine into one for the cluster, whose workers get the user's files."""
-        spec, rule = self.worker_specs[pool], replace(self.pools[pool], idle_seconds=_IDLE_SECONDS, eager=False)
+        spec, rule = self.worker_specs[pool], replace(self.pools[pool], idle_seconds=_IDLE_SECONDS, eager=0)
         setup = replace(
             spec.setup,
             bundle=FileBundle.of(path for requirement in spec.requirements for path in requirement.paths),

@@ -153,7 +153,7 @@ class Scheduler:
             self._open_trials()
         while self._unfinished and self._eager_pools:
             pool = self._eager_pools.pop()
-            if not self._pools[pool].workers:
+            for _ in range(self._pools[pool].rule.eager - len(self._pools[pool].workers)):
                 self._start_worker(pool)
         return self._commands
 

@@ -36,8 +36,8 @@ class PoolRule:
     size: int
     shared: bool = False
     """Whether each worker runs many batches at once, on an event loop."""
-    eager: bool = False
-    """Whether the first worker starts with the run, so that starting it slows no work in flight."""
+    eager: int = 0
+    """How many workers start with the run, so that starting them slows no work in flight."""
     batches_per_worker: float = math.inf
     """The most that a shared worker runs at once."""
     idle_seconds: float = math.inf

@@ -1,5 +1,6 @@
 """Makes MLflow match an experiment's revisions. It can be stopped anywhere and run again without duplicates."""
 
+import functools
 import hashlib
 import json
 import math
@@ -48,7 +49,7 @@ class Changes(NamedTuple):
     """A row for each trial whose verdict changed."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Snapshot:
     """A revision as its summary last described it."""
 
@@ -106,6 +107,9 @@ class Mirror:
         self._client = MlflowClient(self._uri)
         self._revisions = Revisions(folder)
         self._changes_in = changes_in
+        # A catch-up needs these several times for one snapshot, and they are too large to keep for all.
+        self._table = functools.lru_cache(1)(lambda snapshot: snapshot.revision.trials())
+        self._changes = functools.lru_cache(1)(self._work_out_changes)
         self._on_write = on_write
         # Under another name, the MLflow experiment may hold other experiments' runs too.
         may_be_shared = self._name != folder.name
@@ -150,7 +154,7 @@ class Mirror:
     def _before(self, snapshot: _Snapshot) -> list[Revision]:
         return [revision for revision in self._revisions.all() if revision.number < snapshot.revision.number]
 
-    def _changes(self, snapshot: _Snapshot) -> Changes | None:
+    def _work_out_changes(self, snapshot: _Snapshot) -> Changes | None:
         return None if snapshot.status == "RUNNING" else self._changes_in(snapshot.revision, self._before(snapshot))
 
     def _write_values(self, snapshot: _Snapshot, columns: Columns) -> bool:
@@ -161,7 +165,7 @@ class Mirror:
         digest = keys.digest([snapshot.status, summary, everything, extent])
         if self._runs.tag(snapshot.identity, _VALUES_TAG) == digest:
             return True
-        if (table := snapshot.revision.trials()) is None:
+        if (table := self._table(snapshot)) is None:
             return False
         parent_id = self._runs.write(self._revision_run(snapshot, table))
         has_runs = snapshot.is_latest and has_trial_runs(self._settings.trial_runs, len(table))
@@ -249,7 +253,7 @@ class Mirror:
 
     def _write_traces(self, snapshot: _Snapshot, fetch: FetchEvidence) -> None:
         """Writes the sample of traces, and says on each agent's run how many of its trials have one."""
-        if not self._settings.traces or (table := snapshot.revision.trials()) is None:
+        if not self._settings.traces or (table := self._table(snapshot)) is None:
             return
         tags = {**self._tags, "revision": str(snapshot.revision.number)}
         traces = Traces(self._uri, self._runs.experiment_id, snapshot.identity, tags, self._on_write)
@@ -271,7 +275,7 @@ class Mirror:
         digest = keys.digest([is_over and snapshot.cells, report and hashlib.sha256(report).hexdigest()])
         if self._runs.tag(snapshot.identity, _ARTIFACTS_TAG) == digest:
             return
-        if is_over and (table := snapshot.revision.trials()):
+        if is_over and (table := self._table(snapshot)):
             for cell, trials in snapshot.cells_with_trials(table):
                 self._attach_trials(snapshot.identity_of(cell), keys.digest(cell), trials)
         if (changes := self._changes(snapshot)) and changes.trials:
