@@ -80,7 +80,7 @@ class Pool:
     """Ray actors, known by numbers that the caller chooses. Needs a running Ray."""
 
     def __init__(self) -> None:
-        actor: Any = ray.remote(enable_task_events=False)(Worker)
+        actor: Any = ray.remote(Worker)
         self._actor = actor
         self._workers: dict[int, Any] = {}
         self._up: set[int] = set()
@@ -107,6 +107,7 @@ class Pool:
         cluster, or to get GPUs, a worker needs a `reservation`.
         """
         options: dict[str, Any] = {"num_cpus": 0, "max_restarts": 0, "max_task_retries": 0, "max_concurrency": 100_000}
+        options["enable_task_events"] = False  # Ray would report every call to the head.
         if reservation:
             options |= {
                 "num_cpus": reservation.cpus,

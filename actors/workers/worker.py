@@ -33,6 +33,7 @@ from actors.workers.messages import (
 )
 
 _WATCH_SECONDS = 0.1
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _LONG_BLOCK = 0.5
 """Seconds for which a job must have blocked the event loop to be blamed for it."""
 _LONGEST_UNEXPLAINED_BLOCK = 120
@@ -143,12 +144,12 @@ class Worker:
         """
 
         def begin() -> None:
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             self._resource = pickle.loads(setup)()
             if self._resource is not None:
                 self._resource.start()
             # One full collection of the imported modules would stall every call in flight for half a second.
             gc.freeze()
-            gc.set_threshold(20_000)
 
         try:
             await asyncio.wrap_future(self._thread.submit(begin))

@@ -4,23 +4,16 @@ Each command is the function of its name in the module of its name. Only the mod
 imported, so that `benchgrid --help` is quick.
 """
 
-import atexit
-import ctypes
-import gc
 import importlib
-import os
 import sys
 import time
 
 import typer
 
+from orchestrator.cli import memory
+
 STARTED = time.monotonic()
 """When the command began. A deadline counts from here."""
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-"""From the C library's malloc.h."""
-_SMALLEST_MAPPED_BYTES = 250_000
-_MOST_FREE_BYTES = 16 * 2**20
 COMMANDS = {
     "init": "Write the starter experiments.",
     "plan": "Say what would run and why, what is reused, and the likely cost and time.",
@@ -76,19 +69,8 @@ def _application(typed: str | None) -> typer.Typer:
     return application
 
 
-def _return_freed_memory() -> None:
-    """Keeps the allocators from holding on to freed columns, which for a million trials take hundreds of megabytes."""
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, _SMALLEST_MAPPED_BYTES)
-        mallopt(_M_TRIM_THRESHOLD, _MOST_FREE_BYTES)
-
-
 def main() -> None:
-    # Imports make many objects and no garbage, so collecting as often as usual would only slow the start.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # A last collection would take half a second, only to free what the exit frees.
-    _return_freed_memory()
+    memory.set_up()
     try:
         _application(next((word for word in sys.argv[1:] if not word.startswith("-")), None))()
     except Exception as error:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.cli import memory
 from orchestrator.cli.arguments import Address, AsJson, Deadline, Regenerate
 from orchestrator.cli.output import print_json
 from orchestrator.text.terminal import say
@@ -17,12 +18,13 @@ def rescore(
     deadline: Deadline = None,
     as_json: AsJson = False,
 ) -> None:
-    from orchestrator.analysis.changes import diff
-    from orchestrator.analysis.results import Results
-    from orchestrator.cli import sweeping
-    from orchestrator.cli.diff import print_changes
-    from orchestrator.cli.leaderboard import print_results
-    from orchestrator.sweep.lifecycle import SweepResult, run_sweeps
+    with memory.heavy_imports():
+        from orchestrator.analysis.changes import diff
+        from orchestrator.analysis.results import Results
+        from orchestrator.cli import sweeping
+        from orchestrator.cli.diff import print_changes
+        from orchestrator.cli.leaderboard import print_results
+        from orchestrator.sweep.lifecycle import SweepResult, run_sweeps
 
     summaries = []
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.cli import memory
 from orchestrator.cli.arguments import Address, AsJson, Deadline, Experiment, Overrides, Regenerate
 
 
@@ -19,8 +20,9 @@ def retry(
     deadline: Deadline = None,
     as_json: AsJson = False,
 ) -> None:
-    from orchestrator.cli import sweeping
-    from orchestrator.sweep.retrying import Retry
+    with memory.heavy_imports():
+        from orchestrator.cli import sweeping
+        from orchestrator.sweep.retrying import Retry
 
     chosen = Retry(agent or (), environment or (), task or (), reason)
     options = sweeping.options_for(

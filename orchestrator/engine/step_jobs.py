@@ -39,6 +39,13 @@ class TimedJob(NamedTuple):
     """The seconds for which the job's worker may say nothing before the driver ends it."""
 
 
+def _silence_limit(terms: StepTerms, step: ResolvedStep | None) -> float:
+    """`TimedJob.silence_limit` for a verifier's step, or with None for an agent's outside a container."""
+    if step:
+        return terms.time_limit + (WIND_DOWN_SECONDS if step.definition.model else 0)
+    return terms.time_limit + _HUNG_SECONDS + (WIND_DOWN_SECONDS if terms.is_built_in_agent else 0)
+
+
 class JobMaker:
     """Makes the job for each ready step of a grid."""
 
@@ -98,7 +105,7 @@ class JobMaker:
             verify = functools.partial(
                 chunks.verify, terms, step.function, step.settings, step.definition.reads, step.after
             )
-            return StepChunk(verify, [tasks["private"].to_pylist(), *inputs]), terms.time_limit
+            return StepChunk(verify, [tasks["private"].to_pylist(), *inputs]), _silence_limit(terms, step)
         if replies := walked.cell.replies:
             definitions = (
                 task.definition for task in map(walked.cell.environment.tasks.__getitem__, walked.positions[rows])
@@ -106,7 +113,7 @@ class JobMaker:
             return StepChunk(jobs.Deliver, [list(map(replies, definitions, repeats))]), DEFAULT_TIME_LIMIT
         solve = functools.partial(chunks.solve, terms, self._pickled_agents[trial.agent.name])
         columns = [tasks["id"].to_pylist(), tasks["prompt"].to_pylist(), repeats]
-        return StepChunk(solve, columns), terms.time_limit + _HUNG_SECONDS
+        return StepChunk(solve, columns), _silence_limit(terms, None)
 
     def job_or_error(self, trial: Trial, state: StepState) -> TimedJob:
         """Like `job`, but an input that cannot be read or pickled becomes an error of its own step, not of the run."""
@@ -127,7 +134,7 @@ class JobMaker:
             outputs |= self._live_checks(state.inputs[step.after.index(AGENT)])
         fenced = task.answer_files if trial.answers_in_fences(step, state.inputs) else ()
         job = jobs.Verify(terms, step.function, outputs, hidden, step.settings, definition.model, fenced)
-        return TimedJob(job, terms.time_limit + (WIND_DOWN_SECONDS if definition.model else 0))
+        return TimedJob(job, _silence_limit(terms, step))
 
     def _live_checks(self, reply: Record) -> dict[str, tuple[bytes, dict[str, File]]]:
         """What the checks found in the container that gave the reply, as one more output. A crash may have lost it."""
@@ -158,4 +165,4 @@ class JobMaker:
             return TimedJob(jobs.Deliver(trial.cell.replies(task, trial.repeat)), DEFAULT_TIME_LIMIT)
         terms, pickled = self.terms(trial, state), self._pickled_agents[agent.name]
         job = jobs.Solve(terms, pickled, task.id, task.prompt, task.files, task.tools, trial.repeat)
-        return TimedJob(job, terms.time_limit + _HUNG_SECONDS + (WIND_DOWN_SECONDS if terms.is_built_in_agent else 0))
+        return TimedJob(job, _silence_limit(terms, None))

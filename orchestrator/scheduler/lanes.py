@@ -12,6 +12,8 @@ LARGEST_BATCH = 512
 SMALLEST_CHUNK = 64
 """Trials open as chunks once a chunk should have this many steps in each of their lanes."""
 LARGEST_CHUNK = 4096
+_CHUNK_GROWTH = 4
+"""A chunk has at most this many times the steps that have been timed so far."""
 CHUNK_SECONDS = 0.17
 """A chunk should take about this long, which is safely less than the time after which a worker hands it back."""
 MOST_DEFERRED = 100_000
@@ -68,7 +70,7 @@ class LaneState:
             return None
         if self.step_seconds >= self.rule.batch_below:
             return 0
-        return min(int(CHUNK_SECONDS / (self.step_seconds + 1e-6)), LARGEST_CHUNK, self.steps_measured)
+        return min(int(CHUNK_SECONDS / (self.step_seconds + 1e-6)), LARGEST_CHUNK, _CHUNK_GROWTH * self.steps_measured)
 
     def measure(self, succeeded: Sequence[StepEnded]) -> None:
         """Sizes the next batches by these steps' times. The size at most doubles each time."""

@@ -52,9 +52,14 @@ def to_store(files: Mapping[str, File]) -> StoredFiles:
     return StoredFiles(listed, blobs | packs, bool(packs))
 
 
+def _blob_at(place: str) -> str:
+    """The SHA-256 of the blob that holds a file: that of its pack, or else its own."""
+    return place.split()[:2][-1]
+
+
 def blobs_in(listed: str) -> set[str]:
     """The SHA-256 of each blob that a record's `files` need."""
-    return {place.split()[:2][-1] for place in json.loads(listed).values()} if listed else set()
+    return set(map(_blob_at, json.loads(listed).values())) if listed else set()
 
 
 def path_of(data: Location, digest: str) -> Location:
@@ -110,7 +115,7 @@ def paths_for_people(data: Location, listed: str) -> dict[str, str]:
     """
     places, paths = json.loads(listed) if listed else {}, {}
     for name, file in files_in(data, listed).items():
-        paths[name] = str(path_of(data, places[name].split()[:2][-1]))
+        paths[name] = str(path_of(data, _blob_at(places[name])))
         if places[name] != file.digest and isinstance(data, Path):
             with contextlib.suppress(OSError):
                 (data / "unpacked").mkdir(exist_ok=True)

@@ -23,6 +23,8 @@ _BLOCK_ROWS = 65_536
 _MOST_SMALL_BLOCKS = 32
 _SCHEMA = record_tables.SCHEMA.append(pa.field("segment", pa.int32()))
 _MOSTLY_DISTINCT = ("key", "digest", "seconds", "output_start", "output_crc")
+_ZEROS = np.zeros(2 * _BLOCK_ROWS, np.int8)
+"""The indices that all columns with one value share."""
 _NO_SEGMENT = Path()
 PLACE_OF_OUTPUT = ["segment", "output_start", "output_length", "output_crc"]
 """The columns that `Index.outputs` needs."""
@@ -34,20 +36,21 @@ def _hashes(keys: Sequence[str]) -> Numbers:
 
 
 def _compact(table: pa.Table) -> pa.RecordBatch:
-    """The table in half the memory.
+    """The table in less than half the memory."""
+    return pa.record_batch(
+        [_compact_column(name, table[name].combine_chunks()) for name in _SCHEMA.names], _SCHEMA.names
+    )
 
-    A column with few distinct values holds each of them once, and a
-    column of small numbers is narrower.
-    """
-    columns = []
-    for name in _SCHEMA.names:
-        column = table[name].combine_chunks()
-        if name not in _MOSTLY_DISTINCT and len((encoded := column.dictionary_encode()).dictionary) < 128:
-            column = encoded.cast(pa.dictionary(pa.int8(), column.type))
-        elif pa.types.is_int64(column.type) and 0 <= pc.min(column).as_py() <= pc.max(column).as_py() < 2**32:
-            column = column.cast(pa.uint32())
-        columns.append(column)
-    return pa.record_batch(columns, names=_SCHEMA.names)
+
+def _compact_column(name: str, column: pa.Array) -> pa.Array:
+    """A column with few distinct values holds each of them once, and one of small numbers is narrower."""
+    if name not in _MOSTLY_DISTINCT and len((encoded := column.dictionary_encode()).dictionary) < 128:
+        if len(encoded.dictionary) == 1 and not column.null_count and len(column) <= len(_ZEROS):
+            return pa.DictionaryArray.from_arrays(_ZEROS[: len(column)], encoded.dictionary)
+        return encoded.cast(pa.dictionary(pa.int8(), column.type))
+    if pa.types.is_int64(column.type) and 0 <= pc.min(column).as_py() <= pc.max(column).as_py() < 2**32:
+        return column.cast(pa.uint32())
+    return column
 
 
 class Index(MutableMapping[str, Record]):

@@ -447,10 +447,10 @@ def test_steps_taken_out_of_a_chunk_are_retried_and_their_trials_close_once():
     batch, taken = batches[0].batch, [QueuedStep(ready(trial)[0], [trial], 0) for trial in (1, 2)]
     done.add("chunk")
     advance(0, TakeOut(batch, taken), BatchProgress(batch, [StepEnded(True, 1e-5, steps=900), StepEnded(False)]))
-    assert closed == [-1] and scheduler.chunk_size("lane") == 900 and scheduler.is_unfinished("step 2")
+    assert closed == [-1] and scheduler.chunk_size("lane") == 3600 and scheduler.is_unfinished("step 2")
     done.add("step 2")
     advance(0, OpenTrials([3]), BatchProgress(batch, [StepEnded(True, 0.01)]))
-    assert scheduler.chunk_size("lane") == 901, "one step that was held up does not end the chunks"
+    assert scheduler.chunk_size("lane") == 3604, "one step that was held up does not end the chunks"
     for now in (0, 5):
         advance(now)
         done.update(each.step.key for each in batches[-1].steps)
