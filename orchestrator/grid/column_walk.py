@@ -27,7 +27,7 @@ _OUTPUT_BYTES_AT_ONCE = 64 * 2**20
 
 
 def ascii_slice(texts: pa.Array, start: int, end: int) -> pa.Array:
-    """The same characters of each text. This is quicker than counting characters that may take several bytes."""
+    """The characters from `start` to `end` of each ASCII text. Arrow's function for any text is slower."""
     return pc.binary_slice(texts.view(pa.binary()), start, end).view(pa.string())
 
 

@@ -1,10 +1,13 @@
 """An environment's tasks, held by the column: a million of them as Python objects would take gigabytes."""
 
 import functools
+import io
 import marshal
 import math
+import pickle
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, NoReturn, cast, overload
 
 import pyarrow as pa
 
@@ -34,6 +37,7 @@ for any other task.
 _LONGEST_PACKED = 2048
 """Bytes. Longer tasks often share one large object, of which packing would make many copies."""
 _ROWS_AT_ONCE = 4096
+_SURROGATE = re.compile("[\ud800-\udfff]")
 Verifier = tuple[ResolvedStep, ...]
 
 
@@ -57,17 +61,34 @@ class ResolvedTask(NamedTuple):
         return self.definition.id
 
 
-def _private_part(task: Task) -> bytes | None:
-    """The `private` column for a task that is nothing but text and plain values. None for any other."""
+class _BuiltInTypesOnly(pickle.Pickler):
+    def reducer_override(self, value: object) -> NoReturn:
+        raise pickle.PicklingError  # This is called for all but Python's own types.
+
+
+def _has_only_built_in_types(value: object) -> bool:
+    """Whether `marshal` keeps the value as it is. It would silently turn a NumPy number or text into bytes."""
+    try:
+        _BuiltInTypesOnly(io.BytesIO(), protocol=4).dump(value)
+    except (pickle.PicklingError, RecursionError):
+        return False
+    return True
+
+
+def _private_parts(tasks: Sequence[Task]) -> list[bytes | None]:
+    """The `private` column, with None for each task that is more than text and plain values."""
+    parts = [(task.hidden, task.solution, task.tags) if _is_only_text(task) else None for task in tasks]
+    if not _has_only_built_in_types(parts):
+        parts = [part if _has_only_built_in_types(part) else None for part in parts]
+    return [marshal.dumps(cast(Any, part)) if part else None for part in parts]
+
+
+def _is_only_text(task: Task) -> bool:
+    """Whether an agent is given nothing but a prompt that Arrow can hold."""
     has_more = task.files or task.tools or task.container or task.answer_files or task.needs_workspace
     if has_more or task.time_limit is not None or type(task) is not Task or type(task.prompt) is not str:
-        return None
-    try:
-        task.prompt.isascii() or task.prompt.encode()  # Arrow refuses a lone surrogate.
-        private: Any = task.hidden, task.solution, task.tags
-        return marshal.dumps(private)
-    except ValueError:
-        return None
+        return False
+    return task.prompt.isascii() or not _SURROGATE.search(task.prompt)
 
 
 def _unpacked(name: str, prompt: str, private: bytes) -> Task:
@@ -106,7 +127,7 @@ class TaskTable(Sequence[ResolvedTask]):
             yield self.whole.get(position) or _unpacked(*row)
 
     def texts(self) -> Iterator[Task | PlainTask]:
-        """What `definitions` gives, without the cost of making a `Task` of one that is packed."""
+        """The tasks for `task_texts`, which needs no `Task` to be made of one that is packed."""
         for position, (prompt, private) in enumerate(self._rows(["prompt", "private"])):
             if private is None:
                 yield self.whole[position]
@@ -159,7 +180,7 @@ class TaskTableBuilder:
     def add(self, tasks: Sequence[Task], columns: Mapping[str, Sequence[Any]]) -> None:
         """`columns` are all of `SCHEMA` but `id`, `prompt` and `private`."""
         prompts: list[str | None] = [task.prompt for task in tasks]
-        privates = list(map(_private_part, tasks))
+        privates = _private_parts(tasks)
         for row, (task, private) in enumerate(zip(tasks, privates, strict=True)):
             if not private or len(task.prompt) + len(private) > self._longest_packed:
                 self._whole[self._count + row] = task

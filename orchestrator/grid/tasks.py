@@ -194,14 +194,17 @@ def _read(environment: Environment, resolver: StepResolver, *, is_kept: bool) ->
     builder = TaskTableBuilder(packs_long_tasks=is_kept)
     remaining = iter(tasks)
     while some := list(itertools.islice(remaining, _TASKS_AT_ONCE)):
-        asked = some[:1] if has_one_verifier else some
-        verifiers = [resolver.resolve(list(environment.steps(task))) for task in asked]
-        numbers, times = list(map(builder.number_of, verifiers)), len(some) // len(asked)
+        if has_one_verifier:
+            verifiers = [resolver.resolve(list(environment.steps(some[0])))] * len(some)
+            numbers = [builder.number_of(verifiers[0])] * len(some)
+        else:
+            verifiers = [resolver.resolve(list(environment.steps(task))) for task in some]
+            numbers = list(map(builder.number_of, verifiers))
         columns: dict[str, Sequence[Any]] = {
             "public": list(map(keys.public_digest, some)),
             "modes": [keys.modes_digest(task) if task.files else "" for task in some],
-            "verifier": numbers * times,
-            "reads": list(map(_reads_digests, some, verifiers * times)),
+            "verifier": numbers,
+            "reads": list(map(_reads_digests, some, verifiers)),
             "tags": [_tags_as_text(task) if task.tags else () for task in some],
             "rank": ranks_of(environment.seed, [task.id for task in some]),
         }

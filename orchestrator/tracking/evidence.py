@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from orchestrator.api import File, Message
@@ -86,7 +86,9 @@ def _cut(value: Any, longest: int) -> Any:
 
 
 def _as_json(value: Any) -> Any:
-    return f"[a file with the SHA-256 {value.digest}]" if isinstance(value, File) else dict(value)
+    if isinstance(value, File):
+        return f"[a file with the SHA-256 {value.digest}]"
+    return dict(value) if isinstance(value, Mapping) else repr(value)
 
 
 def evidence_of(grid: Grid, store: Store, number: int) -> Json:

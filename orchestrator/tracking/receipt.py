@@ -29,13 +29,19 @@ class Receipt:
     def holds(self) -> bool:
         """Whether MLflow has all that the store has now."""
         with contextlib.suppress(OSError, BadInput):
-            revisions = [
-                [each.plan["id"], each.summary(), str(files.version_of(each.folder / "report.html"))]
-                for each in self._revisions.all()
-            ]
-            self._wanted = keys.digest([self._settings, build_id(), revisions])
-            return bool(files.read_json(self._path) == self._state())
+            revisions = self._revisions.all()
+            summaries = [each.summary() for each in revisions]
+            others = [[each.plan["id"], str(files.version_of(each.folder / "report.html"))] for each in revisions]
+            self._wanted = keys.digest([self._settings, build_id(), summaries, others])
+            # An error that was tried again and erred again needs a new trace, but leaves the summary as it was.
+            has_errors = not summaries[-1] or any(cell["error"] for cell in summaries[-1]["cells"])
+            return not has_errors and bool(files.read_json(self._path) == self._state())
         return False
+
+    def remove(self) -> None:
+        """Call this before MLflow is written to during a run."""
+        with contextlib.suppress(OSError):
+            self._path.unlink(missing_ok=True)
 
     def write(self) -> None:
         """Notes that MLflow now has what the store had at the last call of `holds`."""

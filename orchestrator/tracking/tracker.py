@@ -92,6 +92,8 @@ class Tracker:
 
     def catch_up(self) -> None:
         """Asks the writer to bring MLflow up to date, without waiting for it."""
+        if self._receipt:
+            self._receipt.remove()
         self._tell({"request": "catch up"})
 
     def finish(

@@ -1,6 +1,8 @@
+import contextlib
 import os
 import signal
 import socket
+import sqlite3
 
 import pyarrow.parquet
 import pytest
@@ -89,3 +91,51 @@ def test_a_run_waits_for_mlflow_only_if_the_results_the_settings_or_the_database
     assert waits("agents.gpt.concurrency=1")
     assert waits("agents.gpt.concurrency=1", "mlflow.experiment=other")
     assert len(runs(database, "other")) == 3
+
+
+def test_an_error_that_is_tried_again_gets_a_new_trace_though_the_summary_is_the_same(lab, database):
+    lab.write(
+        "down.py",
+        """
+        from pathlib import Path
+        from orchestrator import Agent, Outcome
+
+        class Down(Agent):
+            def solve(self, task):
+                return Outcome.error(Path(__file__).with_name("why").read_text(), retry=False)
+        """,
+    )
+    lab.experiment({"down": {"kind": "./down.py:Down"}}, mlflow={})
+    for why in ("first", "second"):
+        (lab.folder / "why").write_text(why)
+        orchestrator.run("exp.yaml")
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        spans = connection.execute("SELECT trace_id FROM spans WHERE content LIKE '%second%'").fetchall()
+    assert len(set(spans)) == 4
+
+
+def test_hidden_numpy_values_reach_the_verifier_as_they_are_and_can_be_traced(lab, database):
+    lab.write(
+        "world.py",
+        """
+        import numpy as np
+        from orchestrator import Environment, Outcome, Step, Task
+
+        TRUTHS = [1.5, np.float64(1.5), [np.str_("1.5")], {"a": (np.float64(1.5),)}]
+
+        def check(given):
+            number = given.hidden["number"]
+            return Outcome.scored(repr(given.hidden["truth"]) == repr(TRUTHS[number]))
+
+        class Numbers(Environment):
+            def tasks(self):
+                for number, truth in enumerate(TRUTHS):
+                    unread = {"unread": {1, 2}} if number == 0 else {}
+                    yield Task(f"t{number}", "Say 1.5", hidden={"truth": truth, "number": number, **unread})
+
+            def steps(self, task):
+                return [Step(check, reads=["truth", "number"])]
+        """,
+    )
+    experiment = {"environments": {"a": {"kind": "./world.py:Numbers"}}, "agents": {"nothing": {"kind": "nothing"}}}
+    assert orchestrator.run(experiment)["score"].to_pylist() == [1, 1, 1, 1]
