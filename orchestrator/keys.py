@@ -179,6 +179,8 @@ def reply_digest(text: str) -> str:
 
 
 def output_digest(output: Output) -> str:
+    if not (output.files or output.deleted) and output.data is None:
+        return reply_digest(output.text)
     deleted = [sorted(output.deleted)] if output.deleted else []
     return digest([output.text, output.files, output.data, *deleted])
 

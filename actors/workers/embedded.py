@@ -133,7 +133,7 @@ def _quick_start() -> Iterator[None]:
     start_process = services.start_ray_process
     get_node: Callable[[str, str], Any] = services.get_node
 
-    def start_lean(command: list[str], *arguments: Any, **options: Any) -> Any:
+    def start_with_agent_on_demand(command: list[str], *arguments: Any, **options: Any) -> Any:
         return start_process(_with_runtime_env_agent_on_demand(command), *arguments, **options)
 
     def get_node_promptly(address: str, node: str) -> Any:
@@ -143,7 +143,7 @@ def _quick_start() -> Iterator[None]:
             time.sleep(0.01)
         return get_node(address, node)
 
-    with patch.multiple(services, start_ray_process=start_lean, get_node=get_node_promptly):
+    with patch.multiple(services, start_ray_process=start_with_agent_on_demand, get_node=get_node_promptly):
         yield
 
 

@@ -227,8 +227,6 @@ class Index(MutableMapping[str, Record]):
         ]
         if not pieces:
             return pa.table([pa.nulls(len(rows), field.type) for field in _SCHEMA], schema=_SCHEMA)
-        if len(pieces) == 1 and not edges[0] and np.array_equal(rows, in_order):
-            return pa.table(pieces[0])
         positions = np.empty_like(order)
         positions[order] = np.arange(len(rows)) - edges[0]
         return pa.table(pa.concat_batches(pieces).take(pa.array(positions, mask=rows < 0)))

@@ -28,6 +28,9 @@ class Redactor:
             for name, value in sorted((name, value.strip()) for name, value in os.environ.items())
             if len(value) >= _SHORTEST_SECRET and (name in named or (_SECRET_NAME.search(name) and value[0] != "/"))
         }
+        for value, name in list(secret.items()):
+            # Text that is already JSON holds a secret's quotes and backslashes in their escaped form.
+            secret |= {json.dumps(value, ensure_ascii=only_ascii)[1:-1]: name for only_ascii in (True, False)}
         self._secrets = sorted(secret.items(), key=lambda item: -len(item[0]))
         self._secrets_in_json = [json.dumps(value)[1:-1].encode() for value in secret]
 

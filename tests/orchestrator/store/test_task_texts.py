@@ -21,3 +21,10 @@ def test_a_packed_task_is_saved_as_a_whole_one_would_be(monkeypatch, value, solu
 def test_a_packed_tasks_long_hidden_entry_is_left_out():
     saved = decode(TaskEncoder().encode(("Say", {"answer": "4", "tests": "x" * (LONGEST_HIDDEN + 1)}, None)))
     assert saved.truth == "4" and saved.hidden["tests"].startswith("(not kept")
+
+
+@pytest.mark.parametrize("secret", ['with "quotes" and a \\', "pässwörter sind lang"])
+def test_a_secret_that_json_escapes_is_not_saved(monkeypatch, secret):
+    monkeypatch.setenv("MY_KEY", secret)
+    for task in (Task("t", secret), (secret, {}, None)):
+        assert decode(TaskEncoder().encode(task)).prompt == "[MY_KEY]"

@@ -29,3 +29,8 @@ def test_a_secret_is_taken_out_of_every_part_of_an_output(monkeypatch, secret):
     assert stored(Output(deleted=[secret]))[0].deleted == ("[MY_KEY]",)
     assert stored(Output(transcript=secret))[1].transcript == b"[MY_KEY]"
     assert list(stored(Output(files={"a": File.of(secret.encode())}))[1].blobs.values()) == [b"[MY_KEY]"]
+
+
+@pytest.mark.parametrize("no_files", [None, [], {}])
+def test_any_way_of_giving_no_files_has_the_same_digest(no_files):
+    assert pack("generate", Output("x", files=no_files), 1).result == pack("generate", "x", 1).result
