@@ -19,7 +19,6 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from orchestrator.sweep.python_gc import PLANNING, rare_collections
 from playwright.sync_api import Page, sync_playwright
 
 from orchestrator import Message, Outcome, Output, ToolCall
@@ -61,7 +60,6 @@ def _reply(number: int, trial: Trial) -> Output:
     return Output(f"{trial.agent.name} finds that the answer is {trial.task.id}.", conversation=conversation)
 
 
-@rare_collections(PLANNING)
 def make_store(folder: Path, trials: int) -> None:
     """Stores made-up replies and verdicts, which is far quicker than running them, and has `run` save the revision."""
     folder.mkdir(parents=True)
