@@ -2,12 +2,12 @@
 
 import functools
 import io
+import itertools
 import marshal
 import math
 import pickle
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, cast, overload
+from typing import Any, NamedTuple, NoReturn, overload
 
 import pyarrow as pa
 
@@ -37,7 +37,6 @@ for any other task.
 _LONGEST_PACKED = 2048
 """Bytes. Longer tasks often share one large object, of which packing would make many copies."""
 _ROWS_AT_ONCE = 4096
-_SURROGATE = re.compile("[\ud800-\udfff]")
 Verifier = tuple[ResolvedStep, ...]
 
 
@@ -66,7 +65,7 @@ class _BuiltInTypesOnly(pickle.Pickler):
         raise pickle.PicklingError  # This is called for all but Python's own types.
 
 
-def _has_only_built_in_types(value: object) -> bool:
+def _marshal_keeps(value: object) -> bool:
     """Whether `marshal` keeps the value as it is. It would silently turn a NumPy number or text into bytes."""
     try:
         _BuiltInTypesOnly(io.BytesIO(), protocol=4).dump(value)
@@ -75,20 +74,21 @@ def _has_only_built_in_types(value: object) -> bool:
     return True
 
 
-def _private_parts(tasks: Sequence[Task]) -> list[bytes | None]:
-    """The `private` column, with None for each task that is more than text and plain values."""
-    parts = [(task.hidden, task.solution, task.tags) if _is_only_text(task) else None for task in tasks]
-    if not _has_only_built_in_types(parts):
-        parts = [part if _has_only_built_in_types(part) else None for part in parts]
-    return [marshal.dumps(cast(Any, part)) if part else None for part in parts]
-
-
-def _is_only_text(task: Task) -> bool:
-    """Whether an agent is given nothing but a prompt that Arrow can hold."""
+def _private_part(task: Task, longest: float) -> bytes | None:
+    """The `private` column for a task that is short, and nothing but text and plain values. None for any other."""
     has_more = task.files or task.tools or task.container or task.answer_files or task.needs_workspace
     if has_more or task.time_limit is not None or type(task) is not Task or type(task.prompt) is not str:
-        return False
-    return task.prompt.isascii() or not _SURROGATE.search(task.prompt)
+        return None
+    try:
+        task.prompt.isascii() or task.prompt.encode()  # Arrow refuses a lone surrogate.
+        private = marshal.dumps(_private_values(task))
+    except ValueError:
+        return None
+    return private if len(task.prompt) + len(private) <= longest else None
+
+
+def _private_values(task: Task) -> Any:
+    return task.hidden, task.solution, task.tags
 
 
 def _unpacked(name: str, prompt: str, private: bytes) -> Task:
@@ -179,10 +179,12 @@ class TaskTableBuilder:
 
     def add(self, tasks: Sequence[Task], columns: Mapping[str, Sequence[Any]]) -> None:
         """`columns` are all of `SCHEMA` but `id`, `prompt` and `private`."""
+        privates = [_private_part(task, self._longest_packed) for task in tasks]
+        # One check of all the tasks is far quicker than one for each.
+        are_all_kept = _marshal_keeps(list(map(_private_values, itertools.compress(tasks, privates))))
         prompts: list[str | None] = [task.prompt for task in tasks]
-        privates = _private_parts(tasks)
         for row, (task, private) in enumerate(zip(tasks, privates, strict=True)):
-            if not private or len(task.prompt) + len(private) > self._longest_packed:
+            if not (private and (are_all_kept or _marshal_keeps(_private_values(task)))):
                 self._whole[self._count + row] = task
                 prompts[row] = privates[row] = None
         own = {"id": [task.id for task in tasks], "prompt": prompts, "private": privates}

@@ -14,7 +14,7 @@ Starting a process costs more than a shorter backlog.
 """
 MOST_FAILED_STARTS = 3
 _DRIVER_STEP_SECONDS = 60e-6
-"""About what a trial in a chunk costs the driver. Workers that are quicker than this together only wait for it."""
+"""About how long a busy driver takes for a trial in a chunk. Workers that together are quicker only wait for it."""
 _STUCK_SECONDS = 2
 """The backlog at which even such a pool grows, since one slow step may be holding it up."""
 _LAST_WORKER_IDLES = 12

@@ -1,6 +1,7 @@
 """A large data set is read once, and again whenever anything that it depends on has changed."""
 
 import os
+import tracemalloc
 
 import pytest
 
@@ -124,3 +125,28 @@ def test_a_subclass_with_its_own_steps_gets_the_kept_tasks_while_the_steps_read_
     lab.edit("mine.py", '["answer"]', '["answer", "question"] if task.id == "t9" else ["answer"]')
     (new, *_), was_read = read(kind)
     assert was_read and [task.id for task, before in zip(new, old, strict=True) if task.reads != before.reads] == ["t9"]
+
+
+def test_tasks_that_share_a_large_object_make_no_copies_of_it(lab):
+    lab.write(
+        "mine.py",
+        """
+        from environments.graders.exact import match
+        from orchestrator import Environment, Step, Task
+
+        class Mine(Environment):
+            def tasks(self):
+                corpus = "x" * 2**20
+                return [Task(f"t{n}", "Say 1", hidden={"answer": "1", "corpus": corpus}) for n in range(300)]
+
+            def steps(self, task):
+                return [Step(match, reads=["answer"])]
+        """,
+    )
+    experiment = load({"environments": {"a": {"kind": "./mine.py:Mine"}}, "agents": {"nothing": {"kind": "nothing"}}})
+    tracemalloc.start()
+    try:
+        assert Grid(experiment).size == 300
+        assert tracemalloc.get_traced_memory()[1] < 100 * 2**20
+    finally:
+        tracemalloc.stop()
