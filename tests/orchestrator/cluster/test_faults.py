@@ -56,13 +56,17 @@ class Storm:
     def records(self):
         return list(backend_of(self.lab.folder / "results/_data").records())
 
-    def resume(self):
+    def resume(self, cut_off=None):
         """Returns once it has committed something new, so that every fault meets a sweep at work."""
         before = {record[:3] for record in self.records()}
         assert self.committed <= before
         self.committed = before
 
         def works():
+            # A healed node that Ray has given up may take a while to find that out and end.
+            for number in {3, 4} - {cut_off}:
+                if self.replace_if_dead(number):
+                    print(f"        node {number} ended late, and was replaced", flush=True)
             if not self.driver or self.driver.poll() is not None:
                 self.starts += 1
                 with open(self.lab.home / "log", "a") as log:
@@ -100,7 +104,7 @@ class Storm:
         else:
             # Long enough for its seats to go to the other node, while its programs would still be running.
             time.sleep(1)
-            self.resume()
+            self.resume(cut_off=number)
             wait_until(lambda: not self.cluster.nodes[number].processes("solve"))
             time.sleep(8)
         self.cluster.connect(number, "up")
@@ -123,9 +127,13 @@ class Storm:
         if not self.cluster.head.processes("raylet/raylet"):
             return self.head()
         for number in (3, 4):
-            if not self.cluster.nodes[number].processes("raylet/raylet"):
-                self.cluster.remove(number)
-                self.cluster.add(number)
+            self.replace_if_dead(number)
+
+    def replace_if_dead(self, number):
+        if is_dead := not self.cluster.nodes[number].processes("raylet/raylet"):
+            self.cluster.remove(number)
+            self.cluster.add(number)
+        return is_dead
 
     def suspend_driver(self):
         self.busy_node()
