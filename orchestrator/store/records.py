@@ -22,7 +22,6 @@ BATCH_DISCOUNT = "batch_discount"
 CACHE_SAVED = "cache_saved_usd"
 OF_VERIFIER = "verifier_"
 """Starts the names of those two metrics in a verifier's attempt, so that a trial's row can hold the agent's too."""
-_to_json = json.JSONEncoder().encode
 _from_json = json.JSONDecoder().raw_decode
 
 
@@ -117,13 +116,13 @@ def encode_output(output: Output) -> bytes:
     """The bytes for `Attempt.output`. They are empty if the output holds nothing but its files' content."""
     fields = {"text": output.text, "data": output.data}
     if not (output.deleted or output.files):
-        return encode_text(output.text) if output.data is None else _to_json(fields).encode()
+        return encode_text(output.text) if output.data is None else json.dumps(fields).encode()
     if output.deleted:
         fields["deleted"] = sorted(output.deleted)
     if executable := [name for name, file in output.files.items() if file.executable]:
         fields["executable"] = executable
     if output.text or output.data is not None or output.deleted or executable:
-        return _to_json(fields).encode()
+        return json.dumps(fields).encode()
     return b""
 
 

@@ -162,11 +162,7 @@ def _packed(
     if (text := printed.text()) or meter or not isinstance(value, str):
         value = _with_transcript_and_usage(value, text, meter, terms)
     attempt = pack(terms.name, value, seconds, last=terms.is_last, usage=UNKNOWN if terms.name == AGENT else FREE)
-    return (
-        attempt
-        if suspended_seconds < clock.SHORTEST_SUSPENSION
-        else _after_suspension(terms.name, attempt, suspended_seconds)
-    )
+    return _unless_suspended(terms.name, attempt, suspended_seconds)
 
 
 def _savings(meter: CallMeter, usage: Usage | None) -> dict[str, float]:
@@ -211,14 +207,14 @@ def _with_transcript_and_usage(value: Any, printed: str, meter: CallMeter | None
     return output if isinstance(value, Output | str) else value
 
 
-def _after_suspension(step: str, attempt: Attempt, suspended_seconds: float) -> Attempt:
+def _unless_suspended(step: str, attempt: Attempt, suspended_seconds: float) -> Attempt:
     """The attempt, or an error in its place if a suspension of the worker may have caused its result.
 
     A suspension can trip a timer or a connection of the step's own. A full score always stands. An agent's reply and a
     paid verdict stand too, unless they are failures or ran out of time.
     """
     result = attempt.result
-    if result.status in ("error", "pending") or result.score == 1:
+    if suspended_seconds < clock.SHORTEST_SUSPENSION or result.status in ("error", "pending") or result.score == 1:
         return attempt
     is_free_check = step != AGENT and result.cost_usd == 0
     if is_free_check or result.status == "failed" or result.has_metric(TIMED_OUT):

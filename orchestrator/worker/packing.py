@@ -97,7 +97,9 @@ def pack(step: str, value: object, seconds: float, *, last: bool = False, usage:
     raised. `usage` applies if the step reported none, except that an error's usage is then unknown.
     """
     if isinstance(value, str) and step == AGENT:
-        return _plain_reply(value, seconds, usage) or pack(step, Output(value), seconds, last=last, usage=usage)
+        if usage is UNKNOWN and (attempt := _plain_reply(value, seconds)):
+            return attempt
+        value = Output(value)
     outcome, output = value if isinstance(value, Outcome) else None, evidence_of(value)
     if not outcome and (last or not isinstance(value, Output)):
         expected = "an Outcome" if last else "an Output or an Outcome"
@@ -118,14 +120,13 @@ def pack(step: str, value: object, seconds: float, *, last: bool = False, usage:
         return _refused(step, loading.describe(error), Output(usage=usage), seconds)
 
 
-def _plain_reply(text: str, seconds: float, usage: Usage) -> Attempt | None:
-    """What `pack` gives for `Output(text)`, in a third of the time. None if the reply needs a closer look."""
+def _plain_reply(text: str, seconds: float) -> Attempt | None:
+    """What `pack` gives for `Output(text)` of unknown usage, but sooner. None if the reply needs a closer look."""
     encoded = encode_text(text)
-    if usage is not UNKNOWN or len(encoded) > LARGEST_OUTPUT or redactor.finds_any_in_json(encoded):
+    if len(encoded) > LARGEST_OUTPUT or redactor.finds_any_in_json(encoded):
         return None
-    return Attempt(
-        Result("done", keys.reply_digest(text), stage=AGENT, cost_usd=None, seconds=max(seconds, 0)), encoded
-    )
+    result = Result("done", keys.reply_digest(text), stage=AGENT, cost_usd=None, seconds=max(seconds, 0))
+    return Attempt(result, encoded)
 
 
 def _refused(step: str, problem: str, evidence: Output, seconds: float) -> Attempt:
